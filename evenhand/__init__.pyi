@@ -1,0 +1,11 @@
+from .api.certify import certify as certify
+from .api.scan import mitigate as mitigate
+from .api.scan import scan as scan
+from .api.verify import verify as verify
+from .ir.errors import InputError as InputError
+from .ir.verdict import Verdict as Verdict
+from .learners.bagflip import BagFlip as BagFlip
+from .learners.partitions import PartitionEnsemble as PartitionEnsemble
+from .readers.model_files import load_model as load_model
+from .readers.tables import read_table as read_table
+from .verifiers.poisoning import poisoning_radius as poisoning_radius

@@ -1,0 +1,1 @@
+"""The public verbs: each reads its inputs, calls a verifier and returns a report."""

@@ -1,0 +1,178 @@
+"""Would a prediction survive biased or poisoned training data?"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+from evenhand.ir.certification import Certification, Task
+from evenhand.ir.clock import Deadline
+from evenhand.ir.errors import InputError, listing, require_count, require_jobs, require_number
+from evenhand.ir.groups import require_distinct_spellings, split_into_groups
+from evenhand.ir.schema import Column, is_numeric, require_columns
+from evenhand.readers.bias import read_bias
+from evenhand.readers.pipelines import unwrap
+from evenhand.readers.tables import TableSource, read_table
+from evenhand.reports.certify import CertifyReport
+
+
+def certify(
+    learner: Any,
+    train: TableSource,
+    test: TableSource,
+    *,
+    label: str,
+    bias: str | None = None,
+    features: Sequence[str] | None = None,
+    protected: Sequence[str] = (),
+    vary: Sequence[str] = (),
+    tolerance: Mapping[str, float | str] | None = None,
+    require: float | None = None,
+    refute: bool = True,
+    radius: bool = False,
+    confidence: float = 0.95,
+    time_limit: float | None = None,
+    n_jobs: int | None = None,
+    random_state: int = 0,
+) -> CertifyReport:
+    """Decide, for each test row, whether its prediction survives every allowed change.
+
+    Parameters
+    ----------
+    learner
+        The unfitted scikit-learn classifier or Pipeline that you really train.
+    train, test
+        DataFrames or paths. `test` needs the features and the protected columns.
+    label
+        The column of `train` to learn.
+    bias
+        How the true training set may differ from `train`, such as ``"flip(1%) + miss(3)"``.
+    features
+        The learner's inputs. By default, every column of `train` but the label.
+    protected
+        Columns of `test` by which to split the results.
+    vary
+        Features of the test row that may take any value seen in training.
+    tolerance
+        How far features of the test row may move: an amount, or a percentage of the column's
+        range in `train`, such as ``"2%"``.
+    require
+        The share of rows that must be certified for the report's verdict to be "certified".
+    refute
+        Whether to search for a witness for each row that is not certified.
+    radius
+        Whether to find each row's largest certified budget, which `report.curve()` needs.
+    confidence
+        For learners whose certificates are statistical: the confidence for all rows together.
+    time_limit
+        Seconds after which the rows still open are reported as unknown.
+    n_jobs, random_state
+        As in scikit-learn. A learner without a `random_state` gets this one.
+    """
+    deadline = Deadline.after(time_limit)
+    require_number("confidence", confidence, 0, 1, strict=True)
+    require_count("random_state", random_state)
+    require_jobs(n_jobs)
+    if require is not None:
+        require_number("require", require, 0, 1)
+    certifier = _certifier_for(learner)
+    train, test = read_table(train), read_table(test)
+    inputs = _inputs(train, test, label, features)
+    task = Task(
+        learner=_seeded(learner, random_state),
+        train=train,
+        test=test,
+        features=inputs,
+        label=label,
+        bias=read_bias(bias, train, label),
+        vary=tuple(require_columns(train[list(inputs)], vary, "vary", "the set of features")),
+        tolerance=_tolerances(train[list(inputs)], tolerance or {}),
+        refute=refute,
+        radius=radius,
+        confidence=confidence,
+        deadline=deadline,
+        n_jobs=n_jobs,
+        random_state=random_state,
+    )
+    if not (task.bias.terms or task.vary or task.tolerance):
+        raise InputError("There is nothing to certify: give a bias, such as 'flip(1%)'.")
+    splitting = require_columns(test, protected, "protected", "the test table")
+    groups = split_into_groups(test, splitting) if splitting else []
+    return CertifyReport(task, certifier(task), groups, require)
+
+
+def _final_learner(learner: Any) -> Any:
+    final = unwrap(learner)[1]
+    return _final_learner(final.estimator) if hasattr(final, "param_grid") else final
+
+
+def _certifier_for(learner: Any) -> Callable[[Task], Certification]:
+    """Each certifier is imported on use, since some of them load a compiler."""
+    from evenhand.learners.bagflip import BagFlip
+    from evenhand.learners.partitions import PartitionEnsemble
+
+    if not isinstance(learner, BaseEstimator):
+        raise InputError(f"learner must be a scikit-learn classifier, not {learner!r}.")
+    final = _final_learner(learner)
+    if isinstance(final, DecisionTreeClassifier):
+        from evenhand.verifiers.trees import certify_tree
+
+        return certify_tree
+    if isinstance(final, KNeighborsClassifier):
+        from evenhand.verifiers.neighbors import certify_neighbors
+
+        return certify_neighbors
+    if isinstance(final, BagFlip | PartitionEnsemble):
+        from evenhand.verifiers.poisoning import certify_poisoning
+
+        return certify_poisoning
+    raise InputError(
+        f"{type(final).__name__} cannot be certified as it is. Wrap it in "
+        "evenhand.PartitionEnsemble for miss, fake and flip, or in evenhand.BagFlip for poisoning."
+    )
+
+
+def _inputs(
+    train: pd.DataFrame, test: pd.DataFrame, label: str, features: Sequence[str] | None
+) -> tuple[str, ...]:
+    require_columns(train, [label], "label", "the training table")
+    if gaps := int(train[label].isna().sum()):
+        raise InputError(f"label: the column {label!r} is empty in {gaps:,} of the training rows.")
+    require_distinct_spellings(label, Column.of(train[label]).values)
+    if features is None:
+        features = [name for name in train.columns if name != label]
+    inputs = require_columns(train, features, "features", "the training table")
+    if label in inputs or not inputs:
+        raise InputError(f"features must name at least one column, and not the label {label!r}.")
+    require_columns(test, inputs, "features", "the test table")
+    if unlike := [name for name in inputs if is_numeric(train[name]) != is_numeric(test[name])]:
+        raise InputError(f"Only one of the two tables holds numbers in {listing(unlike)}.")
+    return tuple(inputs)
+
+
+def _tolerances(inputs: pd.DataFrame, given: Mapping[str, float | str]) -> dict[str, float]:
+    amounts = {}
+    for name in require_columns(inputs, given, "tolerance", "the set of features"):
+        if not is_numeric(inputs[name]):
+            raise InputError(f"tolerance: {name!r} does not hold numbers. Use vary for it.")
+        text = str(given[name]).strip()
+        try:
+            amount = float(text.removesuffix("%"))
+        except ValueError:
+            raise InputError(f"tolerance: {text!r} for {name!r} is not an amount.") from None
+        require_number(f"tolerance for {name!r}", amount, 0, 1e300)
+        extent = float(inputs[name].max()) - float(inputs[name].min())
+        amounts[name] = amount * extent / 100 if text.endswith("%") else amount
+    return amounts
+
+
+def _seeded(learner: Any, random_state: int) -> Any:
+    unset = {
+        name: random_state
+        for name, value in learner.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    }
+    return clone(learner).set_params(**unset)

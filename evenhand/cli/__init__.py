@@ -1,0 +1,1 @@
+"""Arguments to one library call to a report. Heavy imports wait until a command runs."""

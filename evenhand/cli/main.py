@@ -1,0 +1,38 @@
+"""The `evenhand` command."""
+
+import sys
+
+import typer
+
+from evenhand.cli import certify_bagflip, certify_knn, certify_tree, demo, scan, verify
+from evenhand.cli.shared import BAD_INPUT
+from evenhand.ir.errors import InputError
+
+app = typer.Typer(
+    help="Prove, or refute with evidence, that a model is fair and survives biased training data.",
+    epilog="Exit status: 0 certified or finished, 1 refuted, 2 bad input, 3 unknown.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+certify = typer.Typer(
+    help="Would the predictions survive biased or poisoned training data?",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+app.command("demo")(demo.command)
+app.command("verify")(verify.command)
+app.command("scan")(scan.command)
+app.add_typer(certify, name="certify")
+certify.command("tree")(certify_tree.command)
+certify.command("knn")(certify_knn.command)
+certify.command("bagflip")(certify_bagflip.command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="evenhand")
+    except InputError as error:
+        print(f"evenhand: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,82 @@
+"""The thing that a command judges: a model file, a model fitted on the spot, or a column."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from evenhand.cli.shared import names
+from evenhand.ir.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Data = Annotated[Path, typer.Argument(metavar="DATA", help="The table, with one row a person.")]
+ModelFile = Annotated[
+    Path | None, typer.Option("--model", metavar="FILE", help="A fitted model, saved with skops.")
+]
+Fit = Annotated[
+    str | None,
+    typer.Option(
+        metavar="KIND",
+        help="Train a tree, logistic, svm, sgd, ridge or mlp model on half of the rows, "
+        "and judge it on the rest. Needs --label.",
+    ),
+]
+Decision = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="A column of decisions already made.")
+]
+Label = Annotated[str | None, typer.Option(metavar="COLUMN", help="The true outcomes.")]
+AllowPickle = Annotated[
+    bool,
+    typer.Option(
+        "--allow-pickle", help="Load a pickle or joblib model file. That runs any code in it."
+    ),
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    model: Any
+    table: "pd.DataFrame"
+    """The rows to judge on."""
+    features: list[str] | None
+
+
+def load_subject(
+    data: Path,
+    *,
+    model: Path | None,
+    fit: str | None,
+    decision: str | None,
+    label: str | None,
+    features: str | None,
+    allow_pickle: bool,
+    encoding: str,
+    seed: int,
+) -> Subject:
+    if [model, fit, decision].count(None) != 2:
+        raise InputError("Give exactly one of --model FILE, --fit KIND and --decision COLUMN.")
+
+    from evenhand.readers.tables import read_table
+
+    table = read_table(data, encoding=encoding)
+    inputs = None if features is None else names(features)
+    if model is not None:
+        from evenhand.readers.model_files import load_model
+
+        return Subject(load_model(model, allow_pickle=allow_pickle), table, inputs)
+    if fit is None:
+        return Subject(decision, table, None)
+    if label is None:
+        raise InputError("--fit needs --label, the column to learn.")
+
+    from evenhand.learners.baselines import fit_on_half
+
+    fitted, held_out = fit_on_half(fit, table, label, inputs, seed)
+    typer.echo(
+        f"Trained on {len(table) - len(held_out):,} rows; judging on the other {len(held_out):,}.",
+        err=True,
+    )
+    return Subject(fitted, held_out, None)

@@ -1,0 +1,1 @@
+"""The vocabulary that all verifiers share. It imports nothing else of Evenhand."""

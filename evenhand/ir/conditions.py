@@ -1,0 +1,82 @@
+"""Conditions on a row: the targets of a bias, and the rules that describe a subgroup."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from evenhand.ir.schema import Flags, Value
+
+
+@dataclass(frozen=True)
+class OneOf:
+    """The column has one of these values. None stands for a gap."""
+
+    column: str
+    values: tuple[Value, ...]
+
+    def holds(self, table: pd.DataFrame) -> Flags:
+        cells = table[self.column]
+        present = cells.isin([value for value in self.values if value is not None])
+        return np.asarray(present | (cells.isna() & (None in self.values)), dtype=bool)
+
+
+@dataclass(frozen=True)
+class Between:
+    """The column's number lies in a range. A gap lies in none."""
+
+    column: str
+    low: float = -math.inf
+    high: float = math.inf
+    includes_low: bool = True
+    includes_high: bool = False
+
+    def holds(self, table: pd.DataFrame) -> Flags:
+        numbers = table[self.column].to_numpy(dtype=float, na_value=np.nan)
+        above = numbers >= self.low if self.includes_low else numbers > self.low
+        below = numbers <= self.high if self.includes_high else numbers < self.high
+        return np.asarray(above & below)
+
+
+@dataclass(frozen=True)
+class Not:
+    part: "Condition"
+
+    def holds(self, table: pd.DataFrame) -> Flags:
+        return ~self.part.holds(table)
+
+
+@dataclass(frozen=True)
+class AllOf:
+    parts: tuple["Condition", ...]
+
+    def holds(self, table: pd.DataFrame) -> Flags:
+        result = np.ones(len(table), dtype=bool)
+        for part in self.parts:
+            result &= part.holds(table)
+        return result
+
+
+@dataclass(frozen=True)
+class AnyOf:
+    parts: tuple["Condition", ...]
+
+    def holds(self, table: pd.DataFrame) -> Flags:
+        return ~AllOf(tuple(map(Not, self.parts))).holds(table)
+
+
+Condition = OneOf | Between | Not | AllOf | AnyOf
+
+ALWAYS = AllOf(())
+
+
+def atoms(condition: Condition) -> list[OneOf | Between]:
+    """The tests on single columns that a condition is made of."""
+    match condition:
+        case Not(part):
+            return atoms(part)
+        case AllOf(parts) | AnyOf(parts):
+            return [atom for part in parts for atom in atoms(part)]
+        case _:
+            return [condition]

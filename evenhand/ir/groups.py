@@ -1,0 +1,73 @@
+"""The groups that protected columns split a table into."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from evenhand.ir.errors import InputError
+from evenhand.ir.schema import Column, Integers, Value, plain
+
+MOST_GROUPS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """The rows, by position, that share their protected values. A missing value is None."""
+
+    values: Mapping[str, Value]
+    rows: Integers
+
+    @property
+    def has_gap(self) -> bool:
+        return None in self.values.values()
+
+
+def group_name(values: Mapping[str, Value]) -> str:
+    return ", ".join(
+        f"{column} = {'(missing)' if value is None else value}" for column, value in values.items()
+    )
+
+
+def split_into_groups(table: pd.DataFrame, protected: Sequence[str]) -> list[Group]:
+    """Every combination of protected values that occurs, in order. Each row is in exactly one."""
+    codes = np.zeros(len(table), dtype=np.int64)
+    for name in protected:
+        column = Column.of(table[name])
+        require_distinct_spellings(name, column.values)
+        first_gap = int(column.values.notna().sum())
+        codes, _ = pd.factorize(codes * (first_gap + 1) + column.codes.clip(max=first_gap), True)
+    sizes = np.bincount(codes)
+    if len(sizes) > MOST_GROUPS:
+        raise InputError(
+            f"protected: {', '.join(map(str, protected))} make {len(sizes):,} groups, and the "
+            f"limit is {MOST_GROUPS:,}. Put a numeric column into bins first, or name fewer."
+        )
+    members = np.split(np.argsort(codes.astype(np.int16), kind="stable"), np.cumsum(sizes)[:-1])
+    firsts = [rows[0] for rows in members]
+    values = {name: _plain_values(table[name].iloc[firsts]) for name in protected}
+    return [
+        Group({name: values[name][position] for name in protected}, rows)
+        for position, rows in enumerate(members)
+    ]
+
+
+def require_distinct_spellings(name: str, distinct: pd.Series) -> None:
+    """Refuse values that differ only in letter case or spacing: they may be one value or two."""
+    seen: dict[str, object] = {}
+    for value in distinct.dropna():
+        other = seen.setdefault(" ".join(str(value).split()).casefold(), value)
+        if other != value:
+            raise InputError(
+                f"The column {name!r} has both {other!r} and {value!r}. "
+                "Spell them alike if they mean the same, or clearly apart if not."
+            )
+
+
+def _plain_values(cells: pd.Series) -> list[Value]:
+    values = [plain(cell) for cell in cells.array]
+    # One gap makes pandas store the codes 1 and 2 as 1.0 and 2.0.
+    if None in values and all(isinstance(v, float) and v.is_integer() for v in values if v):
+        return [int(value) if isinstance(value, float) else value for value in values]
+    return values

@@ -1,0 +1,100 @@
+"""Confirming a witness: it must stay within the task, and retraining must change the answer."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from evenhand.ir.bias import Kind, Term
+from evenhand.ir.certification import Task, Witness
+from evenhand.ir.errors import InputError, first_line
+from evenhand.ir.schema import Flags
+
+
+def fit(task: Task, train: pd.DataFrame) -> Any:
+    """A fresh copy of the learner, fitted on `train`."""
+    return clone(task.learner).fit(train[list(task.features)], train[task.label])
+
+
+def fit_as_given(task: Task) -> tuple[Any, Sequence[Any]]:
+    """The learner fitted on the unchanged table, and its predictions for the test rows."""
+    try:
+        model = fit(task, task.train)
+        return model, model.predict(task.test[list(task.features)]).tolist()
+    except (ValueError, TypeError) as error:
+        name = type(task.learner).__name__
+        raise InputError(f"{name} fails on these tables: {first_line(error)}") from error
+
+
+def changed_table(task: Task, witness: Witness) -> pd.DataFrame:
+    table = _flipped(task, witness).drop(index=list(witness.remove))
+    added = [pd.DataFrame(list(witness.add))] if witness.add else []
+    return pd.concat([table, *added], ignore_index=True)
+
+
+def changed_rows(task: Task, rows: Sequence[int], values: Mapping[str, Any]) -> pd.DataFrame:
+    changed = task.test.iloc[list(rows)][list(task.features)]
+    for column, value in values.items():
+        changed[column] = value
+    return changed
+
+
+def confirms(
+    task: Task, witness: Witness, rows: Sequence[int], predictions: Sequence[Any]
+) -> Flags:
+    """Which of these test rows the witness refutes. One retraining serves them all."""
+    allowed = np.array([_input_allowed(task, witness, row) for row in rows], dtype=bool)
+    if not allowed.any() or not within_bias(task, witness):
+        return np.zeros(len(rows), dtype=bool)
+    try:
+        model = fit(task, changed_table(task, witness))
+        replayed = model.predict(changed_rows(task, rows, witness.input))
+    except ValueError:  # A table that the learner refuses gives no other prediction.
+        return np.zeros(len(rows), dtype=bool)
+    return np.asarray(allowed & (replayed != np.asarray(predictions)))
+
+
+def within_bias(task: Task, witness: Witness) -> bool:
+    """Whether each change to the table can be charged to a term whose target it meets."""
+    changed = {
+        Kind.MISS: pd.DataFrame(list(witness.add)),
+        Kind.FLIP: task.train.iloc[[row for row, _ in witness.flip]],
+        Kind.FAKE: _flipped(task, witness).iloc[list(witness.remove)],
+    }
+    return all(_can_charge(rows, task.bias.of_kind(kind)) for kind, rows in changed.items())
+
+
+def _flipped(task: Task, witness: Witness) -> pd.DataFrame:
+    labels = task.train[task.label].copy()
+    if witness.flip:
+        rows, new_labels = zip(*witness.flip, strict=True)
+        labels.iloc[list(rows)] = pd.array(list(new_labels), dtype=labels.dtype)
+    table = task.train.copy(deep=False)
+    table[task.label] = labels
+    return table
+
+
+def _can_charge(rows: pd.DataFrame, terms: Sequence[Term]) -> bool:
+    """Hall's condition: rows that only some terms can take must fit those terms' counts."""
+    if not len(rows):
+        return True
+    takes = np.array([term.target.holds(rows) for term in terms]).reshape(len(terms), len(rows))
+    return all(
+        (~np.delete(takes, list(some), axis=0).any(axis=0)).sum()
+        <= sum(terms[position].count for position in some)
+        for size in range(len(terms) + 1)
+        for some in combinations(range(len(terms)), size)
+    )
+
+
+def _input_allowed(task: Task, witness: Witness, row: int) -> bool:
+    def allowed(column: str, value: Any) -> bool:
+        if column in task.vary and task.train[column].isin([value]).any():
+            return True
+        reach = task.tolerance.get(column)
+        return reach is not None and bool(abs(value - task.test[column].iloc[row]) <= reach)
+
+    return all(allowed(column, value) for column, value in witness.input.items())

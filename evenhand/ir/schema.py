@@ -1,0 +1,105 @@
+"""Columns and their values, in the user's own names and spelling."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from evenhand.ir.errors import InputError, listing, suggestion
+
+Value = str | int | float | bool | None
+Integers = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+
+def plain(value: Any) -> Value:
+    """A table cell as a value that strict JSON can hold. A gap is None."""
+    if pd.isna(value) is True:
+        return None
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value if isinstance(value, str | int | float) else str(value)
+
+
+def is_numeric(column: pd.Series) -> bool:
+    """Whether a column holds quantities. Booleans and categoricals do not."""
+    return bool(pd.api.types.is_any_real_numeric_dtype(column.dtype))
+
+
+def require_columns(
+    table: pd.DataFrame, names: str | Iterable[str], role: str, where: str = "the table"
+) -> list[str]:
+    """The columns that the argument `role` names, once each is known to be in the table."""
+    wanted = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
+    for position, name in enumerate(wanted):
+        if not pd.api.types.is_hashable(name) or name not in table.columns:
+            hint = suggestion(name, list(table.columns))
+            raise InputError(f"{role}: {where} has no column {name!r}. {hint}")
+        if name in wanted[:position]:
+            raise InputError(f"{role} names the column {name!r} twice.")
+    return wanted
+
+
+def find_value(given: object, values: Sequence[Any]) -> int | None:
+    """The position of `given` among `values`. Typed text matches the number or flag it spells."""
+    for position, value in enumerate(values):
+        if plain(value) == plain(given):
+            return position
+    spellings = [_spelling(value) for value in values]
+    return spellings.index(_spelling(given)) if spellings.count(_spelling(given)) == 1 else None
+
+
+def require_value(given: object, values: Sequence[Any], role: str, kind: str) -> int:
+    """As `find_value`, with an error that lists the values. `kind` says what they are."""
+    position = find_value(given, values)
+    if position is None:
+        raise InputError(f"{role}: {given!r} is not among {kind}: {listing(map(plain, values))}.")
+    return position
+
+
+def _spelling(value: object) -> float | str:
+    text = str(plain(value))
+    try:
+        return float({"true": "1", "false": "0"}.get(text.casefold(), text))
+    except ValueError:
+        return text
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A table column as its distinct values, in order with gaps last, and each row's position."""
+
+    values: pd.Series
+    codes: Integers
+
+    @classmethod
+    def of(cls, cells: pd.Series) -> "Column":
+        try:
+            codes, distinct = pd.factorize(cells, sort=True)
+        except TypeError as error:
+            raise InputError(
+                f"The column {cells.name!r} holds values that cannot be compared: {error}."
+            ) from error
+        size, gaps = len(distinct), np.flatnonzero(codes < 0)
+        if len(gaps):
+            # scikit-learn tells None from NaN in a column of objects.
+            kinds, distinct = pd.factorize(np.array([repr(type(gap)) for gap in cells.array[gaps]]))
+            codes[gaps] = size + kinds
+            size += len(distinct)
+        examples = np.empty(size, dtype=np.int64)
+        examples[codes] = np.arange(len(codes))
+        return cls(cells.iloc[examples].reset_index(drop=True), codes.astype(np.int64, copy=False))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, codes: Integers) -> pd.Series:
+        """The values at `codes`, with the column's own dtype."""
+        return self.values.iloc[codes].reset_index(drop=True)

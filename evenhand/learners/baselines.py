@@ -1,0 +1,73 @@
+"""Ordinary models for users who have a table but no model yet."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, RidgeClassifier, SGDClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+
+from evenhand.ir.errors import InputError, first_line, require_choice, require_count
+from evenhand.ir.groups import require_distinct_spellings
+from evenhand.ir.schema import Column, is_numeric, require_columns
+
+KINDS: dict[str, Callable[[int], Any]] = {
+    "tree": lambda seed: DecisionTreeClassifier(max_depth=6, random_state=seed),
+    "logistic": lambda seed: LogisticRegression(max_iter=2000),
+    "svm": lambda seed: LinearSVC(random_state=seed),
+    "sgd": lambda seed: SGDClassifier(random_state=seed),
+    "ridge": lambda seed: RidgeClassifier(),
+    "mlp": lambda seed: MLPClassifier((64, 32), max_iter=500, tol=1e-3, random_state=seed),
+}
+
+_MOST_CATEGORIES = 100
+_MOST_CLASSES = 100
+
+
+def with_preparation(classifier: Any, inputs: pd.DataFrame) -> Pipeline:
+    """Put imputing and scaling of numbers, and one-hot encoding of the rest, before a model."""
+    numbers = [name for name in inputs.columns if is_numeric(inputs[name])]
+    others = [name for name in inputs.columns if name not in numbers]
+    scale = make_pipeline(
+        SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler()
+    )
+    encode = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=_MOST_CATEGORIES)
+    prepare = ColumnTransformer([("numbers", scale, numbers), ("categories", encode, others)])
+    return Pipeline([("prepare", prepare), ("classify", classifier)])
+
+
+def fit_on_half(
+    kind: str, table: pd.DataFrame, label: str, features: Sequence[str] | None, seed: int
+) -> tuple[Pipeline, pd.DataFrame]:
+    """A model trained on a random half of the labelled rows, and all the rows it has not seen."""
+    require_choice("--fit", kind, KINDS)
+    require_count("--seed", seed)
+    require_columns(table, label, "label")
+    others = [name for name in table.columns if name != label]
+    inputs = others if features is None else require_columns(table, features, "features")
+    if label in inputs or not inputs:
+        raise InputError(f"features must name at least one column, and not the label {label!r}.")
+
+    labelled = np.flatnonzero(table[label].notna())
+    chosen = np.random.default_rng(seed).permutation(labelled)[: len(labelled) // 2]
+    train = table.iloc[np.sort(chosen)]
+    classes = Column.of(train[label]).values
+    require_distinct_spellings(label, Column.of(table[label]).values)
+    if not 2 <= len(classes) <= _MOST_CLASSES:
+        raise InputError(
+            f"--fit needs from 2 to {_MOST_CLASSES} classes, and the training half of "
+            f"the column {label!r} has {len(classes):,}."
+        )
+    model = with_preparation(KINDS[kind](seed), train[inputs])
+    try:
+        model.fit(train[inputs], train[label].infer_objects())
+    except (ValueError, TypeError) as error:
+        raise InputError(f"Cannot fit a {kind} model to {label!r}: {first_line(error)}") from error
+    return model, table.drop(index=train.index).reset_index(drop=True)

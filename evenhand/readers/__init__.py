@@ -1,0 +1,1 @@
+"""Outside things (tables, models, files) to the shared vocabulary."""

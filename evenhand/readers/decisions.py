@@ -1,0 +1,156 @@
+"""Anything that decides, as a black box: an estimator, a function or a column of decisions."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, is_regressor
+from sklearn.exceptions import NotFittedError
+
+from evenhand.ir.errors import InputError, first_line, listing
+from evenhand.ir.groups import require_distinct_spellings
+from evenhand.ir.schema import Column, Flags, Value, find_value, plain, require_columns
+
+_BATCH_ROWS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class BlackBox:
+    name: str
+    """For messages, such as "the model Pipeline" or "the column 'hired'"."""
+    inputs: tuple[str, ...]
+    """The columns that it is given, in order."""
+    classes: tuple[Any, ...]
+    """The decisions that it declares; empty if it declares none."""
+    call: Callable[[pd.DataFrame], Any]
+    is_column: bool = False
+    """Recorded decisions, which cannot be asked about other rows."""
+
+    def decide(self, table: pd.DataFrame) -> pd.Series:
+        """One decision for each row, indexed from 0. Each row is predicted once, in batches."""
+        rows = table[list(self.inputs)]
+        starts = range(0, len(rows), _BATCH_ROWS)
+        batches = [self._decide_batch(rows.iloc[start : start + _BATCH_ROWS]) for start in starts]
+        decisions = pd.concat(batches, ignore_index=True).rename(self.name)
+        if len(gaps := np.flatnonzero(decisions.isna())):
+            raise InputError(
+                f"There is no decision from {self.name} for {len(gaps):,} of the rows, first for "
+                f"row {gaps[0] + 1}. Fill them in, or leave those rows out."
+            )
+        return decisions
+
+    def _decide_batch(self, rows: pd.DataFrame) -> pd.Series:
+        try:
+            answer = self.call(rows)
+            if isinstance(answer, pd.Series):
+                # An answer that is labelled by row is matched by label, whatever its order.
+                labelled = not self.is_column and answer.index.sort_values().equals(rows.index)
+                answer = answer.loc[rows.index] if labelled else answer
+            decisions: NDArray[Any] = np.asarray(answer)
+        except NotFittedError as error:
+            raise InputError(f"Fit {self.name} first: it is not fitted.") from error
+        except Exception as error:
+            raise InputError(f"No decisions from {self.name}: {first_line(error)}") from error
+        if decisions.shape not in ((len(rows),), (len(rows), 1)):
+            raise InputError(
+                f"Expected one decision for each of {len(rows):,} rows from {self.name}, "
+                f"but got an answer of shape {decisions.shape}."
+            )
+        return pd.Series(decisions.reshape(-1))
+
+
+def read_black_box(
+    model: Any, table: pd.DataFrame, features: Sequence[str] | None = None
+) -> BlackBox:
+    """Find out what `model` is and which columns of `table` it takes."""
+    if isinstance(model, str):
+        require_columns(table, model, "model")
+        return BlackBox(f"the column {model!r}", (model,), (), lambda rows: rows[model], True)
+    if isinstance(model, type) or not (hasattr(model, "predict") or callable(model)):
+        raise InputError(
+            "model must be a fitted classifier, an object with predict, a function or a column "
+            f"name, not {model if isinstance(model, type) else type(model).__name__}."
+        )
+    listed = None if features is None else require_columns(table, features, "features")
+    if not hasattr(model, "predict"):
+        name = f"the function {getattr(model, '__name__', type(model).__name__)}"
+        return BlackBox(name, tuple(listed or table.columns), (), model)
+
+    name = f"the model {type(model).__name__}"
+    if isinstance(model, BaseEstimator) and is_regressor(model):
+        raise InputError(f"A classifier is needed, and {name} is a regressor.")
+    inputs = _model_inputs(model, name, table, listed)
+    classes = tuple(getattr(model, "classes_", ()))
+    if takes_bare_array(model):
+        return BlackBox(name, inputs, classes, lambda rows: model.predict(rows.to_numpy()))
+    return BlackBox(name, inputs, classes, model.predict)
+
+
+def takes_bare_array(model: Any) -> bool:
+    """Whether the model was fitted without column names."""
+    return hasattr(_entry(model), "n_features_in_") and _fitted_names(model) is None
+
+
+def _entry(model: Any) -> Any:
+    """The step that first sees the user's columns."""
+    if hasattr(model, "best_estimator_"):
+        return _entry(model.best_estimator_)
+    steps = [step for _, step in getattr(model, "steps", ()) if step not in (None, "passthrough")]
+    return _entry(steps[0]) if steps else model
+
+
+def _fitted_names(model: Any) -> list[str] | None:
+    names = getattr(_entry(model), "feature_names_in_", None)
+    return None if names is None else list(names)
+
+
+def _model_inputs(
+    model: Any, name: str, table: pd.DataFrame, listed: list[str] | None
+) -> tuple[str, ...]:
+    if (fitted := _fitted_names(model)) is not None:
+        if listed is not None and set(listed) != set(fitted):
+            raise InputError(
+                f"features lists {listing(listed)}, but {name} was fitted on {listing(fitted)}."
+            )
+        if hasattr(_entry(model), "transformers_"):
+            # A ColumnTransformer does without the columns that it drops, and names any it lacks.
+            fitted = [column for column in fitted if column in table.columns] or fitted
+        return tuple(require_columns(table, fitted, f"The inputs of {name}"))
+    if not takes_bare_array(model):
+        return tuple(listed or table.columns)
+    expected = _entry(model).n_features_in_
+    if listed is None or len(listed) != expected:
+        raise InputError(
+            f"features must list the {expected} columns that {name} takes, in order: "
+            "it was fitted on an array, so it does not know their names."
+        )
+    return tuple(listed)
+
+
+def classes_of(black_box: BlackBox, decisions: pd.Series) -> list[Any]:
+    """The classes that the black box declares, or else the decisions that it made."""
+    if black_box.classes:
+        return list(black_box.classes)
+    distinct = Column.of(decisions).values
+    require_distinct_spellings(black_box.inputs[0] if black_box.is_column else "decision", distinct)
+    return list(distinct.array)
+
+
+def read_favorable(favorable: object, classes: Iterable[Any]) -> Value:
+    """The class that `favorable` names, in the model's own spelling."""
+    known = [plain(value) for value in classes]
+    if favorable is None:
+        raise InputError(f"favorable is required: which of {listing(known)} is the good outcome?")
+    position = find_value(favorable, known)
+    if position is None:
+        raise InputError(f"favorable: {favorable!r} is not among the classes {listing(known)}.")
+    return known[position]
+
+
+def equal_to(outcomes: pd.Series, value: Value) -> Flags:
+    """Which outcomes are `value`, allowing for a number that is stored as text."""
+    column = Column.of(outcomes)
+    return np.asarray(column.codes == find_value(value, list(column.values.array)))

@@ -1,0 +1,1 @@
+"""Results to the terminal, JSON and HTML."""

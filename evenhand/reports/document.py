@@ -1,0 +1,52 @@
+"""What a report says, apart from how it is shown. All strings are plain text, never markup."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from evenhand.ir.bounds import Bounds
+from evenhand.ir.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The answer in a sentence or two. It opens the report."""
+
+    text: str
+    verdict: Verdict | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1
+    """This many columns are aligned left; the rest hold numbers."""
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Notes:
+    title: str
+    lines: Sequence[str]
+
+
+Block = Finding | Table | Notes
+
+UNDEFINED = "n/a"
+
+
+def percent(share: float | None) -> str:
+    return UNDEFINED if share is None else f"{share:.1%}"
+
+
+def span(bounds: Bounds | None, *, as_percent: bool = False) -> str:
+    """Bounds to three places, rounded outward so that the text is still true."""
+    if bounds is None:
+        return UNDEFINED
+    form = "{:.1%}" if as_percent else "{:.3f}"
+    if bounds.is_exact:
+        return form.format(bounds.to_list()[0])
+    lower, upper = math.floor(bounds.lower * 1000) / 1000, math.ceil(bounds.upper * 1000) / 1000
+    return f"{form.format(lower).rstrip('%')}-{form.format(upper)}"

@@ -1,0 +1,64 @@
+"""A document as text."""
+
+import io
+import re
+import shutil
+from collections.abc import Iterable
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table as Grid
+from rich.text import Text
+
+from evenhand.ir.verdict import Verdict
+from evenhand.reports.document import Block, Finding, Notes, Table
+
+_PROSE_WIDTH = 100
+_COLORS = {Verdict.CERTIFIED: "green", Verdict.REFUTED: "red", Verdict.UNKNOWN: "yellow"}
+_CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def show(blocks: Iterable[Block], console: Console) -> None:
+    prose_width = min(console.width, _PROSE_WIDTH)
+    for position, block in enumerate(blocks):
+        if position:
+            console.print()
+        match block:
+            case Finding(text, None):
+                console.print(_text(text), width=prose_width)
+            case Finding(text, Verdict() as verdict):
+                lead = Text(verdict.upper(), style=f"bold {_COLORS[verdict]}")
+                console.print(Text.assemble(lead, ": ", _text(text)), width=prose_width)
+            case Table():
+                console.print(_text(block.title, "bold"), width=prose_width)
+                console.print(_grid(block))
+                if block.caption:
+                    console.print(Padding(_text(block.caption, "dim"), (0, 1)), width=prose_width)
+            case Notes(title, lines):
+                bullets = Grid.grid(padding=(0, 1), pad_edge=True)
+                for line in lines:
+                    bullets.add_row("-", _text(line))
+                console.print(_text(title, "bold"), bullets, width=prose_width)
+
+
+def to_text(blocks: Iterable[Block]) -> str:
+    page = io.StringIO()
+    width = shutil.get_terminal_size((120, 24)).columns
+    show(blocks, Console(file=page, width=width, color_system=None, force_jupyter=False))
+    return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
+
+
+def _text(text: str, style: str = "") -> Text:
+    """A user's values must not move the cursor or recolor the terminal."""
+    return Text(_CONTROL_CHARACTER.sub(lambda found: repr(found[0])[1:-1], text), style=style)
+
+
+def _grid(table: Table) -> Grid:
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
+    for position, name in enumerate(table.columns):
+        is_text = position < table.text_columns
+        grid.add_column(_text(name), justify="left" if is_text else "right", overflow="fold")
+    for row in table.rows:
+        grid.add_row(*map(_text, row))
+    return grid

@@ -1,0 +1,1 @@
+"""Formulas to bounds on their value. Nothing here knows about fairness."""
