@@ -5,7 +5,9 @@ from typing import Any
 
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from evenhand.ir.certification import Certification, Task
@@ -109,14 +111,19 @@ def _final_learner(learner: Any) -> Any:
     return _final_learner(final.estimator) if hasattr(final, "param_grid") else final
 
 
+def _is_frozen(learner: Any) -> bool:
+    if isinstance(learner, Pipeline):
+        return _is_frozen(learner.steps[-1][1])
+    return isinstance(learner, FrozenEstimator)
+
+
 def _certifier_for(learner: Any) -> Callable[[Task], Certification]:
     """Each certifier is imported on use, since some of them load a compiler."""
-    from evenhand.learners.bagflip import BagFlip
-    from evenhand.learners.partitions import PartitionEnsemble
-
     if not isinstance(learner, BaseEstimator):
         raise InputError(f"learner must be a scikit-learn classifier, not {learner!r}.")
     final = _final_learner(learner)
+    if _is_frozen(learner):
+        raise InputError("A FrozenEstimator is never retrained. Pass the learner inside it.")
     if isinstance(final, DecisionTreeClassifier):
         from evenhand.verifiers.trees import certify_tree
 
@@ -125,6 +132,10 @@ def _certifier_for(learner: Any) -> Callable[[Task], Certification]:
         from evenhand.verifiers.neighbors import certify_neighbors
 
         return certify_neighbors
+
+    from evenhand.learners.bagflip import BagFlip
+    from evenhand.learners.partitions import PartitionEnsemble
+
     if isinstance(final, BagFlip | PartitionEnsemble):
         from evenhand.verifiers.poisoning import certify_poisoning
 
@@ -148,12 +159,15 @@ def _inputs(
     if label in inputs or not inputs:
         raise InputError(f"features must name at least one column, and not the label {label!r}.")
     require_columns(test, inputs, "features", "the test table")
-    if unlike := [name for name in inputs if is_numeric(train[name]) != is_numeric(test[name])]:
+    filled = [name for name in inputs if train[name].notna().any() and test[name].notna().any()]
+    if unlike := [name for name in filled if is_numeric(train[name]) != is_numeric(test[name])]:
         raise InputError(f"Only one of the two tables holds numbers in {listing(unlike)}.")
     return tuple(inputs)
 
 
 def _tolerances(inputs: pd.DataFrame, given: Mapping[str, float | str]) -> dict[str, float]:
+    if not isinstance(given, Mapping):
+        raise InputError(f"tolerance must map columns to amounts, as {{'age': 2}}, not {given!r}.")
     amounts = {}
     for name in require_columns(inputs, given, "tolerance", "the set of features"):
         if not is_numeric(inputs[name]):
@@ -163,9 +177,9 @@ def _tolerances(inputs: pd.DataFrame, given: Mapping[str, float | str]) -> dict[
             amount = float(text.removesuffix("%"))
         except ValueError:
             raise InputError(f"tolerance: {text!r} for {name!r} is not an amount.") from None
-        require_number(f"tolerance for {name!r}", amount, 0, 1e300)
         extent = float(inputs[name].max()) - float(inputs[name].min())
         amounts[name] = amount * extent / 100 if text.endswith("%") else amount
+        require_number(f"tolerance for {name!r}", amounts[name], 0, 1e300)
     return amounts
 
 

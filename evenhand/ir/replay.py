@@ -10,8 +10,9 @@ from sklearn.base import clone
 
 from evenhand.ir.bias import Kind, Term
 from evenhand.ir.certification import Task, Witness
+from evenhand.ir.conditions import atoms
 from evenhand.ir.errors import InputError, first_line
-from evenhand.ir.schema import Flags
+from evenhand.ir.schema import Flags, is_numeric
 
 
 def fit(task: Task, train: pd.DataFrame) -> Any:
@@ -31,12 +32,13 @@ def fit_as_given(task: Task) -> tuple[Any, Sequence[Any]]:
 
 def changed_table(task: Task, witness: Witness) -> pd.DataFrame:
     table = _flipped(task, witness).drop(index=list(witness.remove))
-    added = [pd.DataFrame(list(witness.add))] if witness.add else []
-    return pd.concat([table, *added], ignore_index=True)
+    if not witness.add:
+        return table.reset_index(drop=True)
+    return pd.concat([table, _added(task, witness)], ignore_index=True)
 
 
 def changed_rows(task: Task, rows: Sequence[int], values: Mapping[str, Any]) -> pd.DataFrame:
-    changed = task.test.iloc[list(rows)][list(task.features)]
+    changed = task.test.iloc[list(rows)][list(task.features)].copy()
     for column, value in values.items():
         changed[column] = value
     return changed
@@ -52,19 +54,47 @@ def confirms(
     try:
         model = fit(task, changed_table(task, witness))
         replayed = model.predict(changed_rows(task, rows, witness.input))
-    except ValueError:  # A table that the learner refuses gives no other prediction.
+    except (ValueError, TypeError):  # A table that the learner refuses gives no other prediction.
         return np.zeros(len(rows), dtype=bool)
     return np.asarray(allowed & (replayed != np.asarray(predictions)))
 
 
 def within_bias(task: Task, witness: Witness) -> bool:
     """Whether each change to the table can be charged to a term whose target it meets."""
-    changed = {
-        Kind.MISS: pd.DataFrame(list(witness.add)),
-        Kind.FLIP: task.train.iloc[[row for row, _ in witness.flip]],
-        Kind.FAKE: _flipped(task, witness).iloc[list(witness.remove)],
-    }
+    if not _well_formed(task, witness):
+        return False
+    changed = {}
+    if witness.add:
+        changed[Kind.MISS] = _added(task, witness)
+    if witness.flip:
+        changed[Kind.FLIP] = task.train.iloc[[row for row, _ in witness.flip]]
+    if witness.remove:
+        changed[Kind.FAKE] = _flipped(task, witness).iloc[list(witness.remove)]
     return all(_can_charge(rows, task.bias.of_kind(kind)) for kind, rows in changed.items())
+
+
+def _well_formed(task: Task, witness: Witness) -> bool:
+    """Positions exist and differ, added rows are complete, and labels are known classes."""
+    for positions in ([row for row, _ in witness.flip], witness.remove):
+        if len({row for row in positions if 0 <= row < len(task.train)}) < len(positions):
+            return False
+    tested = {atom.column for term in task.bias.of_kind(Kind.MISS) for atom in atoms(term.target)}
+    if not all(row.keys() >= {*task.features, task.label, *tested} for row in witness.add):
+        return False
+    labels = {label for _, label in witness.flip} | {row[task.label] for row in witness.add}
+    return labels <= set(task.train[task.label].unique())
+
+
+def _added(task: Task, witness: Witness) -> pd.DataFrame:
+    """The new rows, in the training table's own dtypes wherever those hold their values."""
+    added = pd.DataFrame(list(witness.add))
+    for name in added.columns.intersection(task.train.columns):
+        own, cells = task.train[name], added[name]
+        if is_numeric(own):
+            added[name] = pd.to_numeric(cells)
+        elif cells.isin(own.unique()).all():
+            added[name] = cells.astype(own.dtype)
+    return added
 
 
 def _flipped(task: Task, witness: Witness) -> pd.DataFrame:
@@ -79,8 +109,6 @@ def _flipped(task: Task, witness: Witness) -> pd.DataFrame:
 
 def _can_charge(rows: pd.DataFrame, terms: Sequence[Term]) -> bool:
     """Hall's condition: rows that only some terms can take must fit those terms' counts."""
-    if not len(rows):
-        return True
     takes = np.array([term.target.holds(rows) for term in terms]).reshape(len(terms), len(rows))
     return all(
         (~np.delete(takes, list(some), axis=0).any(axis=0)).sum()

@@ -4,12 +4,16 @@ The text is parsed into a syntax tree and matched against the few allowed forms.
 """
 
 import ast
+import keyword
 import math
 import re
+import sys
+import warnings
 from fractions import Fraction
 from itertools import pairwise
 from typing import NoReturn
 
+import numpy as np
 import pandas as pd
 
 from evenhand.ir.bias import Bias, Kind, Term
@@ -21,8 +25,11 @@ from evenhand.ir.schema import Column, Value, find_value, is_numeric, plain
 MOST_TERMS = 8
 MOST_CHARACTERS = 4000
 MOST_NESTING = 50
+MOST_ROWS = 10**9
 
-_NOT_PYTHON = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|`[^`]*`|%|\s""")
+_TEXT = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+_RESERVED = sorted(set(keyword.kwlist) - {"and", "or", "not", "in", "is", "True", "False", "None"})
+_NOT_PYTHON = re.compile(rf"({_TEXT})|`[^`]*`|\b(?:{'|'.join(_RESERVED)})\b|\s*%|#|\s")
 _MIRRORED = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}
 
 
@@ -41,8 +48,11 @@ def _as_python(found: re.Match[str]) -> str:
     """Valid Python of the same length, so that positions still point into the user's text."""
     if found[1]:
         return found[0]
-    # A percentage becomes an imaginary number, which the language has no other use for.
-    return "j" if found[0] == "%" else " " if found[0].isspace() else "_" * len(found[0])
+    if found[0] == "#":  # As a comment, it would silently drop the terms after it.
+        return "$"
+    if found[0].endswith("%"):  # An imaginary number, which the language has no other use for.
+        return "j".ljust(len(found[0]))
+    return " " if found[0].isspace() else "_" * len(found[0])
 
 
 class _Parser:
@@ -52,7 +62,8 @@ class _Parser:
 
     def bias(self) -> Bias:
         try:
-            node = ast.parse(self.python, mode="eval").body
+            with warnings.catch_warnings(action="ignore"):  # Python's advice on its own syntax.
+                node = ast.parse(self.python, mode="eval").body
         except SyntaxError as error:
             self.fail_at((error.offset or 1) - 1, f"{error.msg}. Write terms such as flip(1%).")
         except (RecursionError, MemoryError, ValueError):
@@ -74,22 +85,26 @@ class _Parser:
         if len(node.args) not in (1, 2):
             self.fail(node, f"{name} takes an amount, and then at most one condition.")
         changes = 1
-        for keyword in node.keywords:
-            if keyword.arg != "changes" or name not in (Kind.POISON, Kind.BACKDOOR):
-                self.fail(keyword, f"{name} has no such option. A condition compares with ==.")
-            changes = self.whole_number(keyword.value, least=1)
+        for option in node.keywords:
+            if option.arg != "changes" or name not in (Kind.POISON, Kind.BACKDOOR):
+                self.fail(option, f"{name} has no such option. A condition compares with ==.")
+            changes = self.whole_number(option.value, least=1)
         target = self.condition(node.args[1], 0) if len(node.args) == 2 else ALWAYS
         return Term(Kind(name), self.amount(node.args[0]), target, changes)
 
     def amount(self, node: ast.expr) -> int:
-        if not (isinstance(node, ast.Constant) and self.source(node).endswith("%")):
+        if not (isinstance(node, ast.Constant) and isinstance(node.value, complex)):
             return self.whole_number(node, least=0)
-        if not isinstance(node.value, complex) or node.value.imag > 100:
+        if self.source(node)[-1] in "jJ":
+            return self.whole_number(node, least=0)
+        if node.value.imag > 100:
             self.fail(node, "a percentage is at most 100%.")
         return math.ceil(as_written(node.value.imag) * Fraction(len(self.train), 100))
 
     def whole_number(self, node: ast.expr, least: int) -> int:
         if isinstance(node, ast.Constant) and type(node.value) is int and node.value >= least:
+            if node.value > MOST_ROWS:
+                self.fail(node, f"the limit is {MOST_ROWS:,}.")
             return node.value
         hint = "" if least else ", or a percentage such as 0.5%"
         self.fail(node, f"expected a whole number of at least {least}{hint}.")
@@ -118,6 +133,7 @@ class _Parser:
             limit = self.literal(right)
             if not is_numeric(self.train[column]) or not isinstance(limit, int | float):
                 self.fail(left, f"only numbers are ordered; compare {column!r} with == or in.")
+            limit = self.as_stored(column, limit)
             if relation in (ast.Lt, ast.LtE):
                 return Between(column, high=limit, includes_high=relation is ast.LtE)
             return Between(column, limit, math.inf, relation is ast.GtE, includes_high=True)
@@ -145,15 +161,27 @@ class _Parser:
         """A value of the column. A misspelt one would empty the target and certify everything."""
         given = self.literal(node)
         is_quantity = is_numeric(self.train[column]) and column != self.label
-        if given is None or (is_quantity and not isinstance(given, str)):
-            return given
+        if given is None:
+            return None
+        if is_quantity and not isinstance(given, str):
+            return self.as_stored(column, given)
         known = [plain(value) for value in Column.of(self.train[column]).values.dropna().array]
         if (position := find_value(given, known)) is None:
             self.fail(node, f"{column!r} is never {given!r}. {suggestion(given, known)}")
         return known[position]
 
+    def as_stored(self, column: str, number: float) -> float:
+        """In a float32 column, 0.1 means the float32 nearest to it."""
+        if str(self.train[column].dtype).lower() == "float32" and abs(number) < 1e38:
+            return float(np.float32(number))
+        return number
+
     def literal(self, node: ast.expr) -> Value:
         match node:
+            case ast.Constant(int() as number) | ast.UnaryOp(_, ast.Constant(int() as number)) if (
+                number > sys.float_info.max
+            ):
+                self.fail(node, "this number is too large.")
             case ast.Constant(str() | int() | float() | None as value):
                 return value
             case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):

@@ -1,7 +1,7 @@
 """The report of `certify`, for every kind of learner."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evenhand.ir.bias import Kind, Term
 from evenhand.ir.bounds import Bounds, as_written
 from evenhand.ir.certification import Certification, RowResult, Task, Witness
-from evenhand.ir.errors import InputError
+from evenhand.ir.errors import InputError, require_count
 from evenhand.ir.groups import Group, group_name
 from evenhand.ir.schema import plain
 from evenhand.ir.verdict import Basis, Verdict
@@ -48,21 +49,28 @@ class CertifyReport(Report):
         )
         return robust.at_least(as_written(self.require))
 
-    def curve(self) -> pd.DataFrame:
-        """The certified share at each budget where it changes, overall and in each group.
+    def to_frame(self) -> pd.DataFrame:
+        """One line for each test row, in order, with the fields of its `RowResult`."""
+        return pd.DataFrame([vars(row) | {"verdict": row.verdict.value} for row in self.rows])
 
-        `budget` counts training rows. Where the test table has the label, `accuracy` is the
-        share of rows that are both certified and predicted correctly.
+    def curve(self, budgets: Iterable[int] | None = None) -> pd.DataFrame:
+        """The certified share at each budget, overall and in each group.
+
+        `budget` counts training rows. By default the budgets are 0 and those after which the
+        share drops. Where the test table has the label, `accuracy` is the share of rows that are
+        both certified and predicted correctly.
         """
         if not self._has_radii:
             raise InputError("A curve needs each row's radius: call certify with radius=True.")
         radii = np.array([-1 if row.radius is None else row.radius for row in self.rows])
-        budgets = np.union1d([0], radii[radii >= 0])
+        steps = list(np.union1d([0], radii[radii >= 0]) if budgets is None else budgets)
+        for budget in steps:
+            require_count("A budget", budget)
 
         def share(among: Any, of: int) -> Any:
-            return (len(among) - np.searchsorted(np.sort(among), budgets)) / of
+            return (len(among) - np.searchsorted(np.sort(among), steps)) / of
 
-        curve = pd.DataFrame({"budget": budgets, "certified": share(radii, len(radii))})
+        curve = pd.DataFrame({"budget": steps, "certified": share(radii, len(radii))})
         if self.task.label in self.task.test.columns:
             truth = map(plain, self.task.test[self.task.label].array)
             right = [plain(row.prediction) == y for row, y in zip(self.rows, truth, strict=True)]
@@ -78,6 +86,10 @@ class CertifyReport(Report):
         counts = Counter(self.rows[position].verdict for position in positions)
         return {verdict.value: counts[verdict] / len(positions) for verdict in Verdict}
 
+    def _eligible(self, term: Term) -> int | None:
+        """The training rows that meet the term's target. `miss` picks none of them."""
+        return None if term.kind is Kind.MISS else int(term.target.holds(self.task.train).sum())
+
     def _fields(self) -> dict[str, Any]:
         task, result = self.task, self.result
         return {
@@ -89,7 +101,10 @@ class CertifyReport(Report):
             "assumptions": list(result.assumptions),
             "method": result.method,
             "bias": task.bias.text or None,
-            "budget": [{"kind": term.kind.value, "rows": term.count} for term in task.bias.terms],
+            "budget": [
+                {"kind": term.kind.value, "rows": term.count, "eligible": self._eligible(term)}
+                for term in task.bias.terms
+            ],
             "vary": list(task.vary),
             "tolerance": dict(task.tolerance),
             "random_state": task.random_state,
@@ -116,6 +131,9 @@ class CertifyReport(Report):
             "retraining confirmed it; the JSON report holds that change.",
         )
         blocks: list[Block] = [Finding(self._summary(), self.verdict), shares]
+        if idle := [term.kind for term in self.task.bias.terms if self._eligible(term) == 0]:
+            lines = [f"No training row meets the condition of {kind.value}." for kind in idle]
+            blocks.append(Notes("Check the bias", lines))
         if self._has_radii:
             blocks.append(self._curve_table())
         if reasons := Counter(row.reason for row in self.rows if row.reason):
