@@ -1,0 +1,121 @@
+"""The search for a witness at one input. Nothing leaves this module without being replayed."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from evenhand.ir.certification import Witness
+from evenhand.ir.replay import changed_rows, confirms
+from evenhand.ir.schema import Integers
+from evenhand.verifiers.neighbors.openings import Opener, Opening
+from evenhand.verifiers.neighbors.plans import Duel
+from evenhand.verifiers.neighbors.selection import Flips, Selection
+from evenhand.verifiers.neighbors.steering import steer
+
+_MOST_REPLANS = 3
+
+
+class Attack:
+    def __init__(
+        self, opener: Opener, row: int, prediction: int, values: Mapping[str, Any]
+    ) -> None:
+        self.opener, self.row, self.prediction, self.values = opener, row, prediction, values
+        self.task, self.adversary, self.space = (
+            opener.task,
+            opener.adversary,
+            opener.unchanged.space,
+        )
+        self._input = changed_rows(self.task, [row], values)
+        self._orders: dict[int, Integers] = {}
+
+    def on_fixed_k(self, k: int, rival: int) -> Witness | None:
+        witness = self.after(self.opener.unchanged, k, rival)
+        if witness or not self.adversary.additions:
+            return witness
+        crowded = self.opener.crowded(self._input.to_dict("records")[0], self._duel(rival), k)
+        return crowded and self.after(crowded, k, rival)
+
+    def after(self, opening: Opening, k: int, rival: int, replans: int = 0) -> Witness | None:
+        """For a fixed K, spend what the opening leaves on flips and removals."""
+        is_flip = self.adversary.is_flip
+        try:
+            encoded = opening.space.encode(self._input)
+            nearest = opening.space.neighbors(encoded, k, int(opening.counts[~is_flip].sum()))
+        except ValueError:  # Too few rows are left, or none with the input's category.
+            return None
+        order = opening.positions[nearest[0]]
+        steps = self._duel(rival).plan(order, opening.labels, k, opening.counts)
+        if steps is None:
+            return None
+        flips = self._named((step.row, rival) for step in steps if is_flip[step.term])
+        removals = [step for step in steps if not is_flip[step.term]]
+        removed = tuple(sorted([*opening.changes.remove, *(step.row for step in removals)]))
+        witness = self._replayed(replace(opening.changes, flip=flips, remove=removed), [k])
+        if witness or replans == _MOST_REPLANS:
+            return witness
+        # Removals can reorder the other rows, through a scaler or among ties.
+        shorter = self.opener.extend(opening, remove=removals)
+        return shorter and self.after(shorter, k, rival, replans + 1)
+
+    def on_every_k(self, selection: Selection, k: int, rival: int) -> Witness | None:
+        """Turn the vote among K, and among as many of the other Ks as the budget allows."""
+        labels, counts, flips = selection.labels.copy(), self.adversary.counts.copy(), set()
+        for each in dict.fromkeys([k, *selection.ks]):
+            steps = self._duel(rival).plan(self._order(each), labels, each, counts)
+            if steps is None and each == k:
+                return None
+            for step in steps or ():
+                labels[step.row] = rival
+                counts[step.term] -= 1
+                flips.add((step.row, rival))
+        return self.with_flips(selection, frozenset(flips))
+
+    def by_steering(self, selection: Selection, k: int, rival: int) -> Witness | None:
+        duel, order = self._duel(rival), self._order(k)
+        if duel.plan(order, selection.labels, k, self.adversary.counts) is None:
+            return None
+        attempts = steer(selection, duel, order, k, self.task.deadline)
+        return next(filter(None, (self.with_flips(selection, flips) for flips in attempts)), None)
+
+    def with_flips(self, selection: Selection, flips: Flips) -> Witness | None:
+        labels = selection.relabelled(flips)
+
+        def is_turned(k: int) -> bool:
+            return bool(np.bincount(labels[self._order(k)]).argmax() != self.prediction)
+
+        # Drawing new folds is slow, and needless when no choice of K saves the prediction.
+        if selection.is_slow and all(map(is_turned, selection.ks)) and selection.can_split(flips):
+            ks = selection.ks
+        elif (winner := selection.winner(flips)) and is_turned(winner):
+            ks = [winner]
+        else:
+            return None
+        return self._replayed(Witness(flip=self._named(flips)), ks)
+
+    def _duel(self, rival: int) -> Duel:
+        return Duel(self.adversary, self.prediction, rival)
+
+    def _named(self, flips: Iterable[tuple[int, int]]) -> tuple[tuple[int, Any], ...]:
+        return tuple((row, self.opener.classes.values.array[label]) for row, label in sorted(flips))
+
+    @cached_property
+    def _encoded(self) -> Any:
+        return self.space.encode(self._input)
+
+    def _order(self, k: int) -> Integers:
+        if k not in self._orders:
+            self._orders[k] = self.space.neighbors(self._encoded, k)[0]
+        return self._orders[k]
+
+    def _replayed(self, changes: Witness, ks: Sequence[int]) -> Witness | None:
+        """The witness, if scikit-learn changes its prediction when retrained with each K."""
+        witness = replace(changes, input=self.values)
+        if not (witness.flip or witness.remove or witness.add or witness.input):
+            return None
+        predicted = [self.opener.classes.values.array[self.prediction]]
+        tasks = (replace(self.task, learner=self.space.recipe.learner(k)) for k in ks)
+        is_confirmed = all(confirms(task, witness, [self.row], predicted)[0] for task in tasks)
+        return witness if is_confirmed else None

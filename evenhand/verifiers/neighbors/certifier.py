@@ -1,0 +1,158 @@
+"""From a task to a verdict on each test row."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed, effective_n_jobs
+
+from evenhand.ir.bias import Kind
+from evenhand.ir.certification import Certification, RowResult, Task
+from evenhand.ir.clock import progress
+from evenhand.ir.errors import InputError, first_line
+from evenhand.ir.replay import fit_as_given
+from evenhand.ir.schema import Column, Integers
+from evenhand.ir.verdict import Verdict
+from evenhand.verifiers.neighbors.inputs import Inputs, Variant
+from evenhand.verifiers.neighbors.judge import Doubt, Judge, Ruling
+from evenhand.verifiers.neighbors.recipe import Recipe, read_recipe
+from evenhand.verifiers.neighbors.selection import NO_FLIPS, Selection
+from evenhand.verifiers.neighbors.space import Space
+
+_ROWS_AT_ONCE = 128
+_JUDGES_KEPT = 16
+
+
+def certify_neighbors(task: Task) -> Certification:
+    """Certify or refute each prediction of a KNeighborsClassifier, or of a search over its K."""
+    recipe = read_recipe(task)
+    classes = _classes(task)
+    try:
+        # Fitting with any K lets scikit-learn report a bad table or setting in its own words.
+        fit_as_given(replace(task, learner=recipe.learner(1), test=task.test.iloc[:1]))
+        selection = Selection(task, recipe, classes) if recipe.search else None
+        k = selection.winner(NO_FLIPS) if selection else recipe.ks[0]
+    except InputError:
+        raise
+    except (ValueError, TypeError, IndexError) as error:
+        raise InputError(f"The search for K fails on this table: {first_line(error)}") from error
+    assert k is not None, "The given labels were cross-validated above."
+    predictions = fit_as_given(replace(task, learner=recipe.learner(k)))[1]
+    codes = pd.Index(classes.values).get_indexer(predictions)
+    inputs = Inputs(task, Space(recipe, recipe.steps, task.train[list(task.features)]))
+    court = Court(Judge(inputs, classes, selection, task.bias, task.refute), codes)
+
+    workers = effective_n_jobs(task.n_jobs)
+    size = min(_ROWS_AT_ONCE, -(-len(codes) // (1 if workers == 1 else 4 * workers)))
+    batches = [range(len(codes))[start : start + size] for start in range(0, len(codes), size)]
+    outcomes: list[tuple[Ruling, int | None]] = []
+    with progress("Certifying", len(codes)) as advance:
+        parallel = Parallel(workers, return_as="generator")
+        for decided in parallel(delayed(court.decide)(batch) for batch in batches):
+            outcomes += decided
+            advance(len(decided))
+
+    details = {"n_neighbors": k, "metric": "euclidean" if recipe.power == 2 else "manhattan"}
+    if selection:
+        scores = selection.given_scores.tolist()
+        details["search"] = [
+            {"n_neighbors": each, "score": scores[selection.ks.index(each)]} for each in recipe.ks
+        ]
+    return Certification(
+        rows=tuple(
+            _result(each, *outcome) for each, outcome in zip(predictions, outcomes, strict=True)
+        ),
+        method=f"{k}-nearest-neighbor classifier",
+        assumptions=_assumptions(task, recipe),
+        details=details,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Court:
+    """Everything that a worker needs to decide some rows."""
+
+    judge: Judge
+    predictions: Integers
+
+    def decide(self, rows: Sequence[int]) -> list[tuple[Ruling, int | None]]:
+        judge, task = self.judge, self.judge.task
+        if task.deadline.passed:
+            return [(Ruling(doubt=Doubt.TIME), None)] * len(rows)
+
+        @lru_cache(_JUDGES_KEPT)
+        def judge_for(total: int) -> Judge:
+            bias = task.bias.scaled_to(total)
+            return Judge(judge.inputs, judge.classes, judge.selection, bias, refute=False)
+
+        rulings, radii = {}, {}
+        for row, variants in zip(rows, judge.inputs.variants(rows), strict=True):
+            rulings[row] = judge.rule(variants, int(self.predictions[row]))
+            if task.radius:
+                radii[row] = self._radius(variants, rulings[row], judge_for)
+        self._attack_scales(rulings)
+        return [(rulings[row], radii.get(row)) for row in rows]
+
+    def _attack_scales(self, rulings: dict[int, Ruling]) -> None:
+        """Try the rows that are still open on tables that move a scaler. One fit serves them all."""
+        judge, task = self.judge, self.judge.task
+        openings = judge.opener.stretched(judge.scales.columns if task.refute else ())
+        while rows := [row for row, ruling in rulings.items() if ruling.doubt]:
+            if task.deadline.passed or (opening := next(openings, None)) is None:
+                return
+            for row in rows:
+                if not task.deadline.passed and (
+                    witness := judge.attack_after(opening, row, int(self.predictions[row]))
+                ):
+                    rulings[row] = Ruling(witness)
+
+    def _radius(
+        self, variants: Sequence[Variant], ruling: Ruling, judge_for: Callable[[int], Judge]
+    ) -> int:
+        """By doubling and then halving. It never contradicts the row's own verdict."""
+        task, prediction = self.judge.task, int(self.predictions[variants[0].row])
+        total = task.bias.count()
+        if not task.bias.terms:
+            return 0 if ruling.is_certified else -1
+        low, high = (total, max(len(task.train), total) + 1) if ruling.is_certified else (-1, total)
+        while high - low > 1 and not task.deadline.passed:
+            middle = min((low + high) // 2, 2 * low + 2)
+            if judge_for(middle).rule(variants, prediction).is_certified:
+                low = middle
+            else:
+                high = middle
+        return low
+
+
+def _classes(task: Task) -> Column:
+    """The classes in scikit-learn's order, which decides tied votes."""
+    labels = task.train[task.label]
+    if isinstance(labels.dtype, pd.CategoricalDtype):
+        labels = pd.Series(np.asarray(labels))
+    return Column.of(labels)
+
+
+def _result(prediction: object, ruling: Ruling, radius: int | None) -> RowResult:
+    if ruling.doubt:
+        return RowResult(prediction, Verdict.UNKNOWN, reason=str(ruling.doubt), radius=radius)
+    verdict = Verdict.REFUTED if ruling.witness else Verdict.CERTIFIED
+    return RowResult(prediction, verdict, ruling.witness, radius=radius)
+
+
+def _assumptions(task: Task, recipe: Recipe) -> tuple[str, ...]:
+    lines = [
+        "A certificate holds for every order of tied distances. A tied vote goes to the class that "
+        "sorts first, as in scikit-learn."
+    ]
+    if task.bias.terms:
+        lines.append("Every label, changed or added, is one of the classes in the training table.")
+    if recipe.search:
+        ks = ", ".join(map(str, recipe.ks))
+        lines.append(f"K is chosen again from {ks} by cross-validation on each changed table.")
+    if recipe.steps and (task.bias.count(Kind.MISS) or task.bias.count(Kind.FAKE)):
+        lines.append("The steps before the classifier are fitted again on each changed table.")
+    if task.tolerance:
+        lines.append("A column with a tolerance may take any real value within it.")
+    return tuple(lines)

@@ -1,0 +1,144 @@
+"""The compiled loops behind cross-validation. `ballots.Ballots` explains the arrays.
+
+A ballot's *leads* are by how many votes its true class is ahead under the worst order of ties,
+and under the best. A lead of at least 0 is a correct prediction. One flip moves a lead by at most 2.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from evenhand.ir.schema import Flags, Floats, Integers
+
+Array = Any
+
+
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def gather_below(keys: Floats, limits: Floats, values: Floats, positions: Integers) -> Integers:
+    """Copy each row's keys up to its limit, as far as they fit, and count them."""
+    found = np.zeros(len(keys), dtype=np.int64)
+    for row in range(len(keys)):
+        line, limit, size = keys[row], limits[row], 0
+        for position in range(len(line)):
+            if line[position] <= limit:
+                if size < values.shape[1]:
+                    values[row, size] = line[position]
+                    positions[row, size] = position
+                size += 1
+        found[row] = size
+    return found
+
+
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def count_votes(
+    voters: Array, spans: Integers, seats: Integers, labels: Integers, counts: Array
+) -> None:
+    """Fill `counts` by query, K, then sure or tied, then class."""
+    for query in range(len(spans)):
+        done = spans[query, 0, 0, 0]
+        for level in range(spans.shape[1]):
+            sure, tied = counts[query, level, 0], counts[query, level, 1]
+            for label in range(len(sure) if level else 0):
+                sure[label] = counts[query, level - 1, 0, label]
+            for voter in voters[done : spans[query, level, 0, 1]]:
+                sure[labels[voter]] += 1
+            done = spans[query, level, 0, 1]
+            start, stop = spans[query, level, 1, 0], spans[query, level, 1, 1]
+            for voter in voters[start:stop]:
+                tied[labels[voter]] += 1
+            if start == stop:  # Too many to list, so any class may take every open seat.
+                for label in range(len(tied)):
+                    tied[label] = seats[query, level]
+
+
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _leads(counts: Array, seats: int, truth: int) -> tuple[int, int]:
+    all_tied = 0
+    for label in range(counts.shape[1]):
+        all_tied += counts[1, label]
+    own = min(seats, counts[1, truth])
+    worst = best = 2**30
+    room = 0
+    for rival in range(counts.shape[1]):
+        if rival != truth:
+            ahead = counts[0, truth] - counts[0, rival] - (rival < truth)
+            taken = min(seats, counts[1, rival])
+            neutral = all_tied - counts[1, rival] - counts[1, truth]
+            worst = min(worst, ahead - taken + max(seats - taken - neutral, 0))
+            best = min(best, ahead + own - max(seats - own - neutral, 0))
+            room += min(ahead + own, counts[1, rival])
+    return worst, min(best, -1) if room < seats - own else best
+
+
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def all_leads(counts: Array, seats: Integers, truths: Integers) -> Integers:
+    """By worst or best order, then query, then K."""
+    leads = np.empty((2, *seats.shape), dtype=np.int64)
+    for query in range(len(seats)):
+        for level in range(seats.shape[1]):
+            worst, best = _leads(counts[query, level], seats[query, level], truths[query])
+            leads[0, query, level], leads[1, query, level] = worst, best
+    return leads
+
+
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def add_flip_effects(
+    voters: Array,
+    spans: Integers,
+    seats: Integers,
+    labels: Integers,
+    counts: Array,
+    close: Flags,
+    truths: Integers,
+    weights: Floats,
+    effects: Floats,
+) -> None:
+    """Add what each voter's flip to each class does to the scores through the close ballots."""
+    classes = counts.shape[3]
+    change = np.zeros((2, classes, classes))
+    for query in range(len(seats)):
+        for level in range(seats.shape[1]):
+            if not close[query, level]:
+                continue
+            votes, open_seats = counts[query, level], seats[query, level]
+            before = _leads(votes, open_seats, truths[query])
+            for part in range(2):
+                listed = voters[spans[query, level, part, 0] : spans[query, level, part, 1]]
+                for old in range(classes if len(listed) else 0):
+                    for new in range(classes if votes[part, old] else 0):
+                        votes[part, old] -= 1
+                        votes[part, new] += 1
+                        after = _leads(votes, open_seats, truths[query])
+                        votes[part, old] += 1
+                        votes[part, new] -= 1
+                        for side in range(2):
+                            gained = int(after[side] >= 0) - int(before[side] >= 0)
+                            change[side, old, new] = weights[query] * gained
+                for voter in listed:
+                    for new in range(classes):
+                        for side in range(2):
+                            effects[side, level, voter, new] += change[side, labels[voter], new]
+
+
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def add_charges(
+    voters: Array,
+    spans: Integers,
+    labels: Integers,
+    truths: Integers,
+    amounts: Floats,
+    charges: Floats,
+) -> None:
+    """Charge each voter a ballot's first amount if it votes for the true class, else its second."""
+    for query in range(len(spans)):
+        for level in range(spans.shape[1]):
+            agreeing, other = amounts[0, query, level], amounts[1, query, level]
+            if agreeing or other:
+                for part in range(2):
+                    for voter in voters[
+                        spans[query, level, part, 0] : spans[query, level, part, 1]
+                    ]:
+                        charges[level, voter] += (
+                            agreeing if labels[voter] == truths[query] else other
+                        )

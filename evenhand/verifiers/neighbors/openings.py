@@ -1,0 +1,112 @@
+"""Rows to add or remove before a vote is planned, since they change who the neighbors are."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evenhand.ir.bias import Kind
+from evenhand.ir.certification import Task, Witness
+from evenhand.ir.conditions import AllOf, OneOf, atoms
+from evenhand.ir.replay import changed_table
+from evenhand.ir.schema import Column, Integers, is_numeric, plain
+from evenhand.verifiers.neighbors.plans import Duel, Step
+from evenhand.verifiers.neighbors.space import Space
+from evenhand.verifiers.neighbors.targets import admitted_row
+from evenhand.verifiers.neighbors.votes import Adversary
+
+_MOST_STRETCHED_COLUMNS = 24
+_OUTLIER_IN_RANGES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Opening:
+    """A changed table, the space that is fitted on it, and what is left of the budget."""
+
+    changes: Witness
+    space: Space
+    positions: Integers
+    """Of the space's points in the training table. Added rows count on from its end."""
+    labels: Integers
+    """By position."""
+    counts: Integers
+
+
+class Opener:
+    def __init__(self, task: Task, space: Space, classes: Column, adversary: Adversary) -> None:
+        self.task, self.classes, self.adversary = task, classes, adversary
+        positions = np.arange(len(task.train))
+        self.unchanged = Opening(Witness(), space, positions, classes.codes, adversary.counts)
+        self._misses = [term for term in task.bias.of_kind(Kind.MISS) if term.count]
+        tested = [
+            atom.column for term in task.bias.of_kind(Kind.MISS) for atom in atoms(term.target)
+        ]
+        columns = list(dict.fromkeys([*task.features, task.label, *tested]))
+        self._template = task.train[columns].iloc[:1].to_dict("records")[0]
+
+    def extend(
+        self, opening: Opening, add: Sequence[Mapping[str, Any]] = (), remove: Sequence[Step] = ()
+    ) -> Opening | None:
+        """None if that changes nothing, or if the learner refuses the table."""
+        if not add and not remove:
+            return None
+        removed = tuple(sorted([*opening.changes.remove, *(step.row for step in remove)]))
+        changes = Witness(remove=removed, add=(*opening.changes.add, *add))
+        recipe, table = opening.space.recipe, changed_table(self.task, changes)
+        try:
+            space = Space(recipe, recipe.steps, table[list(self.task.features)])
+        except (ValueError, TypeError):
+            return None
+        added = pd.Index(self.classes.values).get_indexer([row[self.task.label] for row in add])
+        labels = np.concatenate([opening.labels, added])
+        spent = np.bincount([step.term for step in remove], minlength=len(opening.counts))
+        positions = np.delete(np.arange(len(labels)), np.array(removed, dtype=int))
+        return Opening(changes, space, positions, labels, opening.counts - spent)
+
+    def crowded(self, point: Mapping[str, Any], duel: Duel, k: int) -> Opening | None:
+        """Add rows as near the point as their targets allow, of the rival or of a third class."""
+        rows: list[dict[str, Any]] = []
+        terms, label = list(self._misses), self.task.label
+        for code in dict.fromkeys([duel.rival, *range(len(self.classes))]):
+            if code == duel.prediction:
+                continue
+            value = self.classes.values.array[code]
+            for term in list(terms):
+                target = AllOf((OneOf(label, (plain(value),)), term.target))
+                wanted = {**self._template, **point, label: value}
+                if row := admitted_row(target, wanted, self.task.train):
+                    rows += [row] * min(term.count, k - len(rows))
+                    terms.remove(term)
+        return self.extend(self.unchanged, add=rows)
+
+    def stretched(self, scaled: Sequence[str]) -> Iterator[Opening]:
+        """Tables on which a scaler weighs one column much more, or much less, than now."""
+        train = self.task.train
+        names = [name for name in scaled if is_numeric(train[name])]
+        for name in names[:_MOST_STRETCHED_COLUMNS]:
+            others = [other for other in names if other != name]
+            for opening in (self._outlier(others), self._outlier([name]), self._trimmed(name)):
+                if opening:
+                    yield opening
+
+    def _outlier(self, names: Sequence[str]) -> Opening | None:
+        train = self.task.train
+        if not names or not self._misses:
+            return None
+        wanted = dict(self._template)
+        for name in names:
+            low, high = float(train[name].min()), float(train[name].max())
+            wanted[name] = high + (high - low) * _OUTLIER_IN_RANGES * len(train) ** 0.5
+        row = admitted_row(self._misses[0].target, wanted, train)
+        return self.extend(self.unchanged, add=[row]) if row else None
+
+    def _trimmed(self, name: str) -> Opening | None:
+        values = self.task.train[name].to_numpy(dtype=float)
+        order, steps = np.argsort(-np.abs(values - values.mean()), stable=True), list[Step]()
+        for term in map(int, np.flatnonzero(~self.adversary.is_flip)):
+            rows = order[self.adversary.takes[order, term]][: self.adversary.counts[term]]
+            steps += [Step(int(row), term) for row in rows]
+            order = order[~np.isin(order, rows)]
+        return self.extend(self.unchanged, remove=steps)

@@ -1,0 +1,182 @@
+"""How far `miss` and `fake` can move the steps that are fitted on the training rows.
+
+Claim: after any allowed additions and removals, the given rows that remain are ordered as by a
+distance in which each feature's term is multiplied by some weight within `Scales.weights`.
+
+Why: a scaler's shift cancels in a difference, so only its spread matters, and each kind of spread
+is bounded below from the column's sorted values. A column that is constant in the remaining rows
+adds the same to every distance, whatever its weight. So does a one-hot category that appears or
+disappears. An imputer does nothing to a column without gaps. Other steps are refused.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import preprocessing
+from sklearn.impute import SimpleImputer
+
+from evenhand.ir.bias import Bias, Kind
+from evenhand.ir.certification import Task
+from evenhand.ir.errors import InputError
+from evenhand.ir.schema import Floats, is_numeric
+from evenhand.verifiers.neighbors.space import Space
+from evenhand.verifiers.neighbors.steps import SCALERS, Stage, has_refitted_steps, trace
+from evenhand.verifiers.neighbors.targets import admitted_range
+
+_UNBOUNDED = (0.0, math.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    weights: Floats
+    """The least and the greatest weight of each feature."""
+    drift: Floats
+    """How far a new center can move each feature. This matters to rounding alone."""
+    heaviest: Floats
+    """The greatest weight, counting a column that turns constant. For rounding too."""
+    columns: tuple[str, ...] = ()
+    """The columns whose scale can change."""
+    unbounded: tuple[str, ...] = ()
+    """Those for which no bound was found. Nothing can be certified then."""
+
+
+def bound_scales(task: Task, bias: Bias, space: Space) -> Scales:
+    width = space.points.shape[1]
+    weights, drift, heaviest = np.ones((2, width)), np.zeros(width), np.ones(width)
+    changes = bias.count(Kind.MISS) + bias.count(Kind.FAKE)
+    if not changes or not has_refitted_steps(space.recipe.steps):
+        return Scales(weights, drift, heaviest)
+    columns, unbounded = [], []
+    for feature, lineage in enumerate(trace(space.steps, len(task.features), "miss or fake")):
+        name = task.features[lineage.source]
+        scaler = _refitted_scaler(lineage.stages, task, name)
+        if scaler is None:
+            continue
+        columns.append(name)
+        values = np.sort(task.train[name].to_numpy(dtype=float))
+        extent = _extent(values, bias, name)
+        least, most = _spread_ratios(scaler, values, extent, bias)
+        if not 0 < least <= most < math.inf:
+            unbounded.append(name)
+            continue
+        margin = 1 + math.sqrt(space.rounding(1, 0))
+        weights[:, feature] = np.array([1 / (most * margin), margin / least]) ** space.recipe.power
+        points = space.points[:, feature]
+        slope = np.ptp(points) / np.ptp(values) if np.ptp(values) else 1.0
+        reach = np.abs(values if type(scaler) is preprocessing.RobustScaler else extent).max()
+        drift[feature] = 2 * slope * reach + np.abs(points).max()
+        if _narrowest_range(values, bias) == 0:  # The scale may fall back to 1.
+            least = min(least, 1 / (1 + 2 * reach))
+        heaviest[feature] = (margin / least) ** space.recipe.power
+    return Scales(
+        weights, drift, heaviest, tuple(dict.fromkeys(columns)), tuple(dict.fromkeys(unbounded))
+    )
+
+
+def _refitted_scaler(stages: tuple[Stage, ...], task: Task, name: str) -> Any:
+    """The one scaler that is refitted on the column's own values, if there is one."""
+    has_gaps = task.train[name].isna().any() or task.test[name].isna().any()
+
+    def does_nothing(step: Any) -> bool:
+        if type(step) is SimpleImputer:
+            return not has_gaps and bool(pd.isna(step.missing_values))
+        return type(step) is preprocessing.FunctionTransformer and step.func is None
+
+    acting = [stage for stage in stages if not does_nothing(stage.step)]
+    for stage in acting:
+        step = stage.step
+        if stage.is_frozen or type(step) is preprocessing.FunctionTransformer:
+            continue
+        if len(acting) == 1 and type(step) in SCALERS and not getattr(step, "clip", False):
+            is_quantity = is_numeric(task.train[name]) or task.train[name].dtype == bool
+            if is_quantity:
+                return step
+        if type(step) is preprocessing.OneHotEncoder and len(acting) == 1:
+            pools = step.max_categories is not None or step.min_frequency is not None
+            if step.drop is None and not pools:
+                continue
+        raise InputError(
+            f"miss and fake refit the step {stage.name} on {name!r}, which is not modelled. "
+            "Modelled: one scaler without clip, or a OneHotEncoder that neither drops nor pools "
+            "categories, on a column that is not imputed. Or freeze the step with FrozenEstimator."
+        )
+    return None
+
+
+def _extent(values: Floats, bias: Bias, name: str) -> Floats:
+    """The least and the greatest value that the column can hold."""
+    added = [admitted_range(term.target, name) for term in bias.of_kind(Kind.MISS) if term.count]
+    lows, highs = zip((values[0], values[-1]), *added, strict=True)
+    return np.array([min(lows), max(highs)], dtype=float)
+
+
+def _narrowest_range(values: Floats, bias: Bias) -> float:
+    removed = min(bias.count(Kind.FAKE), len(values) - 1)
+    return float((values[len(values) - removed - 1 :] - values[: removed + 1]).min())
+
+
+def _spread_ratios(scaler: Any, values: Floats, extent: Floats, bias: Bias) -> tuple[float, float]:
+    """Bounds on the scaler's new spread, as multiples of its present one."""
+    added, kept = bias.count(Kind.MISS), max(len(values) - bias.count(Kind.FAKE), 1)
+    if type(scaler) is preprocessing.RobustScaler:
+        percents = scaler.quantile_range if scaler.with_scaling else (50, 50)
+        return _quantile_ratios(values, percents, len(values) - kept + added)
+    # One huge value can round all the others to the same number, even without a scale.
+    if not np.abs(extent).max() < 1e100:
+        return _UNBOUNDED
+    if not getattr(scaler, "with_std", True):
+        return 1.0, 1.0
+    narrowest = _narrowest_range(values, bias)
+    if added and not narrowest:  # An added row could make the spread as small as it likes.
+        return _UNBOUNDED
+    if values[0] == values[-1]:
+        return 1.0, 1.0
+    steps = np.diff(values)
+    smallest_step = steps[steps > 0].min()
+    if type(scaler) is preprocessing.MinMaxScaler:
+        now, least, most = np.ptp(values), max(narrowest, smallest_step), np.ptp(extent)
+    elif type(scaler) is preprocessing.MaxAbsScaler:
+        sizes = np.sort(np.abs(values))
+        now, least, most = sizes[-1], max(sizes[kept - 1], smallest_step / 2), np.abs(extent).max()
+    else:
+        deviations = values - values.mean()
+        farthest = np.abs(extent - values.mean()).max()
+        now = values.std()
+        least = max(
+            math.sqrt(_least_sum_of_squares(deviations, kept) / (kept + added)),
+            smallest_step / math.sqrt(2 * (len(values) + added)),
+        )
+        most = math.sqrt(((deviations**2).sum() + added * farthest**2) / kept)
+    # scikit-learn takes a spread near rounding error to be 1.
+    noise = np.finfo(float).eps * max(
+        max(10 * (len(values) + added), 1e7) * np.abs(extent).max(), 1e10
+    )
+    return (least / now, most / now) if least > noise else _UNBOUNDED
+
+
+def _least_sum_of_squares(ordered: Floats, size: int) -> float:
+    """About their own mean, among any `size` of the values. Adjacent ones attain it."""
+    sums, squares = (np.concatenate([[0], np.cumsum(ordered**power)]) for power in (1, 2))
+    windows = squares[size:] - squares[:-size] - (sums[size:] - sums[:-size]) ** 2 / size
+    return max(float(windows.min() - 8 * len(ordered) * np.finfo(float).eps * squares[-1]), 0.0)
+
+
+def _quantile_ratios(
+    values: Floats, percents: tuple[float, float], changes: int
+) -> tuple[float, float]:
+    """Each change moves a quantile by at most one place among the given values."""
+    places = np.array([*percents, 50]) / 100 * (len(values) - 1)
+    if places.min() < changes or places.max() + changes > len(values) - 1:
+        return _UNBOUNDED
+    below, now, above = (
+        np.interp(places + shift, np.arange(len(values)), values)
+        for shift in (-changes, 0, changes)
+    )
+    least, most = below[1] - above[0], above[1] - below[0]
+    if percents[0] == percents[1] or most == 0:
+        return 1.0, 1.0
+    spread = now[1] - now[0]
+    return (least / spread, most / spread) if least > 1e-5 + 1e-8 * abs(now[2]) else _UNBOUNDED

@@ -1,0 +1,89 @@
+"""The space in which the classifier measures distance, and scikit-learn's own order in it.
+
+Throughout, a distance is a sum of `|difference| ** power`: the Euclidean one stays squared.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import check_array
+
+from evenhand.ir.errors import InputError
+from evenhand.ir.schema import Floats, Integers
+from evenhand.verifiers.neighbors.recipe import Recipe
+
+MOST_CELLS = 250_000_000
+_LARGEST_COORDINATE = 1e100
+
+
+class Space:
+    """Transformers fitted on a table, and that table's rows as points."""
+
+    def __init__(self, recipe: Recipe, steps: Sequence[Any], table: Any) -> None:
+        self.recipe = recipe
+        self.steps = [clone(step) for step in steps]
+        self._transformer = make_pipeline(*self.steps) if steps else None
+        self._matrix = checked(self._transformer.fit_transform(table) if steps else table)  # type: ignore[union-attr]
+        self._voters: dict[int, Any] = {}
+        self._precision = _precision(self._matrix)
+
+    @cached_property
+    def points(self) -> Floats:
+        return dense(self._matrix)
+
+    def encode(self, table: Any) -> Any:
+        """Rows as the classifier gets them, which may be sparse or in single precision."""
+        encoded = checked(self._transformer.transform(table) if self._transformer else table)
+        self._precision = max(self._precision, _precision(encoded))
+        return encoded
+
+    def voter(self, k: int) -> Any:
+        """A fitted classifier to ask for neighbors. Its order of ties does not depend on labels."""
+        if k not in self._voters:
+            no_labels = np.zeros(self._matrix.shape[0], dtype=int)
+            self._voters[k] = self.recipe.voter(k).fit(self._matrix, no_labels)
+        return self._voters[k]
+
+    def neighbors(self, encoded: Any, k: int, extra: int = 0) -> Integers:
+        count = min(k + extra, self._matrix.shape[0])
+        return np.asarray(self.voter(k).kneighbors(encoded, count, return_distance=False))
+
+    def rounding(self, norm: Any, distance: Any) -> Any:
+        """A bound on the error of one distance, as scikit-learn computes it and as we do.
+
+        `norm` is the query's distance from the origin. The worst case is the expansion
+        |x|² - 2x·t + |t|², which errs by (features + 3) ε (|x|² + |t|²), where |t|² is at most
+        2 norm + 2 distance. The factor leaves room for both computations and for the steps.
+        """
+        return 4 * (self._matrix.shape[1] + 8) * self._precision * (3 * norm + 2 * distance)
+
+
+def distances(queries: Floats, points: Floats, power: int) -> Floats:
+    return np.asarray(cdist(queries, points, "sqeuclidean" if power == 2 else "cityblock"))
+
+
+def dense(matrix: Any) -> Floats:
+    if matrix.shape[0] * matrix.shape[1] > MOST_CELLS:
+        raise InputError(
+            f"The steps turn {matrix.shape[0]:,} rows into {matrix.shape[1]:,} features, and the "
+            f"limit is {MOST_CELLS:,} cells. Leave out columns that only identify a row."
+        )
+    points = np.ascontiguousarray(matrix.toarray() if sparse.issparse(matrix) else matrix, float)
+    if (largest := max(points.max(), -points.min())) > _LARGEST_COORDINATE:
+        raise InputError(f"A feature reaches {largest:g}, where distances overflow. Scale it.")
+    return points
+
+
+def checked(matrix: Any) -> Any:
+    return check_array(matrix, accept_sparse="csr", order="C", input_name="X")
+
+
+def _precision(matrix: Any) -> float:
+    is_narrow = matrix.dtype.kind == "f" and matrix.dtype.itemsize < 8
+    return float(np.finfo(np.float32 if is_narrow else np.float64).eps)
