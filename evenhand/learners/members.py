@@ -1,0 +1,143 @@
+"""The members of an ensemble: training one on its rows, and counting its vote."""
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.ir.clock import NEVER, Deadline
+from evenhand.ir.errors import InputError
+from evenhand.ir.schema import Integers
+from evenhand.learners.coding import Coded
+from evenhand.learners.noise import Noise
+
+
+class Stream(IntEnum):
+    """Each member has independent random numbers for each purpose."""
+
+    BAG = 0
+    TRAINING = 1
+    INPUT = 2
+
+
+def randomness(seed: int, member: int, stream: Stream) -> np.random.Generator:
+    """Numbers that depend on neither the data nor the order in which members are trained."""
+    return np.random.default_rng([seed, member, stream])
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    number: int
+    labels: Integers
+    """The ensemble's classes that this member saw. Its model predicts positions in this array."""
+    model: Any = None
+    """None if it saw one class, which it always votes for, or none, so that it abstains."""
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """What all members have in common."""
+
+    estimator: Any
+    classes: NDArray[Any]
+    seed: int
+    feature_noise: Noise | None = None
+    label_noise: Noise | None = None
+    input_noise: Noise | None = None
+
+    @cached_property
+    def _settings(self) -> Mapping[str, Any]:
+        return dict(self.estimator.get_params())
+
+    def train(self, number: int, rows: Coded, labels: Integers) -> Member:
+        random = randomness(self.seed, number, Stream.TRAINING)
+        seed = int(random.integers(2**31))
+        if self.feature_noise:
+            rows = replace(rows, codes=self.feature_noise.scatter(rows.codes, random))
+        if self.label_noise:
+            labels = self.label_noise.scatter(labels, random)
+        # Some estimators insist on the labels 0 to n - 1, and a bag may lack a class.
+        seen = np.flatnonzero(np.bincount(labels))
+        if len(seen) < 2:
+            return Member(number, seen)
+        model = self._fresh_model(seed, seen)
+        model.fit(rows.shown(), seen.searchsorted(labels))
+        return Member(number, seen, model)
+
+    def _fresh_model(self, seed: int, seen: Integers) -> Any:
+        changed: dict[str, Any] = {}
+        for name, value in self._settings.items():
+            setting = name.rpartition("__")[2]
+            if setting == "random_state":
+                changed[name] = seed
+            elif setting == "class_weight" and isinstance(value, Mapping):
+                changed[name] = {at: value.get(y, 1) for at, y in enumerate(self.classes[seen])}
+        # The estimator is an unfitted clone already, and copying is faster than cloning.
+        return copy.deepcopy(self.estimator).set_params(**changed)
+
+    def count_votes(self, members: Iterable[Member], test: Coded) -> "Votes":
+        """Each member's predictions are added up and dropped before the next one is asked."""
+        counts = np.zeros((len(test), len(self.classes)), dtype=np.int64)
+        starts, asked = np.arange(len(test)) * len(self.classes), 0
+        if self.input_noise:
+            test = replace(test, codes=np.array(test.codes, dtype=test.precision, order="F"))
+        for member in members:
+            asked += 1
+            if member.model is None:
+                counts[:, member.labels] += 1
+            else:
+                counts.reshape(-1)[starts + self._predict(member, test)] += 1
+        return Votes(counts, asked)
+
+    def _predict(self, member: Member, test: Coded) -> Integers:
+        if not self.input_noise:
+            return _ask(member, test)
+        # All rows share one draw. Each still gets the right distribution, which is all that a
+        # union bound needs, and its prediction does not depend on the rows that come with it.
+        random = randomness(self.seed, member.number, Stream.INPUT)
+        hit = self.input_noise.pick_columns(random)
+        clean = test.codes[:, hit]
+        test.codes[:, hit] = self.input_noise.moved(clean, hit, random)
+        predictions = _ask(member, test)
+        test.codes[:, hit] = clean
+        return predictions
+
+
+def _ask(member: Member, test: Coded) -> Integers:
+    answers = np.asarray(member.model.predict(test.shown())).reshape(len(test))
+    positions = answers.astype(np.intp, copy=False)
+    if positions.min() < 0 or positions.max() >= len(member.labels):
+        name = type(member.model).__name__
+        raise InputError(f"{name} predicted a class that it was not trained on.")
+    return member.labels[positions]
+
+
+@dataclass(frozen=True, eq=False)
+class Votes:
+    counts: Integers
+    """A row for each test row, and a column for each class."""
+    members: int
+    """How many members were asked."""
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Some members' work, with only the training rows that they need."""
+
+    recipe: Recipe
+    numbers: range
+    rows: Coded
+    labels: Integers
+    samples: Sequence[Integers]
+    """For each member, its positions in `rows`."""
+
+    def members(self, deadline: Deadline = NEVER) -> Iterator[Member]:
+        for number, sample in zip(self.numbers, self.samples, strict=True):
+            if deadline.passed:
+                return
+            yield self.recipe.train(number, self.rows.take(sample), self.labels[sample])

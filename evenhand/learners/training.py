@@ -1,0 +1,150 @@
+"""Training and voting in batches through joblib, with the same result on any back end."""
+
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.utils.parallel import Parallel, delayed
+from threadpoolctl import ThreadpoolController
+
+from evenhand.ir.clock import Deadline, progress
+from evenhand.ir.schema import Integers
+from evenhand.learners.checkpoints import Checkpoint
+from evenhand.learners.coding import Coded
+from evenhand.learners.members import Batch, Member, Recipe, Stream, Votes, randomness
+
+_BATCHES = 50
+_LARGEST_BATCH = 25
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Bags:
+    """For each member, `size` draws with replacement."""
+
+    members: int
+    size: int
+    rows: int
+    seed: int
+
+    def __len__(self) -> int:
+        return self.members
+
+    def __getitem__(self, number: int) -> Integers:
+        return randomness(self.seed, number, Stream.BAG).integers(self.rows, size=self.size)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Everything that decides what an ensemble becomes."""
+
+    recipe: Recipe
+    rows: Coded
+    labels: Integers
+    samples: Bags | Sequence[Integers]
+    """For each member, the positions of its training rows."""
+
+    def train(self, n_jobs: int | None, folder: str | Path | None) -> list[Member]:
+        saved = None if folder is None else Checkpoint(folder, self)
+        members: list[Member] = []
+        open_batches = []
+        for numbers in _batches(len(self.samples)):
+            if found := saved and saved.members(numbers):
+                members += found
+            else:
+                open_batches.append(numbers)
+        tasks = (partial(_train, self._batch(numbers)) for numbers in open_batches)
+        for numbers, trained in _run("Training", open_batches, tasks, n_jobs):
+            members += trained
+            if saved:
+                saved.save(numbers, trained)
+        return sorted(members, key=lambda member: member.number)
+
+    def train_and_vote(
+        self, test: Coded, n_jobs: int | None, folder: str | Path | None, deadline: Deadline
+    ) -> Votes:
+        """The votes of the members that finish in time. No model outlives its vote."""
+        saved = None if folder is None else Checkpoint(folder, (self, test))
+        counts, asked = np.zeros((len(test), len(self.recipe.classes)), dtype=np.int64), 0
+        open_batches = []
+        for numbers in _batches(len(self.samples)):
+            if found := saved and saved.votes(numbers):
+                counts, asked = counts + found.counts, asked + found.members
+            else:
+                open_batches.append(numbers)
+        tasks = (
+            partial(_train_and_vote, self._batch(numbers), test, deadline)
+            for numbers in open_batches
+            if not deadline.passed
+        )
+        for numbers, votes in _run("Training and voting", open_batches, tasks, n_jobs):
+            counts, asked = counts + votes.counts, asked + votes.members
+            if saved and votes.members == len(numbers):
+                saved.save(numbers, votes)
+        return Votes(counts, asked)
+
+    def _batch(self, numbers: range) -> Batch:
+        samples = [self.samples[number] for number in numbers]
+        needed, positions = np.unique(np.concatenate(samples), return_inverse=True)
+        samples = np.split(
+            positions, np.cumsum([len(sample) for sample in samples[:-1]], dtype=int)
+        )
+        return Batch(self.recipe, numbers, self.rows.take(needed), self.labels[needed], samples)
+
+
+def vote(recipe: Recipe, members: Sequence[Member], test: Coded, n_jobs: int | None) -> Integers:
+    batches = _batches(len(members))
+    tasks = (partial(recipe.count_votes, members[at.start : at.stop], test) for at in batches)
+    return np.asarray(sum(votes.counts for _, votes in _run("Voting", batches, tasks, n_jobs)))
+
+
+def _train(batch: Batch) -> list[Member]:
+    return list(batch.members())
+
+
+def _train_and_vote(batch: Batch, test: Coded, deadline: Deadline) -> Votes:
+    return batch.recipe.count_votes(batch.members(deadline), test)
+
+
+def _batches(members: int) -> list[range]:
+    size = min(math.ceil(members / _BATCHES), _LARGEST_BATCH)
+    return [range(start, min(start + size, members)) for start in range(0, members, size)]
+
+
+def _run(
+    description: str,
+    batches: Sequence[range],
+    tasks: Iterable[Callable[[], Result]],
+    n_jobs: int | None,
+) -> Iterator[tuple[range, Result]]:
+    """A task carries its data inside it. Dask would keep a large argument on a single worker,
+    and could not finish without that worker."""
+    with progress(description, sum(map(len, batches))) as advance, _one_thread():
+        results = Parallel(n_jobs, return_as="generator", batch_size=1)(
+            delayed(partial(_on_one_thread, task))() for task in tasks
+        )
+        for position, result in enumerate(results):
+            yield batches[position], result
+            advance(len(batches[position]))
+
+
+def _on_one_thread(task: Callable[[], Result]) -> Result:
+    with _one_thread():
+        return task()
+
+
+def _one_thread() -> Any:
+    """Sums in floating point depend on the number of threads, which depends on `n_jobs`."""
+    return _thread_pools(len(sys.modules)).limit(limits=1)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> Any:
+    """Finding the pools takes milliseconds, so it is done again only after an import."""
+    return ThreadpoolController()

@@ -1,0 +1,144 @@
+"""What BagFlip and PartitionEnsemble share: a scikit-learn classifier that counts votes."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_regressor
+from sklearn.pipeline import Pipeline
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d, get_tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from evenhand.ir.errors import InputError, require_count, require_jobs, require_number
+from evenhand.ir.schema import Floats, Integers
+from evenhand.learners.coding import Coded, Coding
+from evenhand.learners.training import Plan, vote
+
+MOST_MEMBERS = 1_000_000
+MOST_DENSE_CELLS = 500_000_000
+
+
+class VotingEnsemble(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
+    """Copies of one estimator, each trained on its own sample of the rows."""
+
+    estimator: Any
+    n_estimators: int
+    n_jobs: int | None
+    random_state: int | np.random.RandomState | None
+    checkpoint: str | Path | None
+
+    @abstractmethod
+    def _coding(self, table: pd.DataFrame) -> Coding: ...
+
+    @abstractmethod
+    def _plan(self, rows: Coded, y: NDArray[Any]) -> Plan: ...
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Train every member, and keep them all in `members_`."""
+        plan = self.plan(X, y)
+        self.members_ = plan.train(self.n_jobs, self.checkpoint)
+        return self
+
+    def votes(self, X: Any) -> Integers:
+        """How many members vote for each class: a row for each of `X`, a column for each class."""
+        check_is_fitted(self, "members_")
+        return vote(self.recipe_, self.members_, self.encode(X), self.n_jobs)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The class with the most votes; of several, the first in `classes_`."""
+        winners = self.votes(X).argmax(axis=1)
+        return np.asarray(self.classes_[winners])
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each class's share of the votes."""
+        counts = self.votes(X)
+        return np.asarray(counts / counts.sum(axis=1, keepdims=True))
+
+    def plan(self, X: Any, y: Any) -> Plan:
+        """Check the settings and the data, and lay out the training without doing it."""
+        self.__dict__.pop("members_", None)
+        require_count("n_estimators", self.n_estimators, 1)
+        require_number("n_estimators", self.n_estimators, 1, MOST_MEMBERS)
+        require_jobs(self.n_jobs)
+        base = self._base()
+        if not all(hasattr(base, name) for name in ("fit", "predict", "get_params")) or (
+            isinstance(base, type) or (isinstance(base, BaseEstimator) and is_regressor(base))
+        ):
+            raise InputError(f"estimator must be a scikit-learn classifier, not {base!r:.80}.")
+        labels = column_or_1d(y, warn=True)
+        if gaps := int(pd.isna(labels).sum()):
+            raise InputError(f"y is NaN or missing in {gaps:,} of its rows.")
+        assert_all_finite(labels, input_name="y")
+        table = self._table(X, reset=True)
+        check_classification_targets(labels)
+        check_consistent_length(table, labels)
+        self.coding_ = self._coding(table)
+        plan = self._plan(self._encode(table), labels)
+        self.recipe_, self.classes_ = plan.recipe, plan.recipe.classes
+        return plan
+
+    def encode(self, X: Any) -> Coded:
+        """Test rows in the form that members vote on."""
+        return self._encode(self._table(X, reset=False))
+
+    def _encode(self, table: pd.DataFrame) -> Coded:
+        named = hasattr(self, "feature_names_in_") and _may_use_names(self._base())
+        coded = self.coding_.encode(table, named=named)
+        # A bag may miss the one bad cell, and then only some seeds would fail.
+        assert_all_finite(
+            coded.codes, allow_nan=get_tags(self).input_tags.allow_nan, input_name="X"
+        )
+        return coded
+
+    def _table(self, X: Any, *, reset: bool) -> pd.DataFrame:
+        if isinstance(X, pd.DataFrame) and not X.empty:
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        if issparse(X) and np.prod(X.shape, dtype=float) > MOST_DENSE_CELLS:
+            raise InputError(
+                f"A sparse table of shape {X.shape} is too large to be made dense: "
+                f"the limit is {MOST_DENSE_CELLS:,} cells."
+            )
+        dense = X.toarray() if issparse(X) else X
+        cells = validate_data(self, dense, reset=reset, ensure_all_finite=False)
+        return pd.DataFrame(cells, columns=getattr(self, "feature_names_in_", None), copy=False)
+
+    def _base(self) -> Any:
+        return DecisionTreeClassifier() if self.estimator is None else self.estimator
+
+    def _template(self) -> Any:
+        return clone(self._base())
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, np.random.RandomState):
+            return int(self.random_state.randint(2**31))
+        seed = 0 if self.random_state is None else self.random_state
+        require_count("random_state", seed)
+        return int(seed)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "members_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags, base = super().__sklearn_tags__(), self._base()
+        tags.input_tags.sparse = True
+        # The tags of a Pipeline, or of a search around one, do not tell whether it fills gaps.
+        tags.input_tags.allow_nan = (
+            not isinstance(base, BaseEstimator)
+            or any(isinstance(part, Pipeline) for part in [base, *base.get_params().values()])
+            or get_tags(base).input_tags.allow_nan
+        )
+        return tags
+
+
+def _may_use_names(estimator: Any) -> bool:
+    """scikit-learn's plain estimators never do, and they read an array many times faster."""
+    return not type(estimator).__module__.startswith("sklearn.") or not all(
+        isinstance(value, str | int | float | None)
+        for value in estimator.get_params(deep=False).values()
+    )

@@ -1,0 +1,35 @@
+"""From a learner to the certifier of its ensemble."""
+
+from sklearn.base import clone
+
+from evenhand.ir.certification import Certification, Task
+from evenhand.ir.errors import InputError, first_line
+from evenhand.learners.bagflip import BagFlip
+from evenhand.learners.partitions import PartitionEnsemble
+from evenhand.readers.pipelines import behaves_as, unwrap
+from evenhand.verifiers.poisoning.partitioned import certify_partitions
+from evenhand.verifiers.poisoning.smoothed import certify_bagflip
+
+
+def certify_poisoning(task: Task) -> Certification:
+    """Train the ensemble, count its votes, and give each test row its radius."""
+    if task.vary or task.tolerance:
+        raise InputError(
+            "vary and tolerance do not apply to an ensemble. To let the test row change, use "
+            "BagFlip with a bias such as 'backdoor(0.5%, changes=1)'."
+        )
+    steps, ensemble = unwrap(clone(task.learner))
+    name = type(ensemble).__name__
+    if not behaves_as(ensemble, (BagFlip, PartitionEnsemble), "fit", "votes", "predict"):
+        raise InputError(
+            f"{name} may choose by the poisoned rows, outside the ensemble's vote. Pass the "
+            "ensemble itself; a search can go inside it, as its estimator."
+        )
+    try:
+        if isinstance(ensemble, BagFlip):
+            return certify_bagflip(task, steps, ensemble)
+        return certify_partitions(task, steps, ensemble)
+    except InputError:
+        raise
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{name} fails on these tables: {first_line(error)}") from error
