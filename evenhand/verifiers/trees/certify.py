@@ -1,0 +1,144 @@
+"""Running the search in rounds of growing effort, and finding each row's radius."""
+
+import math
+from collections.abc import Iterator
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from evenhand.ir.bias import Bias, Kind
+from evenhand.ir.certification import Certification, RowResult, Task, Witness
+from evenhand.ir.clock import NEVER, progress
+from evenhand.ir.replay import fit_as_given
+from evenhand.ir.schema import Integers
+from evenhand.ir.verdict import Verdict
+from evenhand.verifiers.trees.budget import Budget
+from evenhand.verifiers.trees.learner import require_modelled_tree
+from evenhand.verifiers.trees.problem import Problem
+from evenhand.verifiers.trees.search import Doubt, Effort, Outcome, search
+
+_FIRST_WORK = 2e6
+_FIRST_PATIENCE = 16
+_GROWTH = 4
+_DEFAULT_ROUNDS = 3
+_RADIUS_ROUNDS = 2
+_MOST_BATCHES = 8
+_SMALLEST_BATCH = 500
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    """Test rows to decide under one bias."""
+
+    bias: Bias
+    rows: Integers
+
+
+def certify_tree(task: Task) -> Certification:
+    """Decide whether each test row keeps its prediction on every allowed training set."""
+    require_modelled_tree(task)
+    model, predictions = fit_as_given(task)
+    problem = Problem.of(task, model)
+    numbers = {label: number for number, label in enumerate(problem.classes)}
+    predicted = np.array([numbers[prediction] for prediction in predictions])
+
+    rounds = _DEFAULT_ROUNDS if task.deadline == NEVER else None
+    everyone = _Job(task.bias, np.arange(len(predicted)))
+    outcomes = _decide(problem, predicted, [everyone], task.refute, rounds, "Certifying")
+    radii = _radii(problem, predicted, outcomes) if task.radius else [None] * len(predicted)
+    rows = tuple(
+        _result(prediction, outcomes[row], radii[row]) for row, prediction in enumerate(predictions)
+    )
+    details = {"criterion": problem.tree.criterion, "max_depth": problem.tree.max_depth}
+    details["random_state"] = _seed(problem)
+    return Certification(rows, "decision tree", _assumptions(task), details=details)
+
+
+def _decide(
+    problem: Problem,
+    predicted: Integers,
+    jobs: list[_Job],
+    refute: bool,
+    rounds: int | None,
+    title: str,
+) -> dict[int, Outcome]:
+    """Easy rows are settled first, and each round shares more work among the rows left."""
+    task = problem.task
+    outcomes: dict[int, Outcome] = {row: Doubt.WORK for job in jobs for row in job.rows.tolist()}
+    with progress(title, len(outcomes)) as advance:
+        for number in count() if rounds is None else range(rounds):
+            batches = [batch for job in jobs for batch in _batches(job, predicted, outcomes)]
+            if not batches:
+                break
+            growth = _GROWTH ** min(number, 20)
+            work = growth * max(_FIRST_WORK, 4 * problem.values.size)
+            allowance = work / sum(len(batch.rows) for batch in batches)
+            effort = Effort(allowance, _FIRST_PATIENCE * 2 ** min(number, 6), refute)
+            calls = (delayed(_run)(problem, b, predicted[b.rows[0]], effort) for b in batches)
+            try:
+                results = Parallel(task.n_jobs, return_as="generator")(calls)
+                for batch, found in zip(batches, results, strict=True):
+                    outcomes.update(zip(batch.rows.tolist(), found, strict=True))
+                    advance(sum(outcome is not Doubt.WORK for outcome in found))
+            except (MemoryError, BrokenProcessPool):
+                return {r: Doubt.MEMORY if o is Doubt.WORK else o for r, o in outcomes.items()}
+    return outcomes
+
+
+def _batches(job: _Job, predicted: Integers, outcomes: dict[int, Outcome]) -> Iterator[_Job]:
+    """The batches do not depend on the number of cores, so neither do the results."""
+    rows = job.rows[[outcomes[row] is Doubt.WORK for row in job.rows.tolist()]]
+    size = max(_SMALLEST_BATCH, len(rows) / _MOST_BATCHES)
+    for prediction in np.unique(predicted[rows]):
+        alike = rows[predicted[rows] == prediction]
+        for batch in np.array_split(alike, math.ceil(len(alike) / size)):
+            yield replace(job, rows=batch)
+
+
+def _run(problem: Problem, job: _Job, prediction: int, effort: Effort) -> list[Outcome]:
+    return search(Budget(problem, job.bias), job.rows, int(prediction), effort)
+
+
+def _radii(problem: Problem, predicted: Integers, outcomes: dict[int, Outcome]) -> list[int]:
+    """Bisect for all rows at once. Rows that try the same budget share a search."""
+    task, total = problem.task, problem.task.bias.count()
+    certified = np.array([outcomes[row] is None for row in range(len(predicted))])
+    proved = np.where(certified, total, -1)
+    failed = np.where(certified, max(len(task.train), total) + 1, total)
+    while (unsettled := failed - proved > 1).any() and not task.deadline.passed:
+        tried = np.minimum((proved + failed) // 2, np.where(certified, 2 * proved + 1, total))
+        jobs = [
+            _Job(task.bias.scaled_to(budget), np.flatnonzero(unsettled & (tried == budget)))
+            for budget in np.unique(tried[unsettled]).tolist()
+        ]
+        found = _decide(problem, predicted, jobs, False, _RADIUS_ROUNDS, "Finding radii")
+        for row, outcome in found.items():
+            (proved if outcome is None else failed)[row] = tried[row]
+    return [int(radius) for radius in proved]
+
+
+def _result(prediction: object, outcome: Outcome, radius: int | None) -> RowResult:
+    if isinstance(outcome, Witness):
+        return RowResult(prediction, Verdict.REFUTED, witness=outcome, radius=radius)
+    if isinstance(outcome, Doubt):
+        return RowResult(prediction, Verdict.UNKNOWN, reason=outcome.value, radius=radius)
+    return RowResult(prediction, Verdict.CERTIFIED, radius=radius)
+
+
+def _seed(problem: Problem) -> int | None:
+    seed = problem.tree.random_state
+    return int(seed) if isinstance(seed, int | np.integer) else None
+
+
+def _assumptions(task: Task) -> tuple[str, ...]:
+    lines = [
+        "The tree is retrained from scratch with the same options. A certificate holds however "
+        "ties between equal splits are broken, and so for every random_state of the tree.",
+        "Every label is one of the classes in the training table.",
+    ]
+    if task.bias.of_kind(Kind.MISS):
+        lines.append("Missing rows may hold any values, but no gap that reaches the tree.")
+    return tuple(lines)

@@ -1,0 +1,161 @@
+"""Turning a solution's counts into actual rows. Nothing here is trusted: retraining decides."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from evenhand.ir.bias import Kind
+from evenhand.ir.certification import Witness
+from evenhand.ir.conditions import atoms
+from evenhand.ir.schema import Integers
+from evenhand.verifiers.trees.budget import LARGEST, Budget
+from evenhand.verifiers.trees.paths import Path
+from evenhand.verifiers.trees.problem import Problem
+from evenhand.verifiers.trees.program import Arrival, Solution
+from evenhand.verifiers.trees.sweeps import Values
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """Added rows of one arrival. Each copies a training row, apart from the columns listed."""
+
+    arrival: Arrival
+    values: Values
+    models: Integers
+    donors: dict[str, Integers]
+    """For a column, the training rows whose values are taken."""
+    constants: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    flipped: Integers
+    """Every given row's label after the flips."""
+    labels: Integers
+    """The same, but past the last class for a removed row."""
+    added: list[NewRows]
+
+    @classmethod
+    def of(
+        cls, budget: Budget, path: Path, solution: Solution, random: np.random.Generator
+    ) -> "Change":
+        """Rows are drawn at random within a cell, so that they favor no other split."""
+        flipped, labels = budget.problem.labels.copy(), budget.problem.labels.copy()
+        unused: dict[int, Integers] = {}
+        for cell, edit, amount in solution.edits:
+            if cell not in unused:
+                unused[cell] = random.permutation(np.flatnonzero(path.cells == cell))
+            rows, unused[cell] = unused[cell][:amount], unused[cell][amount:]
+            flipped[rows], labels[rows] = budget.edits.via[edit], budget.edits.new[edit]
+        added = [_draw(budget.problem, path, *entry, random) for entry in solution.arrivals]
+        return cls(flipped, labels, added)
+
+    def sorted_additions(self, level: int, features: int) -> tuple[Values, Integers]:
+        """For each feature, the values and labels of the added rows that reach a level."""
+        reaching = [rows for rows in self.added if rows.arrival.depth >= level]
+        if not reaching:
+            return np.empty((features, 0), np.float32), np.empty((features, 0), np.int64)
+        values = np.hstack([rows.values for rows in reaching])
+        labels = np.concatenate([[r.arrival.addition.label] * len(r.models) for r in reaching])
+        order = np.ascontiguousarray(np.argsort(values, axis=1))
+        return np.ascontiguousarray(np.sort(values, axis=1)), labels[order]
+
+    def witness(self, problem: Problem) -> Witness:
+        task, classes = problem.task, problem.classes
+        flips = np.flatnonzero(self.flipped != problem.labels).tolist()
+        tested = [a.column for term in task.bias.of_kind(Kind.MISS) for a in atoms(term.target)]
+        add: list[dict[str, Any]] = []
+        for rows in self.added:
+            constants = rows.constants | {task.label: classes[rows.arrival.addition.label]}
+            columns = {
+                name: [constants[name]] * len(rows.models)
+                if name in constants
+                else task.train[name].iloc[rows.donors.get(name, rows.models)].tolist()
+                for name in dict.fromkeys([*task.features, *tested, task.label])
+            }
+            add += [
+                dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+            ]
+        return Witness(
+            flip=tuple((row, classes[self.flipped[row]]) for row in flips),
+            remove=tuple(np.flatnonzero(self.labels == len(classes)).tolist()),
+            add=tuple(add),
+        )
+
+
+def _draw(
+    problem: Problem, path: Path, arrival: Arrival, count: int, random: np.random.Generator
+) -> NewRows:
+    pool = arrival.addition.models
+    if not len(pool):
+        pool = np.arange(len(problem.labels))
+    models = random.choice(pool, count)
+    rows = NewRows(arrival, problem.values[:, models], models, {}, {})
+    wishes, (least, most) = _wishes(path, arrival), arrival.box
+    bounded = np.flatnonzero((least > -LARGEST) | (most < LARGEST)).tolist()
+    for name in dict.fromkeys(problem.sources[f] for f in [*bounded, *(w[0] for w in wishes)]):
+        features = problem.features_of[name]
+        if (query := _query_to_copy(problem, path, arrival, features)) is not None:
+            rows.values[features] = problem.queries[features, query, None]
+            rows.constants[name] = problem.task.test[name].iloc[[query]].tolist()[0]
+            continue
+        donors = pool
+        for feature in set(bounded).intersection(features):
+            donors = _within(problem.values[feature], donors, least[feature], most[feature])
+        for feature, low, high in wishes:
+            if feature in features:
+                granted = _within(problem.values[feature], donors, low, high)
+                donors = granted if len(granted) else donors
+        if len(donors):
+            rows.donors[name] = random.choice(donors, count)
+            rows.values[features] = problem.values[np.ix_(features, rows.donors[name])]
+        elif problem.is_plain(first := features[0]):
+            value = _inside(float(least[first]), float(most[first]))
+            rows.values[first] = rows.constants[name] = value
+    return rows
+
+
+def _wishes(path: Path, arrival: Arrival) -> list[tuple[int, float, float]]:
+    """Ranges of features, by priority: clear of the path's gaps, then harmful to the rivals."""
+    label = arrival.addition.label
+    sides = [
+        (step.gap, step.left == (level < arrival.depth))
+        for level, step in enumerate(path.steps[: arrival.depth + 1])
+    ]
+    sides += [
+        (rival.gap, rival.prices[0, label] > rival.prices[1, label])
+        for rival in reversed(path.rivals)
+        if rival.level <= arrival.depth
+    ]
+    return [
+        (gap.feature, -np.inf, gap.low) if left else (gap.feature, gap.high, np.inf)
+        for gap, left in sides
+    ]
+
+
+def _query_to_copy(
+    problem: Problem, path: Path, arrival: Arrival, features: list[int]
+) -> int | None:
+    """A row with a query's own value moves the threshold past that query."""
+    least, most = arrival.box[:, features]
+    for step in reversed(path.steps[: arrival.depth]):
+        if step.farthest is not None and step.gap.feature in features:
+            values = problem.queries[features, step.farthest]
+            if ((least <= values) & (values <= most)).all():
+                return step.farthest
+    return None
+
+
+def _within(column: Values, rows: Integers, low: float, high: float) -> Integers:
+    values = column[rows]
+    return np.asarray(rows[(low <= values) & (values <= high)])
+
+
+def _inside(least: float, most: float) -> float:
+    """A number well within a range, and whole if the range is open at one end."""
+    if least == -LARGEST:
+        return float(max(np.round(most - 1 - abs(most) / 8), least))
+    if most == LARGEST:
+        return float(min(np.round(least + 1 + abs(least) / 8), most))
+    return least / 2 + most / 2

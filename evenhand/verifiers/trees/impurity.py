@@ -1,0 +1,95 @@
+"""Linear bounds on the cost of one side of a split: its size times its impurity.
+
+The cost is the size times a sum over classes of one concave function of the class's share. So it
+lies under every tangent plane, and over the sum of that function's chords on any ranges that hold
+the shares. Both are linear in the class counts, that is, they charge each row a price by class.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from evenhand.ir.schema import Flags, Floats, Integers
+
+ROWS, FLIPPABLE, REMOVABLE = range(3)
+"""The last axis of a tally, whose axis before it is the class."""
+FLIPS, REMOVALS, ADDITIONS = range(3)
+"""The entries of a budget's totals."""
+TIE = 1e-9
+"""Costs this close, for each row counted, are a tie. It is far above any rounding error."""
+
+
+@njit(cache=True)
+def class_impurity(share: float, entropy: bool) -> float:
+    if entropy:
+        return -share * math.log(share) if share > 0 else 0.0
+    return share * (1 - share)
+
+
+@njit(cache=True)
+def cost(counts: Floats, entropy: bool) -> float:
+    size, impurity = 0.0, 0.0
+    for label in range(len(counts)):
+        size += counts[label]
+    if size > 0:
+        for label in range(len(counts)):
+            impurity += class_impurity(counts[label] / size, entropy)
+    return size * impurity
+
+
+def tangent(counts: Floats, entropy: bool, least: float) -> Floats:
+    """Prices that never total less than the cost, and equal it at `counts`.
+
+    Entropy would put an infinite price on an absent class, so it counts at least `least` of each.
+    """
+    counts = np.maximum(counts, least if entropy else 1e-12)
+    shares = counts / counts.sum(axis=-1, keepdims=True)
+    if entropy:
+        return np.asarray(-np.log(shares))
+    return np.asarray(1 - 2 * shares + (shares * shares).sum(axis=-1, keepdims=True))
+
+
+@njit(cache=True)
+def secant(ranges: Floats, entropy: bool, prices: Floats) -> None:
+    """Write prices that never total more than the cost while each share is in its range."""
+    base = 0.0
+    for label in range(len(prices)):
+        low, high = ranges[label, 0], ranges[label, 1]
+        at_low, at_high = class_impurity(low, entropy), class_impurity(high, entropy)
+        if high - low > 1e-12:
+            prices[label] = (at_high - at_low) / (high - low)
+            base += at_low - prices[label] * low
+        else:
+            prices[label] = 0.0
+            base += min(at_low, at_high)
+    for label in range(len(prices)):
+        prices[label] += base
+
+
+@njit(cache=True)
+def share_ranges(tally: Floats, totals: Integers, addable: Flags, ranges: Floats) -> None:
+    """Write the least and the greatest share that each class can have after the changes."""
+    size = flippable = removable = 0.0
+    addable_classes = 0
+    for label in range(len(tally)):
+        size += tally[label, ROWS]
+        flippable += tally[label, FLIPPABLE]
+        removable += tally[label, REMOVABLE]
+        addable_classes += addable[label]
+    for label in range(len(tally)):
+        rows, flips, removals = tally[label, ROWS], tally[label, FLIPPABLE], tally[label, REMOVABLE]
+        diluted = addable_classes > addable[label]
+        ranges[label, 0] = _least_share(rows, flips, removals, diluted, size, totals)
+        ranges[label, 1] = 1 - _least_share(
+            size - rows, flippable - flips, removable - removals, addable[label], size, totals
+        )
+
+
+@njit(cache=True)
+def _least_share(
+    rows: float, flippable: float, removable: float, diluted: bool, size: float, totals: Integers
+) -> float:
+    removed = min(removable, totals[REMOVALS])
+    kept = rows - removed - min(flippable, totals[FLIPS])
+    return float(kept / (size - removed + diluted * totals[ADDITIONS])) if kept > 0 else 0.0

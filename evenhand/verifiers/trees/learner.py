@@ -1,0 +1,142 @@
+"""Which trees and Pipelines are modelled. Everything else is refused by name.
+
+Flips leave a step alone if it never reads the labels. Missing and fake rows refit every step, so
+a step passes only if the refit cannot alter how a split may divide the given rows.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+from sklearn import preprocessing
+from sklearn.compose import ColumnTransformer, make_column_selector
+from sklearn.feature_selection import VarianceThreshold
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.tree import DecisionTreeClassifier
+
+from evenhand.ir.bias import Kind
+from evenhand.ir.certification import Task
+from evenhand.ir.errors import InputError, require_choice
+from evenhand.readers.pipelines import behaves_as, unwrap
+
+_MODELLED = {"criterion", "max_depth", "min_samples_leaf", "min_samples_split", "random_state"}
+_BLIND_TO_LABELS = ("sklearn.preprocessing.", "sklearn.impute.", "sklearn.decomposition.")
+
+
+def require_modelled_tree(task: Task) -> None:
+    tree = unwrap(task.learner)[1]
+    if not behaves_as(tree, DecisionTreeClassifier, "fit", "_fit", "predict", "predict_proba"):
+        _refuse(type(tree).__name__, "Pass a DecisionTreeClassifier with fixed options.")
+    if _replaces_fit(task.learner):
+        _refuse(type(task.learner).__name__, "Pass a plain Pipeline.")
+    require_choice("criterion", tree.criterion, ("gini", "entropy", "log_loss"))
+    for name, default in DecisionTreeClassifier().get_params().items():
+        value = getattr(tree, name)
+        if name not in _MODELLED and not (np.ndim(value) == 0 and value == default):
+            _refuse(f"The tree's option {name}={value!r}", f"Leave it at {default!r}.")
+    for term in task.bias.terms:
+        if term.kind not in (Kind.MISS, Kind.FLIP, Kind.FAKE):
+            _refuse(f"The bias {term.kind.value}", "Use miss, flip and fake, or evenhand.BagFlip.")
+    if task.tolerance or task.vary:
+        _refuse(f"The option {'vary' if task.vary else 'tolerance'}", "Use it with neighbors.")
+
+
+def require_modelled_steps(task: Task, steps: list[Any]) -> None:
+    """Check the fitted transformers that come before the tree."""
+    refitted = task.bias.of_kind(Kind.MISS) or task.bias.of_kind(Kind.FAKE)
+    for step, is_last in parts(steps):
+        name = type(step).__name__
+        if not _is_blind_to_labels(step):
+            _refuse(f"The step {name}", "It may read the labels, which the bias changes.")
+        if refitted and (cause := _refit_matters(task, step, is_last)):
+            raise InputError(
+                f"The step {name} is refitted under miss and fake, which is not modelled: {cause}."
+            )
+
+
+def parts(steps: list[Any], is_last: bool = True) -> Iterator[tuple[Any, bool]]:
+    """Every transformer within the steps, and whether its output goes straight to the tree."""
+    steps = [step for step in steps if step is not None and not isinstance(step, str)]
+    for position, step in enumerate(steps):
+        ends = is_last and position == len(steps) - 1
+        yield step, ends
+        if type(step) is Pipeline:
+            yield from parts([inner for _, inner in step.steps], ends)
+        elif type(step) is FeatureUnion:
+            for _, branch in step.transformer_list:
+                yield from parts([branch], ends)
+        elif type(step) is ColumnTransformer:
+            for name, branch, _ in step.transformers_:
+                if (output := step.output_indices_[name]).stop > output.start:
+                    yield from parts([branch], ends)
+
+
+def _replaces_fit(learner: Any) -> bool:
+    if not isinstance(learner, Pipeline):
+        return False
+    return not behaves_as(learner, Pipeline, "fit", "_fit") or _replaces_fit(learner.steps[-1][1])
+
+
+def _is_blind_to_labels(step: Any) -> bool:
+    kind = type(step)
+    return kind in (
+        Pipeline,
+        FeatureUnion,
+        ColumnTransformer,
+        FrozenEstimator,
+        VarianceThreshold,
+    ) or (kind.__module__.startswith(_BLIND_TO_LABELS) and kind is not preprocessing.TargetEncoder)
+
+
+def _refit_matters(task: Task, step: Any, is_last: bool) -> str | None:
+    match step:
+        case ColumnTransformer():
+            selections = [selection for _, _, selection in step.transformers]
+            if any(callable(s) and not isinstance(s, make_column_selector) for s in selections):
+                return "a function chooses its columns; list them"
+        case preprocessing.OneHotEncoder() | preprocessing.OrdinalEncoder():
+            return _encoder_refit_matters(step, is_last)
+        case SimpleImputer():
+            return _imputer_refit_matters(task, step)
+        case Pipeline() | FeatureUnion() | FrozenEstimator():
+            pass
+        case preprocessing.FunctionTransformer() | preprocessing.Binarizer():
+            pass
+        case _:
+            return "wrap the fitted step in FrozenEstimator, or drop it (a tree needs no scaling)"
+    return None
+
+
+def _encoder_refit_matters(encoder: Any, is_last: bool) -> str | None:
+    if encoder.min_frequency is not None or encoder.max_categories is not None:
+        return "min_frequency and max_categories depend on the counts"
+    if not isinstance(encoder.categories, str):
+        return None
+    if getattr(encoder, "drop", None) is not None:
+        return "with drop, list the categories"
+    if encoder.handle_unknown == "use_encoded_value":
+        return "with use_encoded_value, list the categories"
+    return None if is_last else "when another step follows it, list the categories"
+
+
+def _imputer_refit_matters(task: Task, imputer: SimpleImputer) -> str | None:
+    if imputer.add_indicator or not pd.isna(imputer.missing_values):
+        return "leave add_indicator and missing_values at their defaults"
+    columns = list(getattr(imputer, "feature_names_in_", task.features))
+    if not set(columns) <= set(task.features):
+        columns = list(task.features)
+    if task.train[columns].notna().sum().min() <= task.bias.count(Kind.FAKE) and not (
+        imputer.keep_empty_features
+    ):
+        return "a column may be left empty; set keep_empty_features=True"
+    has_gaps = any(table[columns].isna().any(axis=None) for table in (task.train, task.test))
+    if has_gaps and imputer.strategy != "constant":
+        return f"the {imputer.strategy} that fills the gaps moves; use strategy='constant'"
+    return None
+
+
+def _refuse(subject: str, advice: str) -> NoReturn:
+    raise InputError(f"{subject} is not modelled for decision trees. {advice}")

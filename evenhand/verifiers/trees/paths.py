@@ -1,0 +1,236 @@
+"""Routes from the root that a query may take in a tree learned from a changed table.
+
+Whatever rows are added or removed, a threshold lies in one gap between the values of the node's
+given rows, or beyond them. That gap fixes where each given row goes, so the gaps are all the
+splits there are. Only added rows, and queries, can lie inside one.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.verifiers.trees import sweeps
+from evenhand.verifiers.trees.budget import Budget
+from evenhand.verifiers.trees.impurity import (
+    ADDITIONS,
+    FLIPS,
+    ROWS,
+    TIE,
+    share_ranges,
+    tangent,
+)
+from evenhand.verifiers.trees.sweeps import Positions, Values
+
+_FIRST_RIVALS = 4
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A split on `feature` whose threshold is at least `low` and below `high`."""
+
+    feature: int
+    low: float
+    high: float
+
+    @classmethod
+    def at(cls, budget: Budget, order: Positions, feature: int, position: int) -> "Gap":
+        column, rows = budget.problem.values[feature], order[feature]
+        low = float(column[rows[position - 1]]) if position else -math.inf
+        return cls(
+            feature, low, float(column[rows[position]]) if position < len(rows) else math.inf
+        )
+
+    def side_of(self, box: Values, left: bool) -> Values | None:
+        """The part of a box that may go to one side."""
+        least, most = box[:, self.feature]
+        if least >= self.high if left else most <= self.low:
+            return None
+        part = box.copy()
+        if left and most >= self.high:
+            part[1, self.feature] = np.nextafter(np.float32(self.high), least)
+        elif not left and least <= self.low:
+            part[0, self.feature] = np.nextafter(np.float32(self.low), most)
+        return part
+
+
+NO_SPLIT = Gap(0, math.inf, math.inf)
+"""Everything goes left. A node becomes a leaf when this does as well as every legal split."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rival:
+    """A split that is legal after any change, so the chosen one must cost no more."""
+
+    level: int
+    gap: Gap
+    prices: Floats
+    """A tangent for the left side and one for the right."""
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    order: Positions
+    """The given rows of the node that is split."""
+    gap: Gap
+    left: bool
+    size: int
+    """The given rows on the side taken."""
+    ranges: Floats
+    """The possible class shares on the side taken, and on the other."""
+    farthest: int | None = None
+    """Set if the queries lie past the gap's middle: the one that needs the threshold moved most."""
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """Steps, the rivals that they must beat, and the cells of rows that these treat alike."""
+
+    steps: tuple[Step, ...]
+    rivals: tuple[Rival, ...]
+    cells: Positions
+    sizes: Integers
+    examples: Integers
+
+    @classmethod
+    def start(cls, budget: Budget) -> "Path":
+        problem, edits = budget.problem, budget.edits
+        cells = edits.profiles, len(edits.allowed), problem.order[0], problem.values[0], math.inf
+        return cls((), (), *sweeps.divide(*cells))
+
+    def against(self, budget: Budget, order: Positions, rivals: Iterable[Rival]) -> "Path":
+        path = self
+        for rival in rivals:
+            path = path._divided(budget, order, rival.gap.feature, rival.gap.low)
+            path = replace(path, rivals=(*path.rivals, rival))
+        return path
+
+    def then(self, budget: Budget, step: Step) -> "Path":
+        gap = step.gap
+        path = self._divided(budget, step.order, gap.feature, gap.low)
+        if step.farthest is not None and budget.removals:
+            # The rows at the gap's far end get cells of their own: they may have to go.
+            edge = gap.high if step.left else math.nextafter(gap.low, -math.inf)
+            path = path._divided(budget, step.order, gap.feature, edge)
+        return Path((*self.steps, step), self.rivals, path.cells, path.sizes, path.examples)
+
+    def _divided(self, budget: Budget, order: Positions, feature: int, threshold: float) -> "Path":
+        column = budget.problem.values[feature]
+        cells = sweeps.divide(self.cells, len(self.sizes), order[0], column, threshold)
+        return Path(self.steps, self.rivals, *cells)
+
+
+class Node:
+    """The given rows that reach a point of the tree, and the splits that may be chosen there."""
+
+    def __init__(self, budget: Budget, order: Positions, level: int) -> None:
+        self.budget, self.order, problem = budget, order, budget.problem
+        self.tally = self._tally(order[0])
+        nobody = np.empty((len(order), 0), np.float32), np.empty((len(order), 0), np.int64)
+        counts, rules = self.tally[:, ROWS].copy(), (budget.rival_side, budget.rival_gap)
+        self._costs, self._positions, sides = sweeps.best_cuts(
+            order, problem.values, problem.labels, *nobody, counts, problem.entropy, *rules
+        )
+        best = np.argsort(self._costs, kind="stable")[:_FIRST_RIVALS]
+        best = best[np.isfinite(self._costs[best])]
+        prices = tangent(sides[best], problem.entropy, budget.totals.sum() / 2 + 1e-3)
+        self.rivals = [
+            Rival(level, Gap.at(budget, order, feature, self._positions[feature]), price)
+            for feature, price in zip(best.tolist(), prices, strict=True)
+        ]
+
+    def may_stop(self, target: int) -> bool:
+        return sweeps.may_favor(self.tally, self.budget.totals, target, True)
+
+    def stop(self) -> Step:
+        tallies = np.array([self.tally, 0 * self.tally])
+        return Step(self.order, NO_SPLIT, True, self.order.shape[1], self._ranges(tallies))
+
+    def branches(
+        self, queries: Integers, is_open: Flags, target: int, is_last: bool
+    ) -> Iterator[tuple[Step, Integers]]:
+        """Each way on that may lead to `target`, the likeliest first, with its open queries."""
+        budget, size = self.budget, self.order.shape[1]
+        asked = budget.problem.queries[:, queries].astype(np.float64)
+        for line in self._contenders(asked, target, is_last):
+            feature, position, left = int(line[0]), int(line[1]), not line[2]
+            gap, values = Gap.at(budget, self.order, feature, position), asked[feature]
+            middle, reach = gap.low / 2 + gap.high / 2, self._reach(gap, position, left)
+            usual = (values <= middle) == left
+            taken = is_open[queries] & ((values <= reach) == left)
+            if not taken.any():
+                continue
+            tallies = line[4:].reshape(2, -1, 3)[:: 1 if left else -1]
+            ranges = self._ranges(tallies)
+            step = Step(self.order, gap, left, position if left else size - position, ranges)
+            if (taken & usual).any():
+                yield step, queries[taken & usual]
+            if (moved := taken & ~usual & is_open[queries]).any():
+                farthest = queries[moved][np.argmax(values[moved] * (1 if left else -1))]
+                yield replace(step, farthest=int(farthest)), queries[moved]
+
+    def _reach(self, gap: Gap, position: int, left: bool) -> float:
+        """The threshold that sends the most queries to one side."""
+        budget = self.budget
+        end = math.nextafter(gap.high, -math.inf) if left else gap.low
+        if budget.additions or (budget.removals and not budget.problem.has_midpoints):
+            return end
+        column, rows = budget.problem.values[gap.feature], self.order[gap.feature]
+        if left:
+            survivor = float(column[rows[min(position + budget.removals, len(rows) - 1)]])
+            return min(gap.low / 2 + survivor / 2, end)
+        survivor = float(column[rows[max(position - 1 - budget.removals, 0)]])
+        return max(survivor / 2 + gap.high / 2, end)
+
+    def _contenders(self, asked: Floats, target: int, is_last: bool) -> Floats:
+        budget, problem, rows = self.budget, self.budget.problem, self.order[0]
+        gaps = [rival.gap for rival in self.rivals] or [NO_SPLIT]
+        goes_right = np.array([problem.values[gap.feature] > gap.low for gap in gaps])
+        lefts = [self._tally(rows[~flags[rows]]) for flags in goes_right]
+        tallies = np.array([[left, self.tally - left] for left in lefts])
+        # With no rival, a price above any cost lets every cut through.
+        unbeatable = np.full((2, budget.classes), float(budget.classes))
+        prices = np.array([rival.prices for rival in self.rivals] or [unbeatable])
+        # A row raises a cost by at most `dearest` and never lowers it; a flip counts twice.
+        most_rows = len(rows) + budget.totals[ADDITIONS]
+        dearest = 1 + math.log(most_rows) if problem.entropy else 2
+        swing = dearest * (budget.totals.sum() + budget.totals[FLIPS]) + TIE * most_rows
+        spans = np.column_stack([asked.min(axis=1), asked.max(axis=1)])
+        rival_features = np.array([gap.feature for gap in gaps])
+        rival_positions = self._positions[rival_features] if self.rivals else -1
+        found = [
+            sweeps.contenders(
+                self.order[feature],
+                problem.values[feature],
+                problem.labels,
+                budget.traits,
+                goes_right,
+                tallies,
+                prices,
+                np.where(rival_features == feature, rival_positions, -1),
+                self._costs.min() + swing,
+                budget.totals,
+                budget.addable,
+                problem.entropy,
+                budget.least_leaf,
+                target,
+                is_last,
+                spans[feature],
+            )
+            for feature in range(len(self.order))
+        ]
+        features = np.repeat(np.arange(len(found)), [len(lines) for lines in found])
+        lines = np.column_stack([features, np.concatenate(found)])
+        return np.asarray(lines[np.argsort(lines[:, 3], kind="stable")])
+
+    def _tally(self, rows: Positions) -> Floats:
+        budget = self.budget
+        return sweeps.tally(rows, budget.problem.labels, budget.traits, budget.classes)
+
+    def _ranges(self, tallies: Floats) -> Floats:
+        ranges = np.empty((2, self.budget.classes, 2))
+        for side in range(2):
+            share_ranges(tallies[side], self.budget.totals, self.budget.addable, ranges[side])
+        return ranges

@@ -1,0 +1,138 @@
+"""A task as the tree sees it: float32 features, numbered classes, and the rules for growing."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+
+from evenhand.ir.bias import Kind
+from evenhand.ir.certification import Task
+from evenhand.ir.errors import InputError
+from evenhand.ir.schema import Integers, is_numeric
+from evenhand.readers.pipelines import NotCompilable, feature_sources, unwrap
+from evenhand.verifiers.trees.learner import parts, require_modelled_steps
+from evenhand.verifiers.trees.sweeps import Positions, Values
+
+MOST_VALUES = 200_000_000
+MOST_CLASSES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    task: Task
+    values: Values
+    """The training rows, as one line for each feature."""
+    queries: Values
+    """The test rows, likewise."""
+    labels: Integers
+    classes: list[Any]
+    sources: list[str]
+    """The user's column behind each feature. Empty where only labels can change."""
+    is_encoded: bool
+    """Whether any step comes before the tree."""
+    has_midpoints: bool
+    """False if a refitted encoder renumbers values, so that midpoints do not stay midway."""
+    tree: Any
+
+    @classmethod
+    def of(cls, task: Task, model: Any) -> "Problem":
+        """`model` is the learner, fitted on the unchanged table."""
+        steps, tree = unwrap(model)
+        require_modelled_steps(task, steps)
+        if len(tree.classes_) > MOST_CLASSES:
+            raise InputError(
+                f"label: {task.label!r} has {len(tree.classes_):,} classes, and the limit for "
+                f"decision trees is {MOST_CLASSES}."
+            )
+        train, test = task.train[list(task.features)], task.test[list(task.features)]
+        values, queries = train, test
+        if steps:
+            # A step's fit_transform, which the tree saw, may round unlike its transform.
+            prepare = clone(make_pipeline(*steps))
+            values = prepare.fit_transform(train, task.train[task.label])
+            queries = prepare.transform(test)
+        values, queries = _as_features(values, train), _as_features(queries, test)
+
+        adds, removes = task.bias.of_kind(Kind.MISS), task.bias.of_kind(Kind.FAKE)
+        sources = _sources(task, steps) if adds or removes else []
+        kinds = {type(step) for step, _ in parts(steps)}
+        if adds and OneHotEncoder in kinds:
+            # An added row may bring a new category, whose feature is 0 in every given row.
+            names = list(dict.fromkeys(sources))
+            unseen = np.array([~test[name].isin(train[name]) for name in names], np.float32)
+            values = np.vstack([values, np.zeros((len(names), len(train)), np.float32)])
+            queries, sources = np.vstack([queries, unseen]), sources + names
+        labels = pd.Index(tree.classes_).get_indexer(np.asarray(task.train[task.label]))
+        classes = tree.classes_.tolist()
+        has_midpoints = OrdinalEncoder not in kinds
+        return cls(
+            task, values, queries, labels, classes, sources, bool(steps), has_midpoints, tree
+        )
+
+    @cached_property
+    def order(self) -> Positions:
+        return np.argsort(self.values, axis=1).astype(np.int32)
+
+    @cached_property
+    def entropy(self) -> bool:
+        return bool(self.tree.criterion != "gini")
+
+    @cached_property
+    def features_of(self) -> dict[str, list[int]]:
+        features: dict[str, list[int]] = {}
+        for feature, source in enumerate(self.sources):
+            features.setdefault(source, []).append(feature)
+        return features
+
+    def least_leaf(self, rows: int) -> int:
+        """`min_samples_leaf` for a table of this many rows."""
+        return max(_in_rows(self.tree.min_samples_leaf, rows), 1)
+
+    def least_split(self, rows: int) -> int:
+        return max(_in_rows(self.tree.min_samples_split, rows), 2 * self.least_leaf(rows))
+
+    def is_plain(self, feature: int) -> bool:
+        """Whether a feature looks like its column unchanged. Good for guesses, not for proofs."""
+        column = self.task.train[self.sources[feature]]
+        return is_numeric(column) and np.array_equal(
+            column.to_numpy(np.float32, na_value=np.nan), self.values[feature]
+        )
+
+
+def _in_rows(option: float, rows: int) -> int:
+    return int(option) if isinstance(option, Integral) else math.ceil(option * rows)
+
+
+def _as_features(matrix: Any, table: pd.DataFrame) -> Values:
+    if math.prod(matrix.shape) > MOST_VALUES:
+        raise InputError(
+            f"The tree gets {matrix.shape[0]:,} rows of {matrix.shape[1]:,} features, and the "
+            f"limit is {MOST_VALUES:,} values. Leave out columns with very many categories."
+        )
+    if sparse.issparse(matrix):
+        matrix = matrix.astype(np.float32).toarray()
+    elif isinstance(matrix, pd.DataFrame):
+        matrix = matrix.astype(np.float32)
+    features = np.array(np.asarray(matrix).T, dtype=np.float32, order="C")
+    if np.isnan(features).any():
+        gaps = ", ".join(map(repr, table.columns[table.isna().any()])) or "a step's output"
+        raise InputError(
+            f"The tree's own handling of gaps is not modelled, and there are gaps in {gaps}. "
+            "Put a SimpleImputer before the tree."
+        )
+    return features
+
+
+def _sources(task: Task, steps: list[Any]) -> list[str]:
+    try:
+        return feature_sources(steps, task.features)
+    except NotCompilable as cause:
+        raise InputError(f"miss and fake are not modelled for this Pipeline: {cause}.") from cause

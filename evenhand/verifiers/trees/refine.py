@@ -1,0 +1,163 @@
+"""Deciding whether some allowed change makes the tree follow one path.
+
+Each solution of the path's program is tried on actual rows. If another split then wins, it joins
+the rivals; if the step only seemed to win because its secant was loose, the range of a class share
+is split in two. Neither excludes a true solution, so a path whose cases all fail is impossible.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import numpy as np
+
+from evenhand.ir.schema import Floats
+from evenhand.verifiers.trees.budget import Budget
+from evenhand.verifiers.trees.changes import Change
+from evenhand.verifiers.trees.impurity import TIE, class_impurity, cost, tangent
+from evenhand.verifiers.trees.paths import Gap, Path, Rival
+from evenhand.verifiers.trees.program import Goal, Limit, Program, Solution
+from evenhand.verifiers.trees.sweeps import best_cuts
+
+_MOST_STALLS = 3
+# Work is counted in units of about a microsecond, but from sizes, so that runs repeat exactly.
+_WORK_PER_PROGRAM = 500
+WORK_PER_VALUE = 0.01
+
+
+class Status(Enum):
+    REACHED = auto()
+    """The change has the path under some tie-break, if thresholds fall as needed."""
+    STALLED = auto()
+    """The program allows the path, and refining it gains nothing."""
+    UNFINISHED = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    status: Status
+    path: Path
+    """With the rivals found on the way."""
+    change: Change
+
+
+def attempt(
+    budget: Budget,
+    path: Path,
+    goal: Goal,
+    patience: int,
+    random: np.random.Generator,
+    charge: Callable[[float], bool],
+) -> Attempt | None:
+    """None if the path is impossible. `charge` takes the work done and says whether to go on."""
+    widest = np.array([step.ranges for step in path.steps]).reshape(-1, 2, budget.classes, 2)
+    cases: list[tuple[Floats, tuple[Limit, ...]]] = [(widest, ())]
+    program, tries, stalls = Program(budget, path, goal), 0, 0
+    while cases:
+        ranges, limits = cases.pop()
+        solution = program.solve(ranges, limits, 4 * patience)
+        go_on = charge(_WORK_PER_PROGRAM + program.work / 1000 + budget.size * WORK_PER_VALUE)
+        program.work = 0
+        if solution is None:
+            continue
+        change, tries = Change.of(budget, path, solution, random), tries + 1
+        charge(sum(_WORK_PER_PROGRAM + step.order.size * WORK_PER_VALUE for step in path.steps))
+        losses = _losses(budget, path, solution, change)
+        if not losses and _meets(goal, solution.counts[-1]):
+            return Attempt(Status.REACHED, path, change)
+        if tries >= patience or not go_on:
+            return Attempt(Status.UNFINISHED, path, change)
+
+        known = len(path.rivals)
+        for rival, _ in losses:
+            if not any(_same(rival, other) for other in path.rivals):
+                path = path.against(budget, path.steps[rival.level].order, [rival])
+        halves = _halves(program, solution, ranges, losses)
+        cases += [(_narrowed(ranges, half), (*limits, half)) for half in halves] or [
+            (ranges, limits)
+        ]
+        if len(path.rivals) > known:
+            program = Program(budget, path, goal)
+        elif not halves and (stalls := stalls + 1) >= _MOST_STALLS:
+            return Attempt(Status.STALLED if program.is_solved else Status.UNFINISHED, path, change)
+    return None
+
+
+def _meets(goal: Goal, counts: Floats) -> bool:
+    return bool(counts[goal.target] > 0 and (not goal.by_vote or counts.argmax() == goal.target))
+
+
+def _sides(solution: Solution, level: int) -> Floats:
+    return np.array([solution.counts[level + 1 :].sum(axis=0), solution.counts[level]])
+
+
+def _losses(
+    budget: Budget, path: Path, solution: Solution, change: Change
+) -> list[tuple[Rival, float]]:
+    """Splits that beat a step after the change, each with its lead."""
+    problem, found = budget.problem, []
+    for level, step in enumerate(path.steps):
+        sides = _sides(solution, level)
+        own = cost(sides[0], problem.entropy) + cost(sides[1], problem.entropy)
+        costs, positions, counts = best_cuts(
+            step.order,
+            problem.values,
+            change.labels,
+            *change.sorted_additions(level, len(step.order)),
+            sides.sum(axis=0),
+            problem.entropy,
+            budget.rival_side,
+            budget.rival_gap,
+        )
+        for feature in dict.fromkeys([int(costs.argmin()), step.gap.feature]):
+            gap = Gap.at(budget, step.order, feature, positions[feature])
+            if (lead := own - costs[feature]) > 4 * TIE * budget.size and gap != step.gap:
+                prices = tangent(counts[feature], problem.entropy, min(lead / 8, 0.1))
+                found.append((Rival(level, gap, prices), lead))
+    return found
+
+
+def _same(rival: Rival, other: Rival) -> bool:
+    if (rival.level, rival.gap) != (other.level, other.gap):
+        return False
+    return bool(np.abs(rival.prices - other.prices).max() < 1e-6)
+
+
+def _halves(
+    program: Program, solution: Solution, ranges: Floats, losses: list[tuple[Rival, float]]
+) -> list[Limit]:
+    """Two cases that cover all shares, if a secant's error explains much of a loss."""
+    entropy, secants = program.budget.problem.entropy, program.secants(ranges)
+    for rival, lead in losses:
+        level, sides = rival.level, _sides(solution, rival.level)
+        errors = [cost(sides[s], entropy) - sides[s] @ secants[level, s] for s in range(2)]
+        if sum(errors) < lead / 2:
+            continue
+        side = int(np.argmax(errors))
+        shares, (lows, highs) = sides[side] / sides[side].sum(), ranges[level, side].T
+        label = int(
+            np.argmax([_sag(*each, entropy) for each in zip(shares, lows, highs, strict=True)])
+        )
+        share = float(shares[label])
+        return [Limit(level, side, label, share, is_lower) for is_lower in (False, True)]
+    return []
+
+
+def _sag(share: float, low: float, high: float, entropy: bool) -> float:
+    """How far one class's chord lies under its impurity."""
+    if not low < share < high:
+        return 0.0
+    at_low, at_high = class_impurity(low, entropy), class_impurity(high, entropy)
+    chord = at_low + (at_high - at_low) * (share - low) / (high - low)
+    return float(class_impurity(share, entropy) - chord)
+
+
+def _narrowed(ranges: Floats, limit: Limit) -> Floats:
+    """The ranges within one case. Shares add up to 1, so one bound tightens the others."""
+    ranges = ranges.copy()
+    lows, highs = ranges[limit.level, limit.side].T
+    share = min(max(limit.share, lows[limit.label]), highs[limit.label])
+    (lows if limit.is_lower else highs)[limit.label] = share
+    highs[:] = np.maximum(np.minimum(highs, 1 - lows.sum() + lows), lows)
+    lows[:] = np.minimum(np.maximum(lows, 1 - highs.sum() + highs), highs)
+    return ranges

@@ -1,0 +1,150 @@
+"""One walk over every tree that the bias allows, shared by queries with the same prediction.
+
+A changed table that alters a query's prediction sends it down some path to a leaf that votes for
+another class. The walk follows every path that is not proved impossible, for each other class.
+A query is certified only if the walk ends without it having met such a leaf or run out of work.
+"""
+
+from dataclasses import dataclass
+from enum import Enum
+from functools import partial
+
+import numpy as np
+
+from evenhand.ir.certification import Witness
+from evenhand.ir.replay import confirms
+from evenhand.ir.schema import Integers
+from evenhand.verifiers.trees.budget import Budget
+from evenhand.verifiers.trees.paths import Node, Path
+from evenhand.verifiers.trees.program import Goal
+from evenhand.verifiers.trees.refine import WORK_PER_VALUE, Attempt, Status, attempt
+from evenhand.verifiers.trees.sweeps import Positions, narrow
+
+DEEPEST = 100
+_WORK_PER_NODE = 600
+_WORK_PER_REPLAY = 5000
+_PATIENCE_ON_THE_WAY = 6
+
+
+class Doubt(Enum):
+    """Why a query is neither certified nor refuted."""
+
+    UNSOUGHT = "Not proved, and no witness was sought. Refutation may decide it."
+    UNCONFIRMED = (
+        "A tie between equal splits, or the place of a threshold, may alter this prediction, but "
+        "retraining confirmed no change. Another random_state or a smaller bias may decide it."
+    )
+    WORK = "The search ran out of work. A time limit lets it go on; a shallower tree needs less."
+    TIME = "Time ran out. A longer time limit may decide it."
+    MEMORY = "Memory ran out. More memory, or fewer jobs, may decide it."
+
+
+Outcome = Witness | Doubt | None
+"""None stands for a certificate."""
+
+
+@dataclass(frozen=True)
+class Effort:
+    allowance: float
+    """The work that one query may cause. Queries on the same path split its cost."""
+    patience: int
+    """Solutions to try for one path before moving on."""
+    refute: bool
+
+
+def search(budget: Budget, queries: Integers, prediction: int, effort: Effort) -> list[Outcome]:
+    """The outcomes for test rows that share a prediction."""
+    walk = _Walk(budget, queries, prediction, effort)
+    try:
+        for target in range(budget.classes):
+            if target != prediction:
+                walk.visit(Path.start(budget), budget.problem.order, queries, target)
+    except MemoryError:
+        walk.close(queries, Doubt.MEMORY)
+    return [walk.outcomes.get(query) for query in queries.tolist()]
+
+
+class _Walk:
+    def __init__(self, budget: Budget, queries: Integers, prediction: int, effort: Effort) -> None:
+        self.budget, self.problem, self.effort = budget, budget.problem, effort
+        self.prediction = self.problem.classes[prediction]
+        self.is_open = np.zeros(self.problem.queries.shape[1], dtype=bool)
+        self.is_open[queries] = True
+        self.spent = np.zeros(len(self.is_open))
+        self.outcomes: dict[int, Outcome] = {}
+        self.random = np.random.default_rng(self.problem.task.random_state)
+
+    def visit(self, path: Path, order: Positions, queries: Integers, target: int) -> None:
+        budget, level, size = self.budget, len(path.steps), order.shape[1]
+        if not size:  # Added rows alone can form any subtree.
+            self._try_leaf(path, Goal(target, by_vote=True), queries)
+            self._try_leaf(path, Goal(target, by_vote=False), queries)
+            return
+        if level >= DEEPEST:
+            self.close(queries, Doubt.WORK)
+        if not self._charge(queries, _WORK_PER_NODE + 4 * order.size * WORK_PER_VALUE):
+            return
+        if budget.surely_split > max(size - budget.removals, 2):
+            self._try_leaf(path, Goal(target, True, most_rows=budget.surely_split - 1), queries)
+        node = Node(budget, order, level)
+        path = path.against(budget, order, node.rivals)
+        if node.may_stop(target):
+            self._try_leaf(path.then(budget, node.stop()), Goal(target, by_vote=True), queries)
+
+        queries = queries[self.is_open[queries]]
+        if not len(queries):
+            return
+        is_last = level + 1 == self.problem.tree.max_depth
+        for step, taking in node.branches(queries, self.is_open, target, is_last):
+            longer = path.then(budget, step)
+            if is_last:
+                self._try_leaf(longer, Goal(target, by_vote=True), taking)
+            elif way := self._attempt(longer, Goal(target, by_vote=False), taking):
+                column = self.problem.values[step.gap.feature]
+                rows = narrow(order, column, step.gap.low, step.left, step.size)
+                self.visit(way.path, rows, taking[self.is_open[taking]], target)
+            if not self.is_open[queries].any():
+                return
+
+    def close(self, queries: Integers, outcome: Outcome) -> None:
+        self.outcomes.update(dict.fromkeys(queries[self.is_open[queries]].tolist(), outcome))
+        self.is_open[queries] = False
+
+    def _attempt(self, path: Path, goal: Goal, queries: Integers) -> Attempt | None:
+        patience = self.effort.patience if goal.by_vote else _PATIENCE_ON_THE_WAY
+        charge = partial(self._charge, queries)
+        return attempt(self.budget, path, goal, patience, self.random, charge)
+
+    def _try_leaf(self, path: Path, goal: Goal, queries: Integers) -> None:
+        if not self.is_open[queries].any() or not (found := self._attempt(path, goal, queries)):
+            return
+        if self.effort.refute:
+            self._replay(found, queries)
+        elif found.status is not Status.UNFINISHED:
+            self.close(queries, Doubt.UNSOUGHT)
+        # These cannot be certified now, but another path may still give them a witness.
+        doubt = Doubt.WORK if found.status is Status.UNFINISHED else Doubt.UNCONFIRMED
+        for query in queries[self.is_open[queries]].tolist():
+            if self.outcomes.get(query) is not Doubt.WORK:
+                self.outcomes[query] = doubt
+
+    def _replay(self, found: Attempt, queries: Integers) -> None:
+        problem, rows = self.problem, np.flatnonzero(self.is_open)
+        if len(rows) and not problem.task.deadline.passed:
+            witness = found.change.witness(problem)
+            refuted = confirms(problem.task, witness, rows.tolist(), [self.prediction] * len(rows))
+            self.close(rows[refuted], witness)
+            self._charge(queries, _WORK_PER_REPLAY + 10 * problem.values.size * WORK_PER_VALUE)
+
+    def _charge(self, queries: Integers, work: float) -> bool:
+        """Share out work among the open queries, and say whether any of them may go on."""
+        if self.problem.task.deadline.passed:
+            self.close(np.flatnonzero(self.is_open), Doubt.TIME)
+        paying = queries[self.is_open[queries]]
+        if not len(paying):
+            return False
+        self.spent[paying] += work / len(paying)
+        exhausted = paying[self.spent[paying] > self.effort.allowance]
+        if len(exhausted):
+            self.close(exhausted, Doubt.WORK)
+        return len(exhausted) < len(paying)

@@ -1,0 +1,284 @@
+"""Passes over a node's rows, which `order` lists once for each feature, sorted by that feature.
+
+A cut at position p has the first p rows on its left. `contenders` claims that a cut it leaves out
+loses to a rival on every allowed training set, or has no side that matters. It prices the rival
+from above and the cut from below, which makes their difference a sum over rows, and then spends
+each budget on the rows where it helps the cut most.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.verifiers.trees.impurity import (
+    ADDITIONS,
+    FLIPPABLE,
+    FLIPS,
+    REMOVABLE,
+    REMOVALS,
+    ROWS,
+    TIE,
+    cost,
+    secant,
+    share_ranges,
+)
+
+Values = NDArray[np.float32]
+Positions = NDArray[np.int32]
+
+
+@njit(cache=True)
+def narrow(order: Positions, column: Values, threshold: float, left: bool, size: int) -> Positions:
+    """The order of the `size` rows on one side of a cut."""
+    kept = np.empty((len(order), size), np.int32)
+    for feature in range(len(order)):
+        filled = 0
+        for row in order[feature]:
+            if filled < size:
+                kept[feature, filled] = row
+                filled += (column[row] <= threshold) == left
+    return kept
+
+
+@njit(cache=True)
+def tally(rows: Positions, labels: Integers, traits: Floats, classes: int) -> Floats:
+    sums = np.zeros((classes, 3))
+    for row in rows:
+        for trait in range(3):
+            sums[labels[row], trait] += traits[row, trait]
+    return sums
+
+
+@njit(cache=True)
+def divide(
+    cells: Positions, count: int, rows: Positions, column: Values, threshold: float
+) -> tuple[Positions, Integers, Integers]:
+    """Split cells by a cut on `rows`. Returns each row's cell, and each cell's size and example."""
+    divided = np.empty(len(cells), np.int32)
+    for row in range(len(cells)):
+        divided[row] = 2 * cells[row]
+    for row in rows:
+        divided[row] += column[row] <= threshold
+    names, sizes = np.zeros(2 * count, np.int64), np.zeros(2 * count, np.int64)
+    examples = np.zeros(2 * count, np.int64)
+    used = 0
+    for row in range(len(cells)):
+        if not names[divided[row]]:
+            examples[used] = row
+            used += 1
+            names[divided[row]] = used
+        divided[row] = names[divided[row]] - 1
+        sizes[divided[row]] += 1
+    return divided, sizes[:used], examples[:used]
+
+
+@njit(cache=True)
+def best_cuts(
+    order: Positions,
+    values: Values,
+    labels: Integers,
+    added_values: Values,
+    added_labels: Integers,
+    counts: Floats,
+    entropy: bool,
+    least_side: int,
+    least_gap: float,
+) -> tuple[Floats, Integers, Floats]:
+    """Each feature's cheapest cut: its cost, its position, and the class counts on its sides.
+
+    Removed rows have a label past the last class. Added rows are sorted for each feature.
+    """
+    features, size = order.shape
+    classes = len(counts)
+    costs, positions = np.empty(features), np.zeros(features, np.int64)
+    sides, left, right = np.zeros((features, 2, classes)), np.zeros(classes + 1), np.zeros(classes)
+    for feature in range(features):
+        costs[feature], merged = math.inf, 0
+        left[:] = 0
+        for position in range(1, size - least_side + 1):
+            row = order[feature, position - 1]
+            left[labels[row]] += 1
+            low = np.float64(values[feature, row])
+            high = np.float64(values[feature, order[feature, position]])
+            if high - low <= least_gap or position < least_side:
+                continue
+            while merged < added_labels.shape[1] and added_values[feature, merged] <= (
+                low / 2 + high / 2
+            ):
+                left[added_labels[feature, merged]] += 1
+                merged += 1
+            for label in range(classes):
+                right[label] = counts[label] - left[label]
+            total = cost(left[:classes], entropy) + cost(right, entropy)
+            if total < costs[feature]:
+                costs[feature], positions[feature] = total, position
+                for label in range(classes):
+                    sides[feature, 0, label], sides[feature, 1, label] = left[label], right[label]
+    return costs, positions, sides
+
+
+@njit(cache=True)
+def contenders(
+    order: Positions,
+    column: Values,
+    labels: Integers,
+    traits: Floats,
+    goes_right: Flags,
+    rival_tallies: Floats,
+    rival_prices: Floats,
+    rival_positions: Integers,
+    most_cost: float,
+    totals: Integers,
+    addable: Flags,
+    entropy: bool,
+    least_side: int,
+    target: int,
+    is_last: bool,
+    asked: Floats,
+) -> Floats:
+    """One feature's cuts that may win: a line of position, side, cost and tallies for each.
+
+    `rival_positions` is -1 for a rival on another feature. A side matters if it may hold a query,
+    whose values span `asked`, and may give `target` a row or, on the last level, the vote.
+    """
+    size, rivals, classes = len(order), len(rival_tallies), len(addable)
+    passed = np.zeros((rivals, 2, classes, 3))
+    tallies, counts = np.zeros((2, classes, 3)), np.zeros((2, classes))
+    ranges, prices = np.zeros((classes, 2)), np.zeros((2, 2, classes))
+    scratch = np.zeros((4, 4 * classes))
+    pieces = 2 if classes == 2 else 1
+    found, filled = np.empty((2 * size + 2, 3 + 6 * classes)), 0
+    for position in range(size + 1):
+        low = column[order[position - 1]] if position else -math.inf
+        high = column[order[position]] if position < size else math.inf
+        if position:
+            row = order[position - 1]
+            for rival in range(rivals):
+                for trait in range(3):
+                    passed[rival, int(goes_right[rival, row]), labels[row], trait] += traits[
+                        row, trait
+                    ]
+        if low == high or min(position, size - position) + totals[ADDITIONS] < least_side:
+            continue
+        for label in range(classes):
+            for trait in range(3):
+                on_left = passed[0, 0, label, trait] + passed[0, 1, label, trait]
+                in_node = rival_tallies[0, 0, label, trait] + rival_tallies[0, 1, label, trait]
+                tallies[0, label, trait], tallies[1, label, trait] = on_left, in_node - on_left
+            counts[0, label], counts[1, label] = tallies[0, label, ROWS], tallies[1, label, ROWS]
+        left_matters = asked[0] < high and may_favor(tallies[0], totals, target, is_last)
+        right_matters = asked[1] > low and may_favor(tallies[1], totals, target, is_last)
+        if not (left_matters or right_matters):
+            continue
+        total = cost(counts[0], entropy) + cost(counts[1], entropy)
+        if total > most_cost:
+            continue
+        for side in range(2):
+            _price_pieces(tallies[side], totals, addable, entropy, pieces, ranges, prices[side])
+        may_win = False
+        for piece in range(pieces * pieces):
+            own = prices[0, piece // pieces], prices[1, piece % pieces]
+            for rival in range(rivals):
+                at = rival_positions[rival]
+                # On one feature, no row is left of the lower cut and right of the higher one.
+                void = -1 if at < 0 or at == position else 1 if position < at else 2
+                other = passed[rival], rival_tallies[rival], rival_prices[rival]
+                lead = _greatest_lead(own, other, void, totals, addable, scratch)
+                may_win = lead >= -TIE * (size + totals[ADDITIONS])
+                if not may_win:
+                    break
+            if may_win:
+                break
+        if not may_win:
+            continue
+        for side in range(2):
+            if right_matters if side else left_matters:
+                found[filled, 0], found[filled, 1], found[filled, 2] = position, side, total
+                for entry in range(6 * classes):
+                    found[filled, 3 + entry] = tallies.flat[entry]
+                filled += 1
+    return found[:filled].copy()
+
+
+@njit(cache=True)
+def may_favor(tally: Floats, totals: Integers, target: int, by_vote: bool) -> bool:
+    most = tally[target, ROWS] + totals[FLIPS] + totals[ADDITIONS]
+    if by_vote:
+        for label in range(len(tally)):
+            if most < tally[label, ROWS] - totals[FLIPS] - totals[REMOVALS]:
+                return False
+    return bool(most > 0)
+
+
+@njit(cache=True)
+def _price_pieces(
+    tally: Floats,
+    totals: Integers,
+    addable: Flags,
+    entropy: bool,
+    pieces: int,
+    ranges: Floats,
+    prices: Floats,
+) -> None:
+    """With two classes a share either falls or rises, and each half has a closer secant."""
+    for piece in range(pieces):
+        share_ranges(tally, totals, addable, ranges)
+        size = tally[0, ROWS] + tally[1, ROWS]
+        if pieces == 2 and size > 0:
+            ranges[0, piece], ranges[1, 1 - piece] = tally[0, ROWS] / size, tally[1, ROWS] / size
+        secant(ranges, entropy, prices[piece])
+
+
+@njit(cache=True)
+def _greatest_lead(
+    own: tuple[Floats, Floats],
+    rival: tuple[Floats, Floats, Floats],
+    void: int,
+    totals: Integers,
+    addable: Flags,
+    scratch: Floats,
+) -> float:
+    """An upper bound on the rival's cost less the cut's, over the four cells that they form."""
+    passed, tallies, prices = rival
+    classes = len(addable)
+    lead = best_added = 0.0
+    for cell in range(4):
+        side, rival_side = cell // 2, cell % 2
+        best = -math.inf
+        for label in range(classes):
+            best = max(best, prices[rival_side, label] - own[side][label])
+        for label in range(classes):
+            worth, entry = prices[rival_side, label] - own[side][label], cell * classes + label
+            for trait in range(3):
+                rows = passed[rival_side, label, trait]
+                rows = tallies[rival_side, label, trait] - rows if side else rows
+                if trait == ROWS:
+                    lead += worth * rows
+                elif trait == FLIPPABLE:
+                    scratch[0, entry], scratch[1, entry] = best - worth, rows
+                elif trait == REMOVABLE:
+                    scratch[2, entry], scratch[3, entry] = -worth, rows
+            if addable[label] and cell != void:
+                best_added = max(best_added, worth)
+    lead += _spend(scratch[0], scratch[1], totals[FLIPS])
+    lead += _spend(scratch[2], scratch[3], totals[REMOVALS])
+    return float(lead + best_added * totals[ADDITIONS])
+
+
+@njit(cache=True)
+def _spend(gains: Floats, supplies: Floats, budget: int) -> float:
+    total, remaining = 0.0, float(budget)
+    while remaining > 0:
+        best, best_gain = -1, 0.0
+        for entry in range(len(gains)):
+            if supplies[entry] > 0 and gains[entry] > best_gain:
+                best, best_gain = entry, gains[entry]
+        if best < 0:
+            break
+        total += best_gain * min(supplies[best], remaining)
+        remaining -= supplies[best]
+        supplies[best] = 0
+    return total
