@@ -1,6 +1,8 @@
 """Conditions on a row: the targets of a bias, and the rules that describe a subgroup."""
 
 import math
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,6 +42,39 @@ class Between:
 
 
 @dataclass(frozen=True)
+class SpelledAs:
+    """The column's value, as text, is one of these: for dates, intervals and other objects."""
+
+    column: str
+    texts: tuple[str, ...]
+
+    def holds(self, table: pd.DataFrame) -> Flags:
+        return np.asarray(table[self.column].astype(object).map(str).isin(self.texts), dtype=bool)
+
+
+@dataclass(frozen=True)
+class Mentions:
+    """The column's text has this term as whole words, in any letter case."""
+
+    column: str
+    term: str
+
+    def holds(self, table: pd.DataFrame) -> Flags:
+        # As objects, so that Python's regular expressions are used whatever stores the strings.
+        texts = table[self.column].astype(object)
+        return np.asarray(texts.str.contains(term_pattern([self.term]), na=False), dtype=bool)
+
+
+def term_pattern(terms: Iterable[str]) -> str:
+    """A regular expression for any of the terms, longest first. Hyphens count as spaces."""
+    spellings = (
+        r"[\s-]+".join(map(re.escape, term.replace("-", " ").split()))
+        for term in sorted(terms, key=len, reverse=True)
+    )
+    return rf"(?i)(?<!\w)(?:{'|'.join(spellings)})(?!\w)"
+
+
+@dataclass(frozen=True)
 class Not:
     part: "Condition"
 
@@ -66,7 +101,7 @@ class AnyOf:
         return ~AllOf(tuple(map(Not, self.parts))).holds(table)
 
 
-Condition = OneOf | Between | Not | AllOf | AnyOf
+Condition = OneOf | Between | SpelledAs | Mentions | Not | AllOf | AnyOf
 
 ALWAYS = AllOf(())
 
@@ -78,5 +113,7 @@ def atoms(condition: Condition) -> list[OneOf | Between]:
             return atoms(part)
         case AllOf(parts) | AnyOf(parts):
             return [atom for part in parts for atom in atoms(part)]
+        case SpelledAs() | Mentions():
+            raise TypeError(f"{condition} tests text, not values.")
         case _:
             return [condition]

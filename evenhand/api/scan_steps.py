@@ -1,0 +1,198 @@
+"""The steps that `scan` and `mitigate` share, from checking arguments to scanning decisions."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evenhand.ir.errors import InputError, listing, require_count, require_number
+from evenhand.ir.groups import require_distinct_spellings
+from evenhand.ir.schema import Column, Flags, Value, find_value, is_numeric, plain, require_columns
+from evenhand.readers.decisions import (
+    BlackBox,
+    classes_of,
+    equal_to,
+    fitted_names,
+    read_black_box,
+    read_favorable,
+)
+from evenhand.reports.scan import ScanReport
+from evenhand.verifiers.subgroups.axes import Axis, Categories, Ranges
+from evenhand.verifiers.subgroups.findings import Measure, Settings, survey
+from evenhand.verifiers.subgroups.generators import Perturbation
+from evenhand.verifiers.subgroups.tables import TableSpace
+from evenhand.verifiers.subgroups.terms import IDENTITY_TERMS, TextSpace, read_terms
+
+Bins = int | Mapping[str, int | Sequence[float]]
+Terms = Mapping[str, Sequence[str]]
+
+DEFAULT_BINS = 10
+_MOST_BINS = 100
+_MOST_COLUMNS = 64
+_MOST_CLASSES = 100
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The user's description of the rule sets."""
+
+    protected: Sequence[str]
+    categorical: Sequence[str]
+    bins: Bins
+    text: str | None
+    terms: Terms | None
+    min_support: float
+    max_rules: int | None
+
+    def over(self, table: pd.DataFrame) -> TableSpace | TextSpace:
+        require_number("min_support", self.min_support, 0, 1)
+        if self.max_rules is not None:
+            require_count("max_rules", self.max_rules, 1)
+        protected = require_columns(table, self.protected, "protected")
+        if bool(protected) == (self.text is not None):
+            raise InputError(
+                "Give either protected, a list of columns, or text, a column of texts."
+            )
+        if self.text is None:
+            return self._over_columns(table[protected])
+        require_columns(table, [self.text], "text")
+        return self._over_texts(table[self.text].astype(object))
+
+    def _over_texts(self, texts: pd.Series) -> TextSpace:
+        if pd.api.types.infer_dtype(texts.dropna()) != "string":
+            raise InputError(f"text: the column {self.text!r} must hold texts and nothing else.")
+        terms = read_terms(IDENTITY_TERMS if self.terms is None else self.terms)
+        space = TextSpace(texts, terms, self.min_support, self.max_rules)
+        if not space.frequent_categories:
+            raise InputError(
+                f"No category of terms is mentioned in {self.min_support:.1%} of the texts in "
+                f"{self.text!r}. Lower min_support, or give your own terms."
+            )
+        return space
+
+    def _over_columns(self, protected: pd.DataFrame) -> TableSpace:
+        if self.terms is not None:
+            raise InputError("terms needs text, the column of texts to look for them in.")
+        if protected.shape[1] > _MOST_COLUMNS:
+            raise InputError(
+                f"protected names {protected.shape[1]} columns, and the limit is {_MOST_COLUMNS}."
+            )
+        coded = require_columns(protected, self.categorical, "categorical", "protected")
+        numeric = [name for name in protected if is_numeric(protected[name]) and name not in coded]
+        bins = self._bins(protected[numeric])
+        axes: list[Axis] = [
+            Ranges.of(cells, bins[name]) if name in bins else Categories.of(cells)
+            for name, cells in protected.items()
+        ]
+        if not (varied := [axis for axis in axes if axis.size > 1]):
+            raise InputError(
+                f"protected: all rows are alike in {listing(protected)}, so there is no subgroup."
+            )
+        space = TableSpace(varied, self.min_support, self.max_rules)
+        if not space.count[0]:
+            raise InputError(
+                f"No subgroup holds min_support={self.min_support:g} of the rows. Lower it."
+            )
+        return space
+
+    def _bins(self, numeric: pd.DataFrame) -> dict[str, int | Sequence[float]]:
+        if not isinstance(self.bins, Mapping):
+            return dict.fromkeys(numeric, _bin_count("bins", self.bins))
+        bins: dict[str, int | Sequence[float]] = dict.fromkeys(numeric, DEFAULT_BINS)
+        for name in require_columns(numeric, self.bins, "bins", "the numeric part of protected"):
+            given, role = self.bins[name], f"bins for {name!r}"
+            is_list = pd.api.types.is_list_like(given)
+            bins[name] = _edges(role, given) if is_list else _bin_count(role, given)
+        return bins
+
+
+def _bin_count(role: str, given: Any) -> int:
+    require_count(role, given, 2)
+    require_number(role, given, 2, _MOST_BINS)
+    return int(given)
+
+
+def _edges(role: str, given: Any) -> list[float]:
+    edges = list(given)
+    are_numbers = all(isinstance(edge, Real) and not math.isnan(edge) for edge in edges)
+    if not (are_numbers and 0 < len(edges) <= _MOST_BINS and edges == sorted(set(edges))):
+        raise InputError(f"{role} must be up to {_MOST_BINS} rising numbers, not {edges!r:.80}.")
+    return edges
+
+
+def takes_texts(model: Any, text: str | None) -> bool:
+    """Whether `model` is an estimator, such as a vectorizer's Pipeline, for a list of texts."""
+    return text is not None and hasattr(model, "predict") and fitted_names(model) is None
+
+
+def read_model(
+    model: Any, table: pd.DataFrame, features: Sequence[str] | None, text: str | None
+) -> BlackBox:
+    if text is None or not takes_texts(model, text):
+        return read_black_box(model, table, features)
+    box = read_black_box(model, table, [text])
+    return BlackBox(box.name, (text,), box.classes, lambda rows: model.predict(rows[text].tolist()))
+
+
+def counted_class(box: BlackBox, decisions: pd.Series, favorable: object) -> Value:
+    """The class whose rate is compared. Of two, either gives the same scores."""
+    classes = classes_of(box, decisions)
+    if len(classes) > _MOST_CLASSES and not box.classes:
+        raise InputError(
+            f"There are {len(classes):,} different decisions from {box.name}, such as "
+            f"{plain(classes[1])!r}. Turn scores into decisions with a threshold."
+        )
+    if favorable is None and len(classes) <= 2:
+        return plain(classes[-1])
+    if len(classes) == 1 and find_value(favorable, classes) is None:
+        return plain(favorable)  # Nobody got it.
+    return read_favorable(favorable, classes)
+
+
+def read_truth(
+    table: pd.DataFrame, label: str, counted: Value, decisions: pd.Series
+) -> tuple[Flags, Flags]:
+    """Which rows have a label, and which are labelled with the counted class."""
+    labels = Column.of(table[label]).values.dropna()
+    require_distinct_spellings(label, labels)
+    values, decided = list(labels.array), list(Column.of(decisions).values.array)
+    if find_value(counted, values) is None and (
+        len(values) > 1 or any(find_value(value, decided) is None for value in values)
+    ):
+        raise InputError(
+            f"label: the column {label!r} holds {listing(map(plain, values))}, "
+            f"and never the decision {counted!r}. Spell labels and decisions alike."
+        )
+    return np.asarray(table[label].notna()), equal_to(table[label], counted)
+
+
+def scan_decisions(
+    box: BlackBox,
+    table: pd.DataFrame,
+    space: TableSpace | TextSpace,
+    decisions: pd.Series,
+    counted: Value,
+    label: str | None,
+    settings: Settings,
+) -> ScanReport:
+    """The scan itself, once the black box has decided every row."""
+    hits = equal_to(decisions, counted)
+    measures = {Measure.DECISIONS: (np.ones(len(table), dtype=bool), hits)}
+    if label is not None:
+        known, positive = read_truth(table, label, counted, decisions)
+        measures[Measure.FALSE_POSITIVES] = known & ~positive, hits
+        measures[Measure.FALSE_NEGATIVES] = positive, ~hits
+    risk = settings.risk_of_each_end(len(measures))
+    surveys = [survey(space, name, *rows, settings, risk) for name, rows in measures.items()]
+    return ScanReport(box.name, counted, label, space, settings, tuple(surveys))
+
+
+def perturbation_for(
+    box: BlackBox, table: pd.DataFrame, protected: Sequence[str], label: str | None
+) -> Perturbation:
+    fixed = {*require_columns(table, protected, "protected"), label}
+    return Perturbation(table, [name for name in box.inputs if name not in fixed])

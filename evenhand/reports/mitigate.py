@@ -1,0 +1,143 @@
+"""The report of `mitigate`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from evenhand.ir.verdict import Basis
+from evenhand.reports.document import Block, Finding, Notes, Table, percent
+from evenhand.reports.report import Report
+from evenhand.reports.scan import ScanReport, gap_cells, gap_fields
+from evenhand.verifiers.subgroups.findings import Gap
+from evenhand.verifiers.subgroups.mitigation import Trial
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """How one model does on the held-out rows."""
+
+    gap: Gap
+    accuracy: float
+    scan: ScanReport
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MitigationReport(Report):
+    """One subgroup's gap, the accuracy and a full scan, before and after retraining."""
+
+    before: Standing
+    after: Standing
+    chosen: Trial
+    trials: tuple[Trial, ...]
+    tuning_rows: int
+    max_accuracy_loss: float
+
+    kind = "mitigate"
+    title = "Does retraining narrow the subgroup's gap?"
+
+    @property
+    def verdict(self) -> None:
+        return None
+
+    @property
+    def model(self) -> Any:
+        """The retrained clone; or the model that was given, if no retraining helped."""
+        return self.chosen.model
+
+    @property
+    def added(self) -> pd.DataFrame:
+        """The generated rows that `model` was trained on, beside the training table."""
+        return self.chosen.added.reset_index(drop=True)
+
+    def _fields(self) -> dict[str, Any]:
+        def standing(of: Standing) -> dict[str, Any]:
+            gap = gap_fields(of.gap, of.scan.counted)
+            return {**gap, "accuracy": of.accuracy, "scan": of.scan.to_dict()}
+
+        return {
+            "verdict": None,
+            "basis": [Basis.STATISTICS.value],
+            "confidence": self.after.scan.settings.confidence,
+            "assumptions": self._assumptions(),
+            "query": self.before.gap.query,
+            "added_rows": len(self.chosen.added),
+            "before": standing(self.before),
+            "after": standing(self.after),
+            "trials": [
+                {
+                    "source": trial.source and trial.source.value,
+                    "added_rows": len(trial.added),
+                    "gap": trial.gap,
+                    "accuracy": trial.accuracy,
+                    "chosen": trial is self.chosen,
+                }
+                for trial in self.trials
+            ],
+        }
+
+    def blocks(self) -> list[Block]:
+        standings = {"before": self.before, "after": self.after}
+        comparison = Table(
+            f"Rate of the decision {self.after.scan.counted!r} on held-out rows",
+            ["Model", "Rate", "Others", "Gap, points", "Interval", "Accuracy"],
+            [[name, *gap_cells(of.gap), percent(of.accuracy)] for name, of in standings.items()],
+        )
+        tried = Table(
+            f"Trials, judged on {self.tuning_rows:,} other rows",
+            ["Rows added", "Number", "Gap, points", "Accuracy"],
+            [
+                [
+                    (trial.source or "none") + " (chosen)" * (trial is self.chosen),
+                    f"{len(trial.added):,}",
+                    f"{100 * trial.gap:+.1f}",
+                    percent(trial.accuracy),
+                ]
+                for trial in self.trials
+            ],
+        )
+        return [
+            Finding(self._summary()),
+            comparison,
+            Notes("Did the harm move?", self._moves()),
+            *self.after.scan.tables("Afterwards: "),
+            tried,
+            Notes("What the fresh scan covered", self.after.scan.coverage()),
+            Notes("What this rests on", self._assumptions()),
+        ]
+
+    def _summary(self) -> str:
+        before, after = self.before, self.after
+        if self.chosen.source is None:
+            return (
+                f"No retraining that was tried narrowed the gap where {before.gap.description} "
+                f"for at most {100 * self.max_accuracy_loss:g} points of accuracy, so the model is "
+                "unchanged."
+            )
+        return (
+            f"With {len(self.chosen.added):,} generated rows, the gap where "
+            f"{before.gap.description} went from {100 * before.gap.score:.1f} to "
+            f"{100 * after.gap.score:.1f} points, and accuracy from {percent(before.accuracy)} to "
+            f"{percent(after.accuracy)}."
+        )
+
+    def _moves(self) -> list[str]:
+        def top(findings: tuple[Gap, ...]) -> str:
+            if not findings:
+                return "none shown"
+            return f"{100 * findings[0].score:.1f} points where {findings[0].description}"
+
+        return [
+            f"Top gap in the {old.measure.replace('_', ' ')}. "
+            f"Before: {top(old.findings)}. After: {top(new.findings)}."
+            for old, new in zip(self.before.scan.surveys, self.after.scan.surveys, strict=True)
+        ]
+
+    def _assumptions(self) -> list[str]:
+        return [
+            "The held-out rows played no part in training, or in choosing how many rows to add.",
+            "The intervals before and after hold together, for a subgroup that was chosen without "
+            "the held-out rows. Each scan has its own confidence.",
+            "Generated rows carry the label that narrows the gap, whatever the truth would be.",
+            *self.after.scan.assumptions(),
+        ]

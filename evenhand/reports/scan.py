@@ -1,0 +1,272 @@
+"""The report of `scan`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from evenhand.ir.bounds import Bounds
+from evenhand.ir.schema import Value, plain
+from evenhand.ir.verdict import Basis
+from evenhand.reports.document import Block, Finding, Notes, Table, percent, span
+from evenhand.reports.report import Report
+from evenhand.verifiers.subgroups.axes import Ranges
+from evenhand.verifiers.subgroups.findings import Gap, Measure, Settings, Survey
+from evenhand.verifiers.subgroups.sampling import Sampled
+from evenhand.verifiers.subgroups.tables import TableSpace
+from evenhand.verifiers.subgroups.terms import TextSpace
+
+_NAMES = {
+    Measure.DECISIONS: "rate of the decision",
+    Measure.FALSE_POSITIVES: "false positive rate",
+    Measure.FALSE_NEGATIVES: "false negative rate",
+}
+_MOST_DIGITS = 12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScanReport(Report):
+    """The subgroups whose rates differ from everyone else's, the surest first."""
+
+    subject: str
+    counted: Value
+    label: str | None
+    space: TableSpace | TextSpace
+    settings: Settings
+    surveys: tuple[Survey, ...]
+    """For the decisions, and then for each error rate."""
+    sampled: Sampled | None = None
+
+    kind = "scan"
+    title = "Which subgroups does the model treat differently?"
+
+    @property
+    def verdict(self) -> None:
+        return None
+
+    @property
+    def findings(self) -> tuple[Gap, ...]:
+        """The gaps in the rate of the counted decision."""
+        return self.surveys[0].findings
+
+    @property
+    def error_findings(self) -> tuple[Gap, ...]:
+        """The gaps in false positive and false negative rates."""
+        gaps = [gap for survey in self.surveys[1:] for gap in survey.findings]
+        return tuple(sorted(gaps, key=lambda gap: -gap.interval[0]))
+
+    def _fields(self) -> dict[str, Any]:
+        confidence, sampled = self.settings.confidence, self.sampled
+        rule_sets, are_frequent = self.space.count
+        return {
+            "verdict": None,
+            "basis": [(Basis.PROOF if confidence is None else Basis.STATISTICS).value],
+            "confidence": confidence and float(confidence),
+            "assumptions": self.assumptions(),
+            "rows": len(self.space.cells),
+            "favorable": self.counted,
+            "min_support": float(self.settings.min_support),
+            "cut_points": {
+                str(axis.name): [plain(edge) for edge in axis.edges] for axis in self._ranges
+            },
+            "rule_sets": rule_sets,
+            "rule_sets_all_frequent": are_frequent,
+            "proved": all(survey.proved for survey in self.surveys),
+            "unseen_gap": self.surveys[0].unseen_gap,
+            "findings": [gap_fields(gap, self.counted) for gap in self.findings],
+            "error_findings": [gap_fields(gap, self.counted) for gap in self.error_findings],
+            "searches": [
+                {
+                    "measure": survey.measure.value,
+                    "rows": survey.rows,
+                    "proved": survey.proved,
+                    "proved_rules": survey.proved_rules,
+                    "unseen_gap": survey.unseen_gap,
+                }
+                for survey in self.surveys
+            ],
+            "sampled": sampled
+            and {
+                "confidence": float(sampled.confidence),
+                "margin": sampled.margin,
+                "rule_sets": sampled.rule_sets,
+                "predictions": sampled.predictions,
+                "gaps": [gap_fields(gap, self.counted) for gap in sampled.gaps],
+            },
+        }
+
+    @property
+    def _ranges(self) -> list[Ranges]:
+        axes = self.space.axes if isinstance(self.space, TableSpace) else ()
+        return [axis for axis in axes if isinstance(axis, Ranges)]
+
+    def blocks(self) -> list[Block]:
+        blocks: list[Block] = [Finding(self._summary()), *self.tables()]
+        if self.sampled is not None:
+            blocks.append(self._sampled_block(self.sampled))
+        blocks.append(Notes("What the search covered", self.coverage()))
+        return [*blocks, Notes("What this rests on", self.assumptions())]
+
+    def tables(self, prefix: str = "") -> list[Block]:
+        """One table for each rate that has findings."""
+        among, counted = f"among the rows where {self.label} is", repr(self.counted)
+        titles = {
+            Measure.DECISIONS: f"Rate of the decision {self.counted!r}",
+            Measure.FALSE_POSITIVES: f"False positive rate, {among} not {counted}",
+            Measure.FALSE_NEGATIVES: f"False negative rate, {among} {counted}",
+        }
+        return [
+            _gap_table(prefix + titles[survey.measure], survey.findings)
+            for survey in self.surveys
+            if survey.findings
+        ]
+
+    def _summary(self) -> str:
+        if self.findings:
+            top, count = self.findings[0], len(self.findings)
+            found = "1 subgroup is" if count == 1 else f"{count} subgroups are"
+            summary = (
+                f"{found} treated differently by {self.subject}. Where {top.description}, "
+                f"{percent(top.rate)} get {self.counted!r}, against {percent(top.rate_outside)} "
+                "of everyone else."
+            )
+        else:
+            summary = (
+                f"No subgroup was shown to get {self.counted!r} from {self.subject} at a "
+                f"different rate. {self._unseen(self.surveys[0])}"
+            )
+        if errors := len(self.error_findings):
+            summary += f" Error rates differ in {errors} subgroup{'s' * (errors > 1)}."
+        if self.sampled and self.sampled.gaps and isinstance(self.space, TextSpace):
+            summary += " Replacing terms changes the decisions."
+        return summary
+
+    def _unseen(self, survey: Survey) -> str:
+        if survey.unseen_gap is None:
+            return "A gap of any size could have gone unseen."
+        if self.settings.confidence is None:
+            return "Every subgroup that was covered has the same rate as the rest."
+        partly = "" if survey.proved else f" and up to {survey.proved_rules} rules"
+        return (
+            f"A gap of up to about {math.ceil(100 * survey.unseen_gap)} points could have gone "
+            f"unseen in a subgroup with at least {percent(self.settings.min_support)} of the "
+            f"{survey.rows:,} rows{partly}."
+        )
+
+    def coverage(self) -> list[str]:
+        rule_sets, are_frequent = self.space.count
+        digits = math.floor(math.log10(max(rule_sets, 1)))
+        number = f"{rule_sets:,}" if digits < _MOST_DIGITS else f"over 10^{digits}"
+        supported = f"support of at least {percent(self.settings.min_support)}"
+        lines = [
+            f"All {number} rule sets with {supported} were scored."
+            if are_frequent
+            else f"Of {number} rule sets, those with {supported} were searched."
+        ]
+        for survey in self.surveys:
+            said = [self._proof(survey)] * (not are_frequent or not survey.proved)
+            if not survey.findings and survey.measure is not Measure.DECISIONS:
+                said.append(f"Nothing was found. {self._unseen(survey)}")
+            lines += [f"{_NAMES[survey.measure].capitalize()}: {' '.join(said)}"] * bool(said)
+        if any(len(survey.findings) > 1 for survey in self.surveys):
+            lines.append("Each further finding shows a gap in the rows that the others leave out.")
+        return lines
+
+    def _proof(self, survey: Survey) -> str:
+        if survey.proved:
+            return "Bounds prove that the search missed nothing better."
+        claim = "The first finding is the top" if survey.findings else "There is no finding"
+        if survey.proved_rules == self.space.most_rules:
+            return f"{claim} among all rule sets. The search for more was not completed."
+        advice = "Raise effort or time_limit, or lower max_rules, for a proof."
+        if not survey.proved_rules:
+            return f"The search ended before it proved anything. {advice}"
+        return (
+            f"{claim} among the rule sets with up to {survey.proved_rules} of the columns. "
+            f"Longer ones were searched only in part. {advice}"
+        )
+
+    def assumptions(self) -> list[str]:
+        if self.settings.confidence is None:
+            lines = ["The rows are everyone of interest. A gap on them may be chance elsewhere."]
+        else:
+            lines = [
+                f"The intervals hold for all rule sets together, with "
+                f"{100 * self.settings.confidence:g}% confidence, if the rows are independent "
+                "draws from the population and the model was not trained on them."
+            ]
+        lines.append("A gap is a difference in rates. It does not show what causes the difference.")
+        labelled = sum(survey.rows for survey in self.surveys[1:])
+        if self.label is not None and (unlabelled := len(self.space.cells) - labelled):
+            lines.append(f"{unlabelled:,} rows have no label, and count toward no error rate.")
+        if self.sampled is not None:
+            lines.append(
+                "Generated inputs are not new people. Their intervals hold together with "
+                f"{100 * self.sampled.confidence:g}% confidence of their own, and describe the "
+                "model near these rows, not the population."
+            )
+        return lines
+
+    def _sampled_block(self, sampled: Sampled) -> Block:
+        is_text = isinstance(self.space, TextSpace)
+        title = "On texts with their terms replaced" if is_text else "On perturbed copies of rows"
+        effort = (
+            f"{sampled.rule_sets:,} rule sets took {sampled.predictions:,} predictions. "
+            f"The widest margin is {100 * sampled.margin:.1f} points."
+        )
+        if not sampled.gaps:
+            return Notes(
+                title, [f"No gap was shown. {effort}" if is_text else "No finding to test."]
+            )
+        others = "Others: the same texts with other terms of the same categories. " * is_text
+        return _gap_table(title, sampled.gaps, others + effort, has_support=False)
+
+
+def gap_fields(gap: Gap, counted: Value) -> dict[str, Any]:
+    return {
+        "query": gap.query,
+        "description": gap.description,
+        "measure": gap.measure.value,
+        "class": counted,
+        "direction": "higher" if gap.is_higher else "lower",
+        "support": gap.support,
+        "rate": gap.rate,
+        "rate_outside": gap.rate_outside,
+        "score": gap.score,
+        "interval": list(gap.interval),
+        "count": gap.count,
+        "rows": gap.rows,
+        "count_outside": gap.count_outside,
+        "rows_outside": gap.rows_outside,
+    }
+
+
+def gap_cells(gap: Gap) -> list[str]:
+    """The two rates, the signed gap and its interval."""
+    lower, upper = gap.interval
+    interval = span(Bounds(Fraction(lower), Fraction(upper)), as_percent=True)
+    return [
+        percent(gap.rate),
+        percent(gap.rate_outside),
+        f"{100 * gap.score:.1f} {'higher' if gap.is_higher else 'lower'}",
+        interval.rstrip("%") if lower >= 0 else "includes 0",
+    ]
+
+
+def _gap_table(
+    title: str, gaps: Sequence[Gap], caption: str = "", *, has_support: bool = True
+) -> Table:
+    return Table(
+        title,
+        ["Subgroup", "Rows", "Rate", "Others", "Gap, points", "Interval"],
+        [
+            [
+                gap.description,
+                f"{gap.rows:,}" + f" ({gap.support:.0%})" * has_support,
+                *gap_cells(gap),
+            ]
+            for gap in gaps
+        ],
+        caption=caption,
+    )

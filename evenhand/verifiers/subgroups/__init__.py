@@ -1,0 +1,1 @@
+"""The subgroups that a black box treats differently, found without false alarms."""

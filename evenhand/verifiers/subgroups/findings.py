@@ -1,0 +1,183 @@
+"""From a space of rule sets to a short list of findings.
+
+The first finding is the rule set whose interval has the highest lower end. Its rows are then set
+aside and the search repeats, so a later finding must show a gap that the earlier ones do not
+explain. Whatever selected a finding, its figures and its interval come from all the rows, and
+the intervals hold for all rule sets together, so the selection cannot cause a false alarm.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from evenhand.ir.clock import Deadline
+from evenhand.ir.conditions import Condition
+from evenhand.ir.errors import require_count, require_number
+from evenhand.ir.schema import Flags, Floats
+from evenhand.ir.wording import to_query, to_words
+from evenhand.verifiers.subgroups.gaps import TIE, Split, radius_for, unseen_gap
+from evenhand.verifiers.subgroups.leader import Leader
+from evenhand.verifiers.subgroups.space import Budget, RuleSpace, rows_for
+
+_WORK = 6e7
+# Once one finding is not proved the top, no amount of work on the others proves the list.
+_SHARE_WITHOUT_PROOF = 0.1
+_MOST_OVERLAP = 0.6
+
+
+class Measure(StrEnum):
+    DECISIONS = "selection_rate"
+    FALSE_POSITIVES = "false_positive_rate"
+    FALSE_NEGATIVES = "false_negative_rate"
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A subgroup's rate beside everyone else's."""
+
+    condition: Condition
+    measure: Measure
+    count: int
+    rows: int
+    count_outside: int
+    rows_outside: int
+    interval: tuple[float, float]
+    """For `score`. A negative lower end means that the gap may run the other way."""
+
+    @classmethod
+    def of(cls, condition: Condition, measure: Measure, split: Split, radius: float) -> "Gap":
+        lower, upper = float(split.lower_end(radius)), float(split.upper_end(radius))
+        counts = map(int, (split.hits, split.rows, split.hits_outside, split.rows_outside))
+        count, rows, count_outside, rows_outside = counts
+        interval = (lower, upper) if split.gap >= 0 else (-upper, -lower)
+        return cls(condition, measure, count, rows, count_outside, rows_outside, interval)
+
+    @property
+    def query(self) -> str | None:
+        return to_query(self.condition)
+
+    @property
+    def description(self) -> str:
+        return to_words(self.condition)
+
+    @property
+    def support(self) -> float:
+        return self.rows / (self.rows + self.rows_outside)
+
+    @property
+    def rate(self) -> float:
+        return self.count / self.rows
+
+    @property
+    def rate_outside(self) -> float:
+        return self.count_outside / self.rows_outside
+
+    @property
+    def score(self) -> float:
+        return abs(self.rate - self.rate_outside)
+
+    @property
+    def is_higher(self) -> bool:
+        return self.rate > self.rate_outside
+
+    @property
+    def excludes_zero(self) -> bool:
+        return self.interval[0] > TIE
+
+
+@dataclass(frozen=True)
+class Settings:
+    min_support: float
+    confidence: float | None
+    """None if the rows are everyone of interest."""
+    max_findings: int
+    effort: float
+    deadline: Deadline
+
+    def __post_init__(self) -> None:
+        if self.confidence is not None:
+            require_number("confidence", self.confidence, 0.5, 1, strict=True)
+        require_count("max_findings", self.max_findings, 1)
+        require_number("effort", self.effort, 0, strict=True)
+
+    def risk_of_each_end(self, statements: int) -> float | None:
+        return None if self.confidence is None else (1 - self.confidence) / (2 * statements)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the search found for one measure."""
+
+    measure: Measure
+    rows: int
+    findings: tuple[Gap, ...]
+    proved: bool
+    """Whether each search, for a finding or for one more, covered every rule set."""
+    proved_rules: int
+    """No rule set with up to this many rules beats the first finding, or has a gap if none does."""
+    unseen_gap: float | None
+    """Without findings: how large a gap could have gone unseen in those rule sets."""
+
+
+def survey(
+    space: RuleSpace,
+    measure: Measure,
+    among: Flags,
+    hits: Flags,
+    settings: Settings,
+    risk: float | None,
+) -> Survey:
+    """Find the subgroups in which the rows `among` have a different share of `hits`."""
+    cells, rows = int(space.cells.max()) + 1, int(among.sum())
+    counts = np.array(
+        [np.bincount(space.cells, among & outcome, cells) for outcome in (hits, ~hits)], dtype=float
+    )
+    totals, least_rows = counts.sum(axis=1), space.least_rows(rows)
+    found: list[tuple[Gap, Flags]] = []
+    proofs: list[int] = []
+    remaining = counts
+    while len(found) < settings.max_findings and remaining.any(axis=1).all():
+        leader = Leader(remaining.sum(axis=1), least_rows, risk)
+        share = 1 if min(proofs, default=space.most_rules) == space.most_rules else 0
+        work = _WORK * settings.effort * (share or _SHARE_WITHOUT_PROOF)
+        proofs.append(space.search(leader, remaining, Budget(work, settings.deadline)))
+        if leader.rule_set is None:
+            break
+        inside = space.members(leader.rule_set)
+        split = Split.of(counts[0] @ inside, counts[1] @ inside, totals)
+        radius = float(leader.radius(space.cost(leader.rule_set)))
+        gap = Gap.of(space.condition(leader.rule_set), measure, split, radius)
+        is_new = not any(_overlap(inside, other, counts) > _MOST_OVERLAP for _, other in found)
+        if is_new and gap.excludes_zero and gap.is_higher == (leader.side == 0):
+            found.append((gap, inside))
+        is_smaller = 2 * (remaining @ inside).sum() <= remaining.sum()
+        remaining = remaining * (inside != is_smaller)
+        if settings.deadline.passed or len(proofs) == 3 * settings.max_findings:
+            proofs += [0] * (len(found) < settings.max_findings)
+            break
+
+    proved_rules = proofs[0] if proofs else space.most_rules
+    unseen = None
+    if not found and rows > 1 and proved_rules:
+        unseen = _unseen(totals, settings.min_support, risk, space.highest_cost(proved_rules))
+    findings = sorted((gap for gap, _ in found), key=lambda gap: -round(gap.interval[0], 9))
+    proved = all(proof == space.most_rules for proof in proofs)
+    return Survey(measure, rows, tuple(findings), proved, proved_rules, unseen)
+
+
+def _unseen(totals: Floats, min_support: float, risk: float | None, cost: float) -> float:
+    if risk is None:
+        return 0.0
+    rows = int(totals.sum())
+    least_rows = min(rows_for(min_support, rows), rows // 2)
+    return unseen_gap(totals, least_rows, float(radius_for(risk, cost)))
+
+
+def _overlap(first: Flags, second: Flags, counts: Floats) -> float:
+    """The Jaccard index of two splits' smaller sides: a subgroup and its rest are one split."""
+    rows = counts.sum(axis=0)
+    side = first if 2 * (rows @ first) <= rows.sum() else ~first
+    return max(
+        float(rows @ (side & other) / (rows @ (side | other))) for other in (second, ~second)
+    )

@@ -1,0 +1,104 @@
+"""The rule sets over a table's protected columns: one rule or none for each column."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from evenhand.ir.conditions import AllOf, Condition
+from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.verifiers.subgroups.axes import Axis
+from evenhand.verifiers.subgroups.climb import climb
+from evenhand.verifiers.subgroups.grid import Grid, slots_of
+from evenhand.verifiers.subgroups.leader import SIDES, Leader, facing
+from evenhand.verifiers.subgroups.prove import prove
+from evenhand.verifiers.subgroups.space import Budget, RuleSet, choice_cost, rows_for
+
+_MOST_ENUMERATED = 200_000
+
+
+class TableSpace:
+    """A small space is scored whole. A large one is searched, with bounds."""
+
+    def __init__(self, axes: Sequence[Axis], min_support: float, most_rules: int | None) -> None:
+        self.axes = tuple(axes)
+        self.min_support = min_support
+        self.most_rules = min(most_rules or len(axes), len(axes))
+        cells = np.zeros(len(axes[0].slots), dtype=np.int64)
+        for axis in axes:
+            cells, _ = pd.factorize(cells * axis.size + axis.slots)
+        self.cells: Integers = cells
+        examples = np.empty(cells.max() + 1, dtype=np.int64)
+        examples[cells] = np.arange(len(cells))
+        slots = np.array([axis.slots[examples].astype(np.int16) for axis in axes])
+        self._grid = Grid(self.axes, slots, self.most_rules)
+        self._is_small = math.prod(axis.rule_count + 1 for axis in axes) <= _MOST_ENUMERATED
+
+    def least_rows(self, rows: int) -> int:
+        return rows_for(self.min_support, rows)
+
+    @cached_property
+    def count(self) -> tuple[int, bool]:
+        if self._is_small:
+            rows = self._count_all(np.bincount(self.cells)[None].astype(float))[0]
+            eligible = (rows >= self.least_rows(len(self.cells))) & (rows < len(self.cells))
+            return int((eligible & np.isfinite(self._all_costs)).sum()), True
+        by_rules = [1] + [0] * self.most_rules
+        for axis in self.axes:
+            for rules in range(self.most_rules, 0, -1):
+                by_rules[rules] += by_rules[rules - 1] * axis.rule_count
+        return sum(by_rules[1:]), False
+
+    def search(self, leader: Leader, counts: Floats, budget: Budget) -> int:
+        if not self._is_small:
+            occupied = np.flatnonzero(counts.any(axis=0))
+            grid = Grid(self.axes, self._grid.slots[:, occupied], self.most_rules)
+            columns = climb(grid, leader, counts[:, occupied], budget)
+            return prove(grid, leader, counts[:, occupied], budget, columns)
+        allowed = np.flatnonzero(np.isfinite(self._all_costs))
+        totals, costs = self._count_all(counts)[:, allowed], self._all_costs[allowed]
+        for side in SIDES:
+            leader.offer(side, facing(side, totals), costs, lambda at: self._numbered(allowed[at]))
+        return self.most_rules
+
+    def members(self, rule_set: RuleSet) -> Flags:
+        return np.asarray(self._grid.failures(rule_set).sum(axis=0) == 0)
+
+    def cost(self, rule_set: RuleSet) -> float:
+        return self._grid.cost(rule_set)
+
+    def highest_cost(self, rules: int) -> float:
+        dearest = sorted((axis.cost_range[1] for axis in self.axes), reverse=True)
+        return max(choice_cost(len(dearest), n) + sum(dearest[:n]) for n in range(1, rules + 1))
+
+    def condition(self, rule_set: RuleSet) -> Condition:
+        return AllOf(tuple(self.axes[column].condition(allowed) for column, allowed in rule_set))
+
+    def _count_all(self, counts: Floats) -> Floats:
+        """The counts of every rule set. Along each column, position 0 stands for no rule."""
+        cube = self._grid.cube(range(len(self.axes)), counts)
+        for axis in self.axes:
+            cube = np.tensordot(cube, np.vstack([np.ones(axis.size), axis.rules]), (1, 1))
+        return cube.reshape(len(counts), -1)
+
+    @cached_property
+    def _all_costs(self) -> Floats:
+        """In the order of `_count_all`; infinite for no rules, and for too many."""
+        costs, rules = np.zeros(1), np.zeros(1, dtype=np.int64)
+        for axis in self.axes:
+            costs = np.add.outer(costs, np.r_[0, axis.rule_costs]).ravel()
+            rules = np.add.outer(rules, np.arange(axis.rule_count + 1) > 0).ravel()
+        choices = np.full(len(self.axes) + 1, np.inf)
+        for number in range(1, self.most_rules + 1):
+            choices[number] = choice_cost(len(self.axes), number)
+        return np.asarray(costs + choices[rules])
+
+    def _numbered(self, number: int) -> RuleSet:
+        positions = np.unravel_index(number, [axis.rule_count + 1 for axis in self.axes])
+        return tuple(
+            (column, slots_of(self.axes[column].rules[position - 1]))
+            for column, position in enumerate(positions)
+            if position
+        )

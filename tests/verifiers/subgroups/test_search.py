@@ -1,0 +1,116 @@
+"""Enumeration and branch and bound, against a brute force over the rows."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from evenhand.ir.clock import NEVER
+from evenhand.verifiers.subgroups import prove, subsets, tables
+from evenhand.verifiers.subgroups.axes import Categories, Ranges
+from evenhand.verifiers.subgroups.gaps import Split, radius_for
+from evenhand.verifiers.subgroups.leader import Leader
+from evenhand.verifiers.subgroups.space import Budget
+from evenhand.verifiers.subgroups.tables import TableSpace
+
+RISK = 0.025
+
+
+def random_case(seed):
+    random = np.random.default_rng(seed)
+    rows = int(random.choice([40, 150, 2000]))
+    axes, rules, effect = [], [], np.zeros(rows)
+    for kind, size in [[("set", 7), ("range", 3)], [("set", 2), ("range", 3), ("set", 5)],
+                       [("range", 4), ("range", 3), ("range", 3)]][seed % 3]:  # fmt: skip
+        drawn = random.choice(size, rows, p=random.dirichlet(np.full(size, 2.0)))
+        slots = np.unique(drawn, return_inverse=True)[1]
+        size, cells = slots.max() + 1, pd.Series(slots, name=f"x{len(axes)}")
+        axes.append(Categories.of(cells) if kind == "set" else Ranges.of(cells, 10))
+        subsets_of = [s for n in range(1, size) for s in itertools.combinations(range(size), n)]
+        rules.append([s for s in subsets_of if kind == "set" or s[-1] - s[0] == len(s) - 1])
+        effect = effect * random.normal(1, 1, size)[slots] + random.normal(0, 1, size)[slots]
+    hits = random.random(rows) < 1 / (1 + np.exp(random.normal() - effect * random.random()))
+    hits[:2] = True, False
+    return axes, rules, hits, float(random.choice([0.02, 0.1, 0.3]))
+
+
+def brute_force(space, rules, hits, risk):
+    """Each frequent rule set with the lower end of its interval."""
+    options = [
+        [(None, np.ones(len(hits), dtype=bool))] + [(s, np.isin(axis.slots, s)) for s in listed]
+        for axis, listed in zip(space.axes, rules, strict=True)
+    ]
+    found = {}
+    for choice in itertools.product(*options):
+        inside = np.all([rows for _, rows in choice], axis=0)
+        rule_set = tuple((column, s) for column, (s, _) in enumerate(choice) if s)
+        frequent = space.min_support * len(hits) - 1e-9 <= inside.sum() < len(hits)
+        if frequent and len(rule_set) <= space.most_rules:
+            found[rule_set] = (hits & inside).sum(), (~hits & inside).sum(), space.cost(rule_set)
+    inside, missed, costs = np.array(list(found.values())).T
+    split = Split.of(inside, missed, (hits.sum(), (~hits).sum()))
+    radius = 0.0 if risk is None else radius_for(risk, costs)
+    ends = np.maximum(split.lower_end(radius), -split.upper_end(radius))
+    return dict(zip(found, ends, strict=True)), np.exp(-costs).sum()
+
+
+def search(space, hits, risk, work=np.inf):
+    counts = np.array([np.bincount(space.cells, outcome) for outcome in (hits, ~hits)])
+    leader = Leader(counts.sum(axis=1), space.least_rows(len(hits)), risk)
+    return space.search(leader, counts, Budget(work, NEVER)), leader.rule_set
+
+
+def use_bounds_alone(monkeypatch):
+    monkeypatch.setattr(tables, "_MOST_ENUMERATED", 0)
+    monkeypatch.setattr(tables, "climb", lambda grid, *_: list(range(len(grid.axes))))
+    monkeypatch.setattr(subsets, "_MOST_LISTED_VALUES", 4)
+    monkeypatch.setattr(subsets, "_BATCH", 100)
+    monkeypatch.setattr(prove, "_BATCH", 16)
+
+
+def check_against_brute_force(seed, risk, monkeypatch):
+    axes, rules, hits, support = random_case(seed)
+    most_rules = 2 if seed % 5 == 0 else None
+    enumerated = TableSpace(axes, support, most_rules)
+    ends, shares = brute_force(enumerated, rules, hits, risk)
+    assert shares <= 1 + 1e-9
+    assert enumerated.count == (len(ends), True)
+    results = [search(enumerated, hits, risk)]
+    monkeypatch.setattr(tables, "_MOST_ENUMERATED", 0)
+    results.append(search(TableSpace(axes, support, most_rules), hits, risk))
+    use_bounds_alone(monkeypatch)
+    results.append(search(TableSpace(axes, support, most_rules), hits, risk))
+    for proved, rule_set in results:
+        assert proved == enumerated.most_rules
+        assert (ends[rule_set] if rule_set else 0) == pytest.approx(
+            max(0, *ends.values()), abs=1e-8
+        )
+
+
+@pytest.mark.parametrize("risk", [RISK, None])
+@pytest.mark.parametrize("seed", range(18))
+def test_every_method_finds_the_top_of_the_brute_force(seed, risk, monkeypatch):
+    check_against_brute_force(seed, risk, monkeypatch)
+
+
+def test_a_search_that_runs_out_claims_only_what_it_covered(monkeypatch):
+    axes, rules, hits, support = random_case(2)
+    use_bounds_alone(monkeypatch)
+    space = TableSpace(axes, support, None)
+    ends, _ = brute_force(space, rules, hits, None)
+    claims = set()
+    for work in np.geomspace(1e3, 1e7, 20):
+        proved, rule_set = search(space, hits, None, work)
+        claims.add(proved)
+        covered = [end for rules, end in ends.items() if len(rules) <= proved]
+        assert ends.get(rule_set, 0) >= max(covered, default=0) - 1e-9
+    assert claims == {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize("limit", ["_LARGEST_CUBE", "_MOST_LISTED_RULES"])
+def test_columns_that_are_too_large_to_search_are_not_claimed(limit, monkeypatch):
+    axes, _, hits, support = random_case(2)
+    use_bounds_alone(monkeypatch)
+    monkeypatch.setattr(prove, limit, 4)
+    assert search(TableSpace(axes, support, None), hits, None)[0] < 2
