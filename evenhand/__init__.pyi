@@ -6,6 +6,7 @@ from .ir.errors import InputError as InputError
 from .ir.verdict import Verdict as Verdict
 from .learners.bagflip import BagFlip as BagFlip
 from .learners.partitions import PartitionEnsemble as PartitionEnsemble
+from .readers.generated import loan_applications as loan_applications
 from .readers.model_files import load_model as load_model
 from .readers.tables import read_table as read_table
 from .verifiers.poisoning import poisoning_radius as poisoning_radius

@@ -1,12 +1,17 @@
 """The `evenhand` command."""
 
+import io
 import sys
+import traceback
 
 import typer
 
 from evenhand.cli import certify_bagflip, certify_knn, certify_tree, demo, scan, verify
-from evenhand.cli.shared import BAD_INPUT
 from evenhand.ir.errors import InputError
+
+_BAD_INPUT = 2
+# Python's own status for a crash is 1, which would read as "refuted".
+_CRASH = 4
 
 app = typer.Typer(
     help="Prove, or refute with evidence, that a model is fair and survives biased training data.",
@@ -31,8 +36,16 @@ certify.command("bagflip")(certify_bagflip.command)
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
-        app(arguments, prog_name="evenhand")
+        sys.exit(app(arguments, prog_name="evenhand", standalone_mode=False) or 0)
     except InputError as error:
         print(f"evenhand: {error}", file=sys.stderr)
-        sys.exit(BAD_INPUT)
+    except typer.TyperException as error:
+        message = error.format_message()
+        print(message if message.startswith("Usage") else f"evenhand: {message}", file=sys.stderr)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(_CRASH)
+    sys.exit(_BAD_INPUT)

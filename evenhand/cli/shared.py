@@ -13,7 +13,6 @@ from evenhand.ir.verdict import Verdict
 if TYPE_CHECKING:
     from evenhand.reports.report import Report
 
-BAD_INPUT = 2
 _EXIT_STATUS = {None: 0, Verdict.CERTIFIED: 0, Verdict.REFUTED: 1, Verdict.UNKNOWN: 3}
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of the tables.")]
@@ -22,6 +21,9 @@ Html = Annotated[
 ]
 Encoding = Annotated[
     str, typer.Option(metavar="NAME", help="The encoding of text tables, such as cp1252.")
+]
+Decimal = Annotated[
+    str | None, typer.Option(metavar="MARK", help="The decimal mark, if numbers are ambiguous.")
 ]
 TimeLimit = Annotated[
     float | None, typer.Option(metavar="SECONDS", help="Stop then, and report what is known.")

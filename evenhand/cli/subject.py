@@ -42,6 +42,16 @@ class Subject:
     table: "pd.DataFrame"
     """The rows to judge on."""
     features: list[str] | None
+    trained_on: int = 0
+    """The rows that went into `--fit` instead."""
+
+    def announce(self) -> None:
+        if self.trained_on:
+            typer.echo(
+                f"Trained on {self.trained_on:,} rows, and judged on the other "
+                f"{len(self.table):,}.\n",
+                err=True,
+            )
 
 
 def load_subject(
@@ -54,6 +64,7 @@ def load_subject(
     features: str | None,
     allow_pickle: bool,
     encoding: str,
+    decimal: str | None = None,
     seed: int,
 ) -> Subject:
     if [model, fit, decision].count(None) != 2:
@@ -61,12 +72,14 @@ def load_subject(
 
     from evenhand.readers.tables import read_table
 
-    table = read_table(data, encoding=encoding)
+    table = read_table(data, encoding=encoding, decimal=decimal)
     inputs = None if features is None else names(features)
     if model is not None:
         from evenhand.readers.model_files import load_model
+        from evenhand.readers.spelling import spelled_for
 
-        return Subject(load_model(model, allow_pickle=allow_pickle), table, inputs)
+        loaded = load_model(model, allow_pickle=allow_pickle)
+        return Subject(loaded, spelled_for(loaded, table, inputs), inputs)
     if fit is None:
         return Subject(decision, table, None)
     if label is None:
@@ -75,8 +88,4 @@ def load_subject(
     from evenhand.learners.baselines import fit_on_half
 
     fitted, held_out = fit_on_half(fit, table, label, inputs, seed)
-    typer.echo(
-        f"Trained on {len(table) - len(held_out):,} rows; judging on the other {len(held_out):,}.",
-        err=True,
-    )
-    return Subject(fitted, held_out, None)
+    return Subject(fitted, held_out, None, len(table) - len(held_out))

@@ -1,5 +1,6 @@
 """The groups that protected columns split a table into."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -54,10 +55,11 @@ def split_into_groups(table: pd.DataFrame, protected: Sequence[str]) -> list[Gro
 
 
 def require_distinct_spellings(name: str, distinct: pd.Series) -> None:
-    """Refuse values that differ only in letter case or spacing: they may be one value or two."""
+    """Refuse values that differ only in case, spacing or a period: they may be one value or two."""
     seen: dict[str, object] = {}
     for value in distinct.dropna():
-        other = seen.setdefault(" ".join(str(value).split()).casefold(), value)
+        text = unicodedata.normalize("NFKC", str(value)).casefold().removesuffix(".")
+        other = seen.setdefault(" ".join(text.split()), value)
         if other != value:
             raise InputError(
                 f"The column {name!r} has both {other!r} and {value!r}. "

@@ -1,7 +1,7 @@
 """Columns and their values, in the user's own names and spelling."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -103,3 +103,23 @@ class Column:
     def take(self, codes: Integers) -> pd.Series:
         """The values at `codes`, with the column's own dtype."""
         return self.values.iloc[codes].reset_index(drop=True)
+
+
+class Columns(Mapping[str, Column]):
+    """Some of a table's columns. Each is sorted into its distinct values when first needed."""
+
+    def __init__(self, table: pd.DataFrame, names: Iterable[str]) -> None:
+        wanted = set(names)
+        self._table = table[[name for name in table.columns if name in wanted]]
+        self._sorted: dict[str, Column] = {}
+
+    def __getitem__(self, name: str) -> Column:
+        if name not in self._sorted:
+            self._sorted[name] = Column.of(self._table[name])
+        return self._sorted[name]
+
+    def __iter__(self) -> Iterator[str]:
+        yield from self._table.columns
+
+    def __len__(self) -> int:
+        return len(self._table.columns)

@@ -29,6 +29,8 @@ KINDS: dict[str, Callable[[int], Any]] = {
 
 _MOST_CATEGORIES = 100
 _MOST_CLASSES = 100
+_MOST_NUMBERED_CATEGORIES = 10
+_AMOUNT = r"[-+($\u20ac\u00a3\u00a5 ]*\d[\d.,]*\)? ?\D{0,8}"
 
 
 def with_preparation(classifier: Any, inputs: pd.DataFrame) -> Pipeline:
@@ -55,6 +57,9 @@ def fit_on_half(
     if label in inputs or not inputs:
         raise InputError(f"features must name at least one column, and not the label {label!r}.")
 
+    for name in inputs:
+        _refuse_numbers_as_text(table[name])
+
     labelled = np.flatnonzero(table[label].notna())
     chosen = np.random.default_rng(seed).permutation(labelled)[: len(labelled) // 2]
     train = table.iloc[np.sort(chosen)]
@@ -71,3 +76,18 @@ def fit_on_half(
     except (ValueError, TypeError) as error:
         raise InputError(f"Cannot fit a {kind} model to {label!r}: {first_line(error)}") from error
     return model, table.drop(index=train.index).reset_index(drop=True)
+
+
+def _refuse_numbers_as_text(cells: pd.Series) -> None:
+    """One stray word, or a unit, would turn a column of amounts into unrelated categories."""
+    if is_numeric(cells):
+        return
+    counts = cells.dropna().astype(str).value_counts()
+    is_amount = np.asarray(counts.index.str.fullmatch(_AMOUNT), dtype=bool)
+    if is_amount.sum() > _MOST_NUMBERED_CATEGORIES and counts[is_amount].sum() > 0.8 * counts.sum():
+        plain_numbers = pd.to_numeric(counts.index, errors="coerce").notna()
+        if not plain_numbers.all():
+            raise InputError(
+                f"The column {cells.name!r} holds amounts, but {counts.index[~plain_numbers][0]!r} "
+                "is not a plain number. Correct it, or leave the column out with --features."
+            )

@@ -9,10 +9,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
 from evenhand.ir.errors import InputError, first_line, listing
 from evenhand.ir.groups import require_distinct_spellings
 from evenhand.ir.schema import Column, Flags, Value, find_value, plain, require_columns
+from evenhand.readers.pipelines import unwrap
 
 _BATCH_ROWS = 100_000
 
@@ -50,8 +53,6 @@ class BlackBox:
                 labelled = not self.is_column and answer.index.sort_values().equals(rows.index)
                 answer = answer.loc[rows.index] if labelled else answer
             decisions: NDArray[Any] = np.asarray(answer)
-        except NotFittedError as error:
-            raise InputError(f"Fit {self.name} first: it is not fitted.") from error
         except Exception as error:
             raise InputError(f"No decisions from {self.name}: {first_line(error)}") from error
         if decisions.shape not in ((len(rows),), (len(rows), 1)):
@@ -82,27 +83,41 @@ def read_black_box(
     name = f"the model {type(model).__name__}"
     if isinstance(model, BaseEstimator) and is_regressor(model):
         raise InputError(f"A classifier is needed, and {name} is a regressor.")
+    _require_fitted(model, name)
     inputs = _model_inputs(model, name, table, listed)
     classes = tuple(getattr(model, "classes_", ()))
-    if takes_bare_array(model):
-        return BlackBox(name, inputs, classes, lambda rows: model.predict(rows.to_numpy()))
-    return BlackBox(name, inputs, classes, model.predict)
+    return BlackBox(name, inputs, classes, lambda rows: model.predict(as_input(model, rows)))
+
+
+def _require_fitted(model: Any, name: str) -> None:
+    # Other people's estimators may need no fitting, or leave no trace of it.
+    estimator = unwrap(model)[1]
+    if type(estimator).__module__.startswith("sklearn."):
+        try:
+            check_is_fitted(estimator)
+        except NotFittedError as error:
+            raise InputError(f"Fit {name} first: it is not fitted.") from error
+
+
+def as_input(model: Any, rows: pd.DataFrame) -> Any:
+    """The rows in the form that the model was fitted on."""
+    return rows.to_numpy() if takes_bare_array(model) else rows
 
 
 def takes_bare_array(model: Any) -> bool:
     """Whether the model was fitted without column names."""
-    return hasattr(_entry(model), "n_features_in_") and _fitted_names(model) is None
+    return hasattr(_entry(model), "n_features_in_") and fitted_names(model) is None
 
 
 def _entry(model: Any) -> Any:
     """The step that first sees the user's columns."""
-    if hasattr(model, "best_estimator_"):
-        return _entry(model.best_estimator_)
-    steps = [step for _, step in getattr(model, "steps", ()) if step not in (None, "passthrough")]
-    return _entry(steps[0]) if steps else model
+    steps, estimator = unwrap(model)
+    if not steps:
+        return estimator
+    return _entry(steps[0]) if isinstance(steps[0], Pipeline) else steps[0]
 
 
-def _fitted_names(model: Any) -> list[str] | None:
+def fitted_names(model: Any) -> list[str] | None:
     names = getattr(_entry(model), "feature_names_in_", None)
     return None if names is None else list(names)
 
@@ -110,7 +125,7 @@ def _fitted_names(model: Any) -> list[str] | None:
 def _model_inputs(
     model: Any, name: str, table: pd.DataFrame, listed: list[str] | None
 ) -> tuple[str, ...]:
-    if (fitted := _fitted_names(model)) is not None:
+    if (fitted := fitted_names(model)) is not None:
         if listed is not None and set(listed) != set(fitted):
             raise InputError(
                 f"features lists {listing(listed)}, but {name} was fitted on {listing(fitted)}."

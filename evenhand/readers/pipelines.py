@@ -1,11 +1,13 @@
 """The shape of a scikit-learn model: its steps, and the user's column behind each feature."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn import preprocessing
+from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
@@ -23,6 +25,9 @@ _ONE_OUTPUT_EACH = (
     preprocessing.StandardScaler,
 )
 
+Visits = list[tuple[Any, list[str]]]
+"""Steps, each with the column behind each of its inputs."""
+
 
 class NotCompilable(Exception):
     """A model has a part that cannot be reasoned about. The message names the part."""
@@ -32,7 +37,7 @@ def unwrap(model: Any) -> tuple[list[Any], Any]:
     """The transformers and the final estimator, through pipelines and fitted searches."""
     if isinstance(model, FrozenEstimator):
         return unwrap(model.estimator)
-    if hasattr(model, "best_estimator_"):
+    if hasattr(model, "best_estimator_") and behaves_as(model, BaseEstimator, "predict"):
         return unwrap(model.best_estimator_)
     if not behaves_as(model, Pipeline, "predict"):
         return [], model
@@ -53,9 +58,25 @@ def behaves_as(model: Any, kinds: type | tuple[type, ...], *methods: str) -> boo
 
 def feature_sources(steps: Sequence[Any], columns: Sequence[str]) -> list[str]:
     """For each feature that the fitted steps put out, the one column that it depends on."""
-    sources = list(columns)
+    return _through(steps, list(columns), [])
+
+
+def known_categories(steps: Sequence[Any], columns: Sequence[str]) -> dict[str, list[Any]]:
+    """The categories that the fitted steps' encoders know for each column, as far as is clear."""
+    visited: Visits = []
+    with suppress(NotCompilable):
+        _through(steps, list(columns), visited)
+    known: dict[str, list[Any]] = {}
+    for step, inputs in visited:
+        # An imputer may append indicator columns, which carry a column's name a second time.
+        for column, categories in zip(inputs, getattr(step, "categories_", ()), strict=False):
+            known.setdefault(column, list(categories))
+    return known
+
+
+def _through(steps: Sequence[Any], sources: list[str], visited: Visits) -> list[str]:
     for step in steps:
-        sources = _sources(step, sources)
+        sources = _sources(step, sources, visited)
     return sources
 
 
@@ -63,7 +84,9 @@ def _passes(step: Any) -> bool:
     return step is None or (isinstance(step, str) and step == "passthrough")
 
 
-def _sources(step: Any, inputs: list[str]) -> list[str]:
+def _sources(step: Any, inputs: list[str], visited: Visits) -> list[str]:
+    visited.append((step, inputs))
+
     def is_a(kinds: type | tuple[type, ...]) -> bool:
         return behaves_as(step, kinds, "transform")
 
@@ -78,20 +101,24 @@ def _sources(step: Any, inputs: list[str]) -> list[str]:
     if isinstance(step, str):  # "drop"
         return []
     if is_a(FrozenEstimator):
-        return _sources(step.estimator, inputs)
+        return _sources(step.estimator, inputs, visited)
     if is_a(Pipeline):
-        return feature_sources([inner for _, inner in step.steps], inputs)
+        return _through([inner for _, inner in step.steps], inputs, visited)
     if is_a(FeatureUnion):
-        return [source for _, part in step.transformer_list for source in _sources(part, inputs)]
+        return [
+            source
+            for _, part in step.transformer_list
+            for source in _sources(part, inputs, visited)
+        ]
     if is_a(ColumnTransformer):
         return [
             source
             for _, part, selection in step.transformers_
-            for source in _sources(part, kept(_selected(step, selection)))
+            for source in _sources(part, kept(_selected(step, selection)), visited)
         ]
     if is_a(SimpleImputer):
         filled = np.flatnonzero(step.keep_empty_features | ~pd.isna(step.statistics_))
-        return kept(filled) + (_sources(step.indicator_, inputs) if step.add_indicator else [])
+        return kept(filled) + (kept(step.indicator_.features_) if step.add_indicator else [])
     if is_a(MissingIndicator):
         return kept(step.features_)
     if is_a(SelectorMixin):

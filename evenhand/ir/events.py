@@ -1,0 +1,150 @@
+"""Facts about numbered outcomes: subsets, trees of subsets, and thresholds on sums.
+
+Compiled models state these about the values of columns, and formulas about random choices.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+
+from evenhand.ir.network import Assignments, Key
+from evenhand.ir.schema import Flags, Integers
+
+Edges = tuple[int, ...]
+"""A set of outcomes, as the sorted outcomes at which it starts and stops in turn.
+
+(2, 5, 9) holds 2, 3, 4 and everything from 9. A threshold needs one edge, however many values.
+"""
+
+EVERYTHING: Edges = (0,)
+LEAF = -1
+
+
+def complement(edges: Edges) -> Edges:
+    return edges[1:] if edges[:1] == EVERYTHING else (0, *edges)
+
+
+def intersection(first: Edges, second: Edges) -> Edges:
+    # Stops sort before starts at the same outcome, so touching runs share nothing.
+    marks = sorted(
+        (edge, 1 - 2 * (position % 2))
+        for edges in (first, second)
+        for position, edge in enumerate(edges)
+    )
+    inside, shared = 0, []
+    for edge, step in marks:
+        inside += step
+        if 2 in (inside, inside - step):
+            shared.append(edge)
+    return tuple(shared)
+
+
+@dataclass(frozen=True)
+class Event:
+    """The outcome of `key` lies in a set."""
+
+    key: Key
+    edges: Edges
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """A decision tree that accepts or rejects. Node 0 is the root; the arrays run over nodes."""
+
+    events: Sequence[Event]
+    test: Integers
+    """The position in `events` of the node's test, or LEAF."""
+    yes: Integers
+    no: Integers
+    accepts: Flags
+
+    @cached_property
+    def keys(self) -> list[Key]:
+        return list(dict.fromkeys(event.key for event in self.events))
+
+    @cached_property
+    def _index(self) -> tuple[Integers, Integers, Integers]:
+        """All events' edges in one sorted array, so that one search tests a whole level.
+
+        Also, for each event, the edges before its own, and its key's position.
+        """
+        lengths = np.array([len(event.edges) for event in self.events], dtype=np.int64)
+        edges = np.fromiter(chain.from_iterable(e.edges for e in self.events), dtype=np.int64)
+        edges += np.repeat(np.arange(len(lengths)) << 32, lengths)
+        position = {key: row for row, key in enumerate(self.keys)}
+        rows = np.array([position[event.key] for event in self.events], dtype=np.int64)
+        return edges, np.cumsum(lengths) - lengths, rows
+
+    def walk(self, outcomes: Assignments, count: int) -> Iterator[tuple[Integers, Integers]]:
+        """Level by level: the assignments that reach this depth, and the node of each."""
+        edges, edges_before, row_of_event = self._index
+        values = np.array([outcomes[key] for key in self.keys], dtype=np.int64)
+        going, nodes = np.arange(count), np.zeros(count, dtype=np.int64)
+        while len(going):
+            yield going, nodes
+            inner = self.test[nodes] != LEAF
+            if not inner.any():
+                return
+            going, nodes = going[inner], nodes[inner]
+            tests = self.test[nodes]
+            passed = np.searchsorted(
+                edges, (tests << 32) + values[row_of_event[tests], going], "right"
+            )
+            nodes = np.where((passed - edges_before[tests]) & 1, self.yes[nodes], self.no[nodes])
+
+    def holds(self, outcomes: Assignments, count: int) -> Flags:
+        accepted = np.zeros(count, dtype=bool)
+        for going, nodes in self.walk(outcomes, count):
+            accepted[going] = self.accepts[nodes]
+        return accepted
+
+
+@dataclass(frozen=True, eq=False)
+class AtLeast:
+    """A pseudo-Boolean constraint: the weights of the outcomes that occur sum to `bound` or more.
+
+    A weight may be known only to lie from `low` to `high`, as when it stands for a rounded real
+    number. The constraint then surely holds by the low weights, and possibly by the high ones.
+    """
+
+    low: Mapping[Key, Integers]
+    high: Mapping[Key, Integers]
+    bound: int
+
+    @property
+    def is_exact(self) -> bool:
+        return all(np.array_equal(self.low[key], self.high[key]) for key in self.low)
+
+    def holds(self, outcomes: Assignments, count: int) -> tuple[Flags, Flags]:
+        """Where it surely holds, and where it possibly does."""
+        return (
+            total(self.low, outcomes, count) >= self.bound,
+            total(self.high, outcomes, count) >= self.bound,
+        )
+
+    def negated(self) -> "AtLeast":
+        return AtLeast(
+            {key: -weights for key, weights in self.high.items()},
+            {key: -weights for key, weights in self.low.items()},
+            1 - self.bound,
+        )
+
+
+def total(weights: Mapping[Key, Integers], outcomes: Assignments, count: int) -> Integers:
+    sums = np.zeros(count, dtype=np.int64)
+    for key, by_outcome in weights.items():
+        sums += by_outcome[outcomes[key]]
+    return sums
+
+
+def all_hold(
+    constraints: Sequence[AtLeast], outcomes: Assignments, count: int
+) -> tuple[Flags, Flags]:
+    """Where all the constraints surely hold, and where they possibly do."""
+    both = np.ones((2, count), dtype=bool)
+    for constraint in constraints:
+        both &= constraint.holds(outcomes, count)
+    return both[0], both[1]

@@ -1,0 +1,56 @@
+"""Stochastic satisfiability (SSAT) formulas.
+
+The value of a formula is the probability that its matrix is true, where the prefix is played from
+the outside in: an existential variable takes the better value, a universal one the worse, and a
+random one is drawn. The network's choices are drawn last. A formula with no network, events or
+constraints is plain: it is what an SDIMACS file holds.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from fractions import Fraction
+
+from evenhand.ir.events import AtLeast, Event
+from evenhand.ir.network import Key, Network
+
+Clause = Sequence[int]
+"""Literals: a variable's number, negated for "not"."""
+
+
+class Quantifier(StrEnum):
+    EXISTS = "e"
+    FOR_ALL = "a"
+    RANDOM = "r"
+
+
+@dataclass(frozen=True)
+class Quantified:
+    quantifier: Quantifier
+    variable: int
+    chance: Fraction | None = None
+    """For a random variable, the probability that it is true."""
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """A conjunction. Many formulas may share one, and engines then analyse it once."""
+
+    clauses: Sequence[Clause] = ()
+    events: Mapping[int, Event] = field(default_factory=dict)
+    """Variables that stand for events of the network. They do not appear in the prefix."""
+    constraints: Sequence[AtLeast] = ()
+
+    @property
+    def keys(self) -> set[Key]:
+        """The choices that it mentions."""
+        weighed = (key for constraint in self.constraints for key in constraint.low)
+        return {event.key for event in self.events.values()}.union(weighed)
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    matrix: Matrix
+    prefix: Sequence[Quantified] = ()
+    """Outermost first. Every variable of the clauses is here or among the events."""
+    network: Network = field(default_factory=dict)

@@ -1,0 +1,108 @@
+"""Chance: many-valued random choices, each drawn from a table given its parents."""
+
+import math
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from evenhand.ir.schema import Floats, Integers
+
+Key = Hashable
+Assignments = Mapping[Key, Integers]
+"""For each choice, its outcome in each of several draws."""
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """A table of the outcomes 0 to `size` - 1, with one entry for each that can occur.
+
+    A context numbers one combination of the parents' outcomes, the last parent counting fastest.
+    Entries are sorted by context and then outcome. An entry's probability is its count over the
+    total of its context. Contexts that cannot occur need no entries.
+    """
+
+    parents: tuple[Key, ...]
+    parent_sizes: tuple[int, ...]
+    size: int
+    contexts: Integers
+    outcomes: Integers
+    counts: Integers
+
+    @classmethod
+    def tally(
+        cls,
+        parents: Mapping[Key, int],
+        size: int,
+        contexts: Integers | int,
+        outcomes: Integers,
+        counts: Integers | None = None,
+    ) -> "Choice":
+        """The table that these observations give. `parents` maps each parent to its size."""
+        cells = contexts * size + outcomes
+        if math.prod(parents.values()) * size <= 8 * len(cells) + 4096:
+            totals = np.bincount(cells, counts)
+            seen = np.flatnonzero(totals)
+            totals = totals[seen]
+        else:
+            seen, positions = np.unique(cells, return_inverse=True)
+            totals = np.bincount(positions, counts)
+        return cls(
+            tuple(parents),
+            tuple(parents.values()),
+            size,
+            *np.divmod(seen, size),
+            totals.astype(np.int64, copy=False),
+        )
+
+    @property
+    def context_count(self) -> int:
+        return math.prod(self.parent_sizes)
+
+    @cached_property
+    def starts(self) -> Integers:
+        """The position of each context's first entry, and last the number of entries."""
+        return np.searchsorted(self.contexts, np.arange(self.context_count + 1))
+
+    @cached_property
+    def totals(self) -> Integers:
+        return np.bincount(self.contexts, self.counts, self.context_count).astype(np.int64)
+
+    @cached_property
+    def chances(self) -> Floats:
+        return self.counts / self.totals[self.contexts]
+
+    def merged(self, new_outcome: Integers, size: int) -> "Choice":
+        """The same choice with its outcomes renamed, and those of one name joined."""
+        parents = dict(zip(self.parents, self.parent_sizes, strict=True))
+        return Choice.tally(parents, size, self.contexts, new_outcome[self.outcomes], self.counts)
+
+    def contexts_of(self, assignments: Assignments, count: int) -> Integers:
+        contexts = np.zeros(count, dtype=np.int64)
+        for parent, size in zip(self.parents, self.parent_sizes, strict=True):
+            contexts = contexts * size + assignments[parent]
+        return contexts
+
+
+Network = Mapping[Key, Choice]
+"""A Bayesian network. Parents come before their children."""
+
+
+def ancestry(network: Network, keys: Iterable[Key]) -> Network:
+    """The part of the network that decides the outcomes of `keys`."""
+    needed = set(keys)
+    for key in reversed(list(network)):
+        if key in needed:
+            needed.update(network[key].parents)
+    return {key: choice for key, choice in network.items() if key in needed}
+
+
+def draw(network: Network, count: int, random: np.random.Generator) -> Assignments:
+    drawn: dict[Key, Integers] = {}
+    for key, choice in network.items():
+        contexts = choice.contexts_of(drawn, count)
+        before = np.cumsum(choice.totals) - choice.totals
+        tickets = before[contexts] + random.integers(choice.totals[contexts])
+        drawn[key] = choice.outcomes[np.searchsorted(np.cumsum(choice.counts), tickets, "right")]
+    return drawn

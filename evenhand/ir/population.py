@@ -1,0 +1,57 @@
+"""The people over whom a claim is made."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from evenhand.ir.errors import require_count
+from evenhand.ir.groups import Group
+from evenhand.ir.network import Network, draw
+from evenhand.ir.schema import Column, Integers
+
+
+class Learner(Protocol):
+    """Turns some rows of one table into a distribution."""
+
+    @property
+    def description(self) -> str: ...
+
+    @property
+    def columns(self) -> Mapping[str, Column]: ...
+
+    def learn(self, rows: Integers, *, complete: bool = False) -> Network:
+        """A network with a choice for each column, over the positions of the column's values.
+
+        Unless it is `complete`, it may leave out the columns that the model ignores. The
+        distribution of the others is the same either way.
+        """
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """Groups in the table's proportions, each with a distribution learned from its own rows."""
+
+    kind: str
+    groups: Sequence[Group]
+    learner: Learner
+
+    def sample(self, n: int, random_state: int | None = 0) -> pd.DataFrame:
+        """Draw `n` people, with the model's inputs and the protected columns."""
+        require_count("n", n)
+        random = np.random.default_rng(random_state)
+        sizes = np.array([len(group.rows) for group in self.groups])
+        membership = random.choice(len(sizes), size=n, p=sizes / sizes.sum())
+        codes = {name: np.empty(n, dtype=np.int64) for name in self.learner.columns}
+        for position in np.unique(membership):
+            members = np.flatnonzero(membership == position)
+            network = self.learner.learn(self.groups[position].rows, complete=True)
+            drawn = draw(network, len(members), random)
+            for name in codes:
+                codes[name][members] = drawn[name]
+        return pd.DataFrame({name: self.learner.columns[name].take(codes[name]) for name in codes})
+
+    def __repr__(self) -> str:
+        return f"<Population {self.kind!r} of {len(self.groups)} groups>"

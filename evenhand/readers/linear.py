@@ -1,0 +1,126 @@
+"""Claim: whole-number constraints that bracket a linear classifier's own floating-point decision.
+
+However a sum of n products is ordered or fused, it errs by at most about n roundings of the sum
+of their magnitudes. Each column's share of the score is moved down and up by that much, and then
+rounded outward. No weight is dropped.
+"""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import linear_model, svm
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from evenhand.ir.events import AtLeast
+from evenhand.ir.models import LinearModel
+from evenhand.ir.network import Key
+from evenhand.ir.schema import Floats
+from evenhand.readers.features import Features, precision_of
+from evenhand.readers.pipelines import NotCompilable
+
+KINDS = (
+    linear_model.LogisticRegression,
+    linear_model.Perceptron,
+    linear_model.RidgeClassifier,
+    linear_model.RidgeClassifierCV,
+    linear_model.SGDClassifier,
+    LinearDiscriminantAnalysis,
+    svm.LinearSVC,
+    svm.NuSVC,
+    svm.SVC,
+)
+
+# Sums of weights then stay exact in a float, and well inside what python-sat encodes.
+_WEIGHT_BITS = 50
+_ROUND_NUMBER_BITS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class _Scores:
+    """One row for each class, with the intercept last. The first of the highest scores wins."""
+
+    weights: Floats
+    magnitudes: Floats
+    """What the model's arithmetic adds up for each weight, signs aside."""
+    extra_terms: int
+    precision: float
+    last_wins_ties: bool = False
+
+
+def read(estimator: Any, features: Features, favorable: int) -> LinearModel:
+    scores = _scores(estimator)
+    rivals = [rival for rival in range(len(scores.weights)) if rival != favorable]
+    return LinearModel(tuple(_margin(scores, features, favorable, rival) for rival in rivals))
+
+
+def _dense(matrix: Any) -> Floats:
+    return np.atleast_2d(matrix.toarray() if sparse.issparse(matrix) else matrix).astype(float)
+
+
+def _scores(estimator: Any) -> _Scores:
+    is_kernel_machine = hasattr(estimator, "kernel")
+    if is_kernel_machine and (estimator.kernel != "linear" or len(estimator.classes_) > 2):
+        raise NotCompilable("an SVC is linear only with a linear kernel and two classes")
+    weights = _dense(estimator.coef_)
+    weights = np.column_stack([weights, np.broadcast_to(estimator.intercept_, len(weights))])
+    magnitudes, extra_terms = np.abs(weights), 0
+    if is_kernel_machine:
+        # libsvm never forms the weights: it sums over the support vectors.
+        vectors = abs(sparse.csr_array(estimator.support_vectors_))
+        magnitudes[:, :-1] = np.abs(_dense(estimator.dual_coef_)) @ vectors
+        extra_terms = 2 * vectors.shape[0]
+    if len(weights) == 1:
+        weights, magnitudes = (np.vstack([0 * each, each]) for each in (weights, magnitudes))
+    precision = precision_of(estimator.coef_.dtype)
+    return _Scores(weights, magnitudes, extra_terms, precision, is_kernel_machine)
+
+
+def _margin(scores: _Scores, features: Features, favorable: int, rival: int) -> AtLeast:
+    pair = [favorable, rival]
+    difference, magnitude = (
+        -np.diff(scores.weights[pair], axis=0)[0],
+        scores.magnitudes[pair].sum(0),
+    )
+    shares: dict[Key, Floats] = {}
+    sizes: dict[Key, Floats] = {}
+    term_count = scores.extra_terms + 4
+    for column, own in features.positions.items():
+        # The first column also carries the intercept.
+        if magnitude[own].any() or not shares:
+            table = features.tables[column]
+            sizes[column] = abs(table) @ magnitude[own] + (0 if shares else magnitude[-1])
+            shares[column] = table @ difference[own] + (0 if shares else difference[-1])
+            term_count += int(np.bincount(table.indices, minlength=1).max())
+    largest = sum(float(size.max()) for size in sizes.values())
+    if not np.isfinite(largest):
+        raise NotCompilable("its scores are not all finite")
+
+    precision = max(scores.precision, features.precision)
+    # Twice the model's rounding covers ours too.
+    error = 2 * term_count * precision
+    if not scores.extra_terms and _is_round(scores.weights[pair], features, largest * precision):
+        error = 0.0
+    shift = _WEIGHT_BITS - int(np.frexp(largest)[1])
+    low = {
+        c: np.floor(np.ldexp(shares[c] - error * sizes[c], shift)).astype(np.int64) for c in sizes
+    }
+    high = {
+        c: np.ceil(np.ldexp(shares[c] + error * sizes[c], shift)).astype(np.int64) for c in sizes
+    }
+    unit = max(int(reduce(np.gcd, map(np.gcd.reduce, [*low.values(), *high.values()]))), 1)
+    wins_ties = (favorable > rival) == scores.last_wins_ties
+    return AtLeast(
+        {column: weights // unit for column, weights in low.items()},
+        {column: weights // unit for column, weights in high.items()},
+        bound=0 if wins_ties else 1,
+    )
+
+
+def _is_round(weights: Floats, features: Features, rounding: float) -> bool:
+    """Whether no product or sum rounds at all, as in a scorecard, where ties are common."""
+    numbers = [weights, *(table.data for table in features.tables.values())]
+    fits = rounding < 2.0 ** (-2 * _ROUND_NUMBER_BITS)
+    return fits and not any((np.ldexp(each, _ROUND_NUMBER_BITS) % 1).any() for each in numbers)

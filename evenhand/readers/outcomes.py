@@ -1,0 +1,43 @@
+"""Which rows got the favorable decision, and which deserved it by their label."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from evenhand.ir.errors import InputError, listing
+from evenhand.ir.groups import require_distinct_spellings
+from evenhand.ir.schema import Column, Flags, Value, find_value, plain
+from evenhand.readers.decisions import BlackBox, classes_of, equal_to, read_favorable
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    favorable: Value
+    favored: Flags
+    truth: tuple[Flags, Flags] | None
+    """The rows whose label is favorable, and those whose label is not. A gap is in neither."""
+
+
+def read_outcomes(
+    black_box: BlackBox, table: pd.DataFrame, favorable: object, label: str | None
+) -> Outcomes:
+    decisions = black_box.decide(table)
+    classes = classes_of(black_box, decisions)
+    if len(classes) == 1 and favorable is not None and find_value(favorable, classes) is None:
+        classes.append(favorable)  # Nobody was selected, so the good outcome never shows.
+    good = read_favorable(favorable, classes)
+    if label is None:
+        return Outcomes(good, equal_to(decisions, good), None)
+
+    labels = table[label]
+    distinct = Column.of(labels).values.dropna()
+    require_distinct_spellings(label, distinct)
+    values = list(map(plain, distinct.array))
+    if find_value(good, values) is None and any(find_value(v, classes) is None for v in values):
+        raise InputError(
+            f"label: the column {label!r} is never {good!r}. Its values are {listing(values)}."
+        )
+    deserving = equal_to(labels, good)
+    return Outcomes(
+        good, equal_to(decisions, good), (deserving, ~deserving & labels.notna().to_numpy())
+    )

@@ -1,0 +1,140 @@
+"""A result on groups, in words and tables for someone who has not read the paper."""
+
+from collections.abc import Sequence
+
+from evenhand.ir.groups import group_name
+from evenhand.ir.schema import Value
+from evenhand.ir.verdict import Verdict
+from evenhand.reports.document import Block, Finding, Table, percent, span
+from evenhand.verifiers.groups.results import (
+    Figure,
+    GroupResult,
+    Metric,
+    Rate,
+    Result,
+    Settings,
+    View,
+)
+
+_NAMES = {
+    Metric.DISPARATE_IMPACT: "Disparate impact",
+    Metric.STATISTICAL_PARITY: "Statistical parity",
+    Metric.EQUALIZED_ODDS: "Equalized odds",
+}
+
+
+def blocks(result: Result, settings: Settings, favorable: Value, compiled: bool) -> list[Block]:
+    views = {View.OBSERVED: "Observed"}
+    if settings.confidence is not None:
+        views[View.INTERVAL] = f"{settings.confidence * 100:g}% range"
+    if compiled:
+        views[View.VERIFIED] = "Proved"
+    tables = [_groups(result, settings, favorable, views), _metrics(result, settings, views)]
+    if Metric.EQUALIZED_ODDS in result.overall.figures:
+        tables.append(_error_rates(result, favorable))
+    return [Finding(_summary(result, settings, favorable), result.overall.verdict), *tables]
+
+
+def _summary(result: Result, settings: Settings, favorable: Value) -> str:
+    sentences = []
+    if (least := result.least_favored) and (most := result.most_favored):
+        sentences.append(
+            f"The decision {favorable!r} goes to {_share(least.rate)} of the least favored group "
+            f"({group_name(least.group.values)}) and to {_share(most.rate)} of the most favored "
+            f"({group_name(most.group.values)})."
+        )
+    for metric, verdict in result.overall.verdicts.items():
+        if observed := result.overall.figures[metric][View.OBSERVED]:
+            relation = {Verdict.CERTIFIED: "which meets", Verdict.REFUTED: "which breaks"}
+            sentences.append(
+                f"{_NAMES[metric]} is {span(observed)}, {relation.get(verdict, 'against')} "
+                f"the requirement of {_requirement(metric, settings)}."
+            )
+    return " ".join([*sentences, result.reason or ""]).strip()
+
+
+def _share(rate: Rate) -> str:
+    return percent(rate.favored / rate.rows if rate.rows else None)
+
+
+def _requirement(metric: Metric, settings: Settings) -> str:
+    if metric not in settings.limits:
+        return ""
+    side = "at least" if metric is Metric.DISPARATE_IMPACT else "at most"
+    return f"{side} {float(settings.limits[metric]):g}"
+
+
+def _values(each: GroupResult) -> list[str]:
+    return ["(missing)" if value is None else str(value) for value in each.group.values.values()]
+
+
+def _cells(figure: Figure, views: Sequence[View], *, as_percent: bool = False) -> list[str]:
+    return [span(figure[view], as_percent=as_percent) for view in views]
+
+
+def _groups(result: Result, settings: Settings, favorable: Value, views: dict[View, str]) -> Table:
+    protected = [str(name) for name in result.groups[0].group.values]
+    base = f"that of {group_name(settings.reference)}" if settings.reference else "the highest"
+    meanings = {
+        View.OBSERVED: "Observed: the rate in the rows.",
+        View.INTERVAL: "Range: where the rate lies for everyone that the rows were drawn from.",
+        View.VERIFIED: "Proved: the rate in the population learned from the rows.",
+    }
+    rows = [
+        [
+            *_values(each),
+            f"{each.rate.favored:,}/{each.rate.rows:,}",
+            *_cells(each.rate.figure, list(views), as_percent=True),
+            span(each.judgement.figures[Metric.DISPARATE_IMPACT][View.OBSERVED]),
+            "left out" if each.left_out else each.judgement.verdict,
+        ]
+        for each in result.groups
+    ]
+    return Table(
+        f"How often each group gets {favorable!r}",
+        [*protected, "Count", *views.values(), "Ratio", "Verdict"],
+        rows,
+        len(protected),
+        " ".join([*(meanings[view] for view in views), f"Ratio: the observed rate over {base}."]),
+    )
+
+
+def _metrics(result: Result, settings: Settings, views: dict[View, str]) -> Table:
+    base = "the reference group's" if settings.reference else "the highest"
+    meanings = {
+        Metric.DISPARATE_IMPACT: f"the lowest rate over {base} (1 is even)",
+        Metric.STATISTICAL_PARITY: "the highest rate minus the lowest (0 is even)",
+        Metric.EQUALIZED_ODDS: "the widest gap in either error rate below (0 is even)",
+    }
+    figures, verdicts = result.overall.figures, result.overall.verdicts
+    rows = [
+        [_NAMES[m], *_cells(figure, list(views)), _requirement(m, settings), verdicts.get(m, "")]
+        for m, figure in figures.items()
+    ]
+    return Table(
+        "All groups together",
+        ["Metric", *views.values(), "Required", "Verdict"],
+        rows,
+        caption=" ".join(f"{_NAMES[metric]}: {meanings[metric]}." for metric in figures),
+    )
+
+
+def _error_rates(result: Result, favorable: Value) -> Table:
+    protected = [str(name) for name in result.groups[0].group.values]
+    rows = [
+        _values(each)
+        + [
+            text
+            for rate in each.odds or ()
+            for text in (f"{rate.favored:,}/{rate.rows:,}", _share(rate))
+        ]
+        for each in result.groups
+    ]
+    return Table(
+        "Error rates",
+        [*protected, "True positives", "Rate", "False positives", "Rate"],
+        rows,
+        len(protected),
+        f"How often the decision is {favorable!r} when the label is too (true positives), and "
+        "when it is not (false positives).",
+    )

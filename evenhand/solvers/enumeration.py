@@ -1,0 +1,96 @@
+"""Claim: the exact value, as a rational, when the network has few joint outcomes.
+
+Every joint outcome of positive probability is listed with that probability as a whole number
+over one common denominator, and the matrix is evaluated on each.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.ir.bounds import Bounds
+from evenhand.ir.events import all_hold
+from evenhand.ir.formula import Formula
+from evenhand.ir.network import Key, Network
+from evenhand.ir.schema import Floats, Integers
+from evenhand.solvers.branching import as_tree
+from evenhand.solvers.goal import Goal
+
+_MOST_CELLS = 40_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    """Joint outcomes. `entries` says which entry of each table each of them took."""
+
+    outcomes: Mapping[Key, Integers]
+    entries: Mapping[Key, Integers]
+    chances: Floats
+
+    def __len__(self) -> int:
+        return len(self.chances)
+
+
+def solve(formula: Formula, goal: Goal, most: int) -> Bounds | None:
+    """A listing may always be as long as one of the tables, since that costs no more to read."""
+    if formula.prefix or (tree := as_tree(formula.matrix)) is None:
+        return None
+    network = formula.network
+    roots = [len(choice.counts) for choice in network.values() if not choice.parents]
+    most = max([min(most, _MOST_CELLS // (len(network) + 1)), *roots])
+    if (listing := list_outcomes(network, most)) is None:
+        return None
+    accepted = tree.holds(listing.outcomes, len(listing))
+    surely, possibly = all_hold(formula.matrix.constraints, listing.outcomes, len(listing))
+    numerators, denominator = _exact_chances(network, listing)
+    return Bounds(
+        Fraction(int(numerators[accepted & surely].sum()), denominator),
+        Fraction(int(numerators[accepted & possibly].sum()), denominator),
+    )
+
+
+def list_outcomes(network: Network, most: int, least_chance: float = 0.0) -> Listing | None:
+    """The joint outcomes at least that likely, or None if listing them takes more than `most`."""
+    outcomes: dict[Key, Integers] = {}
+    entries: dict[Key, Integers] = {}
+    chances = np.ones(1)
+    for key, choice in network.items():
+        contexts = choice.contexts_of(outcomes, len(chances))
+        taken = choice.starts[contexts]
+        branches = choice.starts[contexts + 1] - taken
+        count = int(branches.sum())
+        if count > most:
+            return None
+        if count > len(chances):
+            origin = np.repeat(np.arange(len(chances)), branches)
+            taken = np.arange(count) + (taken + branches - np.cumsum(branches))[origin]
+            chances = chances[origin] * choice.chances[taken]
+            if least_chance:
+                likely = chances >= least_chance
+                origin, taken, chances = origin[likely], taken[likely], chances[likely]
+            outcomes = {earlier: values[origin] for earlier, values in outcomes.items()}
+            entries = {earlier: values[origin] for earlier, values in entries.items()}
+        outcomes[key], entries[key] = choice.outcomes[taken], taken
+    return Listing(outcomes, entries, chances)
+
+
+def _exact_chances(network: Network, listing: Listing) -> tuple[NDArray[Any], int]:
+    numerators: NDArray[Any] = np.ones(len(listing), dtype=np.int64)
+    denominator = 1
+    for key, choice in network.items():
+        totals = choice.totals[choice.contexts]
+        if (choice.counts == totals).all():
+            continue
+        shared = np.gcd(choice.counts, totals)
+        counts, totals = choice.counts // shared, totals // shared
+        common = math.lcm(*np.unique(totals).tolist())
+        denominator *= common
+        kind = np.int64 if denominator < 2**63 else object
+        scaled = counts.astype(kind) * (common // totals.astype(kind))
+        numerators = numerators.astype(kind, copy=False) * scaled[listing.entries[key]]
+    return numerators, denominator

@@ -1,0 +1,22 @@
+"""What is asked of an engine, and what it answers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from evenhand.ir.bounds import Bounds
+from evenhand.ir.clock import NEVER, Deadline
+from evenhand.ir.formula import Formula
+
+
+@dataclass(frozen=True)
+class Goal:
+    max_width: float = 0.0
+    """An engine that refines its bounds may stop once they are this narrow."""
+    deadline: Deadline = NEVER
+
+    def is_met(self, bounds: Bounds) -> bool:
+        return bounds.is_exact or bounds.width <= self.max_width or self.deadline.passed
+
+
+Engine = Callable[[Formula, Goal], Bounds | None]
+"""Proves bounds on a formula's value, or returns None if the formula does not suit it."""

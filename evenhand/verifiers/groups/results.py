@@ -1,0 +1,83 @@
+"""What is asked about groups, and what is found."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from fractions import Fraction
+
+from evenhand.ir.bounds import Bounds
+from evenhand.ir.groups import Group
+from evenhand.ir.schema import Value
+from evenhand.ir.verdict import Verdict
+
+
+class Metric(StrEnum):
+    DISPARATE_IMPACT = "disparate_impact"
+    STATISTICAL_PARITY = "statistical_parity"
+    EQUALIZED_ODDS = "equalized_odds"
+
+
+class View(StrEnum):
+    """The three ways in which every figure is known."""
+
+    OBSERVED = "observed"
+    VERIFIED = "verified"
+    INTERVAL = "interval"
+
+
+Figure = Mapping[View, Bounds | None]
+"""None where the figure is undefined, or where that view of it does not exist."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    limits: Mapping[Metric, Fraction]
+    """The requirements: a least disparate impact, and a most for each of the others."""
+    reference: Mapping[str, Value] | None
+    confidence: float | None
+    min_group_size: int
+
+
+@dataclass(frozen=True)
+class Rate:
+    """The share of some rows that got the favorable decision."""
+
+    favored: int
+    rows: int
+    figure: Figure
+
+
+@dataclass(frozen=True)
+class Judgement:
+    figures: Mapping[Metric, Figure]
+    verdicts: Mapping[Metric, Verdict]
+    """For each requirement."""
+    population_verdict: Verdict
+    contradicted: bool
+    """Whether the rows and the proof decided some requirement in opposite ways."""
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict.of_all(self.verdicts.values())
+
+
+@dataclass(frozen=True)
+class GroupResult:
+    group: Group
+    rate: Rate
+    odds: tuple[Rate, Rate] | None
+    """The true and the false positive rate, if there is a label."""
+    left_out: str | None
+    """Why the group is not in the metrics, if it is not."""
+    judgement: Judgement
+
+
+@dataclass(frozen=True)
+class Result:
+    groups: Sequence[GroupResult]
+    overall: Judgement
+    most_favored: GroupResult | None
+    least_favored: GroupResult | None
+    reference: Rate | None
+    reason: str | None
+    """Why the verdict is unknown, and what would decide it."""

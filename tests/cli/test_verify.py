@@ -1,0 +1,196 @@
+import pickle
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+import skops.io
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeClassifier
+
+import evenhand as eh
+from evenhand.learners.baselines import with_preparation
+
+TRAIN, LOANS = eh.loan_applications(400, random_state=1), eh.loan_applications(3000)
+INPUTS = ["work", "income", "debt"]
+BY_SEX = ["--protected", "sex", "--favorable", "approved"]
+
+
+@pytest.fixture
+def loans(tmp_path):
+    LOANS.to_csv(tmp_path / "loans.csv", index=False)
+    return tmp_path / "loans.csv"
+
+
+def trained(classifier, train=TRAIN):
+    return with_preparation(classifier, train[INPUTS]).fit(train[INPUTS], train.loan)
+
+
+@pytest.mark.parametrize("kind", ["tree", "logistic", "svm", "sgd", "ridge"])
+def test_fit_judges_on_the_rows_it_did_not_train_on(command, loans, kind):
+    outcome = command("verify", loans, "--fit", kind, "--label", "loan", *BY_SEX, "--json")
+    assert (outcome.status, outcome.json["rows"]) == (1, 1500)
+    assert outcome.json["basis"] == ["proof", "statistics"]
+    assert outcome.json["least_favored"] == {"sex": "female"}
+
+
+@pytest.mark.parametrize(("ratio", "status"), [(0.5, 0), (0.9, 1), (0.68, 3)])
+def test_the_exit_status_is_the_verdict(command, loans, ratio, status):
+    outcome = command("verify", loans, "--decision", "loan", *BY_SEX, "--min-ratio", ratio)
+    assert outcome.status == status
+    assert outcome.out.startswith({0: "CERTIFIED", 1: "REFUTED", 3: "UNKNOWN"}[status])
+
+
+def test_the_command_and_the_library_agree(command, loans, tmp_path):
+    options = ["--protected", "sex, age", "--favorable", "approved", "--census"]
+    options += ["--bins", "age=40", "--reference", "sex=male", "--min-group-size", 10]
+    report = eh.verify(
+        "loan",
+        loans,
+        protected=["sex", "age"],
+        favorable="approved",
+        confidence=None,
+        bins={"age": [40]},
+        reference={"sex": "male"},
+        min_group_size=10,
+    )
+    assert (
+        command("verify", loans, "--decision", "loan", *options, "--json").json == report.to_dict()
+    )
+    outcome = command(
+        "verify", loans, "--decision", "loan", *options, "--html", tmp_path / "a.html"
+    )
+    report.to_html(tmp_path / "b.html")
+    assert outcome.out == f"{report}\n"
+    assert (tmp_path / "a.html").read_bytes() == (tmp_path / "b.html").read_bytes()
+
+
+@pytest.mark.parametrize(("good", "bad", "typed"), [(1, 0, "1"), (True, False, "true")])
+def test_favorable_matches_numbers_and_flags(command, tmp_path, good, bad, typed):
+    table = LOANS.assign(loan=LOANS.loan.map({"approved": good, "denied": bad}))
+    table.to_csv(tmp_path / "t.csv", index=False)
+    options = ["--decision", "loan", "--protected", "sex", "--favorable", typed, "--json"]
+    assert repr(command("verify", tmp_path / "t.csv", *options).json["favorable"]) == repr(good)
+
+
+def test_a_users_text_stays_text(command, tmp_path):
+    names = {"female": "<script>alert(1)</script>", "male": "[red]\x1b[2J"}
+    LOANS.replace(names).to_csv(tmp_path / "t.csv", index=False)
+    page = tmp_path / "report.html"
+    outcome = command("verify", tmp_path / "t.csv", "--decision", "loan", *BY_SEX, "--html", page)
+    assert "[red]\\x1b[2J" in outcome.out
+    assert "\x1b" not in outcome.out
+    assert "&lt;script&gt;" in page.read_text()
+    assert "<script" not in page.read_text()
+
+
+@pytest.mark.parametrize(
+    "classifier",
+    [
+        DecisionTreeClassifier(max_depth=3),
+        GridSearchCV(LogisticRegression(), {"C": [1]}, cv=StratifiedKFold(2), scoring="roc_auc"),
+        RandomForestClassifier(3),
+        HistGradientBoostingClassifier(max_iter=3),
+        KNeighborsClassifier(),
+        CalibratedClassifierCV(cv=2),
+    ],
+)
+def test_ordinary_saved_models_load(command, loans, tmp_path, classifier):
+    model = trained(classifier)
+    skops.io.dump(model, tmp_path / "model.skops")
+    outcome = command("verify", loans, "--model", tmp_path / "model.skops", *BY_SEX, "--json")
+    assert (
+        outcome.json == eh.verify(model, LOANS, protected=["sex"], favorable="approved").to_dict()
+    )
+
+
+@pytest.mark.parametrize("spellings", [{"part-time": "NA"}, {"part-time": " part-time"}])
+def test_a_file_is_read_as_the_model_learned_it(command, tmp_path, spellings):
+    for name, table in (("train", TRAIN), ("test", LOANS)):
+        table.replace(spellings).to_csv(tmp_path / f"{name}.csv", index=False)
+    model = trained(LogisticRegression(C=100), pd.read_csv(tmp_path / "train.csv"))
+    skops.io.dump(model, tmp_path / "model.skops")
+    own = (model.predict(pd.read_csv(tmp_path / "test.csv")[INPUTS]) == "approved").sum()
+    options = ["--model", tmp_path / "model.skops", *BY_SEX, "--json"]
+    by_path = eh.verify(model, tmp_path / "test.csv", protected="sex", favorable="approved")
+    for report in (command("verify", tmp_path / "test.csv", *options).json, by_path.to_dict()):
+        assert sum(group["favored"] for group in report["groups"]) == own
+
+
+def test_unknown_categories_are_reported():
+    table = LOANS.replace({"part-time": "casual"})
+    report = eh.verify(trained(LogisticRegression()), table, protected="sex", favorable="approved")
+    assert "The model never saw 'casual' in the column 'work'." in report.assumptions
+
+
+class MakesAFile:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()
+
+
+def test_a_pickle_runs_only_when_allowed(command, loans, tmp_path):
+    saved = tmp_path / "model.skops"
+    saved.write_bytes(pickle.dumps(MakesAFile(tmp_path / "ran")))
+    outcome = command("verify", loans, "--model", saved, *BY_SEX)
+    assert (outcome.status, "--allow-pickle" in outcome.err) == (2, True)
+    assert not (tmp_path / "ran").exists()
+
+    saved.write_bytes(pickle.dumps(trained(LogisticRegression())))
+    assert command("verify", loans, "--model", saved, *BY_SEX, "--allow-pickle").status == 1
+
+
+def test_a_skops_file_with_other_code_is_refused(command, loans, tmp_path):
+    skops.io.dump(make_pipeline(FunctionTransformer(print), LogisticRegression()), tmp_path / "m")
+    outcome = command("verify", loans, "--model", tmp_path / "m", *BY_SEX, "--allow-pickle")
+    assert (outcome.status, "'builtins.print'" in outcome.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("absent.csv --decision loan --protected sex --favorable approved", "No such file"),
+        (". --decision loan --protected sex --favorable approved", "directory"),
+        ("loans.csv --decision loan --protected sex", "which of 'approved', 'denied'"),
+        ("loans.csv --decision loan --protected sex --favorable yes", "'yes' is not among"),
+        ("loans.csv --decision loan --protected gender --favorable approved", "'gender'"),
+        ("loans.csv --protected sex --favorable approved", "exactly one of"),
+        ("loans.csv --fit tree --protected sex --favorable approved", "needs --label"),
+        ("loans.csv --fit trees --label loan --protected sex --favorable approved", "'tree'"),
+        ("loans.csv --fit tree --label income --protected sex --favorable 1", "classes"),
+        ("loans.csv --fit tree --label loan --protected sex --favorable yes", "'yes'"),
+        ("dirty.csv --fit tree --label loan --protected sex --favorable approved", "'about 40'"),
+        ("loans.csv --model absent.skops --protected sex --favorable approved", "No such file"),
+        ("loans.csv --model loans.csv --allow-pickle --protected sex --favorable 1", "Cannot load"),
+        ("loans.csv --decision loan --protected sex --favorable denied --encoding x", "encoding"),
+        ("loans.csv --decision loan --protected age --favorable denied --bins age=a", "rising"),
+        ("loans.csv --decision loan --protected sex --favorable denied --reference male", "'male'"),
+        ("loans.csv --decision loan --favorable denied", "--protected"),
+        ("loans.csv --decision loan --protected sex --min-ratio high", "--min-ratio"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2(command, loans, monkeypatch, arguments, cause):
+    monkeypatch.chdir(loans.parent)
+    LOANS.assign(age=["about 40", *LOANS.age[1:]]).to_csv("dirty.csv", index=False)
+    outcome = command("verify", *arguments.split())
+    assert (outcome.status, outcome.out) == (2, "")
+    assert cause in outcome.err
+    assert outcome.err.count("\n") == 1
+
+
+def test_the_demo_finds_the_planted_disparity_and_exits_0(command):
+    outcome = command("demo", "--json")
+    assert (outcome.status, outcome.json["verdict"]) == (0, "refuted")
+
+
+def test_help_loads_no_numerical_library():
+    script = "import sys, evenhand.cli.main; print({'numpy', 'pandas'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -1,0 +1,106 @@
+"""Sums with too many outcomes to list, against exact convolution or exact counting."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from evenhand.ir.events import AtLeast
+from evenhand.ir.network import Choice
+from evenhand.solvers import fourier
+from evenhand.solvers.goal import Goal
+from evenhand.solvers.threshold import bound_threshold
+from tests.oracles import contains
+
+
+def bounds_for(columns, bound, width=0.005):
+    """Each column is a list of equally likely weights, independent of the others."""
+    network, weights = {}, {}
+    for key, column in enumerate(columns):
+        weights[key], outcomes = np.unique(np.asarray(column, dtype=np.int64), return_inverse=True)
+        network[key] = Choice.tally({}, len(weights[key]), 0, outcomes)
+    return bound_threshold(network, AtLeast(weights, weights, bound), Goal(width))
+
+
+def counted(columns, bound):
+    first, second, third = (np.asarray(column, dtype=np.int64) for column in columns)
+    short = np.searchsorted(np.sort(third), bound - np.add.outer(first, second)).sum()
+    return 1 - Fraction(int(short), len(first) * len(second) * len(third))
+
+
+def smooth(random):
+    return [random.normal(0, 1e9, 400) for _ in range(3)]
+
+
+def heavy_tailed(random):
+    return [sign * 1e6 * random.lognormal(0, 2.5, 400) for sign in (1, -1, 1)]
+
+
+def outliers_on_both_sides(random):
+    columns = [random.normal(0, 1e5, 300) for _ in range(3)]
+    columns[0][:4], columns[1][:4] = 3e14, -2e14
+    return columns
+
+
+def mostly_zero(random):
+    return [random.normal(0, 1e12, 400) * (random.random(400) < 0.3) for _ in range(3)]
+
+
+@pytest.mark.parametrize("shape", [smooth, heavy_tailed, outliers_on_both_sides, mostly_zero])
+@pytest.mark.parametrize("bound", [0, 1])
+def test_hard_shapes_reach_the_width(shape, bound):
+    for seed in range(2):
+        columns = shape(np.random.default_rng(seed))
+        bounds = bounds_for(columns, bound)
+        assert contains(bounds, counted(columns, bound))
+        assert bounds.width <= 0.005
+
+
+def test_clipping_puts_no_mass_on_the_bound():
+    random = np.random.default_rng(0)
+    columns = [[0], random.lognormal(0, 1, 400) * 1e9, np.r_[[0] * 200, -random.gamma(2, 1e9, 200)]]
+    network = {key: Choice.tally({}, len(c), 0, np.arange(len(c))) for key, c in enumerate(columns)}
+    weights = {key: np.asarray(column, dtype=np.int64) for key, column in enumerate(columns)}
+    assert bound_threshold(network, AtLeast(weights, weights, 10**9), Goal(0.005)).width <= 0.005
+
+
+def test_a_narrower_width_is_honoured():
+    columns = smooth(np.random.default_rng(0))
+    bounds = bounds_for(columns, 10**9, width=1e-4)
+    assert contains(bounds, counted(columns, 10**9))
+    assert bounds.width <= 1e-4
+
+
+@pytest.mark.parametrize("width", [0.3, 0.005])
+def test_many_columns_with_trimmed_tails(width):
+    random = np.random.default_rng(0)
+    columns = [random.binomial(1, 0.2, 10) * random.integers(1, 30) for _ in range(80)]
+    chances = np.ones(1)
+    for column in columns:
+        chances = np.convolve(chances, np.bincount(column) / len(column))
+    for bound in range(0, 600, 20):
+        bounds = bounds_for(columns, bound, width)
+        assert bounds.lower - 1e-12 <= chances[bound:].sum() <= bounds.upper + 1e-12
+        assert bounds.width <= width
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 64])
+def test_the_polynomials_enclose_the_step_at_every_point(count):
+    gaps = []
+    for position in np.linspace(0, 1, 1001, endpoint=False):
+        coefficients = np.exp(2j * np.pi * position * np.arange(count))
+        lower, upper = fourier.arc_mass(coefficients, np.zeros(count), 0.3, 0.75)
+        assert lower <= (0.3 <= position <= 0.75) <= upper
+        gaps.append(upper - lower)
+    assert np.mean(gaps) == pytest.approx(2 / count, rel=1e-6)
+
+
+@pytest.mark.parametrize("points", [20, 500])
+def test_a_transform_stays_within_its_stated_error(points):
+    positions = np.full(points, 2.37) + np.arange(points) * 1e-9
+    found, errors = fourier.transform(
+        positions, np.full(points, 1 / points), np.zeros(points, dtype=int), (1, 300), 1e-3
+    )
+    true = np.exp(2j * np.pi * np.outer(np.arange(300), positions)).mean(axis=1)
+    assert (np.abs(found[0] - true) <= errors).all()
+    assert errors.max() < 2e-3
