@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from evenhand.ir.certification import Witness
 from evenhand.ir.replay import changed_rows, confirms
@@ -13,7 +14,7 @@ from evenhand.ir.schema import Integers
 from evenhand.verifiers.neighbors.openings import Opener, Opening
 from evenhand.verifiers.neighbors.plans import Duel
 from evenhand.verifiers.neighbors.selection import Flips, Selection
-from evenhand.verifiers.neighbors.steering import steer
+from evenhand.verifiers.neighbors.steering import Steering
 
 _MOST_REPLANS = 3
 
@@ -28,7 +29,6 @@ class Attack:
             opener.adversary,
             opener.unchanged.space,
         )
-        self._input = changed_rows(self.task, [row], values)
         self._orders: dict[int, Integers] = {}
 
     def on_fixed_k(self, k: int, rival: int) -> Witness | None:
@@ -36,17 +36,17 @@ class Attack:
         if witness or not self.adversary.additions:
             return witness
         crowded = self.opener.crowded(self._input.to_dict("records")[0], self._duel(rival), k)
-        return crowded and self.after(crowded, k, rival)
+        return self.after(crowded, k, rival) if crowded else None
 
     def after(self, opening: Opening, k: int, rival: int, replans: int = 0) -> Witness | None:
         """For a fixed K, spend what the opening leaves on flips and removals."""
+        orders = self.opener.neighbors(opening, self._input, k)
+        return None if orders is None else self.among(opening, orders[0], k, rival, replans)
+
+    def among(
+        self, opening: Opening, order: Integers, k: int, rival: int, replans: int = 0
+    ) -> Witness | None:
         is_flip = self.adversary.is_flip
-        try:
-            encoded = opening.space.encode(self._input)
-            nearest = opening.space.neighbors(encoded, k, int(opening.counts[~is_flip].sum()))
-        except ValueError:  # Too few rows are left, or none with the input's category.
-            return None
-        order = opening.positions[nearest[0]]
         steps = self._duel(rival).plan(order, opening.labels, k, opening.counts)
         if steps is None:
             return None
@@ -58,7 +58,7 @@ class Attack:
             return witness
         # Removals can reorder the other rows, through a scaler or among ties.
         shorter = self.opener.extend(opening, remove=removals)
-        return shorter and self.after(shorter, k, rival, replans + 1)
+        return self.after(shorter, k, rival, replans + 1) if shorter else None
 
     def on_every_k(self, selection: Selection, k: int, rival: int) -> Witness | None:
         """Turn the vote among K, and among as many of the other Ks as the budget allows."""
@@ -73,11 +73,14 @@ class Attack:
                 flips.add((step.row, rival))
         return self.with_flips(selection, frozenset(flips))
 
+    def can_turn(self, k: int, rival: int) -> bool:
+        """Whether flips can turn the vote among K, with ties as scikit-learn breaks them."""
+        labels, counts = self.opener.classes.codes, self.adversary.counts
+        return self._duel(rival).plan(self._order(k), labels, k, counts) is not None
+
     def by_steering(self, selection: Selection, k: int, rival: int) -> Witness | None:
         duel, order = self._duel(rival), self._order(k)
-        if duel.plan(order, selection.labels, k, self.adversary.counts) is None:
-            return None
-        attempts = steer(selection, duel, order, k, self.task.deadline)
+        attempts = Steering(self.task, selection, duel, order, k).attempts()
         return next(filter(None, (self.with_flips(selection, flips) for flips in attempts)), None)
 
     def with_flips(self, selection: Selection, flips: Flips) -> Witness | None:
@@ -100,6 +103,10 @@ class Attack:
 
     def _named(self, flips: Iterable[tuple[int, int]]) -> tuple[tuple[int, Any], ...]:
         return tuple((row, self.opener.classes.values.array[label]) for row, label in sorted(flips))
+
+    @cached_property
+    def _input(self) -> pd.DataFrame:
+        return changed_rows(self.task, [self.row], self.values)
 
     @cached_property
     def _encoded(self) -> Any:

@@ -45,11 +45,12 @@ class Ballots:
         sure = np.concatenate([fold.sure for fold in folds])
         possible = np.concatenate([fold.possible for fold in folds])
         ends = np.broadcast_arrays(first, first + sure, first + sure, first + possible)
+        voters = np.concatenate([fold.voters.ravel() for fold in folds])
         return cls(
             folds,
             np.concatenate([fold.held_out for fold in folds]),
             np.repeat(np.arange(len(folds)), sizes),
-            np.concatenate([fold.voters.ravel() for fold in folds]),
+            voters,
             np.stack(ends, axis=2).reshape(*sure.shape, 2, 2),
             folds[0].ks - sure,
         )
@@ -59,10 +60,11 @@ class Ballots:
         """The same ballots with ties broken as scikit-learn breaks them here."""
         if not self.seats.any():
             return self
-        chosen = [fold.chosen[level] for level in range(self.seats.shape[1]) for fold in self.folds]
-        stops = len(self.voters) + np.cumsum(self.seats.T).reshape(self.seats.T.shape).T
+        chosen, starts = zip(*(fold.chosen for fold in self.folds), strict=True)
+        offsets = np.cumsum([len(self.voters), *map(len, chosen)])
+        first = np.concatenate(starts) + offsets[self.fold_of, None]
         spans = self.spans.copy()
-        spans[:, :, 1] = np.stack([stops - self.seats, stops], axis=2)
+        spans[:, :, 1] = np.stack([first, first + self.seats], axis=2)
         return replace(self, voters=np.concatenate([self.voters, *chosen]), spans=spans)
 
 

@@ -54,7 +54,8 @@ def certify_neighbors(task: Task) -> Certification:
             outcomes += decided
             advance(len(decided))
 
-    details = {"n_neighbors": k, "metric": "euclidean" if recipe.power == 2 else "manhattan"}
+    metric = "euclidean" if recipe.power == 2 else "manhattan"
+    details: dict[str, object] = {"n_neighbors": k, "metric": metric}
     if selection:
         scores = selection.given_scores.tolist()
         details["search"] = [
@@ -92,21 +93,10 @@ class Court:
             rulings[row] = judge.rule(variants, int(self.predictions[row]))
             if task.radius:
                 radii[row] = self._radius(variants, rulings[row], judge_for)
-        self._attack_scales(rulings)
+        if task.refute:
+            still_open = {row: int(self.predictions[row]) for row in rows if rulings[row].doubt}
+            rulings |= judge.attack_scales(still_open)
         return [(rulings[row], radii.get(row)) for row in rows]
-
-    def _attack_scales(self, rulings: dict[int, Ruling]) -> None:
-        """Try the rows that are still open on tables that move a scaler. One fit serves them all."""
-        judge, task = self.judge, self.judge.task
-        openings = judge.opener.stretched(judge.scales.columns if task.refute else ())
-        while rows := [row for row, ruling in rulings.items() if ruling.doubt]:
-            if task.deadline.passed or (opening := next(openings, None)) is None:
-                return
-            for row in rows:
-                if not task.deadline.passed and (
-                    witness := judge.attack_after(opening, row, int(self.predictions[row]))
-                ):
-                    rulings[row] = Ruling(witness)
 
     def _radius(
         self, variants: Sequence[Variant], ruling: Ruling, judge_for: Callable[[int], Judge]

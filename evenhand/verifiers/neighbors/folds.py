@@ -13,6 +13,7 @@ from evenhand.verifiers.neighbors.space import Space, dense, distances
 
 _LISTED_TIES = 32
 _CELLS_AT_ONCE = 2**19
+_ROWS_AT_ONCE = 1024
 _SAMPLE_STRIDE = 16
 
 
@@ -63,26 +64,41 @@ class Fold:
             self.possible[block, level] = np.where(is_cut_off, sure, possible)
 
     @cached_property
-    def chosen(self) -> list[Any]:
-        """For each K, the tied rows that scikit-learn seats, one held-out row after another."""
-        chosen = [np.empty(0, dtype=np.int32) for _ in self.ks]
+    def chosen(self) -> tuple[Any, Integers]:
+        """The tied rows that scikit-learn seats, and where each ballot's start among them."""
+        starts = np.zeros_like(self.sure)
         if (self.sure == self.ks).all():
-            return chosen
+            return np.empty(0, dtype=np.int32), starts
         space, encoded = self._fit()
-        for level, k in enumerate(map(int, self.ks)):
-            tied = np.flatnonzero(self.sure[:, level] < k)
-            if not len(tied):
-                continue
-            # A tree answers each query by itself. Brute force may order ties by the batch.
-            if space.voter(k)._fit_method == "brute":
-                picked = self.train[space.neighbors(encoded, k)[tied]]
-            else:
-                picked = self.train[space.neighbors(encoded[tied], k)]
-            offsets = np.arange(len(tied))[:, None] * (int(self.train.max()) + 1)
-            is_sure = np.arange(self.width) < self.sure[tied, level, None]
-            chosen[level] = _without(picked + offsets, (self.voters[tied] + offsets)[is_sure])
-            chosen[level] = (chosen[level] % (int(self.train.max()) + 1)).astype(np.int32)
-        return chosen
+        stored: dict[bytes, int] = {}  # Duplicate rows seat the same ones, which are kept once.
+        size = 0
+        for level in np.flatnonzero((self.sure < self.ks).any(axis=0)).tolist():
+            tied = np.flatnonzero(self.sure[:, level] < self.ks[level])
+            nearest, answer_of = _ask(space, encoded, tied, int(self.ks[level]))
+            for start in range(0, len(tied), _ROWS_AT_ONCE):
+                block = slice(start, start + _ROWS_AT_ONCE)
+                seated = self._seated(tied[block], level, self.train[nearest[answer_of[block]]])
+                for query, rows in zip(tied[block], seated, strict=True):
+                    starts[query, level] = first = stored.setdefault(rows.tobytes(), size)
+                    size += len(rows) * (first == size)
+        return np.frombuffer(b"".join(stored), dtype=np.int32), starts
+
+    def _seated(self, queries: Integers, level: int, nearest: Integers) -> list[Any]:
+        """Each query's nearest rows, less the sure ones."""
+        span, sure = int(self.train.max()) + 1, self.sure[queries, level]
+        offsets = np.arange(len(queries))[:, None] * span
+        known = (self.voters[queries] + offsets)[np.arange(self.width) < sure[:, None]]
+        rest = (_without(nearest + offsets, known) % span).astype(np.int32)
+        return np.split(rest, np.cumsum(self.ks[level] - sure)[:-1])
+
+
+def _ask(space: Space, encoded: Any, queries: Integers, k: int) -> tuple[Integers, Integers]:
+    """scikit-learn's lists of neighbors, and which of them is each query's."""
+    # Brute force may order ties by the batch, so it gets the whole fold as in the real search.
+    if space.voter(k)._fit_method == "brute":
+        return space.neighbors(encoded, k), queries
+    distinct, answer_of = np.unique(encoded[queries], axis=0, return_inverse=True)
+    return space.neighbors(distinct, k), answer_of.ravel()
 
 
 def _without(items: Integers, others: Integers) -> Integers:

@@ -38,6 +38,18 @@ class OutOfWork(Exception):
     """There are too many sets of flips to go through."""
 
 
+def contenders(selection: Selection, adversary: Adversary) -> Flags:
+    """The levels that the flips may be able to make win, whatever the test row."""
+    given, flips = selection.tally(NO_FLIPS), adversary.flips
+    hopeful = selection.possible(NO_FLIPS).copy()
+    for level in np.flatnonzero(~hopeful).tolist() if flips else ():
+        reach = given.reach(level, flips) if given and selection.has_fixed_folds else None
+        hopeful[level] = reach is None or np.all(
+            reach[0] + _top_sum(reach[1][:, adversary.flippable], flips) >= -_SCORE_ROUNDING
+        )
+    return hopeful
+
+
 class JointSearch:
     def __init__(
         self, task: Task, selection: Selection, contest: Contest, regions: Sequence[Region], k: int

@@ -3,7 +3,7 @@
 A row is certified only if, for every K, no weak spot exists or the joint search finds no threat.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import islice
@@ -13,14 +13,15 @@ import numpy as np
 from evenhand.ir.bias import Bias, Kind
 from evenhand.ir.certification import Witness
 from evenhand.ir.errors import listing
+from evenhand.ir.replay import changed_rows
 from evenhand.ir.schema import Column
 from evenhand.verifiers.neighbors.attacks import Attack
 from evenhand.verifiers.neighbors.inputs import Inputs, Variant
-from evenhand.verifiers.neighbors.joint import JointSearch, OutOfWork
-from evenhand.verifiers.neighbors.openings import Opener, Opening
+from evenhand.verifiers.neighbors.joint import JointSearch, OutOfWork, contenders
+from evenhand.verifiers.neighbors.openings import Opener
 from evenhand.verifiers.neighbors.regions import Contest, Region, Spot, Surveyor
 from evenhand.verifiers.neighbors.scales import bound_scales
-from evenhand.verifiers.neighbors.selection import NO_FLIPS, Selection
+from evenhand.verifiers.neighbors.selection import Selection
 from evenhand.verifiers.neighbors.votes import Adversary
 
 _SPOTS_TRIED = 24
@@ -78,15 +79,18 @@ class Judge:
         self.scales = bound_scales(self.task, bias, inputs.space)
         self.surveyor = Surveyor(inputs.space, self.scales, list(inputs.moving.values()))
         self.opener = Opener(self.task, inputs.space, classes, self.adversary)
+        self._attacks: dict[object, Attack] = {}
+        """The present row's, by input, since each keeps its neighbors."""
         self.ks = list(inputs.space.recipe.ks)
         if selection:
-            possible = selection.possible(NO_FLIPS) | bool(self.adversary.flips)
+            possible = contenders(selection, self.adversary)
             levels = np.argsort(-selection.given_scores, stable=True)
             self.ks = [selection.ks[level] for level in levels if possible[level]]
 
     def rule(self, variants: Sequence[Variant], prediction: int) -> Ruling:
         if len(self.classes) == 1:
             return Ruling()
+        self._attacks.clear()
         contest = Contest(self.adversary, self.classes.codes, prediction)
         doubtful: dict[int, list[Region]] = {k: [] for k in self.ks}
         for variant in variants:
@@ -111,10 +115,22 @@ class Judge:
             ruling = Ruling(doubt=next(map(self._doubt_about, weak.values()), None))
         return self._qualified(ruling)
 
-    def attack_after(self, opening: Opening, row: int, prediction: int) -> Witness | None:
-        attack = Attack(self.opener, row, prediction, {})
-        rivals = (rival for rival in range(len(self.classes)) if rival != prediction)
-        return next(filter(None, (attack.after(opening, self.ks[0], r) for r in rivals)), None)
+    def attack_scales(self, predictions: Mapping[int, int]) -> dict[int, Ruling]:
+        """Try open rows on tables that move a scaler. One fit serves them all."""
+        refuted: dict[int, Ruling] = {}
+        k, openings = self.ks[0], self.opener.stretched(self.scales.columns)
+        while rows := [row for row in predictions if row not in refuted]:
+            if self.task.deadline.passed or (opening := next(openings, None)) is None:
+                break
+            orders = self.opener.neighbors(opening, changed_rows(self.task, rows, {}), k)
+            for row, order in () if orders is None else zip(rows, orders, strict=True):
+                attack = Attack(self.opener, row, predictions[row], {})
+                for rival in np.delete(np.arange(len(self.classes)), predictions[row]).tolist():
+                    if row in refuted or self.task.deadline.passed:
+                        break
+                    if witness := attack.among(opening, order, k, rival):
+                        refuted[row] = Ruling(witness)
+        return refuted
 
     def _qualified(self, ruling: Ruling) -> Ruling:
         if ruling.witness:
@@ -136,9 +152,11 @@ class Judge:
         return Doubt.ROWS if moves_rows else Doubt.TIES
 
     def _attack_at(self, spot: Spot, prediction: int) -> Attack:
-        variant = spot.region.variant
-        values = self.inputs.values_at(variant, spot.region.center)
-        return Attack(self.opener, variant.row, prediction, values)
+        variant, point = spot.region.variant, spot.region.center
+        if (attack := self._attacks.get(place := (variant, point.tobytes()))) is None:
+            values = self.inputs.values_at(variant, point)
+            attack = self._attacks[place] = Attack(self.opener, variant.row, prediction, values)
+        return attack
 
     def _attack_directly(self, spot: Spot, prediction: int, k: int) -> Witness | None:
         attack = self._attack_at(spot, prediction)
@@ -160,36 +178,46 @@ class Judge:
         doubtful: dict[int, list[Region]],
         weak: dict[int, list[Spot]],
     ) -> Ruling:
+        turnable = set()
         for k, spots in weak.items() if self.task.refute else ():
-            for spot in sorted(spots, key=lambda spot: -spot.advantage.max())[:_SPOTS_STEERED]:
-                attack = self._attack_at(spot, contest.prediction)
-                if witness := attack.by_steering(selection, k, next(_rivals(spot))):
+            for attack, rival in islice(
+                self._turnable(spots, contest.prediction, k), _SPOTS_STEERED
+            ):
+                turnable.add(k)
+                if witness := attack.by_steering(selection, k, rival):
                     return Ruling(witness)
         doubt = None
-        for k in weak:
-            ruling = self._search(JointSearch(self.task, selection, contest, doubtful[k], k))
-            if ruling.witness or (ruling.doubt and not self.task.refute):
+        for k in sorted(weak, key=lambda k: k not in turnable):
+            try:
+                ruling = self._search(JointSearch(self.task, selection, contest, doubtful[k], k))
+            except OutOfWork:
+                too_many = Doubt.CHOICE if selection.has_fixed_folds else Doubt.STRATA
+                ruling = Ruling(doubt=too_many if k in turnable else self._doubt_about(weak[k]))
+            if ruling.witness or (ruling.doubt and not turnable):
                 return ruling
             doubt = doubt or ruling.doubt
         return Ruling(doubt=doubt)
 
+    def _turnable(
+        self, spots: Sequence[Spot], prediction: int, k: int
+    ) -> Iterator[tuple[Attack, int]]:
+        """Inputs and rivals for which the real vote can be turned, the easiest first."""
+        for spot in sorted(spots, key=lambda spot: -spot.advantage.max()):
+            attack = self._attack_at(spot, prediction)
+            yield from ((attack, rival) for rival in _rivals(spot) if attack.can_turn(k, rival))
+
     def _search(self, search: JointSearch) -> Ruling:
-        doubt, attacks = None, dict[object, Attack]()
-        try:
-            for flips in islice(search.threats(), _THREATS_TRIED):
-                if not self.task.refute:
-                    return Ruling(doubt=Doubt.NOT_SOUGHT)
-                found = search.after(flips).weak_spots(search.regions, search.k, self.task.deadline)
-                spots = list(islice(found, _SPOTS_TRIED))
-                doubt = self._doubt_about(spots)
-                for spot in spots:
-                    place = spot.region.variant, spot.region.center.tobytes()
-                    if place not in attacks:
-                        attacks[place] = self._attack_at(spot, search.contest.prediction)
-                    if witness := attacks[place].with_flips(search.selection, flips):
-                        return Ruling(witness)
-        except OutOfWork:
-            doubt = doubt or (Doubt.CHOICE if search.selection.has_fixed_folds else Doubt.STRATA)
+        doubt = None
+        for flips in islice(search.threats(), _THREATS_TRIED):
+            if not self.task.refute:
+                return Ruling(doubt=Doubt.NOT_SOUGHT)
+            found = search.after(flips).weak_spots(search.regions, search.k, self.task.deadline)
+            spots = list(islice(found, _SPOTS_TRIED))
+            doubt = self._doubt_about(spots)
+            for spot in spots:
+                attack = self._attack_at(spot, search.contest.prediction)
+                if witness := attack.with_flips(search.selection, flips):
+                    return Ruling(witness)
         return Ruling(doubt=doubt)
 
 

@@ -1,7 +1,7 @@
 """The compiled loops behind cross-validation. `ballots.Ballots` explains the arrays.
 
 A ballot's *leads* are by how many votes its true class is ahead under the worst order of ties,
-and under the best. A lead of at least 0 is a correct prediction. One flip moves a lead by at most 2.
+and under the best. A lead of at least 0 is a correct prediction. A flip moves it by at most 2.
 """
 
 from typing import Any
@@ -101,7 +101,7 @@ def add_flip_effects(
         for level in range(seats.shape[1]):
             if not close[query, level]:
                 continue
-            votes, open_seats = counts[query, level], seats[query, level]
+            votes, open_seats = counts[query, level].copy(), seats[query, level]
             before = _leads(votes, open_seats, truths[query])
             for part in range(2):
                 listed = voters[spans[query, level, part, 0] : spans[query, level, part, 1]]

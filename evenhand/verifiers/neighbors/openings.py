@@ -65,6 +65,15 @@ class Opener:
         positions = np.delete(np.arange(len(labels)), np.array(removed, dtype=int))
         return Opening(changes, space, positions, labels, opening.counts - spent)
 
+    def neighbors(self, opening: Opening, rows: pd.DataFrame, k: int) -> Integers | None:
+        """Each row's K neighbors, and as many more as can still be removed."""
+        extra = int(opening.counts[~self.adversary.is_flip].sum())
+        try:
+            nearest = opening.space.neighbors(opening.space.encode(rows), k, extra)
+        except ValueError:  # Too few rows are left, or none with some row's category.
+            return None
+        return opening.positions[nearest]
+
     def crowded(self, point: Mapping[str, Any], duel: Duel, k: int) -> Opening | None:
         """Add rows as near the point as their targets allow, of the rival or of a third class."""
         rows: list[dict[str, Any]] = []
@@ -85,6 +94,8 @@ class Opener:
         """Tables on which a scaler weighs one column much more, or much less, than now."""
         train = self.task.train
         names = [name for name in scaled if is_numeric(train[name])]
+        if opening := self._outlier(names):
+            yield opening
         for name in names[:_MOST_STRETCHED_COLUMNS]:
             others = [other for other in names if other != name]
             for opening in (self._outlier(others), self._outlier([name]), self._trimmed(name)):

@@ -75,7 +75,7 @@ class Duel:
             0
         )
         # Stand-ins use up the removals that are not wanted.
-        spare = max(np.count_nonzero(~is_flip[units]) - removed, 0)
+        spare = max(int(np.count_nonzero(~is_flip[units])) - removed, 0)
         stand_ins = np.tile(2 * _ESSENTIAL * ~is_flip[units], (spare, 1))
         matched = zip(
             *linear_sum_assignment(np.vstack([values, stand_ins]), maximize=True), strict=True

@@ -119,7 +119,7 @@ class Region:
 
     @property
     def center(self) -> Floats:
-        point = self.variant.corners[0].copy()
+        point: Floats = self.variant.corners[0].copy()
         point[self.loose] = self.box[:, _POSITION].mean(axis=0)
         return point
 

@@ -52,7 +52,7 @@ def bound_scales(task: Task, bias: Bias, space: Space) -> Scales:
     columns, unbounded = [], []
     for feature, lineage in enumerate(trace(space.steps, len(task.features), "miss or fake")):
         name = task.features[lineage.source]
-        scaler = _refitted_scaler(lineage.stages, task, name)
+        scaler = _refitted_scaler(lineage.stages, task, bias, name)
         if scaler is None:
             continue
         columns.append(name)
@@ -76,7 +76,7 @@ def bound_scales(task: Task, bias: Bias, space: Space) -> Scales:
     )
 
 
-def _refitted_scaler(stages: tuple[Stage, ...], task: Task, name: str) -> Any:
+def _refitted_scaler(stages: tuple[Stage, ...], task: Task, bias: Bias, name: str) -> Any:
     """The one scaler that is refitted on the column's own values, if there is one."""
     has_gaps = task.train[name].isna().any() or task.test[name].isna().any()
 
@@ -95,7 +95,8 @@ def _refitted_scaler(stages: tuple[Stage, ...], task: Task, name: str) -> Any:
             if is_quantity:
                 return step
         if type(step) is preprocessing.OneHotEncoder and len(acting) == 1:
-            pools = step.max_categories is not None or step.min_frequency is not None
+            categories = task.train[name].nunique(dropna=False) + bias.count(Kind.MISS)
+            pools = step.min_frequency or categories >= (step.max_categories or math.inf)
             if step.drop is None and not pools:
                 continue
         raise InputError(
@@ -123,7 +124,7 @@ def _spread_ratios(scaler: Any, values: Floats, extent: Floats, bias: Bias) -> t
     added, kept = bias.count(Kind.MISS), max(len(values) - bias.count(Kind.FAKE), 1)
     if type(scaler) is preprocessing.RobustScaler:
         percents = scaler.quantile_range if scaler.with_scaling else (50, 50)
-        return _quantile_ratios(values, percents, len(values) - kept + added)
+        return _quantile_ratios(values, percents, len(values) - kept, added)
     # One huge value can round all the others to the same number, even without a scale.
     if not np.abs(extent).max() < 1e100:
         return _UNBOUNDED
@@ -136,6 +137,7 @@ def _spread_ratios(scaler: Any, values: Floats, extent: Floats, bias: Bias) -> t
         return 1.0, 1.0
     steps = np.diff(values)
     smallest_step = steps[steps > 0].min()
+    most: float
     if type(scaler) is preprocessing.MinMaxScaler:
         now, least, most = np.ptp(values), max(narrowest, smallest_step), np.ptp(extent)
     elif type(scaler) is preprocessing.MaxAbsScaler:
@@ -150,11 +152,7 @@ def _spread_ratios(scaler: Any, values: Floats, extent: Floats, bias: Bias) -> t
             smallest_step / math.sqrt(2 * (len(values) + added)),
         )
         most = math.sqrt(((deviations**2).sum() + added * farthest**2) / kept)
-    # scikit-learn takes a spread near rounding error to be 1.
-    noise = np.finfo(float).eps * max(
-        max(10 * (len(values) + added), 1e7) * np.abs(extent).max(), 1e10
-    )
-    return (least / now, most / now) if least > noise else _UNBOUNDED
+    return (least / now, most / now) if least > _noise(values, added, extent) else _UNBOUNDED
 
 
 def _least_sum_of_squares(ordered: Floats, size: int) -> float:
@@ -165,18 +163,23 @@ def _least_sum_of_squares(ordered: Floats, size: int) -> float:
 
 
 def _quantile_ratios(
-    values: Floats, percents: tuple[float, float], changes: int
+    values: Floats, percents: tuple[float, float], removed: int, added: int
 ) -> tuple[float, float]:
-    """Each change moves a quantile by at most one place among the given values."""
-    places = np.array([*percents, 50]) / 100 * (len(values) - 1)
-    if places.min() < changes or places.max() + changes > len(values) - 1:
+    """The i-th smallest new value lies between the given ones at i - added and i + removed."""
+    shares, last = np.array([*percents, 50]) / 100, len(values) - 1
+    falls, rises = shares * removed + (1 - shares) * added, (1 - shares) * removed + shares * added
+    places = shares * last + np.array([-falls, np.zeros(3), rises])
+    if places.min() < 0 or places.max() > last:
         return _UNBOUNDED
-    below, now, above = (
-        np.interp(places + shift, np.arange(len(values)), values)
-        for shift in (-changes, 0, changes)
-    )
+    below, now, above = np.interp(places, np.arange(len(values)), values)
     least, most = below[1] - above[0], above[1] - below[0]
     if percents[0] == percents[1] or most == 0:
         return 1.0, 1.0
     spread = now[1] - now[0]
-    return (least / spread, most / spread) if least > 1e-5 + 1e-8 * abs(now[2]) else _UNBOUNDED
+    return (least / spread, most / spread) if least > _noise(values, added, now) else _UNBOUNDED
+
+
+def _noise(values: Floats, added: int, extent: Floats) -> float:
+    """scikit-learn takes a spread near rounding error to be 1. This is well above where it does."""
+    relative = max(10 * (len(values) + added), 1e7) * float(np.abs(extent).max())
+    return float(np.finfo(float).eps) * max(relative, 1e10)

@@ -1,6 +1,7 @@
 """GridSearchCV's choice of K, redone for any flipped labels without refitting the classifier."""
 
 import copy
+import threading
 import warnings
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -35,6 +36,7 @@ _BLIND_SPLITTERS = (
 _REMEMBERED_CELLS = 2**24
 _REMEMBERED_OUTCOMES = 200_000
 _SLOW = 100_000_000
+_MEMORY_LOCK = threading.Lock()
 _Value = TypeVar("_Value")
 
 
@@ -64,7 +66,9 @@ class Selection:
             delayed(Fold)(recipe, self._inputs, *split) for split in splits
         )
         self._ballots = Ballots.of(folds)
-        self._folds = {_key(*split): fold for split, fold in zip(splits, folds, strict=True)}
+        self._folds: dict[Hashable, Fold] = {
+            _key(*split): fold for split, fold in zip(splits, folds, strict=True)
+        }
         self._room = max(
             _REMEMBERED_CELLS // (len(self.labels) * 2 + folds[0].voters.size), len(folds)
         )
@@ -184,7 +188,11 @@ def _remember(
     memory: dict[Hashable, _Value], key: Hashable, room: int, make: Callable[[], _Value]
 ) -> _Value:
     """Least recently used entries go first. Unlike `lru_cache`, a dict can be sent to workers."""
-    memory[key] = memory.pop(key) if key in memory else make()
-    if len(memory) > room:
-        del memory[next(iter(memory))]
-    return memory[key]
+    if (value := memory.get(key)) is None:
+        value = make()
+    with _MEMORY_LOCK:
+        memory.pop(key, None)
+        memory[key] = value
+        if len(memory) > room:
+            del memory[next(iter(memory))]
+    return value

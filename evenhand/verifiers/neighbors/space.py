@@ -31,7 +31,7 @@ class Space:
         self._transformer = make_pipeline(*self.steps) if steps else None
         self._matrix = checked(self._transformer.fit_transform(table) if steps else table)  # type: ignore[union-attr]
         self._voters: dict[int, Any] = {}
-        self._precision = _precision(self._matrix)
+        self._precision = max(_precision(table), _precision(self._matrix))
 
     @cached_property
     def points(self) -> Floats:
@@ -40,7 +40,7 @@ class Space:
     def encode(self, table: Any) -> Any:
         """Rows as the classifier gets them, which may be sparse or in single precision."""
         encoded = checked(self._transformer.transform(table) if self._transformer else table)
-        self._precision = max(self._precision, _precision(encoded))
+        self._precision = max(self._precision, _precision(table), _precision(encoded))
         return encoded
 
     def voter(self, k: int) -> Any:
@@ -84,6 +84,8 @@ def checked(matrix: Any) -> Any:
     return check_array(matrix, accept_sparse="csr", order="C", input_name="X")
 
 
-def _precision(matrix: Any) -> float:
-    is_narrow = matrix.dtype.kind == "f" and matrix.dtype.itemsize < 8
+def _precision(table: Any) -> float:
+    """A step may work in single precision on one column, and still put out doubles."""
+    dtypes = set(table.dtypes) if hasattr(table, "dtypes") else [table.dtype]
+    is_narrow = any(dtype.kind == "f" and getattr(dtype, "itemsize", 8) < 8 for dtype in dtypes)
     return float(np.finfo(np.float32 if is_narrow else np.float64).eps)

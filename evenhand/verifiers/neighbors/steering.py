@@ -1,71 +1,91 @@
-"""A greedy search for flips that turn a vote and also make its K win the cross-validation."""
+"""A local search for flips that turn a vote and also make its K win the cross-validation."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from evenhand.ir.clock import Deadline
+from evenhand.ir.certification import Task
 from evenhand.ir.schema import Floats, Integers
 from evenhand.verifiers.neighbors.ballots import WORST, Tally
 from evenhand.verifiers.neighbors.plans import Duel
 from evenhand.verifiers.neighbors.selection import Flips, Selection
 
-_MOST_WORK = 3_000_000_000
+_MOST_WORK = 8_000_000_000
+"""In the units of `Selection.cost`."""
+_PATIENCE = 20
+_MOST_UNDONE = 4
+
+_Choice = dict[int, tuple[int, int]]
+"""Each flipped row's new class, and the term that pays for it."""
 
 
-def steer(
-    selection: Selection, duel: Duel, order: Integers, k: int, deadline: Deadline
-) -> Iterator[Flips]:
-    """Flips that turn the vote among `order`, each set closer to making K win than the last.
+class Steering:
+    def __init__(
+        self, task: Task, selection: Selection, duel: Duel, order: Integers, k: int
+    ) -> None:
+        self.selection, self.duel, self.order, self.k = selection, duel, order, k
+        self._deadline, self._random = task.deadline, np.random.default_rng(task.random_state)
+        self._level = selection.ks.index(k)
+        self._rounds_left = max(_MOST_WORK // (3 * selection.cost), 4)
+        self._best: tuple[float, _Choice] = (-np.inf, {})
 
-    Large batches of flips are tried first, since each batch costs a cross-validation.
-    """
-    affordable = _MOST_WORK // (4 * selection.cost)
-    budget = duel.adversary.flips
-    for batch in dict.fromkeys(max(-(-budget // rounds), 1) for rounds in (3, 12, 60)):
-        if batch < budget / 3 and (affordable := affordable - budget // batch) < 0:
-            return
-        yield from _descend(selection, duel, order, k, batch, deadline)
+    def attempts(self) -> Iterator[Flips]:
+        """Flips that turn the vote among `order`. The caller stops at the first that will do."""
+        budget = self.duel.adversary.flips
+        # Each batch of flips costs a cross-validation, so large batches are tried first.
+        for batch in dict.fromkeys(-(-budget // rounds) for rounds in (3, 12)):
+            yield from self._descend({}, batch)
+        failures = 0
+        # One flip of a held-out label closes at most two rows of the gap, so a wider one is left.
+        while budget > 1 and failures < _PATIENCE and self._best[0] > -2 * budget:
+            lead, choice = self._best
+            undone = self._random.integers(1, _MOST_UNDONE + 1)
+            kept = self._random.permutation(list(choice))[undone:]
+            yield from self._descend({int(row): choice[row] for row in kept}, 1)
+            failures = 0 if self._best[0] > lead + 0.1 else failures + 1
 
+    def _descend(self, choice: _Choice, batch: int) -> Iterator[Flips]:
+        while self._rounds_left and not self._deadline.passed:
+            self._rounds_left -= 1
+            flips = frozenset((row, label) for row, (label, _) in choice.items())
+            if (tally := self.selection.tally(flips, settled=True)) is None:
+                return
+            if self.duel.shortfall(tally.labels[self.order]) <= 0:
+                if self.selection.leaders(tally)[self._level]:
+                    yield flips
+                if (lead := float(self._lead(tally.scores[WORST]))) >= self._best[0]:
+                    self._best = lead, choice
+            if not (more := self._next_flips(choice, tally, batch)):
+                return
+            choice = choice | more
 
-def _descend(
-    selection: Selection, duel: Duel, order: Integers, k: int, batch: int, deadline: Deadline
-) -> Iterator[Flips]:
-    adversary, level = duel.adversary, selection.ks.index(k)
-    counts, flips = adversary.counts.copy(), dict[int, int]()
-    while not deadline.passed:
-        tally = selection.tally(frozenset(flips.items()), settled=True)
-        if tally is None:
-            return
-        if duel.shortfall(tally.labels[order]) <= 0:
-            yield frozenset(flips.items())
+    def _next_flips(self, choice: _Choice, tally: Tally, batch: int) -> _Choice:
+        adversary, rival = self.duel.adversary, self.duel.rival
+        terms = [term for _, term in choice.values()]
+        counts = adversary.counts - np.bincount(terms, minlength=len(adversary.counts))
         if not counts.any():
-            return
-        merit = _merit(tally, level)
-        steps = duel.plan(order, tally.labels, k, counts, merit[:, duel.rival])
-        if steps is None:
-            return
-        for step in steps[:batch]:
-            flips[step.row] = duel.rival
-            counts[step.term] -= 1
-        if steps:
-            continue
+            return {}
+        merit = self._lead(tally.after_one_flip[WORST])
+        merit += self._random.uniform(0, 0.2, merit.shape)
+        steps = self.duel.plan(self.order, tally.labels, self.k, counts, merit[:, rival])
+        if steps != []:
+            return {step.row: (rival, step.term) for step in (steps or [])[:batch]}
         # The vote is turned. What is left goes to flips that do not turn it back.
-        merit[np.ix_(order, np.arange(merit.shape[1]) != duel.rival)] = -np.inf
-        merit[np.arange(len(merit)), tally.labels] = merit[list(flips)] = -np.inf
-        best = merit.max(axis=1)
+        merit[np.ix_(self.order, np.arange(merit.shape[1]) != rival)] = -np.inf
+        merit[np.arange(len(merit)), tally.labels] = merit[list(choice)] = -np.inf
+        best, more = merit.max(axis=1), _Choice()
         for _ in range(batch):
             best[~adversary.takes[:, counts > 0].any(axis=1)] = -np.inf
             if best[row := int(best.argmax())] == -np.inf:
-                counts[:] = 0
                 break
-            flips[row], best[row] = int(merit[row].argmax()), -np.inf
-            counts[np.flatnonzero(adversary.takes[row] & (counts > 0))[0]] -= 1
+            term = int(np.flatnonzero(adversary.takes[row] & (counts > 0))[0])
+            more[row], best[row] = (int(merit[row].argmax()), term), -np.inf
+            counts[term] -= 1
+        return more
 
-
-def _merit(tally: Tally, level: int) -> Floats:
-    """After each single flip, a smooth form of K's lead over its strongest rival."""
-    scores = tally.after_one_flip[WORST] * len(tally.labels)
-    deficits = np.delete(scores, level, axis=0) - scores[level]
-    largest = deficits.max(axis=0)
-    return np.asarray(-largest - np.log(np.exp(deficits - largest).sum(axis=0)))
+    def _lead(self, scores: Floats) -> Floats:
+        """A smooth form of K's lead over its strongest rival, counted in rows."""
+        rivals = np.delete(scores, self._level, axis=0)
+        deficits = (rivals - scores[self._level]) * len(self.selection.labels)
+        largest = deficits.max(axis=0)
+        return np.asarray(-largest - np.log(np.exp(deficits - largest).sum(axis=0)))

@@ -44,7 +44,7 @@ class Adversary:
         self.takes: Flags = np.array(takes, dtype=bool).reshape(len(merged), size).T
         self.counts: Integers = np.array([min(n, size) for n in merged.values()], dtype=np.int64)
         self.is_flip: Flags = np.array([kind is Kind.FLIP for kind, _ in merged], dtype=bool)
-        self.flippable: Flags = self.takes[:, self.is_flip].any(axis=1)
+        self.flippable: Flags = np.asarray(self.takes[:, self.is_flip].any(axis=1))
         self.flips = int(self.counts[self.is_flip].sum())
         self.removals = int(self.counts[~self.is_flip].sum())
         self._additions = [
@@ -55,7 +55,7 @@ class Adversary:
         codes = self.takes @ (1 << np.arange(len(merged)))
         _, examples, self._pattern_of = np.unique(codes, return_index=True, return_inverse=True)
         self._patterns = self.takes[examples]
-        self._removable = self.takes[:, ~self.is_flip].any(axis=1)
+        self._removable = np.asarray(self.takes[:, ~self.is_flip].any(axis=1))
         prices = np.array(list(product((-1, 0, 1), *[(0, 1, 2)] * len(merged))), dtype=float)
         self._seat_price, self._term_prices = prices[:, 0], prices[:, 1:]
         self._worth = self._worth_at_each_price(self._patterns)
@@ -111,7 +111,7 @@ class Adversary:
         return np.asarray((totals[:, None] + ks[:, None, None] * self._seat_price).min(axis=3))
 
     def _worth_at_each_price(self, patterns: Flags) -> Floats:
-        """By a row's vote (-1, 0, +1), then its pattern (certain, then optional), then the price."""
+        """By a row's vote (-1, 0, +1), its pattern (certain, then optional), and the price."""
         cost = np.where(patterns[:, None], self._term_prices, np.inf)
         flipped = 1 - cost[..., self.is_flip].min(axis=2, initial=np.inf)
         removed = -cost[..., ~self.is_flip].min(axis=2, initial=np.inf)

@@ -1,0 +1,132 @@
+"""`evenhand certify knn`."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from evenhand.cli import certify, shared
+from evenhand.ir.errors import InputError, require_count
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Metric(StrEnum):
+    EUCLIDEAN = "euclidean"
+    MANHATTAN = "manhattan"
+
+
+class Scaler(StrEnum):
+    STANDARD = "standard"
+    MINMAX = "minmax"
+    ROBUST = "robust"
+    NONE = "none"
+
+
+class Scoring(StrEnum):
+    ACCURACY = "accuracy"
+    BALANCED_ACCURACY = "balanced_accuracy"
+
+
+def command(
+    train: certify.Train,
+    test: certify.Test,
+    label: certify.Label,
+    bias: certify.Bias = None,
+    vary: Annotated[
+        str,
+        typer.Option(metavar="COLUMNS", help="These may take any value seen in TRAIN."),
+    ] = "",
+    tolerance: Annotated[
+        str,
+        typer.Option(metavar="AMOUNTS", help="How far columns may move, such as age=2,income=1%."),
+    ] = "",
+    neighbors: Annotated[
+        str,
+        typer.Option(
+            "--neighbors",
+            "-k",
+            metavar="K",
+            help="K, or several to cross-validate, such as 5,9,15.",
+        ),
+    ] = "5",
+    metric: Annotated[Metric, typer.Option(help="The distance.")] = Metric.EUCLIDEAN,
+    scaler: Annotated[
+        Scaler, typer.Option(help="For columns of numbers. Others are one-hot encoded.")
+    ] = Scaler.STANDARD,
+    folds: Annotated[int, typer.Option(metavar="N", help="Folds for choosing K.")] = 5,
+    stratified: Annotated[
+        bool, typer.Option(help="Balance the classes over the folds, as GridSearchCV does.")
+    ] = True,
+    scoring: Annotated[Scoring, typer.Option(help="What the best K maximizes.")] = Scoring.ACCURACY,
+    features: shared.Features = None,
+    protected: certify.Protected = "",
+    require: certify.Require = None,
+    refute: certify.Refute = True,
+    radius: certify.Radius = False,
+    encoding: shared.Encoding = "utf-8-sig",
+    time_limit: shared.TimeLimit = None,
+    jobs: shared.Jobs = None,
+    seed: shared.Seed = 0,
+    as_json: shared.Json = False,
+    html: shared.Html = None,
+) -> None:
+    """Certify the predictions of a nearest-neighbor classifier."""
+    from sklearn.model_selection import GridSearchCV, KFold
+
+    from evenhand.api.certify import certify as run
+    from evenhand.ir.schema import require_columns
+    from evenhand.readers.tables import read_table
+
+    ks = _whole_numbers(neighbors)
+    require_count("--folds", folds, least=2)
+    training, testing = (read_table(path, encoding=encoding) for path in (train, test))
+    others = [name for name in training.columns if name != label]
+    chosen = others if features is None else shared.names(features)
+    inputs = require_columns(training, chosen, "features", "the training table")
+    learner = _pipeline(training[inputs], ks[0], metric, scaler)
+    if len(ks) > 1:
+        grid, cv = {"classify__n_neighbors": ks}, folds if stratified else KFold(folds)
+        learner = GridSearchCV(learner, grid, cv=cv, scoring=scoring.value)
+    report = run(
+        learner,
+        training,
+        testing,
+        label=label,
+        bias=bias,
+        features=inputs,
+        protected=shared.names(protected),
+        vary=shared.names(vary),
+        tolerance=shared.pairs("--tolerance", tolerance),
+        require=require,
+        refute=refute,
+        radius=radius,
+        time_limit=time_limit,
+        n_jobs=jobs,
+        random_state=seed,
+    )
+    shared.finish(report, as_json, html)
+
+
+def _whole_numbers(text: str) -> list[int]:
+    try:
+        return [int(part) for part in text.split(",")]
+    except ValueError:
+        raise InputError(f"--neighbors takes whole numbers such as 5,9,15, not {text!r}.") from None
+
+
+def _pipeline(inputs: "pd.DataFrame", k: int, metric: Metric, scaler: Scaler) -> Any:
+    from sklearn.neighbors import KNeighborsClassifier
+    from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
+
+    from evenhand.learners.baselines import with_preparation
+
+    scalers = {
+        Scaler.STANDARD: StandardScaler(),
+        Scaler.MINMAX: MinMaxScaler(),
+        Scaler.ROBUST: RobustScaler(),
+        Scaler.NONE: "passthrough",
+    }
+    pipeline = with_preparation(KNeighborsClassifier(k, metric=metric.value), inputs)
+    return pipeline.set_params(prepare__numbers__standardscaler=scalers[scaler])
