@@ -1,6 +1,7 @@
 from .api.certify import certify as certify
 from .api.scan import mitigate as mitigate
 from .api.scan import scan as scan
+from .api.solve import solve as solve
 from .api.verify import verify as verify
 from .ir.errors import InputError as InputError
 from .ir.verdict import Verdict as Verdict

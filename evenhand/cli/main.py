@@ -6,7 +6,7 @@ import traceback
 
 import typer
 
-from evenhand.cli import certify_bagflip, certify_knn, certify_tree, demo, scan, verify
+from evenhand.cli import certify_bagflip, certify_knn, certify_tree, demo, scan, solve, verify
 from evenhand.ir.errors import InputError
 
 _BAD_INPUT = 2
@@ -29,6 +29,7 @@ certify = typer.Typer(
 app.command("demo")(demo.command)
 app.command("verify")(verify.command)
 app.command("scan")(scan.command)
+app.command("solve")(solve.command)
 app.add_typer(certify, name="certify")
 certify.command("tree")(certify_tree.command)
 certify.command("knn")(certify_knn.command)

@@ -1,0 +1,139 @@
+"""SDIMACS files. Anything that could be read in two ways is refused, with its line number."""
+
+import os
+import re
+from fractions import Fraction
+from pathlib import Path
+
+from evenhand.ir.errors import InputError
+from evenhand.ir.formula import Clause, Formula, Matrix, Quantified, Quantifier
+
+_WHOLE = re.compile(r"[-+]?[0-9]{1,18}")
+_WHOLES = re.compile(r"(?:[-+]?[0-9]{1,18}(?:\s+|$))*+")
+_CHANCE = re.compile(
+    r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,4})?|[0-9]+/0*[1-9][0-9]*)"
+)
+_LONGEST_CHANCE = 4_000
+_LONGEST_QUOTE = 40
+
+
+class _Malformed(Exception):
+    """What is wrong with the line being read."""
+
+
+def read_sdimacs(path: str | os.PathLike[str]) -> Formula:
+    try:
+        # Comments may be in any encoding. Elsewhere a stray byte is refused as junk.
+        text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise InputError(f"Cannot read {os.fspath(path)[:200]!r}: {error.strerror}.") from error
+    return parse_sdimacs(text, os.fspath(path))
+
+
+def parse_sdimacs(text: str, source: str = "The formula") -> Formula:
+    """A variable that the prefix leaves out is existential and outermost."""
+    reader = _Reader()
+    try:
+        for line in text.split("\n"):
+            reader.read(line.strip())
+        return reader.finish()
+    except _Malformed as error:
+        raise InputError(f"{source}, line {reader.line}: {error}.") from None
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.line = self.header_line = self.clause_line = 0
+        self.variable_count = self.clause_count = 0
+        self.prefix: list[Quantified] = []
+        self.quantified_on: dict[int, int] = {}
+        self.clauses: list[Clause] = []
+        self.open_clause: list[int] = []
+
+    def read(self, line: str) -> None:
+        self.line += 1
+        if not line or line[0] == "c":
+            return
+        first, *rest = line.split()
+        if first == "p":
+            self._header(rest)
+        elif not self.header_line:
+            raise _Malformed(f"expected the header 'p cnf VARIABLES CLAUSES', not {_quote(line)}")
+        elif first in ("e", "a", "r"):
+            self._quantifiers(Quantifier(first), rest)
+        else:
+            self._literals(line)
+
+    def finish(self) -> Formula:
+        if not self.header_line:
+            raise _Malformed("the header 'p cnf VARIABLES CLAUSES' is missing")
+        if self.open_clause:
+            self.line = self.clause_line
+            raise _Malformed("the last clause does not end in 0, so the file may be cut short")
+        if len(self.clauses) != self.clause_count:
+            self.line = self.header_line
+            raise _Malformed(
+                f"the header's clause count is {self.clause_count}, "
+                f"but the file has {len(self.clauses)}"
+            )
+        used = {abs(literal) for clause in self.clauses for literal in clause}
+        free = [Quantified(Quantifier.EXISTS, v) for v in sorted(used - self.quantified_on.keys())]
+        return Formula(Matrix(self.clauses), [*free, *self.prefix])
+
+    def _header(self, words: list[str]) -> None:
+        if self.header_line:
+            raise _Malformed(f"a second header; the first is on line {self.header_line}")
+        if len(words) != 3 or words[0] != "cnf" or min(self._numbers(" ".join(words[1:]))) < 0:
+            given = _quote(" ".join(["p", *words]))
+            raise _Malformed(f"the header must be 'p cnf VARIABLES CLAUSES', not {given}")
+        self.header_line = self.line
+        self.variable_count, self.clause_count = map(int, words[1:])
+
+    def _quantifiers(self, quantifier: Quantifier, words: list[str]) -> None:
+        if self.clauses or self.open_clause:
+            raise _Malformed("a quantifier comes after a clause")
+        chance = _chance(words.pop(0)) if quantifier is Quantifier.RANDOM and words else None
+        variables = self._numbers(" ".join(words))
+        if not variables or variables.pop() != 0:
+            raise _Malformed("the quantifier line does not end in 0")
+        self._check_range(variables)
+        for variable in variables:
+            if variable < 1:
+                raise _Malformed(f"a quantified variable must be positive, not {variable}")
+            if first := self.quantified_on.get(variable):
+                raise _Malformed(f"variable {variable} is quantified twice, first on line {first}")
+            self.quantified_on[variable] = self.line
+            self.prefix.append(Quantified(quantifier, variable, chance))
+
+    def _literals(self, line: str) -> None:
+        literals = self._numbers(line)
+        self._check_range(literals)
+        self.clause_line = self.line
+        for literal in literals:
+            if literal:
+                self.open_clause.append(literal)
+            else:
+                self.clauses.append(self.open_clause)
+                self.open_clause = []
+
+    def _numbers(self, text: str) -> list[int]:
+        if not _WHOLES.fullmatch(text):
+            junk = next((word for word in text.split() if not _WHOLE.fullmatch(word)), text)
+            raise _Malformed(f"expected a whole number, not {_quote(junk)}")
+        return list(map(int, text.split()))
+
+    def _check_range(self, literals: list[int]) -> None:
+        if (top := max(map(abs, literals), default=0)) > self.variable_count:
+            raise _Malformed(f"variable {top} is above the header's count, {self.variable_count}")
+
+
+def _chance(word: str) -> Fraction:
+    if len(word) > _LONGEST_CHANCE or not _CHANCE.fullmatch(word):
+        raise _Malformed(f"expected a probability, not {_quote(word)}")
+    if not 0 <= (chance := Fraction(word)) <= 1:
+        raise _Malformed(f"the probability {_quote(word)} is outside 0 to 1")
+    return chance
+
+
+def _quote(text: str) -> str:
+    return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "...")

@@ -1,0 +1,230 @@
+"""The adapter for outside solver programs. It hands them only input that they read rightly.
+
+The bounds hold if the program is right, up to its single-precision probabilities and the seven
+digits that it prints. A value moves by no more than the sum of the changes in the probabilities.
+"""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import ClassVar
+
+import numpy as np
+
+from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
+from evenhand.ir.clock import NEVER, Deadline
+from evenhand.ir.errors import InputError
+from evenhand.ir.formula import Formula, Matrix, Quantified, Quantifier
+from evenhand.solvers.sdimacs import to_sdimacs
+from evenhand.solvers.solution import (
+    Solution,
+    blocks,
+    outer_assignment,
+    outer_variables,
+    proper_clauses,
+)
+
+_FILE = "formula.sdimacs"
+_NUMBER = r"(-?\d+(?:\.\d*)?(?:e[-+]\d{1,3})?)[ \t\r]*\n"
+_PRINTED_DIGITS = 7
+_UNDERFLOW = Fraction(1, 10**300)
+_LONGEST_WAIT = 2_000_000  # Seconds. The system call takes no more.
+
+
+@dataclass(frozen=True)
+class OutsideSolver(ABC):
+    path: Path
+    name: ClassVar[str]
+    file_names: ClassVar[tuple[str, ...]]
+
+    def solve(self, formula: Formula, deadline: Deadline = NEVER) -> Solution:
+        """Bounds on a plain formula's value. They are 0 to 1 if time runs out."""
+        if deadline.passed:
+            return Solution(ANY_PROBABILITY)
+        clauses = proper_clauses(formula)
+        units = {clause[0] for clause in clauses if len(clause) == 1}
+        if not clauses:
+            return Solution(Bounds.exactly(1), outer_assignment(formula, ()))
+        # SharpSSAT aborts on these.
+        if not all(clauses) or any(-literal in units for literal in units):
+            return Solution(Bounds.exactly(0), outer_assignment(formula, ()))
+
+        used = {abs(literal) for clause in clauses for literal in clause}
+        kept = [each for each in formula.prefix if each.variable in used]
+        new = {each.variable: number for number, each in enumerate(kept, start=1)}
+        tidy = Formula(
+            Matrix([[new[x] if x > 0 else -new[-x] for x in clause] for clause in clauses]),
+            [replace(each, variable=new[each.variable]) for each in kept],
+        )
+        with TemporaryDirectory(prefix="evenhand-") as folder:
+            try:
+                bounds, true = self._answer(
+                    tidy, bool(used.intersection(outer_variables(formula))), Path(folder), deadline
+                )
+            except subprocess.TimeoutExpired:
+                return Solution(ANY_PROBABILITY)
+        return Solution(bounds, outer_assignment(formula, (v for v in new if new[v] in true)))
+
+    @abstractmethod
+    def _answer(
+        self, formula: Formula, assign: bool, folder: Path, deadline: Deadline
+    ) -> tuple[Bounds, set[int]]:
+        """The bounds and, if `assign` is set, the outer variables that are true."""
+
+    def _run(self, formula: Formula, options: list[str], folder: Path, deadline: Deadline) -> str:
+        (folder / _FILE).write_text(to_sdimacs(formula), encoding="ascii")
+        try:
+            child = subprocess.Popen(
+                [self.path, *options],
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                encoding="utf-8",
+                errors="replace",
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise self._failure(f"cannot be run: {error.strerror}") from error
+        with child:
+            try:
+                wait = deadline.remaining if deadline.remaining < _LONGEST_WAIT else None
+                output, complaints = child.communicate(timeout=wait)
+            except BaseException:
+                _end(child)
+                raise
+        if status := child.returncode:
+            how = f"signal {-status}" if status < 0 else f"exit status {status}"
+            last = complaints.strip().rpartition("\n")[2][:200]
+            raise self._failure(f"failed with {how}" + (f": {last!r}" if last else ""))
+        return output
+
+    def _probability(self, label: str, output: str, error: Fraction) -> Bounds:
+        """Bounds on the number after the label, given the error that it had before printing."""
+        found = re.findall(re.escape(label) + " *" + _NUMBER, output)
+        if len(found) != 1:
+            raise self._failure("gave no answer")
+        printed = Decimal(found[0])
+        if printed:
+            error += Fraction(10) ** (printed.adjusted() + 1 - _PRINTED_DIGITS)
+        bounds = Bounds(Fraction(printed) - error, Fraction(printed) + error) & ANY_PROBABILITY
+        if bounds.width < 0:
+            raise self._failure(f"answered {found[0]}, which is not a probability")
+        return bounds
+
+    def _failure(self, what: str) -> InputError:
+        return InputError(f"The solver {self.name} ({self.path}) {what}.")
+
+
+class SharpSSAT(OutsideSolver):
+    name = "SharpSSAT"
+    file_names = ("SharpSSAT", "sharpssat")
+
+    def _answer(
+        self, formula: Formula, assign: bool, folder: Path, deadline: Deadline
+    ) -> tuple[Bounds, set[int]]:
+        universal = any(each.quantifier is Quantifier.FOR_ALL for each in formula.prefix)
+        options = ["-s", "-p", *["-u"] * universal, *["-k"] * assign, _FILE]
+        output = self._run(formula, options, folder, deadline)
+        error = _single_precision_error(formula) + _UNDERFLOW
+        bounds = self._probability("# satisfying probability =", output, error)
+        if not assign:
+            return bounds, set()
+        player = formula.prefix[0].quantifier
+        ending = ("_exist" if player is Quantifier.EXISTS else "_univ") if universal else ""
+        try:
+            signals = _signals((folder / f"formula{ending}.blif").read_text("ascii"))
+            return bounds, {v for v in outer_variables(formula) if signals[f"{player}{v}"]}
+        except (OSError, LookupError, ValueError) as error:
+            raise self._failure("wrote no readable strategy") from error
+
+
+class SsatABC(OutsideSolver):
+    name = "ssatABC"
+    file_names = ("ssatABC", "ssatabc", "abc")
+
+    def _answer(
+        self, formula: Formula, assign: bool, folder: Path, deadline: Deadline
+    ) -> tuple[Bounds, set[int]]:
+        shape = "".join(block[0].quantifier for block in blocks(formula.prefix)).upper()
+        if shape not in ("E", "R", "RE", "ER", "ERE"):
+            raise self._failure(f"takes the prefixes RE, ER and ERE, not {shape}")
+        spare = len(formula.prefix) + 1
+        # It needs two blocks.
+        padding = {
+            "E": [Quantified(Quantifier.RANDOM, spare, Fraction(1, 2))],
+            "R": [Quantified(Quantifier.EXISTS, spare)],
+        }
+        padded = Formula(formula.matrix, [*formula.prefix, *padding.get(shape, [])])
+        output = self._run(padded, ["-c", f"ssat {'-v ' * assign}{_FILE}"], folder, deadline)
+        # For an unsatisfiable formula it prints only bounds.
+        if re.search(r"Best upper bound: 0\.0+e\+00\n", output):
+            output += "\nSatisfying probability: 0\n"
+        # It also sums in single precision, with up to four roundings for each variable.
+        drawn = sum(each.chance is not None for each in formula.prefix)
+        error = _single_precision_error(formula) + Fraction(drawn + 1, 2**23)
+        bounds = self._probability("Satisfying probability:", output, error)
+        if not assign:
+            return bounds, set()
+        found = re.search(r"optimizing assignment to exist vars:\s+((?:-?\d+ +)*)0\n", output)
+        if found is None and bounds.lower > 0:
+            raise self._failure("gave no assignment")
+        return bounds, set(map(int, found[1].split())) if found else set()
+
+
+_KINDS = (SharpSSAT, SsatABC)
+
+
+def find_solver(name_or_path: str | os.PathLike[str]) -> OutsideSolver:
+    """The program at a path, or on PATH. Its file name says which solver it is."""
+    given = os.fspath(name_or_path)
+    file_name = Path(given).name.casefold()
+    kind = next((k for k in _KINDS if any(n.casefold() in file_name for n in k.file_names)), None)
+    if kind is None:
+        raise InputError(
+            f"The solver {given!r} is not recognized: its file name must contain SharpSSAT or abc."
+        )
+    spellings = kind.file_names if given.casefold() == kind.name.casefold() else ()
+    for candidate in (given, *spellings, Path(given).absolute()):
+        if found := shutil.which(candidate):
+            return kind(Path(found).absolute())
+    raise InputError(f"The solver {given!r} is not a program, at that path or on PATH.")
+
+
+def _end(child: "subprocess.Popen[str]") -> None:
+    """End the program and, as it may be a wrapper script, whatever it started."""
+    if hasattr(os, "killpg"):
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)
+    child.kill()
+
+
+def _single_precision_error(formula: Formula) -> Fraction:
+    chances = (each.chance for each in formula.prefix if each.chance is not None)
+    inexact = sum(Fraction(float(np.float32(float(chance)))) != chance for chance in chances)
+    return Fraction(inexact, 2**24)
+
+
+def _signals(blif: str) -> dict[str, bool]:
+    """The value of each wire of a BLIF circuit with all inputs false. Gates come in order."""
+    values: dict[str, bool] = {}
+    for statement in blif.split("\n."):
+        head, *rows = statement.splitlines()
+        keyword, *wires = head.split()
+        if keyword == "inputs":
+            values |= dict.fromkeys(wires, False)
+        elif keyword == "names":
+            bits = ["1" if values[wire] else "0" for wire in wires[:-1]]
+            cubes = ["".join(row.split()) for row in rows if row.strip()]
+            covered = any(all(map(lambda c, bit: c in ("-", bit), cube, bits)) for cube in cubes)
+            values[wires[-1]] = bool(cubes) and covered == (cubes[0][-1] == "1")
+    return values
