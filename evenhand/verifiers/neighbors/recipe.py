@@ -6,13 +6,12 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError, first_line, listing, require_choice, require_count
 from evenhand.readers.pipelines import behaves_as, unwrap
-from evenhand.verifiers.neighbors.steps import require_blind_to_labels
+from evenhand.verifiers.neighbors.steps import chain, require_blind_to_labels
 
 _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
 
@@ -40,13 +39,11 @@ class Recipe:
 
     def learner(self, k: int) -> Any:
         """What is fitted on the whole table once K is settled."""
-        return make_pipeline(*self.steps, self.voter(k)) if self.steps else self.voter(k)
+        return chain([*self.steps, self.voter(k)]) if self.steps else self.voter(k)
 
 
 def read_recipe(task: Task) -> Recipe:
     outer_steps, final = unwrap(task.learner)
-    if hasattr(final, "classes_"):
-        raise InputError("A frozen classifier is never retrained. Give the unfitted learner.")
     search = final if hasattr(final, "param_grid") else None
     candidates = [unwrap(each) for each in (_candidates(search) if search else [final])]
     inner_steps, classifier = candidates[0]
@@ -78,6 +75,8 @@ def _candidates(search: Any) -> list[Any]:
     require_choice(
         "GridSearchCV's scoring", search.scoring, [None, "accuracy", "balanced_accuracy"]
     )
+    if hasattr(unwrap(search.estimator)[1], "classes_"):
+        raise InputError("The search's classifier is frozen, so it is never retrained.")
     if callable(search.refit) or not search.refit:
         raise InputError(f"GridSearchCV needs refit=True, not {search.refit!r}.")
     try:

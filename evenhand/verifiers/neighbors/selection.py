@@ -10,7 +10,6 @@ import numpy as np
 from joblib import Parallel, delayed
 from sklearn import model_selection
 from sklearn.base import clone
-from sklearn.pipeline import make_pipeline
 
 from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError
@@ -19,6 +18,7 @@ from evenhand.verifiers.neighbors.ballots import BEST, WORST, Ballots, Tally
 from evenhand.verifiers.neighbors.folds import Fold
 from evenhand.verifiers.neighbors.recipe import Recipe
 from evenhand.verifiers.neighbors.space import checked
+from evenhand.verifiers.neighbors.steps import chain
 
 Flips = frozenset[tuple[int, int]]
 """Training rows, each with its new class."""
@@ -50,7 +50,7 @@ class Selection:
         self._comes_before = turn[:, None] < turn
         self._table = task.train[list(task.features)]
         if recipe.outer_steps:
-            self._table = make_pipeline(*map(clone, recipe.outer_steps)).fit_transform(self._table)
+            self._table = chain(clone(recipe.outer_steps)).fit_transform(self._table)
         self._splitter = _splitter(recipe.search.cv, task)
         splits = self._split(self.labels)
         if (fewest := min(len(train) for train, _ in splits)) < self.ks[-1]:

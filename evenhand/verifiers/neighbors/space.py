@@ -11,12 +11,12 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
-from sklearn.pipeline import make_pipeline
 from sklearn.utils import check_array
 
 from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Floats, Integers
 from evenhand.verifiers.neighbors.recipe import Recipe
+from evenhand.verifiers.neighbors.steps import chain
 
 MOST_CELLS = 250_000_000
 _LARGEST_COORDINATE = 1e100
@@ -27,9 +27,9 @@ class Space:
 
     def __init__(self, recipe: Recipe, steps: Sequence[Any], table: Any) -> None:
         self.recipe = recipe
-        self.steps = [clone(step) for step in steps]
-        self._transformer = make_pipeline(*self.steps) if steps else None
-        self._matrix = checked(self._transformer.fit_transform(table) if steps else table)  # type: ignore[union-attr]
+        self.steps = clone(list(steps))
+        self._transformer = chain(self.steps)
+        self._matrix = checked(self._transformer.fit_transform(table) if steps else table)
         self._voters: dict[int, Any] = {}
         self._precision = max(_precision(table), _precision(self._matrix))
 
@@ -39,7 +39,7 @@ class Space:
 
     def encode(self, table: Any) -> Any:
         """Rows as the classifier gets them, which may be sparse or in single precision."""
-        encoded = checked(self._transformer.transform(table) if self._transformer else table)
+        encoded = checked(self._transformer.transform(table) if self.steps else table)
         self._precision = max(self._precision, _precision(table), _precision(encoded))
         return encoded
 

@@ -10,7 +10,7 @@ from sklearn import decomposition, impute, preprocessing
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 
 from evenhand.ir.errors import InputError
 from evenhand.readers.pipelines import NotCompilable, feature_sources
@@ -70,6 +70,15 @@ class Lineage:
 
     source: int
     stages: tuple[Stage, ...] = ()
+
+
+def chain(steps: Sequence[Any]) -> Any:
+    """The steps as a pipeline that copies its input, since `copy=False` would overwrite it."""
+    return make_pipeline(preprocessing.FunctionTransformer(_copied), *steps)
+
+
+def _copied(table: Any) -> Any:
+    return table.copy()
 
 
 def require_blind_to_labels(steps: Sequence[Any]) -> None:
