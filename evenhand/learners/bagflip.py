@@ -16,6 +16,8 @@ from evenhand.learners.noise import Noise
 from evenhand.learners.training import Bags, Plan
 from evenhand.learners.voting import MOST_DENSE_CELLS, VotingEnsemble
 
+LARGEST_BAG = 1_000_000
+
 
 class BagFlip(VotingEnsemble):
     """A vote among models trained on small, noisy bags, which `certify` can prove robust.
@@ -87,7 +89,8 @@ class BagFlip(VotingEnsemble):
 
     def _plan(self, rows: Coded, y: NDArray[Any]) -> Plan:
         require_count("bag_size", self.bag_size, 1)
-        require_number("bag_size", self.bag_size, 1, MOST_DENSE_CELLS // rows.codes.shape[1])
+        largest = min(LARGEST_BAG, MOST_DENSE_CELLS // rows.codes.shape[1])
+        require_number("bag_size", self.bag_size, 1, largest)
         require_number("keep", self.keep, 0, 1)
         require_choice("smooth", self.smooth, ["features", "labels", "both"])
         require_choice("smooth_input", self.smooth_input, [None, True, False])

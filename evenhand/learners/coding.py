@@ -4,7 +4,8 @@ What a model is shown of a row depends on that row alone, and on the bins and ca
 user declared. Nothing is learned from the other rows, since a poisoned one could then reach it.
 """
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -45,6 +46,28 @@ class Coded:
     @cached_property
     def floats(self) -> NDArray[Any]:
         return self.codes.astype(self.precision, copy=False)
+
+    @cached_property
+    def by_column(self) -> NDArray[Any]:
+        return np.ascontiguousarray(self.codes.T)
+
+    @cached_property
+    def _spare_copies(self) -> list[tuple[NDArray[Any], Integers]]:
+        """Copies of the rows as floats, each with the columns that were last replaced in it."""
+        return []
+
+    @contextmanager
+    def with_columns(self, columns: Integers, codes: NDArray[Any]) -> Iterator["Coded"]:
+        """These rows with some columns replaced. Each thread reuses a copy, as making one for
+        every model would take longer than a small model's prediction."""
+        try:
+            copy, replaced = self._spare_copies.pop()
+        except IndexError:
+            copy, replaced = self.by_column.astype(self.precision), columns
+        stale = np.setdiff1d(replaced, columns, assume_unique=True)
+        copy[stale], copy[columns] = self.by_column[stale], codes.T
+        yield replace(self, codes=copy.T)
+        self._spare_copies.append((copy, columns))
 
     def shown(self) -> Any:
         """The values as a model gets them. Many models share them, so none can alter them."""

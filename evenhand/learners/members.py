@@ -30,6 +30,14 @@ def randomness(seed: int, member: int, stream: Stream) -> np.random.Generator:
     return np.random.default_rng([seed, member, stream])
 
 
+def is_plain(estimator: Any) -> bool:
+    """Whether it is one of scikit-learn's own, with only numbers and words as its settings."""
+    return type(estimator).__module__.startswith("sklearn.") and all(
+        isinstance(value, str | int | float | None)
+        for value in estimator.get_params(deep=False).values()
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Member:
     number: int
@@ -54,6 +62,10 @@ class Recipe:
     def _settings(self) -> Mapping[str, Any]:
         return dict(self.estimator.get_params())
 
+    @cached_property
+    def _is_plain(self) -> bool:
+        return is_plain(self.estimator)
+
     def train(self, number: int, rows: Coded, labels: Integers) -> Member:
         random = randomness(self.seed, number, Stream.TRAINING)
         seed = int(random.integers(2**31))
@@ -77,21 +89,21 @@ class Recipe:
                 changed[name] = seed
             elif setting == "class_weight" and isinstance(value, Mapping):
                 changed[name] = {at: value.get(y, 1) for at, y in enumerate(self.classes[seen])}
-        # The estimator is an unfitted clone already, and copying is faster than cloning.
+        # Cloning would take a fifth as long as fitting a small tree.
+        if self._is_plain:
+            return type(self.estimator)(**{**self._settings, **changed})
         return copy.deepcopy(self.estimator).set_params(**changed)
 
     def count_votes(self, members: Iterable[Member], test: Coded) -> "Votes":
         """Each member's predictions are added up and dropped before the next one is asked."""
         counts = np.zeros((len(test), len(self.classes)), dtype=np.int64)
         starts, asked = np.arange(len(test)) * len(self.classes), 0
-        if self.input_noise:
-            test = replace(test, codes=np.array(test.codes, dtype=test.precision, order="F"))
         for member in members:
             asked += 1
             if member.model is None:
                 counts[:, member.labels] += 1
             else:
-                counts.reshape(-1)[starts + self._predict(member, test)] += 1
+                np.add.at(counts.reshape(-1), starts + self._predict(member, test), 1)
         return Votes(counts, asked)
 
     def _predict(self, member: Member, test: Coded) -> Integers:
@@ -101,11 +113,9 @@ class Recipe:
         # union bound needs, and its prediction does not depend on the rows that come with it.
         random = randomness(self.seed, member.number, Stream.INPUT)
         hit = self.input_noise.pick_columns(random)
-        clean = test.codes[:, hit]
-        test.codes[:, hit] = self.input_noise.moved(clean, hit, random)
-        predictions = _ask(member, test)
-        test.codes[:, hit] = clean
-        return predictions
+        moved = self.input_noise.moved(test.by_column[hit].T, hit, random)
+        with test.with_columns(hit, moved) as noisy:
+            return _ask(member, noisy)
 
 
 def _ask(member: Member, test: Coded) -> Integers:

@@ -5,6 +5,7 @@ a hit swaps 0 and 1, turns any other number into 0, and blanks text. No rule loo
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,25 +20,30 @@ class Noise:
     sizes: Integers
     """The number of values that each column can take; 0 where none were declared."""
 
+    @cached_property
+    def _only_swaps(self) -> bool:
+        return bool(self.sizes.max() <= 2)
+
     def scatter(self, codes: NDArray[Any], random: np.random.Generator) -> NDArray[Any]:
         """A copy of the rows, each with noise of its own."""
-        noisy = np.array(codes, order="C")
-        cells = noisy.reshape(-1)
-        hit = np.flatnonzero(random.random(cells.size) >= self.keep)
-        cells[hit] = self.moved(cells[hit], hit, random)
-        return noisy
+        is_hit = random.random(codes.shape) >= self.keep
+        if self._only_swaps and codes.dtype.kind != "f":
+            return np.asarray(codes * ~is_hit + (is_hit & (codes == 0)))
+        noisy, hit = codes.flatten(), is_hit.ravel().nonzero()[0]
+        noisy[hit] = self.moved(noisy[hit], hit % len(self.sizes), random)
+        return noisy.reshape(codes.shape)
 
     def pick_columns(self, random: np.random.Generator) -> Integers:
         """The columns to hit when all rows share one draw."""
         return np.flatnonzero(random.random(len(self.sizes)) >= self.keep)
 
-    def moved(self, codes: NDArray[Any], at: Integers, random: np.random.Generator) -> NDArray[Any]:
-        """What hits make of `codes`, whose last axis lies at these flat positions of a table."""
-        if self.sizes.max() <= 2:
-            return np.asarray(codes == 0)
-        sizes = self.sizes[at % len(self.sizes)]
-        moved = (codes == 0).astype(codes.dtype)
-        wide = np.flatnonzero(sizes > 2)
-        other = random.integers(sizes[wide] - 1)
-        moved[..., wide] = other + (other >= codes[..., wide])
-        return np.asarray(moved)
+    def moved(
+        self, codes: NDArray[Any], columns: Integers, random: np.random.Generator
+    ) -> NDArray[Any]:
+        """What hits make of `codes`, whose last axis runs over `columns`."""
+        swapped = np.asarray(codes == 0).view(np.uint8)
+        if self._only_swaps:
+            return swapped
+        sizes = self.sizes[columns]
+        other = (random.random(len(sizes)) * (sizes - 1)).astype(np.int64)
+        return np.where(sizes > 2, other + (other >= codes), swapped)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,8 +19,8 @@ from evenhand.learners.checkpoints import Checkpoint
 from evenhand.learners.coding import Coded
 from evenhand.learners.members import Batch, Member, Recipe, Stream, Votes, randomness
 
-_BATCHES = 50
-_LARGEST_BATCH = 25
+_BATCHES = 32
+_LARGEST_BATCH = 32
 
 Result = TypeVar("Result")
 
@@ -80,8 +81,7 @@ class Plan:
                 open_batches.append(numbers)
         tasks = (
             partial(_train_and_vote, self._batch(numbers), test, deadline)
-            for numbers in open_batches
-            if not deadline.passed
+            for numbers in takewhile(lambda _: not deadline.passed, open_batches)
         )
         for numbers, votes in _run("Training and voting", open_batches, tasks, n_jobs):
             counts, asked = counts + votes.counts, asked + votes.members

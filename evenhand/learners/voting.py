@@ -9,7 +9,6 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_regressor
-from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d, get_tags
 from sklearn.utils.multiclass import check_classification_targets
@@ -18,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from evenhand.ir.errors import InputError, require_count, require_jobs, require_number
 from evenhand.ir.schema import Floats, Integers
 from evenhand.learners.coding import Coded, Coding
+from evenhand.learners.members import is_plain
 from evenhand.learners.training import Plan, vote
 
 MOST_MEMBERS = 1_000_000
@@ -88,12 +88,12 @@ class VotingEnsemble(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return self._encode(self._table(X, reset=False))
 
     def _encode(self, table: pd.DataFrame) -> Coded:
-        named = hasattr(self, "feature_names_in_") and _may_use_names(self._base())
-        coded = self.coding_.encode(table, named=named)
-        # A bag may miss the one bad cell, and then only some seeds would fail.
-        assert_all_finite(
-            coded.codes, allow_nan=get_tags(self).input_tags.allow_nan, input_name="X"
-        )
+        plain = is_plain(self._base())
+        # A plain estimator has no use for names, and reads an array many times faster.
+        coded = self.coding_.encode(table, named=hasattr(self, "feature_names_in_") and not plain)
+        # A bag may miss the one bad cell. But a Pipeline's tags do not tell whether it fills gaps.
+        allow_nan = not plain or get_tags(self).input_tags.allow_nan
+        assert_all_finite(coded.codes, allow_nan=allow_nan, input_name="X")
         return coded
 
     def _table(self, X: Any, *, reset: bool) -> pd.DataFrame:
@@ -127,18 +127,6 @@ class VotingEnsemble(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags, base = super().__sklearn_tags__(), self._base()
         tags.input_tags.sparse = True
-        # The tags of a Pipeline, or of a search around one, do not tell whether it fills gaps.
-        tags.input_tags.allow_nan = (
-            not isinstance(base, BaseEstimator)
-            or any(isinstance(part, Pipeline) for part in [base, *base.get_params().values()])
-            or get_tags(base).input_tags.allow_nan
-        )
+        if isinstance(base, BaseEstimator):
+            tags.input_tags.allow_nan = get_tags(base).input_tags.allow_nan
         return tags
-
-
-def _may_use_names(estimator: Any) -> bool:
-    """scikit-learn's plain estimators never do, and they read an array many times faster."""
-    return not type(estimator).__module__.startswith("sklearn.") or not all(
-        isinstance(value, str | int | float | None)
-        for value in estimator.get_params(deep=False).values()
-    )

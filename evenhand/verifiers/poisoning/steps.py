@@ -11,11 +11,10 @@ from typing import Any
 
 import numpy as np
 from sklearn import decomposition, impute, preprocessing
-from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 
 from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError
@@ -66,11 +65,10 @@ def prepare(task: Task, steps: list[Any], *, only_labels_change: bool) -> Prepar
                 "could reach every model through it. Move it into the ensemble's estimator, or "
                 "fit it on trusted rows and wrap it in FrozenEstimator."
             )
-    fitted = [clone(step) for step in steps]
-    for step in fitted:
-        train, test = step.fit_transform(train, task.train[task.label]), step.transform(test)
+    pipeline = make_pipeline(*steps, "passthrough")
+    train, test = pipeline.fit_transform(train, task.train[task.label]), pipeline.transform(test)
     try:
-        spread = max(Counter(feature_sources(fitted, task.features)).values(), default=1)
+        spread = max(Counter(feature_sources([pipeline], task.features)).values(), default=1)
     except NotCompilable:
         spread = np.shape(train)[1]
     frozen = "The frozen steps were fitted on trusted rows, and transform each row on its own."
