@@ -49,6 +49,7 @@ def scan(
     margin: float = 0.05,
     effort: float = 1,
     time_limit: float | None = None,
+    n_jobs: int | None = None,
     random_state: int = 0,
 ) -> ScanReport:
     """Find the subgroups whose rate of a decision differs from everyone else's.
@@ -93,10 +94,13 @@ def scan(
         A multiple of the work that a search of a large rule space may spend on proof.
     time_limit
         Seconds after which the search and the sampling return what they have.
+    n_jobs
+        Cores for the searches. With a label there are three, which can run at once.
     random_state
         The seed of the sampling.
     """
-    settings = Settings(min_support, confidence, max_findings, effort, Deadline.after(time_limit))
+    deadline = Deadline.after(time_limit)
+    settings = Settings(min_support, confidence, max_findings, effort, deadline, n_jobs)
     require_number("margin", margin, 0, 1, strict=True)
     require_count("random_state", random_state)
     table = read_table(data)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 
 from evenhand.ir.errors import InputError, listing, require_count, require_number
 from evenhand.ir.groups import require_distinct_spellings
@@ -187,7 +188,9 @@ def scan_decisions(
         measures[Measure.FALSE_POSITIVES] = known & ~positive, hits
         measures[Measure.FALSE_NEGATIVES] = positive, ~hits
     risk = settings.risk_of_each_end(len(measures))
-    surveys = [survey(space, name, *rows, settings, risk) for name, rows in measures.items()]
+    surveys = Parallel(settings.n_jobs, prefer="threads")(
+        delayed(survey)(space, name, *rows, settings, risk) for name, rows in measures.items()
+    )
     return ScanReport(box.name, counted, label, space, settings, tuple(surveys))
 
 

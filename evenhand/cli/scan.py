@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from evenhand.cli.shared import Encoding, Features, Html, Json, Seed, TimeLimit, finish, names
+from evenhand.cli.shared import Encoding, Features, Html, Jobs, Json, Seed, TimeLimit, finish, names
 from evenhand.cli.subject import AllowPickle, Data, Decision, Fit, Label, ModelFile, load_subject
 from evenhand.ir.errors import InputError, first_line
 
@@ -54,6 +54,7 @@ def command(
     allow_pickle: AllowPickle = False,
     encoding: Encoding = "utf-8-sig",
     time_limit: TimeLimit = None,
+    jobs: Jobs = None,
     seed: Seed = 0,
     as_json: Json = False,
     html: Html = None,
@@ -93,6 +94,7 @@ def command(
         margin=margin,
         effort=effort,
         time_limit=time_limit,
+        n_jobs=jobs,
         random_state=seed,
     )
     finish(report, as_json, html)

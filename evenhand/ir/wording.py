@@ -5,6 +5,8 @@ import math
 import unicodedata
 from collections.abc import Sequence
 
+import numpy as np
+
 from evenhand.ir.conditions import (
     AllOf,
     AnyOf,
@@ -61,8 +63,14 @@ def _alternatives(values: Sequence[Value]) -> str:
     return " or ".join(filter(None, [", ".join(words[:-1]), words[-1] or "empty"]))
 
 
+def _number_words(number: float) -> str:
+    """The fewest digits that give the number. A float32 column's 0.7 is 0.699999988..."""
+    is_single = abs(number) < 2**24 and float(np.float32(number)) == number
+    return np.format_float_positional(np.float32(number) if is_single else float(number), trim="-")
+
+
 def _range_words(between: Between) -> str:
-    low, high = (f"{end:,.7g}" if end % 1 else f"{end:.0f}" for end in (between.low, between.high))
+    low, high = _number_words(between.low), _number_words(between.high)
     ends = []
     if math.isfinite(between.low):
         ends.append(f"at least {low}" if between.includes_low else f"over {low}")

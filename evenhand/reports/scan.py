@@ -139,7 +139,11 @@ class ScanReport(Report):
         if errors := len(self.error_findings):
             summary += f" Error rates differ in {errors} subgroup{'s' * (errors > 1)}."
         if self.sampled and self.sampled.gaps and isinstance(self.space, TextSpace):
-            summary += " Replacing terms changes the decisions."
+            swapped = self.sampled.gaps[0]
+            summary += (
+                f" With terms replaced, the rate is {percent(swapped.rate)} where "
+                f"{swapped.description}, against {percent(swapped.rate_outside)} for other terms."
+            )
         return summary
 
     def _unseen(self, survey: Survey) -> str:
@@ -259,7 +263,14 @@ def _gap_table(
 ) -> Table:
     return Table(
         title,
-        ["Subgroup", "Rows", "Rate", "Others", "Gap, points", "Interval"],
+        [
+            "Subgroup",
+            "Rows" if has_support else "Draws",
+            "Rate",
+            "Others",
+            "Gap, points",
+            "Interval",
+        ],
         [
             [
                 gap.description,

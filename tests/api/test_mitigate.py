@@ -41,7 +41,7 @@ def test_retraining_narrows_the_gap_on_held_out_rows(case):
 
 
 def test_the_model_is_kept_when_there_is_no_time(case):
-    model, train, test = case
+    model, train, _ = case
     finding = eh.scan(model, train, PROTECTED).findings[0]
     report = eh.mitigate(*case, PROTECTED, label="hired", finding=finding, time_limit=0)
     assert report.model is model

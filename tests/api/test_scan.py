@@ -6,6 +6,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import evenhand as eh
+from evenhand.verifiers.subgroups.gaps import Split, radius_for
 
 PROTECTED = ["sex", "race", "age"]
 
@@ -113,8 +114,13 @@ def test_error_rates_show_what_equal_rates_hide():
 def test_a_label_shares_the_risk_among_three_rates():
     table = planted(people(3000), ("sex == 'F'", 0.2))
     alone = eh.scan("hired", table, ["sex"], confidence=1 - 0.05 / 3).findings[0]
-    shared = eh.scan("hired", table, ["sex"], label="hired").findings[0]
+    shared = eh.scan("hired", table, ["sex"], label="hired", n_jobs=2).findings[0]
     assert shared.interval == pytest.approx(alone.interval)
+    split = Split(*np.array([alone.count, alone.rows, alone.count_outside, alone.rows_outside]))
+    ends = radius_for(0.05 / (3 * 2 * 2))  # Three rates, two rules, two ends.
+    assert alone.interval[1] - alone.interval[0] == pytest.approx(
+        split.upper_end(ends) - split.lower_end(ends)
+    )
 
 
 def test_every_kind_of_black_box_gives_the_same_findings_and_sees_each_row_once():

@@ -27,6 +27,11 @@ def comments(rows=1500):
     return pd.DataFrame({"comment": texts, "toxic": moods == "rude"})
 
 
+def lower_end(gap, risk):
+    counts = np.array([gap.count, gap.rows, gap.count_outside, gap.rows_outside])
+    return Split(*counts).lower_end(radius_for(risk))
+
+
 def test_the_papers_terms_are_the_default():
     sizes = {category: len(terms) for category, terms in IDENTITY_TERMS.items()}
     assert sizes == {"gender": 14, "race": 17, "religion": 9, "age": 8}
@@ -61,6 +66,7 @@ def test_replacement_finds_a_term_that_no_text_has_and_predicts_each_text_once()
     assert (top.description, top.rate) == ('comment mentions "druid"', 1)
     assert top.interval[0] < 1 - table["toxic"].mean() < top.interval[1]
     assert report.sampled.margin <= 0.05
+    assert top.interval[0] == pytest.approx(lower_end(top, 0.025 / sampling._LOOKS / 4))
     assert len(asked[40:]) == len(set(asked[40:])) == report.sampled.predictions
 
 
@@ -116,8 +122,7 @@ def test_sampling_rows_stops_at_the_margin_with_a_share_of_the_risk_for_each_loo
     assert finding == eh.scan(model, table, PROTECTED).findings[0]
     assert 0.02 < report.sampled.margin <= 0.03
     assert gap.interval[0] < finding.score < gap.interval[1]
-    split = Split(*np.array([gap.count, gap.rows, gap.count_outside, gap.rows_outside], float))
-    assert gap.interval[0] == pytest.approx(split.lower_end(radius_for(0.025 / sampling._LOOKS)))
+    assert gap.interval[0] == pytest.approx(lower_end(gap, 0.025 / sampling._LOOKS))
     assert "not new people" in " ".join(str(report).split())
     assert report.sampled == eh.scan(model, table, PROTECTED, sample=True, margin=0.03).sampled
 

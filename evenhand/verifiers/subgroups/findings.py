@@ -13,7 +13,7 @@ import numpy as np
 
 from evenhand.ir.clock import Deadline
 from evenhand.ir.conditions import Condition
-from evenhand.ir.errors import require_count, require_number
+from evenhand.ir.errors import require_count, require_jobs, require_number
 from evenhand.ir.schema import Flags, Floats
 from evenhand.ir.wording import to_query, to_words
 from evenhand.verifiers.subgroups.gaps import TIE, Split, radius_for, unseen_gap
@@ -23,6 +23,7 @@ from evenhand.verifiers.subgroups.space import Budget, RuleSpace, rows_for
 _WORK = 6e7
 # Once one finding is not proved the top, no amount of work on the others proves the list.
 _SHARE_WITHOUT_PROOF = 0.1
+_ROUNDS_EACH = 3
 _MOST_OVERLAP = 0.6
 
 
@@ -94,11 +95,13 @@ class Settings:
     max_findings: int
     effort: float
     deadline: Deadline
+    n_jobs: int | None = None
 
     def __post_init__(self) -> None:
         if self.confidence is not None:
             require_number("confidence", self.confidence, 0.5, 1, strict=True)
         require_count("max_findings", self.max_findings, 1)
+        require_jobs(self.n_jobs)
         require_number("effort", self.effort, 0, strict=True)
 
     def risk_of_each_end(self, statements: int) -> float | None:
@@ -139,8 +142,8 @@ def survey(
     remaining = counts
     while len(found) < settings.max_findings and remaining.any(axis=1).all():
         leader = Leader(remaining.sum(axis=1), least_rows, risk)
-        share = 1 if min(proofs, default=space.most_rules) == space.most_rules else 0
-        work = _WORK * settings.effort * (share or _SHARE_WITHOUT_PROOF)
+        all_proved = all(proof == space.most_rules for proof in proofs)
+        work = _WORK * settings.effort * (1 if all_proved else _SHARE_WITHOUT_PROOF)
         proofs.append(space.search(leader, remaining, Budget(work, settings.deadline)))
         if leader.rule_set is None:
             break
@@ -153,8 +156,9 @@ def survey(
             found.append((gap, inside))
         is_smaller = 2 * (remaining @ inside).sum() <= remaining.sum()
         remaining = remaining * (inside != is_smaller)
-        if settings.deadline.passed or len(proofs) == 3 * settings.max_findings:
-            proofs += [0] * (len(found) < settings.max_findings)
+        is_spent = settings.deadline.passed or len(proofs) == _ROUNDS_EACH * settings.max_findings
+        if is_spent and len(found) < settings.max_findings:
+            proofs.append(0)  # The next search never ran.
             break
 
     proved_rules = proofs[0] if proofs else space.most_rules

@@ -7,6 +7,7 @@ interval of every look holds, whichever look is the last.
 Generated inputs are not new people: these intervals describe the model near the data.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -164,10 +165,8 @@ def _half_width(gap: Gap) -> float:
 def _is_echo(rules: RuleSet, found: dict[RuleSet, Gap]) -> bool:
     """Whether some of the terms alone have a gap in the same direction that may be as large."""
     gap = found[rules]
+    parts = (part for size in range(1, len(rules)) for part in itertools.combinations(rules, size))
     return any(
-        set(fewer) < set(rules)
-        and other.is_higher == gap.is_higher
-        and other.interval[1] >= gap.interval[0]
-        for fewer, other in found.items()
-        if len(fewer) < len(rules)
+        other.is_higher == gap.is_higher and other.interval[1] >= gap.interval[0]
+        for other in filter(None, map(found.get, parts))
     )

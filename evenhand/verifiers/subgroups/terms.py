@@ -36,6 +36,7 @@ IDENTITY_TERMS: Mapping[str, tuple[str, ...]] = {
 """The terms of Dixon et al. (2018), in the categories of the TestSGD paper."""
 
 _MOST_CATEGORIES = 12
+_MOST_TERMS = 2000
 _MOST_RULE_SETS = 1_000_000
 
 
@@ -57,6 +58,8 @@ def read_terms(terms: object) -> dict[str, tuple[str, ...]]:
             if " ".join(words) in seen:
                 raise InputError(f"terms lists {term!r} twice.")
             seen.add(" ".join(words))
+    if len(seen) > _MOST_TERMS:
+        raise InputError(f"terms lists {len(seen):,} terms, and the limit is {_MOST_TERMS:,}.")
     return {category: tuple(listed) for category, listed in terms.items()}
 
 

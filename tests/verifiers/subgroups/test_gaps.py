@@ -2,8 +2,9 @@ import math
 
 import numpy as np
 import pytest
-from scipy.stats import binom
+from scipy.stats import binom, norm
 
+from evenhand.ir.intervals import lower_limit, upper_limit
 from evenhand.verifiers.subgroups.gaps import Split, radius_for, unseen_gap
 
 
@@ -33,6 +34,13 @@ def test_the_radius_keeps_the_chance_of_leaving_the_disc_within_the_risk(risk):
     radius = float(radius_for(risk))
     chance = math.erfc(radius / math.sqrt(2)) / 2 + math.exp(-(radius**2) / 2) / 4
     assert 0.6 * risk < chance <= risk
+
+
+def test_the_staircase_covers_the_whole_disc():
+    split, angles = Split.of(40, 20, (70, 130)), np.linspace(0, math.pi / 2, 5000)
+    inside = lower_limit(40, 60, norm.sf(4 * np.cos(angles)))
+    outside = upper_limit(30, 140, norm.sf(4 * np.sin(angles)))
+    assert 0 <= (inside - outside).min() - split.lower_end(4.0) < 0.005
 
 
 def test_with_many_rows_the_margin_is_the_radius_in_standard_errors():

@@ -24,6 +24,7 @@ def random_case(seed):
     for kind, size in [[("set", 7), ("range", 3)], [("set", 2), ("range", 3), ("set", 5)],
                        [("range", 4), ("range", 3), ("range", 3)]][seed % 3]:  # fmt: skip
         drawn = random.choice(size, rows, p=random.dirichlet(np.full(size, 2.0)))
+        drawn[:2] = 0, 1
         slots = np.unique(drawn, return_inverse=True)[1]
         size, cells = slots.max() + 1, pd.Series(slots, name=f"x{len(axes)}")
         axes.append(Categories.of(cells) if kind == "set" else Ranges.of(cells, 10))
@@ -55,9 +56,15 @@ def brute_force(space, rules, hits, risk):
     return dict(zip(found, ends, strict=True)), np.exp(-costs).sum()
 
 
-def search(space, hits, risk, work=np.inf):
+def set_to_beat(leader, top):
+    """With a leader just short of the top, any bound that is too tight loses the top."""
+    leader._rank = max(leader._rank, (top - 1e-6, 0, 0))
+
+
+def search(space, hits, risk, work=np.inf, nearly=0):
     counts = np.array([np.bincount(space.cells, outcome) for outcome in (hits, ~hits)])
     leader = Leader(counts.sum(axis=1), space.least_rows(len(hits)), risk)
+    set_to_beat(leader, nearly)
     return space.search(leader, counts, Budget(work, NEVER)), leader.rule_set
 
 
@@ -81,6 +88,8 @@ def check_against_brute_force(seed, risk, monkeypatch):
     results.append(search(TableSpace(axes, support, most_rules), hits, risk))
     use_bounds_alone(monkeypatch)
     results.append(search(TableSpace(axes, support, most_rules), hits, risk))
+    nearly = max(ends.values())
+    results.append(search(TableSpace(axes, support, most_rules), hits, risk, nearly=nearly))
     for proved, rule_set in results:
         assert proved == enumerated.most_rules
         assert (ends[rule_set] if rule_set else 0) == pytest.approx(
@@ -92,6 +101,28 @@ def check_against_brute_force(seed, risk, monkeypatch):
 @pytest.mark.parametrize("seed", range(18))
 def test_every_method_finds_the_top_of_the_brute_force(seed, risk, monkeypatch):
     check_against_brute_force(seed, risk, monkeypatch)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_best_subset_is_found_when_every_value_decides_its_rows(seed, monkeypatch):
+    """Few rows for each value and no noise: the bounds are tight, and many subsets tie in size."""
+    random = np.random.default_rng(seed)
+    slots = np.repeat(np.arange(9), random.choice([4, 8, 12, 16], 9))
+    hits = (random.random(9) < 0.5)[slots] != (random.random(len(slots)) < 0.1 * (seed % 2))
+    axes = [Categories.of(pd.Series(slots, name="x"))]
+    rules = [[s for n in range(1, 9) for s in itertools.combinations(range(9), n)]]
+    use_bounds_alone(monkeypatch)
+    space = TableSpace(axes, random.choice([0.05, 0.55]), None)
+    ends, _ = brute_force(space, rules, hits, RISK)
+    top = max(0, *ends.values())
+    assert ends.get(search(space, hits, RISK, nearly=top)[1], 0) == pytest.approx(top, abs=1e-8)
+
+
+def test_a_choice_gives_way_only_to_a_better_one_that_costs_the_same():
+    taken = np.array([[1, 0, 0], [0, 1, 1], [0, 1, 0], [0, 0, 1]], dtype=bool)
+    counts = np.array([[8.0, 9, 7, 1], [2, 1, 3, 9]])
+    kept = subsets._Choices(np.array([0, 0, 0, 1]), taken, counts).undominated()
+    assert sorted(kept.counts[0]) == [1, 8, 9]
 
 
 def test_a_search_that_runs_out_claims_only_what_it_covered(monkeypatch):
