@@ -134,6 +134,13 @@ def test_a_tied_vote_goes_to_the_class_that_sorts_first(labels):
     assert (row["prediction"], row["witness"]) == (labels[0], {"flip": [[0, labels[2]]]})
 
 
+def test_an_added_row_of_a_third_class_pushes_out_a_vote():
+    tables = line(range(6), [0, 0, 1, 1, 1, 2], 0)
+    row = only_row(KNN(5), tables, bias="miss(1, y == 2)")
+    assert row["witness"] == {"add": [{"x": 0, "y": 2}]}
+    assert only_row(KNN(5), tables, bias="miss(1, y == 1)")["verdict"] == "certified"
+
+
 def test_a_table_of_one_class_cannot_change():
     assert only_row(KNN(1), line([0, 1], [3, 3], 0), bias="flip(2)")["verdict"] == "certified"
 

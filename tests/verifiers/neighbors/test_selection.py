@@ -13,10 +13,16 @@ import evenhand as eh
 from evenhand.ir.bias import Bias
 from evenhand.ir.certification import Task
 from evenhand.ir.schema import Column
+from evenhand.readers.bias import read_bias
 from evenhand.verifiers.neighbors.ballots import BEST, WORST
 from evenhand.verifiers.neighbors.folds import _smallest
+from evenhand.verifiers.neighbors.inputs import Inputs
+from evenhand.verifiers.neighbors.joint import JointSearch
+from evenhand.verifiers.neighbors.judge import Judge
 from evenhand.verifiers.neighbors.recipe import read_recipe
+from evenhand.verifiers.neighbors.regions import Contest
 from evenhand.verifiers.neighbors.selection import NO_FLIPS, Selection
+from evenhand.verifiers.neighbors.space import Space
 from tests.verifiers.neighbors import oracle
 
 KS = [9, 2, 5]
@@ -130,3 +136,46 @@ def test_flips_are_steered_so_that_another_k_wins():
     assert len(steered) >= 5
     for at, row in steered[:3]:
         assert oracle.retrain(learner, train, test.iloc[[at]], row["witness"]) != row["prediction"]
+
+
+def test_ties_too_many_to_list_may_seat_any_class():
+    train = pd.DataFrame({"a": 0, "b": 0, "y": np.arange(800) % 400 == 333})
+    worst, _ = selection_of(search(ks=[1, 3], cv=KFold(2)), train).tally(NO_FLIPS).scores
+    assert worst[0] == 0
+
+
+def test_charges_cover_the_weight_that_a_flip_shifts_within_a_class():
+    """Only K = 1 finds the small class. One of its rows is missed, and the flip takes that out."""
+    half = pd.DataFrame({"a": [*range(20), 100, 200, 300, -1000], "b": 0, "y": [0] * 20 + [1] * 4})
+    train = pd.concat([half, half[:-1].assign(b=0.1)], ignore_index=True)
+    folds = [(np.arange(24, 47), np.arange(24))]
+    selection = selection_of(search(ks=[1, 15], cv=folds, scoring="balanced_accuracy"), train)
+    scores = selection.tally(frozenset({(23, 0)})).scores[BEST]
+    assert scores[0] - scores[1] == 0.5
+    lead, _ = selection.tally(NO_FLIPS).reach(0, 1)
+    assert lead >= 0.5  # The three rows that it finds are weighed as a class of three.
+
+
+@pytest.mark.parametrize("scoring", ["accuracy", "balanced_accuracy"])
+def test_the_joint_search_skips_no_set_of_flips_that_does_both(scoring):
+    train, test = table(20, 10**6, 2, seed=4), pd.DataFrame({"a": [3e5], "b": 3e6})
+    learner = search(ks=[3, 9], cv=KFold(2), scoring=scoring)
+    task = Task(learner, train, test, ("a", "b"), "y", read_bias("flip(3)", train, "y"))
+    selection = selection_of(learner, train)
+    inputs = Inputs(task, Space(selection.recipe, [], train[["a", "b"]]))
+    judge = Judge(inputs, selection.classes, selection, task.bias, refute=False)
+    region = judge.surveyor.region(next(inputs.variants([0]))[0], 0)
+    nearest = np.argsort(((train[["a", "b"]] - test.iloc[0]) ** 2).sum(axis=1).to_numpy())
+    moves = list(enumerate(1 - selection.labels))
+    sets = [frozenset(flips) for size in range(4) for flips in combinations(moves, size)]
+    for level, k in enumerate(selection.ks):
+        prediction = np.bincount(selection.labels[nearest[:k]]).argmax()
+        expected = {
+            flips
+            for flips in sets
+            if np.bincount(selection.relabelled(flips)[nearest[:k]]).argmax() != prediction
+            and selection.possible(flips)[level]
+        }
+        contest = Contest(judge.adversary, selection.labels, prediction)
+        assert expected
+        assert set(JointSearch(task, selection, contest, [region], k).threats()) == expected
