@@ -159,8 +159,9 @@ def _inputs(
     if label in inputs or not inputs:
         raise InputError(f"features must name at least one column, and not the label {label!r}.")
     require_columns(test, inputs, "features", "the test table")
-    filled = [name for name in inputs if train[name].notna().any() and test[name].notna().any()]
-    if unlike := [name for name in filled if is_numeric(train[name]) != is_numeric(test[name])]:
+    unlike = [name for name in inputs if is_numeric(train[name]) != is_numeric(test[name])]
+    # A column of gaps alone has no type of its own.
+    if unlike := [name for name in unlike if train[name].count() and test[name].count()]:
         raise InputError(f"Only one of the two tables holds numbers in {listing(unlike)}.")
     return tuple(inputs)
 

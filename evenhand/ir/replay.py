@@ -24,10 +24,13 @@ def fit_as_given(task: Task) -> tuple[Any, Sequence[Any]]:
     """The learner fitted on the unchanged table, and its predictions for the test rows."""
     try:
         model = fit(task, task.train)
-        return model, model.predict(task.test[list(task.features)]).tolist()
+        predictions = model.predict(task.test[list(task.features)]).tolist()
     except (ValueError, TypeError) as error:
         name = type(task.learner).__name__
         raise InputError(f"{name} fails on these tables: {first_line(error)}") from error
+    # scikit-learn turns the labels of a nullable column into floats.
+    spelled = {label: label for label in task.train[task.label].drop_duplicates().tolist()}
+    return model, [spelled.get(prediction, prediction) for prediction in predictions]
 
 
 def changed_table(task: Task, witness: Witness) -> pd.DataFrame:

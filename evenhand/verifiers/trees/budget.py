@@ -43,7 +43,7 @@ class Addition:
     box: Values
     """The least and the greatest value of each feature."""
     models: Integers
-    """Training rows whose values meet the term's target."""
+    """Training rows whose values meet the term's target, or all of them if none does."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +88,7 @@ class Budget:
         """For each row: 1, whether it may get another label, and whether it may be removed."""
         removes, allowed = self.edits.new == self.classes, self.edits.allowed
         flags = [np.ones(len(allowed)), allowed[:, ~removes].any(1), allowed[:, removes].any(1)]
-        return np.column_stack(flags)[self.edits.profiles]
+        return np.column_stack(flags).astype(float)[self.edits.profiles]
 
     def _positions(self, kind: Kind) -> list[int]:
         return [position for position, term in enumerate(self.terms) if term.kind is kind]
@@ -118,7 +118,7 @@ class Budget:
         examples[profiles] = np.arange(self.size)
         meets = {position: table[:, examples] for position, table in meets.items()}
 
-        found = []
+        found: list[tuple[int, int, int, tuple[int, ...], Flags]] = []
         for old, via in product(range(self.classes), repeat=2):
             has = self.problem.labels[examples] == old
             if via == old:
@@ -147,10 +147,10 @@ class Budget:
             for first, box in enumerate(boxes):
                 if box is None:
                     continue
-                models = np.flatnonzero(meets[first])
+                models = np.flatnonzero(meets[first] | ~meets[first].any())
                 found.append(Addition(first, self._uses(miss), box, models))
                 for flip, label in product(self._positions(Kind.FLIP), range(self.classes)):
-                    direct = boxes[label] is not None and np.array_equal(boxes[label], box)
+                    direct = (own := boxes[label]) is not None and np.array_equal(own, box)
                     flippable = _common([box, self._hull(self.terms[flip].target, first, True)])
                     if not direct and flippable is not None:
                         found.append(Addition(label, self._uses(miss, flip), flippable, models))
@@ -158,7 +158,7 @@ class Budget:
 
     def _hull(self, condition: Condition, label: int, truth: bool) -> Values | None:
         """A box around the rows of a class on which the condition has this truth value."""
-        everything = np.tile(np.float32([[-LARGEST], [LARGEST]]), len(self.problem.values))
+        everything = np.full((2, len(self.problem.values)), [[-LARGEST], [LARGEST]], np.float32)
         match condition:
             case Not(part):
                 return self._hull(part, label, not truth)
@@ -177,7 +177,7 @@ class Budget:
                 everything[:, feature] = np.clip(extent, -LARGEST, LARGEST)
         return everything
 
-    def _extent(self, test: OneOf | Between, truth: bool, feature: int) -> tuple[float, float]:
+    def _extent(self, test: Condition, truth: bool, feature: int) -> tuple[float, float]:
         problem = self.problem
         if isinstance(test, Between):
             if not problem.is_encoded and truth:
@@ -186,7 +186,7 @@ class Budget:
                 return test.high, np.inf
             if not problem.is_encoded and test.high == np.inf:
                 return -np.inf, test.low
-        elif truth and test.values and None not in test.values:
+        elif isinstance(test, OneOf) and truth and test.values and None not in test.values:
             column = problem.task.train[test.column]
             if all(column.isin([value]).any() for value in test.values):
                 seen = problem.values[feature, test.holds(problem.task.train)]

@@ -19,9 +19,11 @@ from evenhand.verifiers.trees.budget import Budget
 from evenhand.verifiers.trees.learner import require_modelled_tree
 from evenhand.verifiers.trees.problem import Problem
 from evenhand.verifiers.trees.search import Doubt, Effort, Outcome, search
+from evenhand.verifiers.trees.variants import Variants
 
 _FIRST_WORK = 2e6
 _FIRST_PATIENCE = 16
+_MOST_PATIENCE = 1024
 _GROWTH = 4
 _DEFAULT_ROUNDS = 3
 _RADIUS_ROUNDS = 2
@@ -41,16 +43,20 @@ def certify_tree(task: Task) -> Certification:
     """Decide whether each test row keeps its prediction on every allowed training set."""
     require_modelled_tree(task)
     model, predictions = fit_as_given(task)
-    problem = Problem.of(task, model)
-    numbers = {label: number for number, label in enumerate(problem.classes)}
-    predicted = np.array([numbers[prediction] for prediction in predictions])
+    variants = Variants.of(task)
+    problem, size = Problem.of(variants.task, model), len(predictions)
+    predicted = np.tile([problem.classes.index(each) for each in predictions], len(variants.inputs))
 
     rounds = _DEFAULT_ROUNDS if task.deadline == NEVER else None
     everyone = _Job(task.bias, np.arange(len(predicted)))
-    outcomes = _decide(problem, predicted, [everyone], task.refute, rounds, "Certifying")
-    radii = _radii(problem, predicted, outcomes) if task.radius else [None] * len(predicted)
+    found = _decide(problem, predicted, [everyone], task.refute, rounds, "Certifying")
+    outcomes = list(found.values())
+    radii = [None] * size
+    if task.radius and task.bias.terms:
+        radii = _radii(problem, predicted, outcomes).reshape(-1, size).min(axis=0).tolist()
     rows = tuple(
-        _result(prediction, outcomes[row], radii[row]) for row, prediction in enumerate(predictions)
+        _result(prediction, variants.merge(outcomes[row::size]), radii[row])
+        for row, prediction in enumerate(predictions)
     )
     details = {"criterion": problem.tree.criterion, "max_depth": problem.tree.max_depth}
     details["random_state"] = _seed(problem)
@@ -74,9 +80,10 @@ def _decide(
             if not batches:
                 break
             growth = _GROWTH ** min(number, 20)
-            work = growth * max(_FIRST_WORK, 4 * problem.values.size)
+            work = growth * max(_FIRST_WORK, problem.values.size)
             allowance = work / sum(len(batch.rows) for batch in batches)
-            effort = Effort(allowance, _FIRST_PATIENCE * 2 ** min(number, 6), refute)
+            patience = min(_FIRST_PATIENCE * growth, _MOST_PATIENCE)
+            effort = Effort(allowance, patience, refute, guesses=refute * min(number, 3))
             calls = (delayed(_run)(problem, b, predicted[b.rows[0]], effort) for b in batches)
             try:
                 results = Parallel(task.n_jobs, return_as="generator")(calls)
@@ -102,10 +109,10 @@ def _run(problem: Problem, job: _Job, prediction: int, effort: Effort) -> list[O
     return search(Budget(problem, job.bias), job.rows, int(prediction), effort)
 
 
-def _radii(problem: Problem, predicted: Integers, outcomes: dict[int, Outcome]) -> list[int]:
+def _radii(problem: Problem, predicted: Integers, outcomes: list[Outcome]) -> Integers:
     """Bisect for all rows at once. Rows that try the same budget share a search."""
     task, total = problem.task, problem.task.bias.count()
-    certified = np.array([outcomes[row] is None for row in range(len(predicted))])
+    certified = np.array([outcome is None for outcome in outcomes])
     proved = np.where(certified, total, -1)
     failed = np.where(certified, max(len(task.train), total) + 1, total)
     while (unsettled := failed - proved > 1).any() and not task.deadline.passed:
@@ -117,7 +124,7 @@ def _radii(problem: Problem, predicted: Integers, outcomes: dict[int, Outcome]) 
         found = _decide(problem, predicted, jobs, False, _RADIUS_ROUNDS, "Finding radii")
         for row, outcome in found.items():
             (proved if outcome is None else failed)[row] = tried[row]
-    return [int(radius) for radius in proved]
+    return proved
 
 
 def _result(prediction: object, outcome: Outcome, radius: int | None) -> RowResult:

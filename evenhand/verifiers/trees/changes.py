@@ -88,8 +88,6 @@ def _draw(
     problem: Problem, path: Path, arrival: Arrival, count: int, random: np.random.Generator
 ) -> NewRows:
     pool = arrival.addition.models
-    if not len(pool):
-        pool = np.arange(len(problem.labels))
     models = random.choice(pool, count)
     rows = NewRows(arrival, problem.values[:, models], models, {}, {})
     wishes, (least, most) = _wishes(path, arrival), arrival.box
@@ -98,7 +96,7 @@ def _draw(
         features = problem.features_of[name]
         if (query := _query_to_copy(problem, path, arrival, features)) is not None:
             rows.values[features] = problem.queries[features, query, None]
-            rows.constants[name] = problem.task.test[name].iloc[[query]].tolist()[0]
+            rows.constants[name] = problem.query_value(name, query)
             continue
         donors = pool
         for feature in set(bounded).intersection(features):
@@ -109,7 +107,7 @@ def _draw(
                 donors = granted if len(granted) else donors
         if len(donors):
             rows.donors[name] = random.choice(donors, count)
-            rows.values[features] = problem.values[np.ix_(features, rows.donors[name])]
+            rows.values[features] = problem.values[np.c_[features], rows.donors[name]]
         elif problem.is_plain(first := features[0]):
             value = _inside(float(least[first]), float(most[first]))
             rows.values[first] = rows.constants[name] = value

@@ -8,9 +8,9 @@ the shares. Both are linear in the class counts, that is, they charge each row a
 import math
 
 import numpy as np
-from numba import njit
 
 from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.verifiers.trees.compiling import compiled
 
 ROWS, FLIPPABLE, REMOVABLE = range(3)
 """The last axis of a tally, whose axis before it is the class."""
@@ -20,14 +20,14 @@ TIE = 1e-9
 """Costs this close, for each row counted, are a tie. It is far above any rounding error."""
 
 
-@njit(cache=True)
+@compiled
 def class_impurity(share: float, entropy: bool) -> float:
     if entropy:
         return -share * math.log(share) if share > 0 else 0.0
     return share * (1 - share)
 
 
-@njit(cache=True)
+@compiled
 def cost(counts: Floats, entropy: bool) -> float:
     size, impurity = 0.0, 0.0
     for label in range(len(counts)):
@@ -50,7 +50,7 @@ def tangent(counts: Floats, entropy: bool, least: float) -> Floats:
     return np.asarray(1 - 2 * shares + (shares * shares).sum(axis=-1, keepdims=True))
 
 
-@njit(cache=True)
+@compiled
 def secant(ranges: Floats, entropy: bool, prices: Floats) -> None:
     """Write prices that never total more than the cost while each share is in its range."""
     base = 0.0
@@ -67,7 +67,7 @@ def secant(ranges: Floats, entropy: bool, prices: Floats) -> None:
         prices[label] += base
 
 
-@njit(cache=True)
+@compiled
 def share_ranges(tally: Floats, totals: Integers, addable: Flags, ranges: Floats) -> None:
     """Write the least and the greatest share that each class can have after the changes."""
     size = flippable = removable = 0.0
@@ -86,7 +86,7 @@ def share_ranges(tally: Floats, totals: Integers, addable: Flags, ranges: Floats
         )
 
 
-@njit(cache=True)
+@compiled
 def _least_share(
     rows: float, flippable: float, removable: float, diluted: bool, size: float, totals: Integers
 ) -> float:

@@ -8,9 +8,9 @@ multipliers whose sum of constraints is checked, on the original data, to fail o
 import math
 
 import numpy as np
-from numba import njit
 
-from evenhand.ir.schema import Floats
+from evenhand.ir.schema import Floats, Integers
+from evenhand.verifiers.trees.compiling import compiled
 
 INFEASIBLE, SOLVED, UNDECIDED = range(3)
 
@@ -18,13 +18,42 @@ _VIOLATION = 1e-7
 _PIVOT = 1e-9
 
 
-@njit(cache=True)
+def solve_by_sums(
+    matrix: Floats,
+    constants: Floats,
+    upper: Floats,
+    costs: Floats,
+    groups: Integers,
+    most_branches: int,
+) -> tuple[int, Floats, int]:
+    """As `solve`, branching first on the sum of each group of whole variables."""
+    count = int(groups.max(initial=-1)) + 1
+    members = np.append(groups, -1) == np.arange(count)[:, None]
+    ties = np.hstack([-np.eye(count), members])
+    status, point, work = solve(
+        np.vstack([np.hstack([np.zeros((len(matrix), count)), matrix]), ties, -ties]),
+        np.append(constants, np.zeros(2 * count)),
+        np.append(members @ upper, upper),
+        np.append(np.zeros(count), costs),
+        count,
+        most_branches,
+    )
+    return status, point[count:], work
+
+
+@compiled
 def solve(
-    matrix: Floats, constants: Floats, upper: Floats, costs: Floats, most_branches: int
+    matrix: Floats,
+    constants: Floats,
+    upper: Floats,
+    costs: Floats,
+    leading: int,
+    most_branches: int,
 ) -> tuple[int, Floats, int]:
     """The status, a point of low cost, and the work done. The last variable need not be whole.
 
-    An undecided program gives the last point of its relaxation.
+    The first `leading` variables are made whole first. An undecided program gives the last point
+    of its relaxation.
     """
     size = len(upper)
     boxes = np.zeros((most_branches + 2, 2, size))
@@ -46,7 +75,7 @@ def solve(
         for variable in range(size):
             last[variable] = point[variable]
             distance = abs(point[variable] - math.floor(point[variable] + 0.5))
-            if distance > farthest and variable < size - 1:
+            if distance > farthest and variable < (leading if 0 <= chosen < leading else size - 1):
                 chosen, farthest = variable, distance
             for end in range(2):
                 boxes[top + 1, end, variable] = boxes[top, end, variable]
@@ -58,7 +87,7 @@ def solve(
     return UNDECIDED, last, work
 
 
-@njit(cache=True)
+@compiled
 def _relax(
     matrix: Floats, constants: Floats, lower: Floats, upper: Floats, costs: Floats, point: Floats
 ) -> tuple[int, int]:
@@ -121,7 +150,7 @@ def _relax(
     return UNDECIDED, 10 * width
 
 
-@njit(cache=True)
+@compiled
 def _refutes(
     multipliers: Floats,
     sign: float,

@@ -40,8 +40,8 @@ def require_modelled_tree(task: Task) -> None:
     for term in task.bias.terms:
         if term.kind not in (Kind.MISS, Kind.FLIP, Kind.FAKE):
             _refuse(f"The bias {term.kind.value}", "Use miss, flip and fake, or evenhand.BagFlip.")
-    if task.tolerance or task.vary:
-        _refuse(f"The option {'vary' if task.vary else 'tolerance'}", "Use it with neighbors.")
+    if task.tolerance:
+        _refuse("The option tolerance", "It applies to nearest neighbors.")
 
 
 def require_modelled_steps(task: Task, steps: list[Any]) -> None:
@@ -69,8 +69,8 @@ def parts(steps: list[Any], is_last: bool = True) -> Iterator[tuple[Any, bool]]:
             for _, branch in step.transformer_list:
                 yield from parts([branch], ends)
         elif type(step) is ColumnTransformer:
-            for name, branch, _ in step.transformers_:
-                if (output := step.output_indices_[name]).stop > output.start:
+            for _, branch, selection in step.transformers_:
+                if np.size(selection):
                     yield from parts([branch], ends)
 
 
@@ -119,6 +119,8 @@ def _encoder_refit_matters(encoder: Any, is_last: bool) -> str | None:
         return "with drop, list the categories"
     if encoder.handle_unknown == "use_encoded_value":
         return "with use_encoded_value, list the categories"
+    if getattr(encoder, "encoded_missing_value", -1) >= 0:
+        return "with an encoded_missing_value that is not negative, list the categories"
     return None if is_last else "when another step follows it, list the categories"
 
 

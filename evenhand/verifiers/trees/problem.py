@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+from sklearn.utils import check_array
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Task
@@ -67,11 +68,12 @@ class Problem:
         if adds and OneHotEncoder in kinds:
             # An added row may bring a new category, whose feature is 0 in every given row.
             names = list(dict.fromkeys(sources))
-            unseen = np.array([~test[name].isin(train[name]) for name in names], np.float32)
+            unseen = np.array([~test[n].isin(train[n].dropna()) for n in names], dtype=np.float32)
             values = np.vstack([values, np.zeros((len(names), len(train)), np.float32)])
             queries, sources = np.vstack([queries, unseen]), sources + names
-        labels = pd.Index(tree.classes_).get_indexer(np.asarray(task.train[task.label]))
-        classes = tree.classes_.tolist()
+        given = task.train[task.label]
+        labels = np.searchsorted(tree.classes_, given.to_numpy().astype(tree.classes_.dtype))
+        classes = given.iloc[np.unique(labels, return_index=True)[1]].tolist()
         has_midpoints = OrdinalEncoder not in kinds
         return cls(
             task, values, queries, labels, classes, sources, bool(steps), has_midpoints, tree
@@ -99,6 +101,9 @@ class Problem:
     def least_split(self, rows: int) -> int:
         return max(_in_rows(self.tree.min_samples_split, rows), 2 * self.least_leaf(rows))
 
+    def query_value(self, column: str, query: int) -> Any:
+        return self.task.test[column].iloc[[query]].tolist()[0]
+
     def is_plain(self, feature: int) -> bool:
         """Whether a feature looks like its column unchanged. Good for guesses, not for proofs."""
         column = self.task.train[self.sources[feature]]
@@ -117,11 +122,8 @@ def _as_features(matrix: Any, table: pd.DataFrame) -> Values:
             f"The tree gets {matrix.shape[0]:,} rows of {matrix.shape[1]:,} features, and the "
             f"limit is {MOST_VALUES:,} values. Leave out columns with very many categories."
         )
-    if sparse.issparse(matrix):
-        matrix = matrix.astype(np.float32).toarray()
-    elif isinstance(matrix, pd.DataFrame):
-        matrix = matrix.astype(np.float32)
-    features = np.array(np.asarray(matrix).T, dtype=np.float32, order="C")
+    matrix = check_array(matrix, accept_sparse=True, dtype=np.float32, ensure_all_finite=False)
+    features = np.array((matrix.toarray() if sparse.issparse(matrix) else matrix).T, order="C")
     if np.isnan(features).any():
         gaps = ", ".join(map(repr, table.columns[table.isna().any()])) or "a step's output"
         raise InputError(

@@ -20,6 +20,9 @@ from evenhand.verifiers.trees.sweeps import Values
 # A solution that wins with room to spare is likelier to survive the rivals not yet listed.
 _ROOM_PER_CHANGE = 0.1
 _WORTH_OF_ROOM = 20.0
+_QUICK_BRANCHES = 8
+_LONGEST_SOLVE = 20_000_000
+"""Branches times matrix entries. The deadline is not looked at during a solve."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ class Program:
         self.cells, self.edits = np.nonzero(edits.allowed[edits.profiles[path.examples]])
 
         # A place is a cell or an arrival. Each variable takes a row from a class there, or gives.
-        gaps = [part.gap for part in (*steps, *path.rivals)]
+        gaps = [step.gap for step in steps] + [rival.gap for rival in path.rivals]
         features = np.array([gap.feature for gap in gaps], dtype=np.int64)
         lows = np.array([gap.low for gap in gaps])[:, None]
         self.values = problem.values[features[:, None], path.examples]
@@ -209,7 +212,16 @@ class Program:
         costs = 1 + np.arange(matrix.shape[1]) * 0.618 % 0.01  # Unequal, against cycling.
         costs[-1] = -_WORTH_OF_ROOM
         upper = np.append(self.upper, room)
-        status, point, work = integer.solve(matrix, constants, upper, costs, most_branches)
+        status, point, work = integer.solve(matrix, constants, upper, costs, 0, _QUICK_BRANCHES)
+        if status == integer.UNDECIDED:
+            # Cells are too alike for branching on one to settle much, so branch on their sums.
+            kinds = np.column_stack([self.depths[self.places], self.old, self.new])
+            groups = np.unique(kinds, axis=0, return_inverse=True)[1].ravel()
+            branches = min(most_branches, _LONGEST_SOLVE // matrix.size + 1)
+            status, point, more = integer.solve_by_sums(
+                matrix, constants, upper, costs, groups, branches
+            )
+            work += more
         self.work += work
         self.is_solved = status == integer.SOLVED
         return None if status == integer.INFEASIBLE else np.floor(point[:-1] + 1e-5)

@@ -14,6 +14,7 @@ import numpy as np
 from evenhand.ir.certification import Witness
 from evenhand.ir.replay import confirms
 from evenhand.ir.schema import Integers
+from evenhand.verifiers.trees import nearby
 from evenhand.verifiers.trees.budget import Budget
 from evenhand.verifiers.trees.paths import Node, Path
 from evenhand.verifiers.trees.program import Goal
@@ -50,12 +51,15 @@ class Effort:
     patience: int
     """Solutions to try for one path before moving on."""
     refute: bool
+    guesses: int
+    """Changes to try around each query before the walk."""
 
 
 def search(budget: Budget, queries: Integers, prediction: int, effort: Effort) -> list[Outcome]:
     """The outcomes for test rows that share a prediction."""
     walk = _Walk(budget, queries, prediction, effort)
     try:
+        walk.guess(queries)
         for target in range(budget.classes):
             if target != prediction:
                 walk.visit(Path.start(budget), budget.problem.order, queries, target)
@@ -67,12 +71,24 @@ def search(budget: Budget, queries: Integers, prediction: int, effort: Effort) -
 class _Walk:
     def __init__(self, budget: Budget, queries: Integers, prediction: int, effort: Effort) -> None:
         self.budget, self.problem, self.effort = budget, budget.problem, effort
-        self.prediction = self.problem.classes[prediction]
+        self.prediction = prediction
         self.is_open = np.zeros(self.problem.queries.shape[1], dtype=bool)
         self.is_open[queries] = True
         self.spent = np.zeros(len(self.is_open))
         self.outcomes: dict[int, Outcome] = {}
-        self.random = np.random.default_rng(self.problem.task.random_state)
+        self.random = np.random.default_rng([self.problem.task.random_state, effort.patience])
+        fitting = 3 * self.problem.tree.get_depth() * self.problem.values.size * WORK_PER_VALUE
+        self._replay_work = _WORK_PER_REPLAY + fitting
+
+    def guess(self, queries: Integers) -> None:
+        for query in np.tile(queries, self.effort.guesses)[:, None]:
+            if (
+                self.is_open[query]
+                and self.spent[query] + self._replay_work < self.effort.allowance
+            ):
+                witness = nearby.guess(self.budget, query[0], self.prediction, self.random)
+                self._replay(witness, query)
+        self.spent[:] = 0
 
     def visit(self, path: Path, order: Positions, queries: Integers, target: int) -> None:
         budget, level, size = self.budget, len(path.steps), order.shape[1]
@@ -119,7 +135,7 @@ class _Walk:
         if not self.is_open[queries].any() or not (found := self._attempt(path, goal, queries)):
             return
         if self.effort.refute:
-            self._replay(found, queries)
+            self._replay(found.change.witness(self.problem), queries)
         elif found.status is not Status.UNFINISHED:
             self.close(queries, Doubt.UNSOUGHT)
         # These cannot be certified now, but another path may still give them a witness.
@@ -128,13 +144,13 @@ class _Walk:
             if self.outcomes.get(query) is not Doubt.WORK:
                 self.outcomes[query] = doubt
 
-    def _replay(self, found: Attempt, queries: Integers) -> None:
-        problem, rows = self.problem, np.flatnonzero(self.is_open)
-        if len(rows) and not problem.task.deadline.passed:
-            witness = found.change.witness(problem)
-            refuted = confirms(problem.task, witness, rows.tolist(), [self.prediction] * len(rows))
+    def _replay(self, witness: Witness, queries: Integers) -> None:
+        """One retraining is tried on every open query, and charged to those that asked for it."""
+        if len(rows := np.flatnonzero(self.is_open)):
+            predictions = [self.problem.classes[self.prediction]] * len(rows)
+            refuted = confirms(self.problem.task, witness, rows.tolist(), predictions)
             self.close(rows[refuted], witness)
-            self._charge(queries, _WORK_PER_REPLAY + 10 * problem.values.size * WORK_PER_VALUE)
+            self._charge(queries, self._replay_work)
 
     def _charge(self, queries: Integers, work: float) -> bool:
         """Share out work among the open queries, and say whether any of them may go on."""

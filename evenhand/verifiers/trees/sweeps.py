@@ -9,10 +9,10 @@ each budget on the rows where it helps the cut most.
 import math
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.verifiers.trees.compiling import compiled
 from evenhand.verifiers.trees.impurity import (
     ADDITIONS,
     FLIPPABLE,
@@ -30,7 +30,7 @@ Values = NDArray[np.float32]
 Positions = NDArray[np.int32]
 
 
-@njit(cache=True)
+@compiled
 def narrow(order: Positions, column: Values, threshold: float, left: bool, size: int) -> Positions:
     """The order of the `size` rows on one side of a cut."""
     kept = np.empty((len(order), size), np.int32)
@@ -43,7 +43,7 @@ def narrow(order: Positions, column: Values, threshold: float, left: bool, size:
     return kept
 
 
-@njit(cache=True)
+@compiled
 def tally(rows: Positions, labels: Integers, traits: Floats, classes: int) -> Floats:
     sums = np.zeros((classes, 3))
     for row in rows:
@@ -52,7 +52,7 @@ def tally(rows: Positions, labels: Integers, traits: Floats, classes: int) -> Fl
     return sums
 
 
-@njit(cache=True)
+@compiled
 def divide(
     cells: Positions, count: int, rows: Positions, column: Values, threshold: float
 ) -> tuple[Positions, Integers, Integers]:
@@ -75,7 +75,7 @@ def divide(
     return divided, sizes[:used], examples[:used]
 
 
-@njit(cache=True)
+@compiled
 def best_cuts(
     order: Positions,
     values: Values,
@@ -120,7 +120,7 @@ def best_cuts(
     return costs, positions, sides
 
 
-@njit(cache=True)
+@compiled
 def contenders(
     order: Positions,
     column: Values,
@@ -203,7 +203,7 @@ def contenders(
     return found[:filled].copy()
 
 
-@njit(cache=True)
+@compiled
 def may_favor(tally: Floats, totals: Integers, target: int, by_vote: bool) -> bool:
     most = tally[target, ROWS] + totals[FLIPS] + totals[ADDITIONS]
     if by_vote:
@@ -213,7 +213,7 @@ def may_favor(tally: Floats, totals: Integers, target: int, by_vote: bool) -> bo
     return bool(most > 0)
 
 
-@njit(cache=True)
+@compiled
 def _price_pieces(
     tally: Floats,
     totals: Integers,
@@ -232,7 +232,7 @@ def _price_pieces(
         secant(ranges, entropy, prices[piece])
 
 
-@njit(cache=True)
+@compiled
 def _greatest_lead(
     own: tuple[Floats, Floats],
     rival: tuple[Floats, Floats, Floats],
@@ -268,7 +268,7 @@ def _greatest_lead(
     return float(lead + best_added * totals[ADDITIONS])
 
 
-@njit(cache=True)
+@compiled
 def _spend(gains: Floats, supplies: Floats, budget: int) -> float:
     total, remaining = 0.0, float(budget)
     while remaining > 0:

@@ -1,0 +1,101 @@
+"""No false verdict, and most true ones, against retraining on every allowed change."""
+
+import numpy as np
+import pytest
+
+from tests.verifiers.trees.oracle import Case
+
+OPTIONS = [
+    {"max_depth": 1},
+    {"max_depth": 2, "criterion": "entropy"},
+    {"max_depth": 3},
+    {"max_depth": 2, "min_samples_leaf": 2},
+    {"max_depth": 2, "classes": 3},
+    {"max_depth": 3, "min_samples_split": 6, "criterion": "entropy"},
+    {"max_depth": 2, "min_samples_leaf": 0.25},
+    {"max_depth": None},
+]
+SMALL = {"size": 10, "features": 1}
+BIASES = [
+    ([("flip", 1, "")], {"size": 16, "features": 3}),
+    ([("flip", 2, "")], {"size": 13}),
+    ([("flip", 2, ", a >= 2")], {}),
+    ([("fake", 1, "")], {"levels": 4}),
+    ([("fake", 2, "")], {"levels": 4}),
+    ([("fake", 3, ", y == 1")], {}),
+    ([("miss", 1, "")], {}),
+    ([("miss", 2, "")], SMALL),
+    ([("miss", 2, ", a == 0 and y == 0")], {}),
+    ([("miss", 1, ", not (a > 2 or y == 1)")], {}),
+    ([("miss", 1, ", a >= 2"), ("fake", 1, "")], SMALL),
+    ([("miss", 1, ", y == 1"), ("flip", 1, ", y == 1")], SMALL),
+    ([("fake", 1, ", y == 1"), ("flip", 1, "")], {}),
+    ([("flip", 1, ", y == 1"), ("flip", 1, ", a >= 2")], {}),
+]
+
+
+@pytest.mark.parametrize("number", range(len(BIASES)), ids=[str(terms) for terms, _ in BIASES])
+def test_verdicts_agree_with_retraining(number):
+    terms, shape = BIASES[number]
+    cases = [
+        Case.random([number, seed], terms, **shape, **options)
+        for seed, options in enumerate(OPTIONS)
+    ]
+    # With one feature, the random state has no ties to break.
+    counts = [case.check(seeds=1 if shape is SMALL else 3) for case in cases]
+    robust, certified, unknown = np.sum(counts, axis=0)
+    assert certified >= 0.8 * robust > 0
+    assert unknown <= 0.2 * sum(len(case.queries) for case in cases)
+
+
+@pytest.mark.parametrize(
+    ("rows", "query"),
+    [
+        ([(0, 1), (4, 0), (4, 0)], [5]),
+        ([(0, 0, 1), (0, 2, 0), (0, 2, 0), (2, 0, 0), (2, 0, 0)], [2, 2]),
+    ],
+)
+def test_a_missing_row_can_create_a_split(rows, query):
+    case = Case(rows, np.array([query]), [("miss", 1, "")], {"max_depth": 2}, [])
+    (row,) = case.certify().to_dict()["rows"]
+    assert row["verdict"] == "refuted"
+    assert case.predict(case.replay(row["witness"]), 0) == [1]
+
+
+def test_a_removed_row_moves_a_threshold_only_so_far():
+    rows = [(x, 0) for x in range(10)] + [(x, 1) for x in range(20, 40, 2)]
+    case = Case(rows, np.array([[13.9], [14.2], [15.4], [15.6]]), [("fake", 1, "")], {}, [])
+    verdicts = [row.verdict for row in case.certify().rows]
+    assert verdicts == ["certified", "refuted", "refuted", "certified"]
+
+
+def test_a_certificate_covers_every_tie_break():
+    rows = [(0, 0, 0)] * 5 + [(1, 1, 1)] * 5
+    case = Case(rows, np.array([[0, 1], [1, 1]]), [("flip", 0, "")], {"max_depth": 1}, [])
+    assert case.robust(seeds=8).tolist() == [False, True]
+    assert [row.verdict for row in case.certify().rows] == ["unknown", "certified"]
+
+
+def test_values_too_close_to_split_are_no_rival():
+    rows = [(5e-8 * y, b, y) for y, b in [(0, 0)] * 8 + [(0, 1)] * 2 + [(1, 1)] * 2 + [(1, 0)]]
+    case = Case(rows, np.array([[0, 1]]), [("flip", 1, "")], {"max_depth": 1}, [])
+    assert not case.robust()
+    assert case.certify().rows[0].verdict == "refuted"
+
+
+def test_a_flip_can_bring_a_row_within_reach_of_a_later_term():
+    rows = [(0, 0)] * 4 + [(2, 0)] + [(10, 1)] * 5
+    terms = [("fake", 1, ", y == 1"), ("flip", 1, ", y == 0")]
+    case = Case(rows, np.array([[5.5], [0]]), terms, {"max_depth": 1, "min_samples_leaf": 5}, [])
+    case.check()
+    terms = [("miss", 1, ", a == 0 and y == 0"), ("flip", 1, ", y == 0")]
+    Case([(1, 0)] * 3 + [(5, 1)] * 9, np.array([[0]]), terms, {}, [0]).check()
+
+
+def test_the_radius_is_the_largest_safe_budget():
+    case = Case.random(5, [("flip", 1, "")], size=11, levels=2, max_depth=1)
+    radii = np.array([row.radius for row in case.certify(radius=True).rows])
+    assert len(set(radii)) > 1
+    for budget in range(4):
+        case.terms = [("flip", budget, "")]
+        assert ((radii >= budget) == case.robust(seeds=4)).all()
