@@ -41,7 +41,7 @@ def test_radii_reach_the_terminal_and_the_page(tree, tmp_path):
     [
         (["--bias", "flip(1, agee < 3)"], "character 9"),
         (["--bias", "flip(1)", "--max-depth", 0], "--max-depth"),
-        (["--bias", "flip(1)", "--criterion", "ginny"], "Did you mean 'gini'"),
+        (["--bias", "flip(1)", "--criterion", "ginni"], "Did you mean 'gini'"),
         (["--bias", "flip(1)", "--features", "agee"], "Did you mean 'age'"),
     ],
 )

@@ -83,6 +83,18 @@ class Budget:
         self.rival_side = leaf + self.removals if leaf > 1 else 1
         self.rival_gap = _MERGED_WITHIN * (added + 1)
 
+    @property
+    def has_midpoints(self) -> bool:
+        """Whether each threshold lies midway between two of the values that we hold."""
+        return not (self.problem.renumbers and (self.removals or self.additions))
+
+    @cached_property
+    def added_extent(self) -> Floats:
+        """The least and the greatest value of each feature in any added row."""
+        boxes = np.array([each.box for each in self.additions], dtype=float)
+        boxes = boxes.reshape(-1, 2, len(self.problem.values))
+        return np.array([boxes[:, 0].min(0, initial=np.inf), boxes[:, 1].max(0, initial=-np.inf)])
+
     @cached_property
     def traits(self) -> Floats:
         """For each row: 1, whether it may get another label, and whether it may be removed."""

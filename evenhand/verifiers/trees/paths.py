@@ -80,6 +80,8 @@ class Step:
     """The given rows on the side taken."""
     ranges: Floats
     """The possible class shares on the side taken, and on the other."""
+    anchor: float | None = None
+    """If set, the side taken needs an added row, or a given one from the gap up to this value."""
     farthest: int | None = None
     """Set if the queries lie past the gap's middle: the one that needs the threshold moved most."""
 
@@ -110,6 +112,8 @@ class Path:
     def then(self, budget: Budget, step: Step) -> "Path":
         gap = step.gap
         path = self._divided(budget, step.order, gap.feature, gap.low)
+        if step.anchor is not None:
+            path = path._divided(budget, step.order, gap.feature, step.anchor)
         if step.farthest is not None and budget.removals:
             # The rows at the gap's far end get cells of their own: they may have to go.
             edge = gap.high if step.left else math.nextafter(gap.low, -math.inf)
@@ -163,8 +167,8 @@ class Node:
             if not taken.any():
                 continue
             tallies = line[4:].reshape(2, -1, 3)[:: 1 if left else -1]
-            ranges = self._ranges(tallies)
-            step = Step(self.order, gap, left, position if left else size - position, ranges)
+            rows, anchor = position if left else size - position, self._anchor(gap, position, left)
+            step = Step(self.order, gap, left, rows, self._ranges(tallies), anchor)
             if (taken & usual).any():
                 yield step, queries[taken & usual]
             if (moved := taken & ~usual & is_open[queries]).any():
@@ -175,14 +179,32 @@ class Node:
         """The threshold that sends the most queries to one side."""
         budget = self.budget
         end = math.nextafter(gap.high, -math.inf) if left else gap.low
-        if budget.additions or (budget.removals and not budget.problem.has_midpoints):
+        if not budget.has_midpoints:
             return end
-        column, rows = budget.problem.values[gap.feature], self.order[gap.feature]
+        far = self._survivor(gap.feature, position, not left)
+        least, most = budget.added_extent[:, gap.feature].tolist()
         if left:
-            survivor = float(column[rows[min(position + budget.removals, len(rows) - 1)]])
-            return min(gap.low / 2 + survivor / 2, end)
-        survivor = float(column[rows[max(position - 1 - budget.removals, 0)]])
-        return max(survivor / 2 + gap.high / 2, end)
+            return min(max(gap.low, most) / 2 + far / 2, end)
+        return max(min(gap.high, least) / 2 + far / 2, end)
+
+    def _anchor(self, gap: Gap, position: int, left: bool) -> float | None:
+        """The midpoint stays in the gap only if the side taken keeps a row this near to it."""
+        budget = self.budget
+        if not (budget.removals and budget.has_midpoints and 0 < position < self.order.shape[1]):
+            return None
+        edge = gap.low if left else gap.high
+        bound = 2 * edge - self._survivor(gap.feature, position, not left)
+        bound += (bound - edge) * 1e-9 + math.copysign(edge * 1e-9, bound - edge)
+        near = self._survivor(gap.feature, position, left)
+        return bound if (near < bound if left else near > bound) else None
+
+    def _survivor(self, feature: int, position: int, left: bool) -> float:
+        """How far from a cut the nearest row on one side can be, once rows are removed."""
+        budget, rows = self.budget, self.order[feature]
+        at = position - 1 - budget.removals if left else position + budget.removals
+        if budget.additions and not 0 <= at < len(rows):
+            return -math.inf if left else math.inf
+        return float(budget.problem.values[feature, rows[min(max(at, 0), len(rows) - 1)]])
 
     def _contenders(self, asked: Floats, target: int, is_last: bool) -> Floats:
         budget, problem, rows = self.budget, self.budget.problem, self.order[0]

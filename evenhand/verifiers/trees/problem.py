@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from numbers import Integral
 from typing import Any
 
@@ -17,7 +18,7 @@ from sklearn.utils import check_array
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError
-from evenhand.ir.schema import Integers, is_numeric
+from evenhand.ir.schema import Column, Flags, Integers, is_numeric
 from evenhand.readers.pipelines import NotCompilable, feature_sources, unwrap
 from evenhand.verifiers.trees.learner import parts, require_modelled_steps
 from evenhand.verifiers.trees.sweeps import Positions, Values
@@ -39,8 +40,8 @@ class Problem:
     """The user's column behind each feature. Empty where only labels can change."""
     is_encoded: bool
     """Whether any step comes before the tree."""
-    has_midpoints: bool
-    """False if a refitted encoder renumbers values, so that midpoints do not stay midway."""
+    renumbers: bool
+    """Whether a refitted encoder may give values other numbers, in the same order."""
     tree: Any
 
     @classmethod
@@ -67,17 +68,16 @@ class Problem:
         kinds = {type(step) for step, _ in parts(steps)}
         if adds and OneHotEncoder in kinds:
             # An added row may bring a new category, whose feature is 0 in every given row.
-            names = list(dict.fromkeys(sources))
-            unseen = np.array([~test[n].isin(train[n].dropna()) for n in names], dtype=np.float32)
+            ends = (values == values.min(1)[:, None]) | (values == values.max(1)[:, None])
+            names = list(dict.fromkeys(compress(sources, ends.all(axis=1))))
+            unseen = np.array([_unseen(train[name], test[name]) for name in names], np.float32)
             values = np.vstack([values, np.zeros((len(names), len(train)), np.float32)])
-            queries, sources = np.vstack([queries, unseen]), sources + names
+            queries, sources = np.vstack([queries, *unseen]), sources + names
         given = task.train[task.label]
         labels = np.searchsorted(tree.classes_, given.to_numpy().astype(tree.classes_.dtype))
         classes = given.iloc[np.unique(labels, return_index=True)[1]].tolist()
-        has_midpoints = OrdinalEncoder not in kinds
-        return cls(
-            task, values, queries, labels, classes, sources, bool(steps), has_midpoints, tree
-        )
+        renumbers = OrdinalEncoder in kinds
+        return cls(task, values, queries, labels, classes, sources, bool(steps), renumbers, tree)
 
     @cached_property
     def order(self) -> Positions:
@@ -110,6 +110,11 @@ class Problem:
         return is_numeric(column) and np.array_equal(
             column.to_numpy(np.float32, na_value=np.nan), self.values[feature]
         )
+
+
+def _unseen(train: pd.Series, test: pd.Series) -> Flags:
+    codes = Column.of(pd.concat([train.astype(object), test.astype(object)])).codes
+    return ~np.isin(codes[len(train) :], codes[: len(train)])
 
 
 def _in_rows(option: float, rows: int) -> int:

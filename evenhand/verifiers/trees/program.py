@@ -6,6 +6,7 @@ and a tangent for the rival, that is linear and errs toward allowing a change. T
 final vote draw on one budget. So if the program has no solution, no allowed change has the path.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -181,22 +182,32 @@ class Program:
         places, prices, least = map(np.array, zip(*needs, strict=True))
         lines = self._linear(places[:, :, None] * prices[:, None, :])
         lines[:, -1] -= least
-        moved = [
-            self._moves_threshold(level)
-            for level, step in enumerate(steps)
-            if step.farthest is not None and budget.problem.has_midpoints
-        ]
-        return np.vstack([lines, np.column_stack([-self.uses.T, budget.counts]), *moved])
+        placed = [line for level in range(len(steps)) for line in self._places_threshold(level)]
+        return np.vstack([lines, np.column_stack([-self.uses.T, budget.counts]), *placed])
 
-    def _moves_threshold(self, level: int) -> Floats:
-        """A row is added on the side taken, or all rows at the gap's other end are removed."""
-        step, gone, cells = self.path.steps[level], self.budget.classes, len(self.labels)
-        at_edge = np.zeros(len(self.depths), dtype=bool)
-        at_edge[:cells] = self.values[level] == (step.gap.high if step.left else step.gap.low)
-        at_edge &= self.depths == level
-        needed = max(self.path.sizes[at_edge[:cells]].sum(), 1)
-        adds = (self.old == gone) & (self.depths[self.places] > level)
-        return np.append(needed * adds + ((self.new == gone) & at_edge[self.places]), -needed)
+    def _places_threshold(self, level: int) -> Iterator[Floats]:
+        """What it takes for the midpoint to fall in the step's gap, on the queries' far side."""
+        step, values, gone = self.path.steps[level], self.values[level], self.budget.classes
+        if not self.budget.has_midpoints or (step.anchor is None and step.farthest is None):
+            return
+        depths, adds = (
+            self.depths[: len(values)],
+            (self.old == gone) & (self.depths[self.places] > level),
+        )
+
+        def removals(cells: Flags) -> tuple[Flags, int]:
+            chosen = np.isin(self.places, np.flatnonzero(cells)) & (self.new == gone)
+            return chosen, int(self.path.sizes[cells].sum())
+
+        if step.anchor is not None:  # A row is added, or one near the gap stays.
+            removed, rows = removals(
+                (depths > level) & ((values > np.float64(step.anchor)) == step.left)
+            )
+            yield np.append(1.0 * adds - removed, rows - 1)
+        if step.farthest is not None:  # A row is added, or all at the gap's other end go.
+            edge = step.gap.high if step.left else step.gap.low
+            removed, rows = removals((depths == level) & (values == edge))
+            yield np.append(max(rows, 1) * adds + 1.0 * removed, -max(rows, 1))
 
     def _limit(self, limit: Limit) -> Floats:
         excess = (np.arange(self.budget.classes) == limit.label) - limit.share

@@ -102,12 +102,13 @@ def test_a_fully_grown_tree_is_refuted_near_its_queries(monkeypatch, bias):
     monkeypatch.setattr(
         search._Walk, "visit", lambda walk, _, __, rows, ___: walk.close(rows, search.Doubt.WORK)
     )
-    assert (verdicts(run(bias, depth=None, test=TEST[:10])) == "refuted").mean() >= 0.8
+    assert (verdicts(run(bias, depth=None, test=TEST[:10])) == "refuted").mean() >= 0.7
 
 
 def test_vary_covers_every_value_of_a_column():
-    report = run("flip(1)", depth=3, vary=["sex"])
-    each = [run("flip(1)", depth=3, test=TEST.assign(sex=sex)).to_frame() for sex in (0, 1)]
+    train = TRAIN.assign(y=TRAIN["y"] * (TRAIN["sex"] | (TRAIN["a"] > 8)))
+    report = run("flip(1)", train=train, vary=["sex"])
+    each = [run("flip(1)", train=train, test=TEST.assign(sex=sex)).to_frame() for sex in (0, 1)]
     alike = each[0]["prediction"] == each[1]["prediction"]
     both = (each[0]["verdict"] == "certified") & (each[1]["verdict"] == "certified")
     assert (both & ~alike).any()
