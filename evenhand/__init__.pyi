@@ -1,4 +1,6 @@
 from .api.certify import certify as certify
+from .api.compare import check_encoding as check_encoding
+from .api.compare import compare as compare
 from .api.scan import mitigate as mitigate
 from .api.scan import scan as scan
 from .api.solve import solve as solve
@@ -7,6 +9,8 @@ from .ir.errors import InputError as InputError
 from .ir.verdict import Verdict as Verdict
 from .learners.bagflip import BagFlip as BagFlip
 from .learners.partitions import PartitionEnsemble as PartitionEnsemble
+from .learners.rules import RuleClassifier as RuleClassifier
+from .learners.rules import Rules as Rules
 from .readers.generated import loan_applications as loan_applications
 from .readers.model_files import load_model as load_model
 from .readers.tables import read_table as read_table

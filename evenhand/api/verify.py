@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import pandas as pd
+
 from evenhand.encoders.models import encode
-from evenhand.ir.bounds import as_written
+from evenhand.ir.bounds import Bounds, as_written
 from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import (
     InputError,
@@ -16,24 +17,29 @@ from evenhand.ir.errors import (
     require_jobs,
     require_number,
 )
+from evenhand.ir.groups import split_into_groups
 from evenhand.ir.population import Population
-from evenhand.ir.schema import Columns, require_columns
-from evenhand.readers.decisions import read_black_box
-from evenhand.readers.models import compile_model
-from evenhand.readers.outcomes import read_outcomes
-from evenhand.readers.pipelines import NotCompilable
+from evenhand.readers.pooled import PooledLearner
 from evenhand.readers.populations import LEARNERS
-from evenhand.readers.protected import Bins, read_groups
-from evenhand.readers.spelling import spelled_for, unknown_categories
-from evenhand.readers.tables import TableSource, read_table
+from evenhand.readers.protected import (
+    Bins,
+    are_too_many_to_list,
+    largest_groups,
+    read_grouping,
+    read_reference,
+)
+from evenhand.readers.spelling import mismatches, read_table_for
+from evenhand.readers.subjects import Subject, read_subject
+from evenhand.readers.tables import TableSource
 from evenhand.readers.training import sign_of_training
+from evenhand.reports.export import write_queries
 from evenhand.reports.verify import Circumstances, VerifyReport
-from evenhand.solvers.goal import Goal
-from evenhand.verifiers.groups.judging import Prover, judge
-from evenhand.verifiers.groups.rates import prove_rates
+from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
+from evenhand.solvers.outside import find_solver
+from evenhand.verifiers.groups.counting import count_rates, row_sets
+from evenhand.verifiers.groups.judging import judge
+from evenhand.verifiers.groups.proofs import prove, queries
 from evenhand.verifiers.groups.results import Metric, Settings
-
-DEFAULT_WIDTH = 0.005
 
 
 def verify(
@@ -52,7 +58,10 @@ def verify(
     bins: Bins | None = None,
     confidence: float | None = 0.95,
     min_group_size: int = 0,
+    groups: Literal["auto", "list", "search"] = "auto",
     max_width: float | None = None,
+    solver: str | Path | None = None,
+    export: str | Path | None = None,
     time_limit: float | None = None,
     n_jobs: int | None = None,
     random_state: int | None = 0,
@@ -93,9 +102,16 @@ def verify(
         For all groups together. None means that the rows are everyone of interest.
     min_group_size
         Smaller groups are shown, but left out of the metrics.
+    groups
+        "list" proves each group's rate. "search" finds the most and least favored of all
+        combinations of protected values without listing them. "auto" searches if they are many.
     max_width
         Refine each `verified` rate until its bounds are this close. By default trees are exact
         and linear models reach 0.005.
+    solver
+        The name or path of SharpSSAT or ssatABC, to ask in place of the built-in engines.
+    export
+        A new or empty folder in which to write every query as SDIMACS.
     time_limit
         Seconds after which the proofs stop with the bounds that they have.
     n_jobs, random_state
@@ -103,49 +119,77 @@ def verify(
     """
     width = DEFAULT_WIDTH if max_width is None else max_width
     require_number("max_width", width, 0, 1)
-    goal = Goal(width, Deadline.after(time_limit))
+    goal = Goal(width, Deadline.after(time_limit), None if solver is None else find_solver(solver))
     limits = _limits(min_ratio, max_difference, max_odds_difference, label)
     if confidence is not None:
         require_number("confidence", confidence, 0, 1, strict=True)
     require_choice("population", population, LEARNERS)
+    require_choice("groups", groups, ("auto", "list", "search"))
     require_count("min_group_size", min_group_size)
     require_jobs(n_jobs)
 
-    table = read_table(data)
-    if isinstance(data, str | Path):
-        table = spelled_for(model, table, features)
-    groups, control = read_groups(table, protected, bins or {}, reference)
-    if label is not None:
-        require_columns(table, [label], "label")
-    black_box = read_black_box(model, table, features)
-    outcomes = read_outcomes(black_box, table, favorable, label)
+    table = read_table_for([model], data, features)
+    grouping = read_grouping(table, protected, bins)
+    control = read_reference(grouping, reference)
+    settings = Settings(list(grouping), limits, control, confidence, min_group_size)
+    subject = read_subject(
+        model, table, favorable, features=features, label=label, also=settings.protected
+    )
+    if subject.compiled is None and (solver or export):
+        raise InputError(f"There is no formula to hand on: {subject.why_not_compiled}.")
 
-    columns = Columns(table, [*black_box.inputs, *groups[0].values])
-    prove: Prover | None = None
-    why_not_compiled = None
-    try:
-        compiled = compile_model(model, black_box, columns, outcomes.favorable, outcomes.favored)
-    except NotCompilable as obstacle:
-        why_not_compiled, learner = str(obstacle), LEARNERS[population](columns, None)
+    if _searches(groups, grouping, subject, settings, population) and subject.compiled:
+        learner = PooledLearner.of(subject.columns, grouping, subject.compiled.columns)
+        people = Population("pooled", largest_groups(grouping), learner)
     else:
-        learner = LEARNERS[population](columns, compiled)
-        encoding = encode(compiled, {name: len(columns[name]) for name in columns})
-        prove = partial(prove_rates, encoding, learner, goal=goal, n_jobs=n_jobs)
+        listed = split_into_groups(grouping, settings.protected)
+        people = Population(
+            population, listed, LEARNERS[population](subject.columns, subject.compiled)
+        )
 
-    inputs = table[list(black_box.inputs)]
+    rows = row_sets(people.groups, subject.outcomes.truth)
+    verified: Sequence[Bounds | None] = [None] * len(rows)
+    extremes = None
+    if subject.compiled:
+        encoding = encode(subject.compiled, subject.columns)
+        if export is not None:
+            write_queries(export, queries(encoding, people, rows), encoding, people)
+        verified, extremes = prove(encoding, people, rows, goal, n_jobs)
+
+    inputs = table[list(subject.black_box.inputs)]
     training_sign = None if confidence is None else sign_of_training(model, inputs)
-    settings = Settings(limits, control, confidence, min_group_size)
-    result = judge(groups, outcomes.favored, outcomes.truth, prove, settings, training_sign)
+    rates = count_rates(people.groups, rows, verified, subject.outcomes.favored, settings)
     circumstances = Circumstances(
-        outcomes.favorable,
-        black_box.name,
-        why_not_compiled,
+        subject.outcomes.favorable,
+        subject.black_box.name,
+        subject.why_not_compiled,
         training_sign,
-        unknown_categories(model, table, black_box.inputs),
-        width,
+        mismatches(model, table, subject.black_box.inputs),
+        goal,
         goal.deadline.passed,
     )
-    return VerifyReport(result, settings, circumstances, Population(population, groups, learner))
+    result = judge(rates, extremes, settings, training_sign)
+    return VerifyReport(result, settings, circumstances, people)
+
+
+def _searches(
+    groups: str, grouping: pd.DataFrame, subject: Subject, settings: Settings, population: str
+) -> bool:
+    """Whether to search for the extreme groups in place of listing them all."""
+    obstacles = {
+        "a model that cannot be compiled": subject.compiled is None,
+        "the population 'rows'": population == "rows",
+        "a census": settings.confidence is None,
+        "a reference group": settings.reference is not None,
+        "a minimum group size": settings.min_group_size > 0,
+        "max_odds_difference": Metric.EQUALIZED_ODDS in settings.limits,
+    }
+    obstacle = next((name for name, applies in obstacles.items() if applies), None)
+    if groups == "search" and obstacle:
+        raise InputError(f"groups cannot be 'search' with {obstacle}, which needs them listed.")
+    return groups == "search" or (
+        groups == "auto" and not obstacle and are_too_many_to_list(grouping)
+    )
 
 
 def _limits(

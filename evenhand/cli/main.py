@@ -6,7 +6,16 @@ import traceback
 
 import typer
 
-from evenhand.cli import certify_bagflip, certify_knn, certify_tree, demo, scan, solve, verify
+from evenhand.cli import (
+    certify_bagflip,
+    certify_knn,
+    certify_tree,
+    compare,
+    demo,
+    scan,
+    solve,
+    verify,
+)
 from evenhand.ir.errors import InputError
 
 _BAD_INPUT = 2
@@ -29,6 +38,8 @@ certify = typer.Typer(
 app.command("demo")(demo.command)
 app.command("verify")(verify.command)
 app.command("scan")(scan.command)
+app.command("compare")(compare.compare)
+app.command("check")(compare.check)
 app.command("solve")(solve.command)
 app.add_typer(certify, name="certify")
 certify.command("tree")(certify_tree.command)

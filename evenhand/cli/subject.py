@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from evenhand.cli.shared import names
+from evenhand.cli.shared import names, pairs
 from evenhand.ir.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ Fit = Annotated[
     str | None,
     typer.Option(
         metavar="KIND",
-        help="Train a tree, logistic, svm, sgd, ridge or mlp model on half of the rows, "
+        help="Train a tree, logistic, svm, sgd, ridge, rules or mlp model on half of the rows, "
         "and judge it on the rest. Needs --label.",
     ),
 ]
@@ -28,6 +28,23 @@ Decision = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="A column of decisions already made.")
 ]
 Label = Annotated[str | None, typer.Option(metavar="COLUMN", help="The true outcomes.")]
+RuleText = Annotated[
+    str | None,
+    typer.Option(
+        "--rules",
+        metavar="CONDITION",
+        help="Decide true where this holds: 'age > 30 or debt == 0'.",
+    ),
+]
+Favorable = Annotated[
+    str | None, typer.Option(metavar="VALUE", help="The good outcome.  [required]")
+]
+Bins = Annotated[
+    str, typer.Option(metavar="COLUMN=CUTS", help="Group a numeric column: age=25:40:60.")
+]
+Population = Annotated[
+    str, typer.Option(metavar="KIND", help="What proofs are about: network, independent, rows.")
+]
 AllowPickle = Annotated[
     bool,
     typer.Option(
@@ -52,6 +69,16 @@ class Subject:
                 f"{len(self.table):,}.\n",
                 err=True,
             )
+            if hasattr(self.model, "condition_"):
+                typer.echo(f"{self.model}\n", err=True)
+
+
+def cuts(bins: str) -> dict[str, Any]:
+    """The library checks the numbers, and names what is wrong with them."""
+    return {
+        name: text if text == "each" else text.split(":")
+        for name, text in pairs("--bins", bins).items()
+    }
 
 
 def load_subject(
@@ -59,7 +86,8 @@ def load_subject(
     *,
     model: Path | None,
     fit: str | None,
-    decision: str | None,
+    decision: str | None = None,
+    rules: str | None = None,
     label: str | None,
     features: str | None,
     allow_pickle: bool,
@@ -67,8 +95,10 @@ def load_subject(
     decimal: str | None = None,
     seed: int,
 ) -> Subject:
-    if [model, fit, decision].count(None) != 2:
-        raise InputError("Give exactly one of --model FILE, --fit KIND and --decision COLUMN.")
+    if [model, fit, decision, rules].count(None) != 3:
+        raise InputError(
+            "Say what to judge with exactly one option, such as --model FILE or --fit KIND."
+        )
 
     from evenhand.readers.tables import read_table
 
@@ -79,7 +109,11 @@ def load_subject(
         from evenhand.readers.spelling import spelled_for
 
         loaded = load_model(model, allow_pickle=allow_pickle)
-        return Subject(loaded, spelled_for(loaded, table, inputs), inputs)
+        return Subject(loaded, spelled_for([loaded], table, inputs), inputs)
+    if rules is not None:
+        from evenhand.learners.rules import Rules
+
+        return Subject(Rules(rules), table, None)
     if fit is None:
         return Subject(decision, table, None)
     if label is None:

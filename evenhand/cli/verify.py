@@ -1,5 +1,6 @@
 """`evenhand verify`."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -12,12 +13,11 @@ def command(
     protected: Annotated[
         str, typer.Option(metavar="COLUMNS", help="The columns that make the groups: sex,race.")
     ],
-    favorable: Annotated[
-        str | None, typer.Option(metavar="VALUE", help="The good outcome.  [required]")
-    ] = None,
+    favorable: subject.Favorable = None,
     model: subject.ModelFile = None,
     fit: subject.Fit = None,
     decision: subject.Decision = None,
+    rules: subject.RuleText = None,
     label: subject.Label = None,
     features: shared.Features = None,
     min_ratio: Annotated[
@@ -33,12 +33,8 @@ def command(
     reference: Annotated[
         str, typer.Option(metavar="COLUMN=VALUE", help="Take ratios against this control group.")
     ] = "",
-    bins: Annotated[
-        str, typer.Option(metavar="COLUMN=CUTS", help="Group a numeric column: age=25:40:60.")
-    ] = "",
-    population: Annotated[
-        str, typer.Option(metavar="KIND", help="What proofs are about: network, independent, rows.")
-    ] = "network",
+    bins: subject.Bins = "",
+    population: subject.Population = "network",
     confidence: Annotated[
         float, typer.Option(metavar="LEVEL", help="The confidence for all groups together.")
     ] = 0.95,
@@ -51,6 +47,15 @@ def command(
     max_width: Annotated[
         float | None, typer.Option(metavar="WIDTH", help="Refine proved bounds to this width.")
     ] = None,
+    groups: Annotated[
+        str, typer.Option(metavar="HOW", help="list each group, search for the extremes, or auto.")
+    ] = "auto",
+    solver: Annotated[
+        str | None, typer.Option(metavar="PROGRAM", help="Ask SharpSSAT or ssatABC instead.")
+    ] = None,
+    export: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Write every query there as SDIMACS.")
+    ] = None,
     allow_pickle: subject.AllowPickle = False,
     encoding: shared.Encoding = "utf-8-sig",
     decimal: shared.Decimal = None,
@@ -62,13 +67,14 @@ def command(
 ) -> None:
     """Does the model treat groups alike?
 
-    Give the model with --model, --fit or --decision.
+    Give the model with --model, --fit, --rules or --decision.
     """
     judged = subject.load_subject(
         data,
         model=model,
         fit=fit,
         decision=decision,
+        rules=rules,
         label=label,
         features=features,
         allow_pickle=allow_pickle,
@@ -79,11 +85,7 @@ def command(
     from evenhand.api.verify import verify
 
     # The library checks these and names what is wrong with them.
-    kind: Any = population
-    cuts: Any = {
-        name: text if text == "each" else text.split(":")
-        for name, text in shared.pairs("--bins", bins).items()
-    }
+    choices: Any = {"population": population, "groups": groups}
     report = verify(
         judged.model,
         judged.table,
@@ -91,17 +93,19 @@ def command(
         favorable=favorable,
         label=label,
         features=judged.features,
-        population=kind,
         min_ratio=min_ratio,
         max_difference=max_difference,
         max_odds_difference=max_odds_difference,
         reference=shared.pairs("--reference", reference),
-        bins=cuts,
+        bins=subject.cuts(bins),
         confidence=None if census else confidence,
         min_group_size=min_group_size,
         max_width=max_width,
         time_limit=time_limit,
         n_jobs=jobs,
+        solver=solver,
+        export=export,
+        **choices,
     )
     judged.announce()
     shared.finish(report, as_json, html)

@@ -1,13 +1,15 @@
-"""A compiled model and a distribution, as a formula whose value is the favorable rate."""
+"""A compiled model and a distribution, as a formula whose value gives the favorable rate."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sized
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from evenhand.ir.events import LEAF, AtLeast, Event
+from evenhand.ir.bounds import Bounds
+from evenhand.ir.events import LEAF, AtLeast, Event, Tree
 from evenhand.ir.formula import Clause, Formula, Matrix
-from evenhand.ir.models import LinearModel, Model, TreeModel
+from evenhand.ir.models import Model
 from evenhand.ir.network import Key, Network, ancestry
 from evenhand.ir.schema import Integers
 
@@ -19,6 +21,8 @@ class Encoding:
     matrix: Matrix
     cells: Mapping[Key, Integers]
     """The formula's outcome for each value of a column. Values that decide alike share one."""
+    inverted: bool
+    """Whether the matrix says that the decision is unfavorable."""
 
     def formula(self, network: Network) -> Formula:
         choices = dict(ancestry(network, self.cells))
@@ -26,56 +30,45 @@ class Encoding:
             choices[column] = choices[column].merged(cells, int(cells.max()) + 1)
         return Formula(self.matrix, network=choices)
 
-
-def encode(model: Model, sizes: Mapping[Key, int]) -> Encoding:
-    """`sizes` gives each column's number of distinct values."""
-    match model:
-        case TreeModel():
-            return _encode_tree(model, sizes)
-        case LinearModel():
-            return _encode_linear(model)
+    def rate(self, value: Bounds) -> Bounds:
+        return value.complement if self.inverted else value
 
 
-def _encode_tree(model: TreeModel, sizes: Mapping[Key, int]) -> Encoding:
-    """One clause for each unfavorable leaf: some test on the way to it goes the other way."""
-    tree = model.tree
-    starts_cell = {column: np.zeros(sizes[column], dtype=bool) for column in model.columns}
-    for event in tree.events:
-        starts_cell[event.key][[edge for edge in event.edges if edge]] = True
-    cells = {column: np.cumsum(starts) for column, starts in starts_cell.items()}
+def encode(model: Model, columns: Mapping[Any, Sized]) -> Encoding:
+    """Trees become clauses and margins pseudo-Boolean constraints."""
+    tests = [event for tree in model.trees for event in tree.events]
+    starts_cell = {column: np.arange(len(columns[column])) == 0 for column in model.columns}
+    for event in tests:
+        starts_cell[event.key][list(event.edges)] = True
+    for margin in model.margins:
+        for column, weights in [*margin.low.items(), *margin.high.items()]:
+            starts_cell[column][1:] |= weights[1:] != weights[:-1]
+    cells = {column: np.cumsum(starts) - 1 for column, starts in starts_cell.items()}
+
+    def by_cell(weights: Mapping[Key, Integers]) -> dict[Key, Integers]:
+        return {column: by_value[starts_cell[column]] for column, by_value in weights.items()}
+
     events = {
         variable: Event(event.key, tuple(cells[event.key][list(event.edges)].tolist()))
-        for variable, event in enumerate(tree.events, start=1)
+        for variable, event in enumerate(tests, start=1)
     }
-
     clauses: list[Clause] = []
+    first = 1
+    for tree in model.trees:
+        clauses += _clauses(tree, first)
+        first += len(tree.events)
+    constraints = [AtLeast(by_cell(m.low), by_cell(m.high), m.bound) for m in model.margins]
+    return Encoding(Matrix(clauses, events, constraints), cells, model.inverted)
+
+
+def _clauses(tree: Tree, first_variable: int) -> Iterator[Clause]:
+    """One clause for each rejecting leaf: some test on the way to it goes the other way."""
     tests, yes, no = tree.test.tolist(), tree.yes.tolist(), tree.no.tolist()
     pending: list[tuple[int, tuple[int, ...]]] = [(0, ())]
     while pending:
         node, turns_away = pending.pop()
         if tests[node] != LEAF:
-            variable = tests[node] + 1
+            variable = first_variable + tests[node]
             pending += [(yes[node], (*turns_away, -variable)), (no[node], (*turns_away, variable))]
         elif not tree.accepts[node]:
-            clauses.append(turns_away)
-    return Encoding(Matrix(clauses, events), cells)
-
-
-def _encode_linear(model: LinearModel) -> Encoding:
-    """One pseudo-Boolean constraint for each rival class."""
-    cells, examples = {}, {}
-    for column in model.columns:
-        weights = np.array(
-            [side[column] for m in model.margins for side in (m.low, m.high) if column in side]
-        )
-        order = np.lexsort(weights)
-        differs = np.r_[True, np.diff(weights[:, order]).any(axis=0)]
-        cells[column] = np.empty(len(order), dtype=np.int64)
-        cells[column][order] = np.cumsum(differs) - 1
-        examples[column] = order[differs]
-
-    def by_cell(weights: Mapping[Key, Integers]) -> dict[Key, Integers]:
-        return {column: by_value[examples[column]] for column, by_value in weights.items()}
-
-    constraints = [AtLeast(by_cell(m.low), by_cell(m.high), m.bound) for m in model.margins]
-    return Encoding(Matrix(constraints=constraints), cells)
+            yield turns_away

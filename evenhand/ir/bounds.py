@@ -37,6 +37,11 @@ class Bounds:
     def is_exact(self) -> bool:
         return self.width <= _ROUNDING
 
+    @property
+    def complement(self) -> "Bounds":
+        """Bounds on one minus the number."""
+        return Bounds(1 - self.upper, 1 - self.lower)
+
     def __and__(self, other: "Bounds") -> "Bounds":
         """What two bounds on the same number say together."""
         return Bounds(max(self.lower, other.lower), min(self.upper, other.upper))

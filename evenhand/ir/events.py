@@ -49,10 +49,30 @@ class Event:
     key: Key
     edges: Edges
 
+    @classmethod
+    def where(cls, key: Key, flags: Flags) -> "Event":
+        return cls(key, tuple(np.flatnonzero(np.diff(flags, prepend=False)).tolist()))
+
+    def holds(self, outcomes: Integers) -> Flags:
+        return np.asarray(np.searchsorted(self.edges, outcomes, "right") % 2 == 1)
+
+    def negated(self) -> "Event":
+        return Event(self.key, complement(self.edges))
+
+
+Box = Mapping[Key, Edges]
+"""One set of outcomes for each of some keys. The others are free."""
+
+
+def narrowed(box: Box, event: Event) -> Box | None:
+    """The part of the box in which the event holds, or None if there is none."""
+    side = intersection(box[event.key], event.edges) if event.key in box else event.edges
+    return {**box, event.key: side} if side else None
+
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    """A decision tree that accepts or rejects. Node 0 is the root; the arrays run over nodes."""
+    """A decision tree that accepts or rejects. The arrays run over nodes, parents first."""
 
     events: Sequence[Event]
     test: Integers
@@ -60,6 +80,13 @@ class Tree:
     yes: Integers
     no: Integers
     accepts: Flags
+
+    @classmethod
+    def any_of(cls, events: Sequence[Event]) -> "Tree":
+        """The tree of a clause: a chain of tests, then a rejecting and an accepting leaf."""
+        nodes = np.arange(len(events) + 2)
+        test = np.where(nodes < len(events), nodes, LEAF)
+        return cls(events, test, np.full(len(nodes), nodes[-1]), nodes + 1, nodes == nodes[-1])
 
     @cached_property
     def keys(self) -> list[Key]:
@@ -94,6 +121,20 @@ class Tree:
                 edges, (tests << 32) + values[row_of_event[tests], going], "right"
             )
             nodes = np.where((passed - edges_before[tests]) & 1, self.yes[nodes], self.no[nodes])
+
+    def boxes(self) -> Iterator[tuple[int, Box]]:
+        """Each node that can be reached, parents first, with the outcomes that reach it."""
+        tests, yes, no = self.test.tolist(), self.yes.tolist(), self.no.tolist()
+        pending: list[tuple[int, Box | None]] = [(0, {})]
+        while pending:
+            node, box = pending.pop()
+            if box is None:
+                continue
+            yield node, box
+            if tests[node] != LEAF:
+                event = self.events[tests[node]]
+                pending.append((yes[node], narrowed(box, event)))
+                pending.append((no[node], narrowed(box, event.negated())))
 
     def holds(self, outcomes: Assignments, count: int) -> Flags:
         accepted = np.zeros(count, dtype=bool)

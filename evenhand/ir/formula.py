@@ -2,12 +2,12 @@
 
 The value of a formula is the probability that its matrix is true, where the prefix is played from
 the outside in: an existential variable takes the better value, a universal one the worse, and a
-random one is drawn. The network's choices are drawn last. A formula with no network, events or
-constraints is plain: it is what an SDIMACS file holds.
+random one is drawn. The network's choices are drawn last. A formula with nothing but
+a prefix and clauses is plain: it is what an SDIMACS file holds.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
 
@@ -41,6 +41,9 @@ class Matrix:
     """Variables that stand for events of the network. They do not appear in the prefix."""
     constraints: Sequence[AtLeast] = ()
 
+    def event(self, literal: int) -> Event:
+        return self.events[literal] if literal > 0 else self.events[-literal].negated()
+
     @property
     def keys(self) -> set[Key]:
         """The choices that it mentions."""
@@ -54,3 +57,12 @@ class Formula:
     prefix: Sequence[Quantified] = ()
     """Outermost first. Every variable of the clauses is here or among the events."""
     network: Network = field(default_factory=dict)
+    picks: Mapping[Key, int] = field(default_factory=dict)
+    """Many-valued variables outside everything else, with their sizes. Tables may use them."""
+    picked_by: Quantifier = Quantifier.EXISTS
+
+    def given(self, picked: Mapping[Key, int]) -> "Formula":
+        """The formula once some of its picks are made."""
+        network = {key: choice.given(picked) for key, choice in self.network.items()}
+        picks = {key: size for key, size in self.picks.items() if key not in picked}
+        return replace(self, network=network, picks=picks)

@@ -24,6 +24,11 @@ class Group:
     def has_gap(self) -> bool:
         return None in self.values.values()
 
+    @property
+    def is_remainder(self) -> bool:
+        """Whether it has no values, and stands for all the groups that are not listed."""
+        return not self.values
+
 
 def group_name(values: Mapping[str, Value]) -> str:
     return ", ".join(
@@ -31,14 +36,20 @@ def group_name(values: Mapping[str, Value]) -> str:
     )
 
 
-def split_into_groups(table: pd.DataFrame, protected: Sequence[str]) -> list[Group]:
-    """Every combination of protected values that occurs, in order. Each row is in exactly one."""
-    codes = np.zeros(len(table), dtype=np.int64)
+def group_numbers(table: pd.DataFrame, protected: Sequence[str]) -> Integers:
+    """For each row, the position of its protected values among all combinations that occur."""
+    codes: Integers = np.zeros(len(table), dtype=np.int64)
     for name in protected:
         column = Column.of(table[name])
         require_distinct_spellings(name, column.values)
         first_gap = int(column.values.notna().sum())
         codes, _ = pd.factorize(codes * (first_gap + 1) + column.codes.clip(max=first_gap), True)
+    return codes
+
+
+def split_into_groups(table: pd.DataFrame, protected: Sequence[str]) -> list[Group]:
+    """Every combination of protected values that occurs, in order. Each row is in exactly one."""
+    codes = group_numbers(table, protected)
     sizes = np.bincount(codes)
     if len(sizes) > MOST_GROUPS:
         raise InputError(

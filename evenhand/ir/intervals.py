@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import betainccinv, betaincinv
 
+from evenhand.ir.bounds import Bounds
+
 # Far above the error of SciPy's inverse beta function, far below anything a user can see.
 _MARGIN = 1e-12
 
@@ -21,3 +23,12 @@ def upper_limit(successes: ArrayLike, trials: ArrayLike, risk: ArrayLike) -> NDA
     misses = np.asarray(trials) - hits
     limit = betainccinv(hits + 1, np.maximum(misses, 1), risk)
     return np.where(misses > 0, np.minimum(limit * (1 + _MARGIN), 1.0), 1.0)
+
+
+def intervals(
+    successes: ArrayLike, trials: ArrayLike, confidence: float, family: int
+) -> list[Bounds]:
+    """Two-sided intervals, of which any `family` hold together with this confidence."""
+    risk = (1 - confidence) / (2 * family)
+    lowers, uppers = lower_limit(successes, trials, risk), upper_limit(successes, trials, risk)
+    return list(map(Bounds.probability, lowers, uppers))

@@ -12,32 +12,24 @@ from evenhand.ir.schema import Flags
 
 
 @dataclass(frozen=True, eq=False)
-class TreeModel:
-    tree: Tree
+class Model:
+    """Favors a row if every tree accepts it and every margin holds, or, if inverted, unless so."""
+
+    trees: tuple[Tree, ...] = ()
+    """A decision tree, or one small tree for each clause of a set of rules."""
+    margins: tuple[AtLeast, ...] = ()
+    """A linear model's lead over each rival class. The weights bracket its own rounding."""
+    inverted: bool = False
 
     @property
     def columns(self) -> list[Key]:
-        return self.tree.keys
+        tested = [key for tree in self.trees for key in tree.keys]
+        return list(dict.fromkeys([*tested, *(key for each in self.margins for key in each.low)]))
 
     def favors(self, values: Assignments, count: int) -> tuple[Flags, Flags]:
         """The rows that it surely favors, and those that it possibly does."""
-        accepted = self.tree.holds(values, count)
-        return accepted, accepted
-
-
-@dataclass(frozen=True, eq=False)
-class LinearModel:
-    """The favorable class wins where its score beats that of every rival class."""
-
-    margins: tuple[AtLeast, ...]
-    """One for each rival. Their weights bracket the rounding of the model's own arithmetic."""
-
-    @property
-    def columns(self) -> list[Key]:
-        return list(dict.fromkeys(key for margin in self.margins for key in margin.low))
-
-    def favors(self, values: Assignments, count: int) -> tuple[Flags, Flags]:
-        return all_hold(self.margins, values, count)
-
-
-Model = TreeModel | LinearModel
+        surely, possibly = all_hold(self.margins, values, count)
+        for tree in self.trees:
+            accepted = tree.holds(values, count)
+            surely, possibly = surely & accepted, possibly & accepted
+        return (~possibly, ~surely) if self.inverted else (surely, possibly)

@@ -78,6 +78,27 @@ class Choice:
         parents = dict(zip(self.parents, self.parent_sizes, strict=True))
         return Choice.tally(parents, size, self.contexts, new_outcome[self.outcomes], self.counts)
 
+    def contexts_where(self, known: Mapping[Key, int]) -> Integers:
+        """The contexts, in order, that agree with the known outcomes of some parents."""
+        contexts = np.arange(self.context_count).reshape(self.parent_sizes)
+        return np.ravel(contexts[tuple(known.get(parent, slice(None)) for parent in self.parents)])
+
+    def given(self, known: Mapping[Key, int]) -> "Choice":
+        """The same choice, without the parents whose outcome is known."""
+        if known.keys().isdisjoint(self.parents):
+            return self
+        remaining = self.contexts_where(known)
+        kept = np.isin(self.contexts, remaining)
+        others = [at for at, parent in enumerate(self.parents) if parent not in known]
+        return Choice(
+            tuple(self.parents[at] for at in others),
+            tuple(self.parent_sizes[at] for at in others),
+            self.size,
+            np.searchsorted(remaining, self.contexts[kept]),
+            self.outcomes[kept],
+            self.counts[kept],
+        )
+
     def contexts_of(self, assignments: Assignments, count: int) -> Integers:
         contexts = np.zeros(count, dtype=np.int64)
         for parent, size in zip(self.parents, self.parent_sizes, strict=True):

@@ -17,6 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 from evenhand.ir.errors import InputError, first_line, require_choice, require_count
 from evenhand.ir.groups import require_distinct_spellings
 from evenhand.ir.schema import Column, is_numeric, require_columns
+from evenhand.learners.rules import RuleClassifier
 
 KINDS: dict[str, Callable[[int], Any]] = {
     "tree": lambda seed: DecisionTreeClassifier(max_depth=6, random_state=seed),
@@ -24,6 +25,7 @@ KINDS: dict[str, Callable[[int], Any]] = {
     "svm": lambda seed: LinearSVC(random_state=seed),
     "sgd": lambda seed: SGDClassifier(random_state=seed),
     "ridge": lambda seed: RidgeClassifier(),
+    "rules": lambda seed: RuleClassifier(random_state=seed),
     "mlp": lambda seed: MLPClassifier((64, 32), max_iter=500, tol=1e-3, random_state=seed),
 }
 
@@ -47,7 +49,7 @@ def with_preparation(classifier: Any, inputs: pd.DataFrame) -> Pipeline:
 
 def fit_on_half(
     kind: str, table: pd.DataFrame, label: str, features: Sequence[str] | None, seed: int
-) -> tuple[Pipeline, pd.DataFrame]:
+) -> tuple[Any, pd.DataFrame]:
     """A model trained on a random half of the labelled rows, and all the rows it has not seen."""
     require_choice("--fit", kind, KINDS)
     require_count("--seed", seed)
@@ -70,7 +72,9 @@ def fit_on_half(
             f"--fit needs from 2 to {_MOST_CLASSES} classes, and the training half of "
             f"the column {label!r} has {len(classes):,}."
         )
-    model = with_preparation(KINDS[kind](seed), train[inputs])
+    model = KINDS[kind](seed)
+    if not isinstance(model, RuleClassifier):  # Rules read best on the columns as they are.
+        model = with_preparation(model, train[inputs])
     try:
         model.fit(train[inputs], train[label].infer_objects())
     except (ValueError, TypeError) as error:

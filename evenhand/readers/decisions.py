@@ -47,7 +47,7 @@ class BlackBox:
 
     def _decide_batch(self, rows: pd.DataFrame) -> pd.Series:
         try:
-            answer = self.call(rows)
+            answer = self.call(rows.copy())  # A step with copy=False writes into its input.
             if isinstance(answer, pd.Series):
                 # An answer that is labelled by row is matched by label, whatever its order.
                 labelled = not self.is_column and answer.index.sort_values().equals(rows.index)

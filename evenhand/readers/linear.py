@@ -15,7 +15,7 @@ from sklearn import linear_model, svm
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from evenhand.ir.events import AtLeast
-from evenhand.ir.models import LinearModel
+from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Floats
 from evenhand.readers.features import Features, precision_of
@@ -50,10 +50,10 @@ class _Scores:
     last_wins_ties: bool = False
 
 
-def read(estimator: Any, features: Features, favorable: int) -> LinearModel:
+def read(estimator: Any, features: Features, favorable: int) -> Model:
     scores = _scores(estimator)
     rivals = [rival for rival in range(len(scores.weights)) if rival != favorable]
-    return LinearModel(tuple(_margin(scores, features, favorable, rival) for rival in rivals))
+    return Model(margins=tuple(_margin(scores, features, favorable, rival) for rival in rivals))
 
 
 def _dense(matrix: Any) -> Floats:

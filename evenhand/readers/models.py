@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evenhand.ir.conditions import Condition
 from evenhand.ir.errors import InputError, first_line
 from evenhand.ir.models import Model
 from evenhand.ir.network import Assignments
 from evenhand.ir.schema import Column, Flags, Value, plain
-from evenhand.readers import linear, trees
+from evenhand.readers import linear, rules, trees
 from evenhand.readers.decisions import BlackBox, as_input, equal_to, fitted_names
 from evenhand.readers.features import rows_of, tabulate
 from evenhand.readers.pipelines import NotCompilable, behaves_as, unwrap
@@ -29,34 +30,41 @@ def compile_model(
     """
     if black_box.is_column:
         raise NotCompilable("it holds recorded decisions")
-    steps, estimator = unwrap(model)
-    fitting = (
-        read
-        for kinds, read in _READERS
-        if behaves_as(estimator, kinds, "predict", "decision_function")
-    )
-    if (read := next(fitting, None)) is None:
-        raise NotCompilable(f"there is no reader for {type(estimator).__name__}")
+    compiled = _read(model, black_box, columns, favorable)
     inputs = {name: columns[name] for name in black_box.inputs}
-    try:
-        features = tabulate(
-            steps,
-            fitted_names(model) or black_box.inputs,
-            inputs,
-            lambda rows: as_input(model, rows),
-        )
-    except (ValueError, TypeError) as error:
-        raise NotCompilable(f"its steps fail on some values ({first_line(error)})") from error
-    compiled: Model = read(
-        estimator, features, list(map(plain, black_box.classes)).index(favorable)
-    )
-
     values: Assignments = {name: column.codes for name, column in inputs.items()}
     _require_agreement(compiled, black_box, inputs, values, favored)
     near = probes(compiled, values, {name: len(c) for name, c in inputs.items()}, len(favored))
     decisions = black_box.decide(rows_of(inputs, near))
     _require_agreement(compiled, black_box, inputs, near, equal_to(decisions, favorable))
     return compiled
+
+
+def _read(
+    model: Any, black_box: BlackBox, columns: Mapping[str, Column], favorable: Value
+) -> Model:
+    steps, estimator = unwrap(model)
+    classes = list(map(plain, black_box.classes))
+    if isinstance(getattr(estimator, "condition_", None), Condition):
+        if steps:
+            raise NotCompilable("rules are compiled only without other steps before them")
+        inputs = dict(zip(estimator.columns_, black_box.inputs, strict=True))
+        return rules.read(estimator.condition_, inputs, columns, favorable == classes[1])
+
+    methods = ("predict", "decision_function")
+    read = next((read for kinds, read in _READERS if behaves_as(estimator, kinds, *methods)), None)
+    if read is None:
+        raise NotCompilable(f"there is no reader for {type(estimator).__name__}")
+    try:
+        features = tabulate(
+            steps,
+            fitted_names(model) or black_box.inputs,
+            {name: columns[name] for name in black_box.inputs},
+            lambda rows: as_input(model, rows),
+        )
+    except (ValueError, TypeError) as error:
+        raise NotCompilable(f"its steps fail on some values ({first_line(error)})") from error
+    return read(estimator, features, classes.index(favorable))
 
 
 def _require_agreement(

@@ -14,8 +14,8 @@ from evenhand.readers.decisions import BlackBox, classes_of, equal_to, read_favo
 class Outcomes:
     favorable: Value
     favored: Flags
-    truth: tuple[Flags, Flags] | None
-    """The rows whose label is favorable, and those whose label is not. A gap is in neither."""
+    truth: tuple[Flags, ...]
+    """The rows whose label is favorable, and those whose label is not. Empty with no label."""
 
 
 def read_outcomes(
@@ -27,7 +27,7 @@ def read_outcomes(
         classes.append(favorable)  # Nobody was selected, so the good outcome never shows.
     good = read_favorable(favorable, classes)
     if label is None:
-        return Outcomes(good, equal_to(decisions, good), None)
+        return Outcomes(good, equal_to(decisions, good), ())
 
     labels = table[label]
     distinct = Column.of(labels).values.dropna()

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from evenhand.ir.events import LEAF, AtLeast, Tree, total
-from evenhand.ir.models import LinearModel, Model, TreeModel
+from evenhand.ir.models import Model
 from evenhand.ir.network import Assignments, Key
 from evenhand.ir.schema import Integers
 
@@ -20,11 +20,8 @@ def probes(
     model: Model, values: Assignments, sizes: Mapping[Key, int], count: int
 ) -> dict[Key, Integers]:
     """Real rows, each with one column moved to the nearest value on one side of a threshold."""
-    match model:
-        case TreeModel(tree):
-            changes = list(_at_splits(tree, values, sizes, count))
-        case LinearModel(margins):
-            changes = [change for margin in margins for change in _at_margin(margin, values, count)]
+    changes = [change for tree in model.trees for change in _at_splits(tree, values, sizes, count)]
+    changes += [change for each in model.margins for change in _at_margin(each, values, count)]
     rows = np.concatenate([np.zeros(1, dtype=np.int64), *(rows for _, rows, _ in changes)])
     changed = {column: codes[rows] for column, codes in values.items()}
     start = 1

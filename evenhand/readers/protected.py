@@ -1,47 +1,79 @@
 """Protected columns as groups: bins for numbers, and the reference group."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from evenhand.ir.errors import InputError
-from evenhand.ir.groups import Group, group_name, split_into_groups
+from evenhand.ir.groups import Group, group_name, group_numbers, split_into_groups
 from evenhand.ir.schema import Value, is_numeric, plain, require_columns, require_value
 
 Bins = Mapping[str, Sequence[float] | Literal["each"]]
 
 _MOST_CODES = 25
+_MOST_COMBINATIONS_LISTED = 4096
+_MOST_LISTED = 200
+_MOST_SHOWN = 20
+_LEAST_SHOWN = 30
 
 
-def read_groups(
-    table: pd.DataFrame,
-    protected: Sequence[str],
-    bins: Bins,
-    reference: Mapping[str, object] | None,
-) -> tuple[list[Group], dict[str, Value] | None]:
-    """The groups, and the reference group's values as the table spells them."""
+def read_grouping(table: pd.DataFrame, protected: Sequence[str], bins: Bins | None) -> pd.DataFrame:
+    """The protected columns, with numbers in their bins."""
     if not (names := require_columns(table, protected, "protected")):
         raise InputError("protected must name at least one column.")
-    for role, given in (("bins", bins), ("reference", reference or {})):
-        if not isinstance(given, Mapping):
-            raise InputError(f"{role} must map protected columns to values, not be {given!r}.")
-        require_columns(table[names], given, role, "protected")
-    grouping = pd.DataFrame({name: _grouping(table[name], bins.get(name)) for name in names})
-    groups = split_into_groups(grouping, names)
-    if len(whole := [group for group in groups if not group.has_gap]) < 2:
-        found = f"only {group_name(whole[0].values)}" if whole else "no complete protected values"
+    cuts = _by_column("bins", bins, table[names])
+    grouping = pd.DataFrame({name: _grouping(table[name], cuts.get(name)) for name in names})
+    complete = grouping.dropna()
+    if not any((complete[name] != complete[name].iloc[0]).any() for name in names if len(complete)):
+        only = {name: plain(complete[name].iloc[0]) for name in names if len(complete)}
+        found = f"only {group_name(only)}" if only else "no complete protected values"
         raise InputError(f"At least two groups are needed, and the table has {found}.")
+    return grouping
 
+
+def read_reference(
+    grouping: pd.DataFrame, reference: Mapping[str, object] | None
+) -> dict[str, Value] | None:
+    """The reference group's values as the table spells them."""
     control = {}
-    for name, value in (reference or {}).items():
+    for name, value in _by_column("reference", reference, grouping).items():
         cells = grouping[name]
-        known = [*dict.fromkeys(g.values[name] for g in groups if g.values[name] is not None)]
-        known += [v for v in map(plain, getattr(cells.dtype, "categories", ())) if v not in known]
+        known = list(map(plain, getattr(cells.dtype, "categories", cells.dropna().unique())))
         control[name] = known[require_value(value, known, "reference", f"the values of {name!r}")]
-    return groups, control or None
+    return control or None
+
+
+def are_too_many_to_list(grouping: pd.DataFrame) -> bool:
+    combinations = math.prod(grouping[name].nunique() for name in grouping)
+    if grouping.shape[1] < 2 or combinations <= _MOST_COMBINATIONS_LISTED:
+        return False
+    return bool(group_numbers(grouping, list(grouping)).max() >= _MOST_LISTED)
+
+
+def largest_groups(grouping: pd.DataFrame) -> list[Group]:
+    """All groups if they are few. Otherwise the largest, and one remainder for the other rows."""
+    numbers = group_numbers(grouping, list(grouping))
+    sizes = np.bincount(numbers)
+    if len(sizes) <= _MOST_LISTED:
+        return split_into_groups(grouping, list(grouping))
+    largest = np.argsort(-sizes, kind="stable")[:_MOST_SHOWN]
+    is_shown = np.isin(numbers, largest[sizes[largest] >= _LEAST_SHOWN])
+    rows = np.flatnonzero(is_shown)
+    shown = split_into_groups(grouping.iloc[rows], list(grouping)) if len(rows) else []
+    return [*(Group(g.values, rows[g.rows]) for g in shown), Group({}, np.flatnonzero(~is_shown))]
+
+
+def _by_column(
+    role: str, given: Mapping[str, Any] | None, table: pd.DataFrame
+) -> Mapping[str, Any]:
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"{role} must map protected columns to values, not be {given!r}.")
+    require_columns(table, given or {}, role, "protected")
+    return given or {}
 
 
 def _grouping(cells: pd.Series, cuts: Sequence[float] | str | None) -> pd.Series:

@@ -5,18 +5,41 @@ spaces kept, a code as text, or "NA" as a gap. An encoder would take those for u
 """
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from evenhand.ir.conditions import Condition, OneOf, atoms
+from evenhand.ir.errors import InputError, listing
 from evenhand.ir.schema import Column, find_value, plain
 from evenhand.readers.cells import GAP_WORDS, tidy
 from evenhand.readers.decisions import fitted_names
 from evenhand.readers.pipelines import known_categories, unwrap
+from evenhand.readers.tables import TableSource, read_table
 
 
-def spelled_for(model: Any, table: pd.DataFrame, features: Sequence[str] | None) -> pd.DataFrame:
+def read_table_for(
+    models: Sequence[Any], data: TableSource, features: Sequence[str] | None
+) -> pd.DataFrame:
+    """A DataFrame is taken as it is, since that is what the model would be given."""
+    table = read_table(data)
+    return spelled_for(models, table, features) if isinstance(data, str | Path) else table
+
+
+def spelled_for(
+    models: Sequence[Any], table: pd.DataFrame, features: Sequence[str] | None
+) -> pd.DataFrame:
+    first, *others = (_spelled_for(model, table, features) for model in models)
+    if unlike := [
+        name for other in others for name in table if not other[name].equals(first[name])
+    ]:
+        raise InputError(f"The models learned the values of {unlike[0]!r} in different spellings.")
+    return first
+
+
+def _spelled_for(model: Any, table: pd.DataFrame, features: Sequence[str] | None) -> pd.DataFrame:
     table = table.copy(deep=False)
     for name, known in _categories(model, table, features).items():
         column = Column.of(table[name])
@@ -29,16 +52,22 @@ def spelled_for(model: Any, table: pd.DataFrame, features: Sequence[str] | None)
     return table
 
 
-def unknown_categories(
-    model: Any, table: pd.DataFrame, features: Sequence[str]
-) -> dict[str, list[Any]]:
-    """For each column, the text values that the model's encoder never saw."""
-    unknown = {}
+def mismatches(model: Any, table: pd.DataFrame, features: Sequence[str]) -> list[str]:
+    """Sentences on text that only one of the model and the table knows."""
+    sentences = []
     for name, known in _categories(model, table, features).items():
         seen = set(known)
         if texts := [v for v in table[name].unique() if isinstance(v, str) and v not in seen]:
-            unknown[name] = texts
-    return unknown
+            sentences.append(f"The model never saw {listing(texts)} in the column {name!r}.")
+    if isinstance(condition := getattr(model, "condition_", None), Condition):
+        tests = [atom for atom in atoms(condition) if isinstance(atom, OneOf)]
+        sentences += [
+            f"The rules test for {value!r}, which never occurs in the column {test.column!r}."
+            for test in tests
+            for value in test.values
+            if test.column in table and not OneOf(test.column, (value,)).holds(table).any()
+        ]
+    return list(dict.fromkeys(sentences))
 
 
 def _categories(

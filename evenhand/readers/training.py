@@ -28,7 +28,7 @@ def sign_of_training(model: Any, rows: pd.DataFrame) -> str | None:
         return "its scaler was fitted on exactly these values"
 
     def features() -> Any:
-        return transformed(steps, as_input(model, rows))
+        return transformed(steps, as_input(model, rows.copy()))
 
     if trees := _trees(estimator):
         trained_on = trees[0].tree_.weighted_n_node_samples[0] / _share_drawn(estimator)

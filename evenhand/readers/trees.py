@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from evenhand.ir.events import LEAF, Edges, Event, Tree
-from evenhand.ir.models import TreeModel
+from evenhand.ir.models import Model
 from evenhand.ir.schema import Flags, Floats
 from evenhand.readers.features import Features
 
 KINDS = (DecisionTreeClassifier,)
 
 
-def read(estimator: Any, features: Features, favorable: int) -> TreeModel:
+def read(estimator: Any, features: Features, favorable: int) -> Model:
     nodes = estimator.tree_
     events: dict[Event, int] = {}
     test = np.full(nodes.node_count, LEAF, dtype=np.int64)
@@ -27,7 +27,7 @@ def read(estimator: Any, features: Features, favorable: int) -> TreeModel:
         test[splits] = [events.setdefault(Event(column, edges), len(events)) for edges in sets]
     accepts = nodes.value[:, 0, :].argmax(axis=1) == favorable
     left, right = nodes.children_left.astype(np.int64), nodes.children_right.astype(np.int64)
-    return TreeModel(Tree(list(events), test, left, right, accepts))
+    return Model(trees=(Tree(list(events), test, left, right, accepts),))
 
 
 def _going_left(values: Floats, thresholds: Floats, gaps_left: Flags) -> list[Edges]:

@@ -1,16 +1,16 @@
 """The report of `verify`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evenhand.ir.errors import listing
 from evenhand.ir.population import Population
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
 from evenhand.reports import verify_text
 from evenhand.reports.document import Block, Notes
 from evenhand.reports.report import Report
+from evenhand.solvers.goal import Goal
 from evenhand.verifiers.groups.results import (
     Figure,
     GroupResult,
@@ -30,8 +30,8 @@ class Circumstances:
     subject: str
     why_not_compiled: str | None
     training_sign: str | None
-    unknown_categories: Mapping[str, Sequence[Any]]
-    max_width: float
+    mismatches: Sequence[str]
+    goal: Goal
     timed_out: bool
 
 
@@ -83,13 +83,11 @@ class VerifyReport(Report):
                 f"Judged on the rows alone, with no proof: {facts.subject} cannot be compiled, "
                 f"because {facts.why_not_compiled}."
             )
+        if solver := facts.goal.solver:
+            lines.append(f"The proofs trust {solver.name}, given weights rounded outward.")
         if facts.training_sign:
             lines.append(f"Nothing is certified on training rows, and {facts.training_sign}.")
-        lines += [
-            f"The model never saw {listing(values)} in the column {name!r}."
-            for name, values in facts.unknown_categories.items()
-        ]
-        return [*lines, *self._notes_on_rows(), *self._notes_on_width()]
+        return [*lines, *facts.mismatches, *self._notes_on_rows(), *self._notes_on_width()]
 
     @property
     def _is_compiled(self) -> bool:
@@ -107,15 +105,17 @@ class VerifyReport(Report):
         return [f"Rows left out of {where}: {count:,}." for where, count in counts.items() if count]
 
     def _notes_on_width(self) -> list[str]:
-        rates = [rate for each in self.result.groups for rate in (each.rate, *(each.odds or ()))]
+        rates = [rate for each in self.result.groups for rate in (each.rate, *each.odds)]
         proved = [bounds for rate in rates if (bounds := rate.figure[View.VERIFIED])]
+        if extremes := self.result.extremes:
+            proved += [extremes.highest, extremes.lowest]
         widest = max((bounds.width for bounds in proved if not bounds.is_exact), default=0)
-        if widest <= self.circumstances.max_width:
+        if widest <= self.circumstances.goal.max_width:
             return []
-        limit = "time limit" if self.circumstances.timed_out else "limit on work"
+        limit = "time limit" if self.circumstances.timed_out else "limit on work or digits"
         return [
             f"The {limit} left proved bounds up to {float(widest):.2g} wide, where "
-            f"{self.circumstances.max_width:g} was sought. They still hold."
+            f"{self.circumstances.goal.max_width:g} was sought. They still hold."
         ]
 
     def blocks(self) -> list[Block]:
@@ -125,7 +125,12 @@ class VerifyReport(Report):
         return [*shown, Notes("What this rests on", self.assumptions)]
 
     def _fields(self) -> dict[str, Any]:
-        result, settings = self.result, self.settings
+        result, settings, extremes = self.result, self.settings, self.result.extremes
+        most, least = (
+            each and each.group.values for each in (result.most_favored, result.least_favored)
+        )
+        if extremes:
+            most, least = extremes.most_favored, extremes.least_favored
         return {
             "verdict": self.verdict.value,
             "reason": result.reason,
@@ -145,8 +150,14 @@ class VerifyReport(Report):
                 }
                 for metric, figure in result.overall.figures.items()
             },
-            "most_favored": result.most_favored and dict(result.most_favored.group.values),
-            "least_favored": result.least_favored and dict(result.least_favored.group.values),
+            "most_favored": most and dict(most),
+            "least_favored": least and dict(least),
+            "search": extremes
+            and {
+                "groups": extremes.group_count,
+                "highest_rate": extremes.highest.to_list(),
+                "lowest_rate": extremes.lowest.to_list(),
+            },
             "reference": settings.reference and dict(settings.reference),
             "assumptions": self.assumptions,
         }

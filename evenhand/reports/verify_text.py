@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from evenhand.ir.groups import group_name
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Verdict
-from evenhand.reports.document import Block, Finding, Table, percent, span
+from evenhand.reports.document import UNDEFINED, Block, Finding, Table, percent, span
 from evenhand.verifiers.groups.results import (
+    Extremes,
     Figure,
     GroupResult,
     Metric,
@@ -30,8 +31,10 @@ def blocks(result: Result, settings: Settings, favorable: Value, compiled: bool)
     if compiled:
         views[View.VERIFIED] = "Proved"
     tables = [_groups(result, settings, favorable, views), _metrics(result, settings, views)]
+    if result.extremes:
+        tables.insert(0, _extremes(result.extremes, settings))
     if Metric.EQUALIZED_ODDS in result.overall.figures:
-        tables.append(_error_rates(result, favorable))
+        tables.append(_error_rates(result, settings, favorable))
     return [Finding(_summary(result, settings, favorable), result.overall.verdict), *tables]
 
 
@@ -42,6 +45,13 @@ def _summary(result: Result, settings: Settings, favorable: Value) -> str:
             f"The decision {favorable!r} goes to {_share(least.rate)} of the least favored group "
             f"({group_name(least.group.values)}) and to {_share(most.rate)} of the most favored "
             f"({group_name(most.group.values)})."
+        )
+    if extremes := result.extremes:
+        sentences.append(
+            f"Among {extremes.group_count:,} groups, the proved rate of {favorable!r} runs from "
+            f"{span(extremes.lowest, as_percent=True)} to "
+            f"{span(extremes.highest, as_percent=True)}. "
+            f"Under the population, the requirements are {result.overall.population_verdict}."
         )
     for metric, verdict in result.overall.verdicts.items():
         if observed := result.overall.figures[metric][View.OBSERVED]:
@@ -64,7 +74,28 @@ def _requirement(metric: Metric, settings: Settings) -> str:
     return f"{side} {float(settings.limits[metric]):g}"
 
 
-def _values(each: GroupResult) -> list[str]:
+def _extremes(extremes: Extremes, settings: Settings) -> Table:
+    found = [extremes.most_favored or {}, extremes.least_favored or {}]
+    rows = [
+        [str(n), *(str(group.get(n, UNDEFINED)) for group in found)] for n in settings.protected
+    ]
+    rates = [span(bounds, as_percent=True) for bounds in (extremes.highest, extremes.lowest)]
+    return Table(
+        "The extremes under the population",
+        ["Column", "Most favored", "Least favored"],
+        [*rows, ["Proved rate", *rates]],
+        caption="Other groups may tie with these.",
+    )
+
+
+def _headings(result: Result, settings: Settings) -> list[str]:
+    """Where groups are searched, the protected columns are too many to show side by side."""
+    return ["Group"] if result.extremes else [str(name) for name in settings.protected]
+
+
+def _values(each: GroupResult, result: Result) -> list[str]:
+    if result.extremes:
+        return [group_name(each.group.values) or "all other groups"]
     return ["(missing)" if value is None else str(value) for value in each.group.values.values()]
 
 
@@ -73,7 +104,7 @@ def _cells(figure: Figure, views: Sequence[View], *, as_percent: bool = False) -
 
 
 def _groups(result: Result, settings: Settings, favorable: Value, views: dict[View, str]) -> Table:
-    protected = [str(name) for name in result.groups[0].group.values]
+    protected = _headings(result, settings)
     base = f"that of {group_name(settings.reference)}" if settings.reference else "the highest"
     meanings = {
         View.OBSERVED: "Observed: the rate in the rows.",
@@ -82,7 +113,7 @@ def _groups(result: Result, settings: Settings, favorable: Value, views: dict[Vi
     }
     rows = [
         [
-            *_values(each),
+            *_values(each, result),
             f"{each.rate.favored:,}/{each.rate.rows:,}",
             *_cells(each.rate.figure, list(views), as_percent=True),
             span(each.judgement.figures[Metric.DISPARATE_IMPACT][View.OBSERVED]),
@@ -119,15 +150,11 @@ def _metrics(result: Result, settings: Settings, views: dict[View, str]) -> Tabl
     )
 
 
-def _error_rates(result: Result, favorable: Value) -> Table:
-    protected = [str(name) for name in result.groups[0].group.values]
+def _error_rates(result: Result, settings: Settings, favorable: Value) -> Table:
+    protected = _headings(result, settings)
     rows = [
-        _values(each)
-        + [
-            text
-            for rate in each.odds or ()
-            for text in (f"{rate.favored:,}/{rate.rows:,}", _share(rate))
-        ]
+        _values(each, result)
+        + [text for rate in each.odds for text in (f"{rate.favored:,}/{rate.rows:,}", _share(rate))]
         for each in result.groups
     ]
     return Table(

@@ -1,40 +1,54 @@
 """Claim: the value of clauses over events, exact but for floating-point rounding.
 
-The clauses are a decision tree, whose accepting leaves are disjoint boxes: one set of outcomes
-for each choice. Elimination gives every box's probability. Only non-negative numbers are added
-and multiplied, so the rounding error is relative, and the bounds are widened by it.
+The clauses are a signed sum of boxes: the accepting leaves of their decision tree, or, if that is
+too large, inclusion and exclusion over the clauses that fail. Elimination gives each box's
+probability by adding and multiplying non-negative numbers, so its rounding error is relative.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from evenhand.ir.bounds import Bounds
-from evenhand.ir.events import EVERYTHING, LEAF, Edges, Tree, complement, intersection
-from evenhand.ir.formula import Formula
-from evenhand.ir.network import Choice, Key
+from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
+from evenhand.ir.clock import Deadline
+from evenhand.ir.events import EVERYTHING, LEAF, Box, Edges, narrowed
+from evenhand.ir.formula import Formula, Matrix
+from evenhand.ir.network import Choice, Key, Network
 from evenhand.ir.schema import Floats, Integers
 from evenhand.solvers import elimination
 from evenhand.solvers.branching import as_tree
 from evenhand.solvers.goal import Goal
 
-_UNDERFLOW = 2.0**-1000
+_MOST_SIGNED_BOXES = 2**16
+UNDERFLOW = 2.0**-1000
 _PAST_THE_END = 2**31
 
 
 @dataclass(frozen=True, eq=False)
-class _Sides:
-    """The distinct sets that the boxes have on one choice, as runs of outcomes."""
+class Sides:
+    """Many sets of one choice's outcomes. Each distinct one is kept once, as runs."""
 
     runs: Integers
     """Two columns: where a run starts, and where it stops."""
     first_runs: Integers
-    of_box: Integers
+    positions: Integers
+    """For each of the given sets, its position among the distinct ones."""
+
+    @classmethod
+    def of(cls, sets: Sequence[Edges]) -> "Sides":
+        distinct: dict[Edges, int] = {}
+        positions = np.array([distinct.setdefault(edges, len(distinct)) for edges in sets])
+        closed = [edges + (_PAST_THE_END,) * (len(edges) % 2) or (0, 0) for edges in distinct]
+        lengths = np.array([len(edges) // 2 for edges in closed])
+        runs = np.array([edge for edges in closed for edge in edges]).reshape(-1, 2)
+        return cls(runs, np.cumsum(lengths) - lengths, positions)
 
     def chances(self, choice: Choice) -> Floats:
-        """The probability of each set in each context. Counts are subtracted, so it is exact."""
+        """Each distinct set's probability in each context. Only whole counts are subtracted."""
         below = np.zeros((choice.context_count, choice.size + 1), dtype=np.int64)
         below[choice.contexts, choice.outcomes + 1] = choice.counts
         below = below.cumsum(axis=1)
@@ -43,47 +57,67 @@ class _Sides:
         return np.asarray(counts / np.maximum(choice.totals, 1)[:, None])
 
 
-_boxes: WeakKeyDictionary[Tree, tuple[int, dict[Key, _Sides]]] = WeakKeyDictionary()
+@dataclass(frozen=True, eq=False)
+class Cover:
+    """Boxes whose indicators, times their signs, add up to that of the clauses."""
+
+    boxes: Sequence[Box]
+    signs: Integers
+
+    @cached_property
+    def _sides(self) -> dict[Key, Sides]:
+        keys = dict.fromkeys(key for box in self.boxes for key in box)
+        return {key: Sides.of([box.get(key, EVERYTHING) for box in self.boxes]) for key in keys}
+
+    def masses(self, network: Network, deadline: Deadline) -> tuple[Floats, float] | None:
+        """The probabilities of the boxes that there was time for, and their relative error."""
+        sides = self._sides
+        if (plan := elimination.plan(network, sides)) is None:
+            return None
+        chances = {key: side.chances(network[key]) for key, side in sides.items()}
+        masses = plan.expect(
+            lambda key, part: chances[key].take(sides[key].positions[part], axis=1),
+            len(self.boxes),
+            deadline,
+        )
+        return masses, plan.rounding
+
+    def value(self, masses: Floats, rounding: float) -> Bounds:
+        if len(masses) < len(self.boxes):
+            return ANY_PROBABILITY
+        value, error = math.fsum(masses * self.signs), math.fsum(masses) * rounding + UNDERFLOW
+        return Bounds.probability(value - error, value + error)
+
+
+_covers: WeakKeyDictionary[Matrix, Cover | None] = WeakKeyDictionary()
 
 
 def solve(formula: Formula, goal: Goal) -> Bounds | None:
-    if formula.prefix or formula.matrix.constraints or (tree := as_tree(formula.matrix)) is None:
+    if formula.prefix or formula.matrix.constraints or (cover := cover_of(formula.matrix)) is None:
         return None
-    if tree not in _boxes:
-        _boxes[tree] = _accepting_boxes(tree)
-    count, sides = _boxes[tree]
-    if (plan := elimination.plan(formula.network, sides)) is None:
-        return None
-    chances = {key: side.chances(formula.network[key]) for key, side in sides.items()}
-    masses = plan.expect(
-        lambda key, part: chances[key].take(sides[key].of_box[part], axis=1), count, goal.deadline
-    )
-    found = math.fsum(masses)
-    upper = found * (1 + plan.rounding) + _UNDERFLOW if len(masses) == count else 1.0
-    return Bounds.probability(found * (1 - plan.rounding) - _UNDERFLOW, upper)
+    found = cover.masses(formula.network, goal.deadline)
+    return None if found is None else cover.value(*found)
 
 
-def _accepting_boxes(tree: Tree) -> tuple[int, dict[Key, _Sides]]:
-    boxes: list[dict[Key, Edges]] = []
-    tests, yes, no = tree.test.tolist(), tree.yes.tolist(), tree.no.tolist()
-    pending: list[tuple[int, dict[Key, Edges]]] = [(0, {})]
-    while pending:
-        node, box = pending.pop()
-        if tests[node] == LEAF:
-            boxes += [box] if tree.accepts[node] else []
-            continue
-        event = tree.events[tests[node]]
-        for child, edges in ((yes[node], event.edges), (no[node], complement(event.edges))):
-            if side := intersection(box[event.key], edges) if event.key in box else edges:
-                pending.append((child, box | {event.key: side}))
-    keys = dict.fromkeys(key for box in boxes for key in box)
-    return len(boxes), {key: _sides([box.get(key, EVERYTHING) for box in boxes]) for key in keys}
+def cover_of(matrix: Matrix) -> Cover | None:
+    if matrix not in _covers:
+        if (tree := as_tree(matrix)) is None:
+            _covers[matrix] = _inclusion_exclusion(matrix)
+        else:
+            accepts = (tree.accepts & (tree.test == LEAF)).tolist()
+            boxes = [box for node, box in tree.boxes() if accepts[node]]
+            _covers[matrix] = Cover(boxes, np.ones(len(boxes), dtype=np.int64))
+    return _covers[matrix]
 
 
-def _sides(sets: list[Edges]) -> _Sides:
-    distinct: dict[Edges, int] = {}
-    of_box = np.array([distinct.setdefault(edges, len(distinct)) for edges in sets])
-    closed = [edges + (_PAST_THE_END,) * (len(edges) % 2) for edges in distinct]
-    lengths = np.array([len(edges) // 2 for edges in closed])
-    runs = np.array([edge for edges in closed for edge in edges]).reshape(-1, 2)
-    return _Sides(runs, np.cumsum(lengths) - lengths, of_box)
+def _inclusion_exclusion(matrix: Matrix) -> Cover | None:
+    """A clause fails on one box, and so does any set of clauses together."""
+    signed: list[tuple[Box, int]] = [({}, 1)]
+    for clause in matrix.clauses:
+        failing = [(box, -sign) for box, sign in signed]
+        for event in (matrix.event(-literal) for literal in clause):
+            failing = [(part, sign) for box, sign in failing if (part := narrowed(box, event))]
+        signed += failing
+        if len(signed) > _MOST_SIGNED_BOXES:
+            return None
+    return Cover([box for box, _ in signed], np.array([sign for _, sign in signed]))

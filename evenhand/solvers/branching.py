@@ -12,7 +12,7 @@ import numpy as np
 from evenhand.ir.events import LEAF, Tree
 from evenhand.ir.formula import Clause, Matrix
 
-_MOST_EXTRA_NODES = 100_000
+_MOST_EXTRA_NODES = 5_000
 
 _trees: WeakKeyDictionary[Matrix, Tree | None] = WeakKeyDictionary()
 

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.events import all_hold
-from evenhand.ir.formula import Formula
+from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import Key, Network
-from evenhand.ir.schema import Floats, Integers
+from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.solvers.branching import as_tree
 from evenhand.solvers.goal import Goal
 
@@ -38,20 +38,32 @@ class Listing:
 
 def solve(formula: Formula, goal: Goal, most: int) -> Bounds | None:
     """A listing may always be as long as one of the tables, since that costs no more to read."""
-    if formula.prefix or (tree := as_tree(formula.matrix)) is None:
+    if formula.prefix:
         return None
     network = formula.network
     roots = [len(choice.counts) for choice in network.values() if not choice.parents]
     most = max([min(most, _MOST_CELLS // (len(network) + 1)), *roots])
     if (listing := list_outcomes(network, most)) is None:
         return None
-    accepted = tree.holds(listing.outcomes, len(listing))
+    accepted = _clauses_hold(formula.matrix, listing)
     surely, possibly = all_hold(formula.matrix.constraints, listing.outcomes, len(listing))
     numerators, denominator = _exact_chances(network, listing)
     return Bounds(
         Fraction(int(numerators[accepted & surely].sum()), denominator),
         Fraction(int(numerators[accepted & possibly].sum()), denominator),
     )
+
+
+def _clauses_hold(matrix: Matrix, listing: Listing) -> Flags:
+    if (tree := as_tree(matrix)) is not None:
+        return tree.holds(listing.outcomes, len(listing))
+    accepted = np.ones(len(listing), dtype=bool)
+    for clause in matrix.clauses:
+        satisfied = np.zeros(len(listing), dtype=bool)
+        for event in map(matrix.event, clause):
+            satisfied |= event.holds(listing.outcomes[event.key])
+        accepted &= satisfied
+    return accepted
 
 
 def list_outcomes(network: Network, most: int, least_chance: float = 0.0) -> Listing | None:

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.clock import NEVER, Deadline
 from evenhand.ir.formula import Formula
+from evenhand.solvers.outside import OutsideSolver
+
+DEFAULT_WIDTH = 0.005
 
 
 @dataclass(frozen=True)
@@ -13,6 +16,8 @@ class Goal:
     max_width: float = 0.0
     """An engine that refines its bounds may stop once they are this narrow."""
     deadline: Deadline = NEVER
+    solver: OutsideSolver | None = None
+    """A program to ask in place of the built-in engines."""
 
     def is_met(self, bounds: Bounds) -> bool:
         return bounds.is_exact or bounds.width <= self.max_width or self.deadline.passed

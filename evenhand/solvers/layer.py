@@ -1,29 +1,64 @@
 """The one way in: every query is a formula, and its structure picks the engines."""
 
+from dataclasses import replace
 from functools import partial
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
-from evenhand.ir.formula import Formula
-from evenhand.solvers import boxes, enumeration, search, sums
+from evenhand.ir.clock import Deadline
+from evenhand.ir.formula import Formula, Quantifier
+from evenhand.solvers import boxes, enumeration, extremes, lowering, mixed, search, sums
 from evenhand.solvers.goal import Engine, Goal
+from evenhand.solvers.outside import OutsideSolver
+from evenhand.solvers.relaxations import Picked
 
 # In the order tried. Listing a few outcomes gives a rational, which can settle an exact tie.
 STRUCTURED_ENGINES: tuple[Engine, ...] = (
     partial(enumeration.solve, most=2_000),
     boxes.solve,
     sums.solve,
+    mixed.solve,
     partial(enumeration.solve, most=4_000_000),
 )
+
+# A network of real size is out of the general search's reach, and must not hang a default call.
+_LAST_RESORT_SECONDS = 20
 
 
 def solve(formula: Formula, goal: Goal) -> Bounds:
     """Proved bounds on the formula's value: as narrow as the goal asks, or the best reached."""
     if goal.deadline.passed:
         return ANY_PROBABILITY
+    if formula.picks or goal.solver:
+        return optimize(formula, goal)[0]
     best = None
     for engine in STRUCTURED_ENGINES:
         if (bounds := engine(formula, goal)) is not None:
             best = bounds & (best or ANY_PROBABILITY)
             if goal.is_met(best):
                 break
+    if best is None and formula.network and goal.deadline == Deadline():
+        goal = replace(goal, deadline=Deadline.after(_LAST_RESORT_SECONDS))
     return best or search.solve(formula, goal)
+
+
+def optimize(formula: Formula, goal: Goal) -> tuple[Bounds, Picked | None]:
+    """As `solve`, with picks whose own value is within the bounds, if there was time for any."""
+    if goal.deadline.passed:
+        return ANY_PROBABILITY, None
+    if goal.solver:
+        return _ask(goal.solver, formula, goal.deadline)
+    return extremes.optimize(formula, goal, solve)
+
+
+def _ask(
+    solver: OutsideSolver, formula: Formula, deadline: Deadline
+) -> tuple[Bounds, Picked | None]:
+    coarse, _ = lowering.coarsened(formula)
+    answers = []
+    for side in lowering.sides(coarse):
+        plain, meanings = lowering.lower_with_meanings(coarse, side)
+        answers.append(solver.solve(plain, deadline))
+        if len(answers) == 1 or formula.picked_by is Quantifier.FOR_ALL:
+            true = answers[-1].assignment
+            picked = None if true is None else lowering.picks_of(formula, meanings, set(true))
+    return Bounds(answers[0].bounds.lower, answers[-1].bounds.upper), picked

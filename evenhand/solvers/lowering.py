@@ -1,32 +1,59 @@
 """Claim: a plain formula with the same value, for any solver that reads clauses.
 
-Each table entry but a context's last gets one random variable: "this outcome, given none of the
-earlier ones". Every other new variable is a helper, existential and innermost. A helper that was
-left free or made random would change the value.
+Each outcome but the last gets one variable that says "this one, given none of the earlier ones":
+random for a table's entry, and outermost for a pick. Every other new variable is a helper,
+existential and innermost. A helper that was left free or made random would change the value.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal
 
 import numpy as np
 from pysat.pb import EncType, PBEnc
 
-from evenhand.ir.events import Event
+from evenhand.ir.events import AtLeast, Event
 from evenhand.ir.formula import Clause, Formula, Matrix, Quantified, Quantifier
 from evenhand.ir.network import Choice, Key, ancestry
 from evenhand.ir.schema import Integers
 
 Side = Literal["low", "high"]
 
+_COARSE_BITS = 16
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """The variable is true if `key` has this outcome, given its parents' and no earlier one."""
+
+    key: Key
+    outcome: int
+    given: Mapping[Key, int]
+
+
+def sides(formula: Formula) -> tuple[Side, ...]:
+    """Where weights are not exact, two plain formulas bound the value from below and above."""
+    exact = all(constraint.is_exact for constraint in formula.matrix.constraints)
+    return ("low",) if exact else ("low", "high")
+
 
 def lower(formula: Formula, side: Side = "low") -> Formula:
-    """Where weights are not exact, the two sides bound the value from below and from above."""
+    return lower_with_meanings(formula, side)[0]
+
+
+def lower_with_meanings(formula: Formula, side: Side) -> tuple[Formula, dict[int, Meaning]]:
     matrix = formula.matrix
     if not (matrix.events or matrix.constraints):
-        return Formula(matrix, formula.prefix)
-    named = [*matrix.events, *(each.variable for each in formula.prefix)]
-    circuit = _Circuit(max(named, default=0))
+        return Formula(matrix, formula.prefix), {}
+    circuit = _Circuit(
+        max([*matrix.events, *(each.variable for each in formula.prefix)], default=0)
+    )
+    picks = [
+        Quantified(formula.picked_by, variable)
+        for key, size in formula.picks.items()
+        for variable in circuit.add_pick(key, size)
+    ]
     for key, choice in ancestry(formula.network, matrix.keys).items():
         circuit.add_choice(key, choice)
     for variable, event in matrix.events.items():
@@ -34,21 +61,70 @@ def lower(formula: Formula, side: Side = "low") -> Formula:
     for constraint in matrix.constraints:
         circuit.add_constraint(getattr(constraint, side), constraint.bound)
 
-    drawn = {each.variable for each in circuit.chances}
-    new = (variable for variable in range(circuit.first, circuit.top + 1) if variable not in drawn)
+    new = (v for v in range(circuit.true, circuit.top + 1) if v not in circuit.meanings)
     helpers = [Quantified(Quantifier.EXISTS, variable) for variable in (*matrix.events, *new)]
-    clauses = [*circuit.clauses, *matrix.clauses]
-    return Formula(Matrix(clauses), [*formula.prefix, *circuit.chances, *helpers])
+    prefix = [*picks, *formula.prefix, *circuit.chances, *helpers]
+    return Formula(Matrix([*circuit.clauses, *matrix.clauses]), prefix), circuit.meanings
+
+
+def picks_of(
+    formula: Formula, meanings: Mapping[int, Meaning], true: Collection[int]
+) -> dict[Key, int]:
+    """The picks that an assignment to the lowered formula's outermost variables stands for."""
+    picked = {key: size - 1 for key, size in formula.picks.items()}
+    for variable, meaning in meanings.items():
+        if meaning.key in picked and variable in true:
+            picked[meaning.key] = min(picked[meaning.key], meaning.outcome)
+    return picked
+
+
+def coarsened(formula: Formula) -> tuple[Formula, dict[Key, Integers]]:
+    """Shorter weights, rounded outward, and the new name of each outcome that they merge.
+
+    As clauses, a constraint costs by the digit and by the outcome.
+    """
+    rounded = [_rounded(constraint) for constraint in formula.matrix.constraints]
+    network, renamed, examples = dict(formula.network), {}, {}
+    tested = {event.key for event in formula.matrix.events.values()}
+    parents = {parent for choice in network.values() for parent in choice.parents}
+    for key in formula.matrix.keys - tested - parents:
+        weights = [side[key] for each in rounded for side in (each.low, each.high) if key in side]
+        _, examples[key], renamed[key] = np.unique(
+            weights, axis=1, return_index=True, return_inverse=True
+        )
+        network[key] = network[key].merged(renamed[key], len(examples[key]))
+
+    def merged(weights: Mapping[Key, Integers]) -> dict[Key, Integers]:
+        return {key: own[examples.get(key, slice(None))] for key, own in weights.items()}
+
+    constraints = [AtLeast(merged(each.low), merged(each.high), each.bound) for each in rounded]
+    matrix = replace(formula.matrix, constraints=constraints)
+    return replace(formula, matrix=matrix, network=network), renamed
+
+
+def _rounded(constraint: AtLeast) -> AtLeast:
+    extent = sum(int(np.ptp(weights)) for weights in constraint.low.values())
+    shift = max(extent.bit_length() - _COARSE_BITS, 0)
+    if not shift:
+        return constraint
+    # The bound moves into one weight, so that it is rounded outward on both sides too.
+    offsets = {next(iter(constraint.low)): constraint.bound}
+    return AtLeast(
+        {key: (own - offsets.get(key, 0)) >> shift for key, own in constraint.low.items()},
+        {key: -((offsets.get(key, 0) - own) >> shift) for key, own in constraint.high.items()},
+        0,
+    )
 
 
 class _Circuit:
     """Clauses and their one pool of variables."""
 
     def __init__(self, top: int) -> None:
-        self.first, self.top = top + 1, top
+        self.top = top
         self.true = self.fresh()
         self.clauses: list[Clause] = [[self.true]]
         self.chances: list[Quantified] = []
+        self.meanings: dict[int, Meaning] = {}
         self.occurs: dict[Key, dict[int, int]] = {}
         """For each outcome that has an entry, the literal that says it occurs."""
 
@@ -68,50 +144,69 @@ class _Circuit:
     def any_of(self, literals: Sequence[int]) -> int:
         return -self.all_of([-literal for literal in literals])
 
+    def equate(self, variable: int, literal: int) -> None:
+        self.clauses += [[-variable, literal], [variable, -literal]]
+
+    def chain(
+        self, key: Key, outcomes: Sequence[int], given: Mapping[Key, int]
+    ) -> tuple[list[int], list[int]]:
+        """One context's new variables, and the literal that says each outcome occurs through it."""
+        reached = self.all_of([self.occurs[p].get(o, -self.true) for p, o in given.items()])
+        variables, literals = [], []
+        for outcome in outcomes[:-1]:
+            variables.append(variable := self.fresh())
+            self.meanings[variable] = Meaning(key, outcome, given)
+            literals.append(self.all_of([reached, variable]))
+            reached = self.all_of([reached, -variable])
+        return variables, [*literals, reached]
+
+    def add_pick(self, key: Key, size: int) -> list[int]:
+        variables, literals = self.chain(key, range(size), {})
+        self.occurs[key] = dict(enumerate(literals))
+        return variables
+
     def add_choice(self, key: Key, choice: Choice) -> None:
         ways: dict[int, list[int]] = {}
         for context in np.unique(choice.contexts).tolist():
-            given = zip(choice.parents, np.unravel_index(context, choice.parent_sizes), strict=True)
-            reached = self.all_of([self.occurs[p].get(int(o), -self.true) for p, o in given])
-            left = int(choice.totals[context])
-            for entry in range(choice.starts[context], choice.starts[context + 1]):
-                own, coin = int(choice.counts[entry]), self.true
-                if own < left:
-                    coin = self.fresh()
-                    self.chances.append(Quantified(Quantifier.RANDOM, coin, Fraction(own, left)))
-                ways.setdefault(int(choice.outcomes[entry]), []).append(
-                    self.all_of([reached, coin])
-                )
-                if left := left - own:
-                    reached = self.all_of([reached, -coin])
+            own = slice(choice.starts[context], choice.starts[context + 1])
+            outcomes, counts = choice.outcomes[own].tolist(), choice.counts[own].tolist()
+            parents = map(int, np.unravel_index(context, choice.parent_sizes))
+            given = dict(zip(choice.parents, parents, strict=True))
+            variables, literals = self.chain(key, outcomes, given)
+            left = sum(counts)
+            for variable, count in zip(variables, counts, strict=False):
+                self.chances.append(Quantified(Quantifier.RANDOM, variable, Fraction(count, left)))
+                left -= count
+            for outcome, literal in zip(outcomes, literals, strict=True):
+                ways.setdefault(outcome, []).append(literal)
         self.occurs[key] = {outcome: self.any_of(literals) for outcome, literals in ways.items()}
 
+    def among(self, key: Key, flags: Sequence[object]) -> int:
+        """The literal that says one of the flagged outcomes occurs, in the order of `occurs`."""
+        literals = self.occurs[key].values()
+        return self.any_of([each for each, flag in zip(literals, flags, strict=True) if flag])
+
     def add_event(self, variable: int, event: Event) -> None:
-        occurs = self.occurs[event.key]
-        inside = np.searchsorted(event.edges, list(occurs), "right") % 2
-        gate = self.any_of(
-            [lit for lit, is_in in zip(occurs.values(), inside, strict=True) if is_in]
-        )
-        self.clauses += [[-variable, gate], [variable, -gate]]
+        inside = event.holds(np.array(list(self.occurs[event.key])))
+        self.equate(variable, self.among(event.key, inside.tolist()))
 
     def add_constraint(self, weights: Mapping[Key, Integers], bound: int) -> None:
-        # One outcome of each choice occurs, so its least weight can move into the bound. That
-        # leaves positive weights on distinct variables, which is all that python-sat takes.
-        literals, amounts = [], []
+        # One outcome of each choice occurs. So its least weight can move into the bound, and the
+        # rest is a few binary digits: positive weights on distinct variables, as python-sat needs.
+        digits, amounts = [], []
         for key, by_outcome in weights.items():
-            own = {outcome: int(by_outcome[outcome]) for outcome in self.occurs[key]}
-            least = min(own.values())
-            bound -= least
-            for outcome, weight in own.items():
-                if weight > least:
-                    copy, literal = self.fresh(), self.occurs[key][outcome]
-                    self.clauses += [[-copy, literal], [copy, -literal]]
-                    literals.append(copy)
-                    amounts.append(weight - least)
+            own = by_outcome[list(self.occurs[key])]
+            bound -= int(own.min())
+            own = own - own.min()
+            for place in range(int(own.max()).bit_length()):
+                if (flags := own >> place & 1).any():
+                    digits.append(self.fresh())
+                    amounts.append(1 << place)
+                    self.equate(digits[-1], self.among(key, flags.tolist()))
         if bound > sum(amounts):
             self.clauses.append([])
         elif bound > 0:
             amounts = [min(amount, bound) for amount in amounts]
-            encoded = PBEnc.atleast(literals, amounts, bound, self.top, encoding=EncType.adder)
+            encoded = PBEnc.atleast(digits, amounts, bound, self.top, encoding=EncType.adder)
             self.clauses += encoded.clauses
             self.top = max(self.top, encoded.nv)

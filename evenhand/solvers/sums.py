@@ -33,7 +33,7 @@ def solve(formula: Formula, goal: Goal) -> Bounds | None:
     goal = replace(goal, max_width=goal.max_width / (len(constraints) + 1))
     alone = []
     for constraint in constraints:
-        if (bounds := bound_threshold(network, constraint, goal)) is None:
+        if (bounds := bound_threshold(network, constraint, goal, insist=False)) is None:
             return None
         alone.append(bounds)
     # Draws only choose which mix to prove a bound for.
@@ -41,7 +41,7 @@ def solve(formula: Formula, goal: Goal) -> Bounds | None:
 
     def both_at_most(first: AtLeast, second: AtLeast) -> Fraction:
         mix = _rarest_mix(first, second, drawn)
-        return (bound_threshold(network, mix, goal) or ANY_PROBABILITY).upper
+        return (bound_threshold(network, mix, goal, insist=False) or ANY_PROBABILITY).upper
 
     return _together(constraints, alone, both_at_most)
 

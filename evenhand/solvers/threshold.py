@@ -16,7 +16,7 @@ import numpy as np
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import NEVER
-from evenhand.ir.events import AtLeast, total
+from evenhand.ir.events import AtLeast, Box, Event, total
 from evenhand.ir.network import Key, Network, ancestry
 from evenhand.ir.schema import Flags, Floats
 from evenhand.solvers import elimination, fourier
@@ -30,14 +30,14 @@ _LIKELY = 2e-5
 _SLOPES = 12
 
 
-def bound_threshold(network: Network, constraint: AtLeast, goal: Goal) -> Bounds | None:
+def bound_threshold(
+    network: Network, constraint: AtLeast, goal: Goal, *, insist: bool = True
+) -> Bounds | None:
+    """Without `insist`, it stops short of the goal where reaching it would take seconds."""
     network = ancestry(network, constraint.low)
     if (plan := elimination.plan(network, constraint.low)) is None:
         return None
-    occurs = {key: np.zeros(network[key].size, dtype=bool) for key in constraint.low}
-    for key, flags in occurs.items():
-        flags[network[key].outcomes] = True
-    whole = _Sum(network, plan, constraint, occurs, goal)
+    whole = _Sum(network, plan, constraint, _occurring(network, constraint, {}), goal)
     best = whole.refine(_USUAL_ORDERS)
 
     # Outliers on both sides defeat clipping. Counting those on one side as failures gives a lower
@@ -49,10 +49,32 @@ def bound_threshold(network: Network, constraint: AtLeast, goal: Goal) -> Bounds
         if Bounds(lower, 1 - other).width > 2 * best.width:
             break
         best &= Bounds(lower, 1 - other)
-    if not goal.is_met(best):
+    if insist and not goal.is_met(best):
         rows = sum(network[key].context_count for key in constraint.low)
         best &= whole.refine(min(_MOST_COEFFICIENTS // rows, 2**20), insist=True)
     return best
+
+
+def bound_in_box(network: Network, constraint: AtLeast, box: Box, goal: Goal) -> Bounds | None:
+    """Bounds on the probability that the outcomes lie in the box and the constraint holds."""
+    unweighed = {key: np.zeros(network[key].size, dtype=np.int64) for key in box}
+    constraint = replace(
+        constraint, low={**unweighed, **constraint.low}, high={**unweighed, **constraint.high}
+    )
+    if (plan := elimination.plan(network, constraint.low)) is None:
+        return None
+    counted = _occurring(network, constraint, box)
+    if not all(flags.any() for flags in counted.values()):
+        return Bounds.exactly(0)
+    return _Sum(network, plan, constraint, counted, goal, is_whole=False).refine(_USUAL_ORDERS)
+
+
+def _occurring(network: Network, constraint: AtLeast, box: Box) -> dict[Key, Flags]:
+    occurs = {key: np.zeros(network[key].size, dtype=bool) for key in constraint.low}
+    for key, flags in occurs.items():
+        outcomes = network[key].outcomes
+        flags[outcomes] = Event(key, box[key]).holds(outcomes) if key in box else True
+    return occurs
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,6 +47,17 @@ def test_columns_are_found_by_name_and_the_table_is_left_alone():
     assert shuffled.equals(before)
 
 
+def test_a_step_that_works_in_place_changes_nothing():
+    table = FRESH.copy()
+    in_place, copying = (
+        make_pipeline(StandardScaler(copy=copy), DecisionTreeClassifier(random_state=0))
+        for copy in (False, True)
+    )
+    in_place.fit(TRAIN[INPUTS].copy() * 3, TRAIN.y)
+    assert verified(in_place, table) == verified(copying.fit(TRAIN[INPUTS] * 3, TRAIN.y))
+    assert table.equals(FRESH)
+
+
 def test_a_model_fitted_on_an_array_needs_features():
     model = DecisionTreeClassifier(max_depth=3, random_state=0)
     named = verified(fitted(model))

@@ -32,7 +32,7 @@ def trained(classifier, train=TRAIN):
     return with_preparation(classifier, train[INPUTS]).fit(train[INPUTS], train.loan)
 
 
-@pytest.mark.parametrize("kind", ["tree", "logistic", "svm", "sgd", "ridge"])
+@pytest.mark.parametrize("kind", ["tree", "logistic", "svm", "sgd", "ridge", "rules"])
 def test_fit_judges_on_the_rows_it_did_not_train_on(command, loans, kind):
     outcome = command("verify", loans, "--fit", kind, "--label", "loan", *BY_SEX, "--json")
     assert (outcome.status, outcome.json["rows"]) == (1, 1500)
@@ -162,7 +162,7 @@ def test_a_skops_file_with_other_code_is_refused(command, loans, tmp_path):
         ("loans.csv --decision loan --protected sex", "which of 'approved', 'denied'"),
         ("loans.csv --decision loan --protected sex --favorable yes", "'yes' is not among"),
         ("loans.csv --decision loan --protected gender --favorable approved", "'gender'"),
-        ("loans.csv --protected sex --favorable approved", "exactly one of"),
+        ("loans.csv --protected sex --favorable approved", "exactly one option"),
         ("loans.csv --fit tree --protected sex --favorable approved", "needs --label"),
         ("loans.csv --fit trees --label loan --protected sex --favorable approved", "'tree'"),
         ("loans.csv --fit tree --label income --protected sex --favorable 1", "classes"),

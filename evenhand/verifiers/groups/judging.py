@@ -4,21 +4,19 @@ The intervals share the risk, so they all hold together with the stated confiden
 comes from them alone. The proof under a learned population can withdraw it, but never grants one.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-import numpy as np
-
-from evenhand.ir.bounds import Bounds
-from evenhand.ir.groups import Group
-from evenhand.ir.intervals import lower_limit, upper_limit
-from evenhand.ir.schema import Flags, Integers
+from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.verdict import Verdict
 from evenhand.verifiers.groups import metrics
+from evenhand.verifiers.groups.counting import pooled
 from evenhand.verifiers.groups.reasons import why_unknown
 from evenhand.verifiers.groups.results import (
+    Extremes,
     Figure,
+    GroupRates,
     GroupResult,
     Judgement,
     Metric,
@@ -28,156 +26,93 @@ from evenhand.verifiers.groups.results import (
     View,
 )
 
-Prover = Callable[[Sequence[Integers]], list[Bounds | None]]
-"""Gives the verified rate of each set of rows."""
-
-_ByMetric = dict[Metric, list[Bounds | None]]
+_Compared = Mapping[Metric, metrics.Rates]
+"""For each metric, each group against the best one. Groups that are not listed come last."""
 
 
 def judge(
-    groups: Sequence[Group],
-    favored: Flags,
-    truth: tuple[Flags, Flags] | None,
-    prove: Prover | None,
+    groups: Sequence[GroupRates],
+    extremes: Extremes | None,
     settings: Settings,
     training_sign: str | None,
 ) -> Result:
-    """`truth` marks the rows whose label is favorable, and those whose label is not."""
-    left_out = [_why_left_out(group, settings) for group in groups]
-    control = [
-        position
-        for position, group in enumerate(groups)
-        if settings.reference and not left_out[position]
-        if settings.reference.items() <= group.values.items()
-    ]
-    row_sets = [group.rows for group in groups]
-    row_sets += [group.rows[flags[group.rows]] for flags in truth or () for group in groups]
-    verified = prove(row_sets) if prove else [None] * len(row_sets)
-    counts = [(int(favored[rows].sum()), len(rows)) for rows in row_sets]
-
-    # Error rates share the risk of the selection rates only if a verdict depends on them.
-    size, pooled = len(groups), len(control) > 1
-    families = (size + pooled, len(row_sets) - size)
-    if Metric.EQUALIZED_ODDS in settings.limits:
-        families = (sum(families), sum(families))
-    rates = _rates(counts[:size], verified[:size], settings, families[0])
-    odds = _rates(counts[size:], verified[size:], settings, families[1])
-    reference = _pool([rates[position] for position in control], settings, families[0])
-
-    by_view = {
-        view: _compare(view, [rates, odds[:size], odds[size:]], left_out, reference, settings)
-        for view in View
-    }
+    control = [each.rate for each in groups if each.is_control]
+    reference = pooled(control, groups, settings) if control else None
+    compared = {view: _compare(view, groups, extremes, reference, settings) for view in View}
+    names = list(compared[View.OBSERVED])
     withheld = training_sign is not None and settings.confidence is not None
-    results = []
-    for at, group in enumerate(groups):
-        if at in control and reference:
-            for view, values in by_view.items():
-                values[Metric.DISPARATE_IMPACT][at] = _own_ratio(reference.figure[view])
-        own_odds = (odds[at], odds[size + at]) if truth else None
-        figures: dict[Metric, Figure] = {
-            metric: {view: by_view[view][metric][at] for view in View}
-            for metric in by_view[View.OBSERVED]
-        }
-        complete = all(rate.rows for rate in own_odds or ())
-        judgement = _decide(figures, settings, withheld=withheld, has_odds=complete)
-        results.append(GroupResult(group, rates[at], own_odds, left_out[at], judgement))
 
-    counted = [result for result in results if not result.left_out]
-    others = [result for at, result in enumerate(results) if at not in control]
-    figures = {
-        metric: _worst(metric, others if metric is Metric.DISPARATE_IMPACT else counted)
-        for metric in by_view[View.OBSERVED]
-    }
-    complete = all(rate.rows for result in counted for rate in result.odds or ())
-    overall = _decide(figures, settings, withheld=withheld, has_odds=complete)
-    ranked = sorted(counted, key=lambda result: Fraction(result.rate.favored, result.rate.rows))
-    most, least = (ranked[-1], ranked[0]) if len(ranked) > 1 else (None, None)
-    result = Result(results, overall, most, least, reference, None)
+    results = []
+    for position, each in enumerate(groups):
+        own = {name: {view: compared[view][name][position] for view in View} for name in names}
+        if each.is_control and reference:
+            own[Metric.DISPARATE_IMPACT] = {v: _to_itself(b) for v, b in reference.figure.items()}
+        judgement = _decide(own, settings, withheld=withheld, has_odds=each.has_odds)
+        results.append(GroupResult(**vars(each), judgement=judgement))
+
+    figures = {name: {view: _worst(name, compared[view]) for view in View} for name in names}
+    if any(each.group.is_remainder for each in groups):
+        figures = {name: {**figure, View.OBSERVED: None} for name, figure in figures.items()}
+    counted = [each for each in results if not each.left_out]
+    has_odds = all(each.has_odds for each in counted)
+    overall = _decide(figures, settings, withheld=withheld, has_odds=has_odds)
+
+    ranked = sorted(counted, key=lambda each: Fraction(each.rate.favored, each.rate.rows))
+    most, least = (ranked[-1], ranked[0]) if len(ranked) > 1 and not extremes else (None, None)
+    result = Result(results, overall, most, least, extremes, reference, None)
     if overall.verdict is not Verdict.UNKNOWN:
         return result
-    unhindered = _decide(figures, settings, withheld=False, has_odds=complete).verdict
+    unhindered = _decide(figures, settings, withheld=False, has_odds=has_odds).verdict
     sign = training_sign if unhindered is Verdict.CERTIFIED else None
     return replace(result, reason=why_unknown(result, settings, sign))
 
 
-def _why_left_out(group: Group, settings: Settings) -> str | None:
-    if group.has_gap:
-        return "a protected value is missing"
-    if len(group.rows) < settings.min_group_size:
-        return f"the group has fewer than {settings.min_group_size:,} rows"
-    return None
-
-
-def _rates(
-    counts: Sequence[tuple[int, int]], verified: metrics.Rates, settings: Settings, family: int
-) -> list[Rate]:
-    """`family` is the number of intervals that must hold together."""
-    observed = [Bounds.exactly(Fraction(*count)) if count[1] else None for count in counts]
-    intervals = observed
-    if settings.confidence is not None and counts:
-        hits, rows = np.array(counts).T
-        risk = (1 - settings.confidence) / (2 * family)
-        ends = zip(lower_limit(hits, rows, risk), upper_limit(hits, rows, risk), strict=True)
-        intervals = [Bounds.probability(*pair) for pair in ends]
-    views = zip(observed, verified, intervals, strict=True)
-    return [
-        Rate(*count, dict(zip(View, figure, strict=True)))
-        for count, figure in zip(counts, views, strict=True)
-    ]
-
-
-def _pool(rates: Sequence[Rate], settings: Settings, family: int) -> Rate | None:
-    """The rate of several groups as one."""
-    if not rates:
-        return None
-    favored, rows = sum(rate.favored for rate in rates), sum(rate.rows for rate in rates)
-    parts = [
-        (Fraction(rate.rows, rows), bounds)
-        for rate in rates
-        if (bounds := rate.figure[View.VERIFIED])
-    ]
-    verified = Bounds(
-        sum((share * bounds.lower for share, bounds in parts), Fraction(0)),
-        sum((share * bounds.upper for share, bounds in parts), Fraction(0)),
-    )
-    return _rates([(favored, rows)], [verified if parts else None], settings, family)[0]
-
-
-def _own_ratio(reference: Bounds | None) -> Bounds | None:
-    return Bounds.exactly(1) if reference and reference.lower else None
-
-
 def _compare(
     view: View,
-    kinds: Sequence[Sequence[Rate]],
-    left_out: Sequence[str | None],
+    groups: Sequence[GroupRates],
+    extremes: Extremes | None,
     reference: Rate | None,
     settings: Settings,
-) -> _ByMetric:
-    """Each group against the best one. `kinds` holds selection, true and false positive rates."""
-    selection, *odds = (
-        [None if out else rate.figure[view] for rate, out in zip(rates, left_out, strict=True)]
-        for rates in kinds
-        if rates
-    )
-    ratios = metrics.ratios_to_best(selection)
+) -> _Compared:
+    unlisted: list[Bounds | None] = []
+    if view is View.VERIFIED and extremes:
+        unlisted = [extremes.highest, extremes.lowest]
+    elif view is View.INTERVAL and any(each.group.is_remainder for each in groups):
+        unlisted = [ANY_PROBABILITY] * 2
+    selection = [None if each.left_out else each.rate.figure[view] for each in groups] + unlisted
+
     if settings.reference:
         base = reference.figure[view] if reference else None
-        ratios = [metrics.ratio(rate, base) for rate in selection]
+        ratios = [
+            None if each.is_control else metrics.ratio(rate, base)
+            for each, rate in zip(groups, selection, strict=True)
+        ]
+    else:
+        ratios = metrics.ratios_to_best(selection)
     compared = {
         Metric.DISPARATE_IMPACT: ratios,
         Metric.STATISTICAL_PARITY: metrics.shortfalls(selection),
     }
-    if odds:
-        gaps = zip(*map(metrics.shortfalls, odds), strict=True)
+    if groups[0].odds:
+        true_gaps, false_gaps = (
+            metrics.shortfalls(
+                [None if each.left_out else each.odds[side].figure[view] for each in groups]
+                + [ANY_PROBABILITY] * (len(unlisted) if view is View.INTERVAL else 0)
+            )
+            for side in (0, 1)
+        )
+        gaps = zip(true_gaps, false_gaps, strict=True)
         compared[Metric.EQUALIZED_ODDS] = [metrics.greatest(pair) for pair in gaps]
     return compared
 
 
-def _worst(metric: Metric, results: Sequence[GroupResult]) -> Figure:
+def _to_itself(rate: Bounds | None) -> Bounds | None:
+    return Bounds.exactly(1) if rate and rate.lower else None
+
+
+def _worst(metric: Metric, compared: _Compared) -> Bounds | None:
     pick = metrics.least if metric is Metric.DISPARATE_IMPACT else metrics.greatest
-    return {view: pick([r.judgement.figures[metric][view] for r in results]) for view in View}
+    return pick(compared[metric])
 
 
 def _decide(

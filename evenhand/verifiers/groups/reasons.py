@@ -12,6 +12,11 @@ _MOST_NAMED = 6
 def why_unknown(result: Result, settings: Settings, training_sign: str | None) -> str:
     """`training_sign` is given if nothing else stands in the way of a certificate."""
     counted = [each for each in result.groups if not each.left_out]
+    if any(each.group.is_remainder for each in result.groups):
+        return (
+            "Most groups have too few rows to be judged on them, so only the proof speaks for "
+            "those. Name fewer protected columns, or set a minimum group size."
+        )
     if len(counted) < 2:
         return (
             f"Fewer than two groups have {settings.min_group_size:,} rows, so there is nothing to "
@@ -29,7 +34,7 @@ def why_unknown(result: Result, settings: Settings, training_sign: str | None) -
         )
     if Metric.DISPARATE_IMPACT in settings.limits and (cause := _undefined_ratio(result, settings)):
         return f"Disparate impact is undefined, because {cause}."
-    lacking = [each for each in counted if not all(rate.rows for rate in each.odds or ())]
+    lacking = [each for each in counted if not each.has_odds]
     if lacking and result.overall.verdicts.get(Metric.EQUALIZED_ODDS) is Verdict.UNKNOWN:
         return (
             f"An error rate is undefined for {_names(lacking)}, where the rows do not have both "

@@ -31,6 +31,7 @@ Figure = Mapping[View, Bounds | None]
 
 @dataclass(frozen=True)
 class Settings:
+    protected: Sequence[str]
     limits: Mapping[Metric, Fraction]
     """The requirements: a least disparate impact, and a most for each of the others."""
     reference: Mapping[str, Value] | None
@@ -62,14 +63,35 @@ class Judgement:
 
 
 @dataclass(frozen=True)
-class GroupResult:
+class GroupRates:
     group: Group
     rate: Rate
-    odds: tuple[Rate, Rate] | None
+    odds: tuple[Rate, ...]
     """The true and the false positive rate, if there is a label."""
     left_out: str | None
     """Why the group is not in the metrics, if it is not."""
+    is_control: bool
+
+    @property
+    def has_odds(self) -> bool:
+        """Whether no error rate is undefined for lack of rows."""
+        return all(rate.rows for rate in self.odds)
+
+
+@dataclass(frozen=True)
+class GroupResult(GroupRates):
     judgement: Judgement
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """The highest and lowest verified rate among all groups, and groups that have them."""
+
+    highest: Bounds
+    lowest: Bounds
+    most_favored: Mapping[str, Value] | None
+    least_favored: Mapping[str, Value] | None
+    group_count: int
 
 
 @dataclass(frozen=True)
@@ -78,6 +100,8 @@ class Result:
     overall: Judgement
     most_favored: GroupResult | None
     least_favored: GroupResult | None
+    extremes: Extremes | None
+    """Present, in place of the two above, when the groups were searched and not listed."""
     reference: Rate | None
     reason: str | None
     """Why the verdict is unknown, and what would decide it."""

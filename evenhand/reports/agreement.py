@@ -1,0 +1,95 @@
+"""The report of `compare` and of `check_encoding`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from evenhand.ir.groups import group_name
+from evenhand.ir.schema import Value
+from evenhand.ir.verdict import Basis, Verdict
+from evenhand.reports.document import Block, Finding, Notes, Table, percent, span
+from evenhand.reports.report import Report
+from evenhand.verifiers.agreement import Agreement
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AgreementReport(Report):
+    """Whether two sides favor the same inputs, and how much of each group they differ on."""
+
+    result: Agreement
+    sides: tuple[str, str]
+    favorable: Value
+    confidence: float | None = None
+    population: str | None = None
+
+    kind = "agreement"
+    title = "Do they decide alike?"
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.result.verdict
+
+    @property
+    def assumptions(self) -> list[str]:
+        lines = [
+            "The inputs are all combinations of the values that occur in the table's columns.",
+            "A score within floating-point rounding of its threshold is not a difference.",
+        ]
+        if self.confidence:
+            lines.append(
+                "For an independent random sample of rows, the ranges hold together with "
+                f"{self.confidence * 100:g}% confidence. The verdict does not depend on them."
+            )
+        if self.population:
+            lines.append(f"Proved shares hold for {self.population}.")
+        return lines
+
+    def blocks(self) -> list[Block]:
+        result, both = self.result, " and ".join(self.sides)
+        summary = result.reason or f"{both} give {self.favorable!r} to the same inputs."
+        tables = []
+        if witness := result.witness:
+            first, second = witness.decisions
+            summary = f"{both} differ. On the input below, they decide {first!r} and {second!r}."
+            cells = [[str(name), str(value)] for name, value in witness.input.items()]
+            tables.append(Table("An input on which they differ", ["Column", "Value"], cells, 2))
+        if result.shares:
+            rows = [
+                [
+                    group_name(share.group.values) or "all rows",
+                    f"{share.differing:,}/{len(share.group.rows):,}",
+                    percent(share.differing / len(share.group.rows)),
+                    *(span(each, as_percent=True) for each in (share.interval, share.verified)),
+                ]
+                for share in result.shares
+            ]
+            columns = ["Group", "Count", "Observed", "Range", "Proved"]
+            tables.append(Table("The share on which they differ", columns, rows))
+        return [
+            Finding(summary, self.verdict),
+            *tables,
+            Notes("What this rests on", self.assumptions),
+        ]
+
+    def _fields(self) -> dict[str, Any]:
+        witness = self.result.witness
+        return {
+            "verdict": self.verdict.value,
+            "reason": self.result.reason,
+            "basis": [Basis.PROOF.value],
+            "confidence": self.confidence,
+            "favorable": self.favorable,
+            "witness": witness
+            and {"input": dict(witness.input), "decisions": [*witness.decisions]},
+            "groups": [
+                {
+                    "group": dict(share.group.values),
+                    "rows": len(share.group.rows),
+                    "differing": share.differing,
+                    "observed": share.differing / len(share.group.rows),
+                    "verified": share.verified and share.verified.to_list(),
+                    "interval": share.interval.to_list(),
+                }
+                for share in self.result.shares
+            ],
+            "assumptions": self.assumptions,
+        }

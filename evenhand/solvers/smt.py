@@ -1,0 +1,143 @@
+"""Claim: if z3 finds no outcomes that satisfy a statement about events and sums, there are none.
+
+Each choice is a bounded whole number. Constraints start as free truth values, tied only by the
+implications that hold weight by weight; their sums are spelled out only if that is not enough.
+"""
+
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+from itertools import pairwise, permutations
+from typing import Any
+
+import numpy as np
+
+from evenhand.ir.clock import Deadline
+from evenhand.ir.events import LEAF, AtLeast, Event, Tree
+from evenhand.ir.network import Key
+
+Term = str
+"""In SMT-LIB. Text is built far faster than z3's own objects, and holds no user's text."""
+
+_LONGEST_WAIT = 2**31
+
+
+class Undecided(Exception):
+    """z3 ran out of time."""
+
+
+def all_of(terms: Iterable[Term]) -> Term:
+    return f"(and true {' '.join(terms)})"
+
+
+def any_of(terms: Iterable[Term]) -> Term:
+    return f"(or false {' '.join(terms)})"
+
+
+def negation(term: Term) -> Term:
+    return f"(not {term})"
+
+
+def _number(value: int) -> Term:
+    return str(value) if value >= 0 else f"(- {-value})"
+
+
+class Space:
+    """All combinations of the outcomes of some choices."""
+
+    def __init__(self, sizes: Mapping[Key, int]) -> None:
+        self.names = {key: f"x{position}" for position, key in enumerate(sizes)}
+        self.lines = [
+            f"(declare-const {name} Int) (assert (<= 0 {name} {sizes[key] - 1}))"
+            for key, name in self.names.items()
+        ]
+        self.events: dict[Event, Term] = {}
+        self.sums: dict[Term, AtLeast] = {}
+
+    def event(self, event: Event) -> Term:
+        if event not in self.events:
+            name, ends = self.names[event.key], [*event.edges, 2**31]
+            runs = zip(ends[0::2], ends[1::2], strict=False)
+            self.events[event] = self._named(any_of(f"(<= {a} {name} {b - 1})" for a, b in runs))
+        return self.events[event]
+
+    def tree(self, tree: Tree) -> Term:
+        terms = ["true" if accepts else "false" for accepts in tree.accepts]
+        for node in np.flatnonzero(tree.test != LEAF)[::-1]:
+            test = self.event(tree.events[tree.test[node]])
+            terms[node] = self._named(
+                f"(ite {test} {terms[tree.yes[node]]} {terms[tree.no[node]]})"
+            )
+        return terms[0]
+
+    def at_least(self, weights: Mapping[Key, Any], bound: int) -> Term:
+        name = f"s{len(self.sums)}"
+        self.lines.append(f"(declare-const {name} Bool)")
+        self.sums[name] = AtLeast(weights, weights, bound)
+        return name
+
+    def find(self, statement: Term, deadline: Deadline) -> dict[Key, int] | None:
+        """Outcomes that satisfy the statement, or None if there are none."""
+        lemmas = [
+            f"(assert (=> {first} {second}))"
+            for first, second in permutations(self.sums, 2)
+            if _implies(self.sums[first], self.sums[second])
+        ]
+        lines = [*self.lines, *lemmas, f"(assert {statement})"]
+        found = self._check(lines, deadline)
+        if found is None or not self.sums:
+            return found
+        return self._check([*lines, *map(self._spelled_out, self.sums)], deadline)
+
+    def _named(self, term: Term) -> Term:
+        name = f"t{len(self.lines)}"
+        self.lines.append(f"(declare-const {name} Bool) (assert (= {name} {term}))")
+        return name
+
+    def _spelled_out(self, name: Term) -> str:
+        lines, parts = [], []
+        for key, weights in self.sums[name].low.items():
+            outcome = self.names[key]
+            parts.append(part := f"{name}{outcome}")
+            least, most = _number(int(weights.min())), _number(int(weights.max()))
+            lines.append(f"(declare-const {part} Int) (assert (<= {least} {part} {most}))")
+            starts = [0, *(np.flatnonzero(np.diff(weights)) + 1).tolist(), len(weights)]
+            lines += [
+                f"(assert (=> (<= {a} {outcome} {b - 1}) (= {part} {_number(int(weights[a]))})))"
+                for a, b in pairwise(starts)
+            ]
+        total = f"(+ 0 0 {' '.join(parts)})"
+        return "\n".join(
+            [*lines, f"(assert (= {name} (>= {total} {_number(self.sums[name].bound)})))"]
+        )
+
+    def _check(self, lines: list[str], deadline: Deadline) -> dict[Key, int] | None:
+        import z3
+
+        solver = z3.Solver(ctx=z3.Context())
+        solver.set(timeout=int(min(deadline.remaining * 1000 + 1, _LONGEST_WAIT)))
+        solver.from_string("\n".join(lines))
+        answer = solver.check()
+        if answer == z3.unknown:
+            raise Undecided
+        if answer == z3.unsat:
+            return None
+        return {
+            key: solver.model().eval(z3.Int(name, solver.ctx), model_completion=True).as_long()
+            for key, name in self.names.items()
+        }
+
+
+def _implies(first: AtLeast, second: AtLeast) -> bool:
+    """Whether some multiple of the first's weights exceeds the second's by too little to matter."""
+    extents = [sum(int(np.ptp(own)) for own in each.low.values()) for each in (first, second)]
+    for scale in {Fraction(1), Fraction(extents[1], extents[0] or 1)}:
+        excess = sum(
+            np.max(
+                np.asarray(first.low.get(key, 0), dtype=object) * scale.numerator
+                - np.asarray(second.low.get(key, 0), dtype=object) * scale.denominator
+            )
+            for key in {**first.low, **second.low}
+        )
+        if first.bound * scale.numerator - excess > (second.bound - 1) * scale.denominator:
+            return True
+    return False

@@ -1,0 +1,115 @@
+"""Claim: each rate lies within its `verified` bounds under the population.
+
+The model and a distribution become one formula whose value gives the rate, and the SSAT layer
+bounds that value. These are Justicia's two encodings: one random-exist query for each listed
+group, or an exist-random and a universal-random query over all groups at once.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+from joblib import Parallel, delayed, effective_n_jobs
+
+from evenhand.encoders.models import Encoding
+from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
+from evenhand.ir.clock import progress
+from evenhand.ir.formula import Formula, Quantifier
+from evenhand.ir.population import Learner, Population
+from evenhand.ir.schema import Integers, Value
+from evenhand.readers.pooled import PooledLearner
+from evenhand.solvers.goal import Goal
+from evenhand.solvers.layer import optimize, solve
+from evenhand.verifiers.groups.counting import RATE_NAMES
+from evenhand.verifiers.groups.results import Extremes
+
+_BATCHES_PER_WORKER = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    rate: str
+    group: Mapping[str, Value] | None
+    formula: Formula
+
+
+def prove(
+    encoding: Encoding,
+    people: Population,
+    rows: Sequence[Integers],
+    goal: Goal,
+    n_jobs: int | None,
+) -> tuple[list[Bounds | None], Extremes | None]:
+    """The rates of the sets of rows from `row_sets` and, for a pooled population, its extremes."""
+    learner = people.learner
+    extremes = _extremes(encoding, learner, goal) if isinstance(learner, PooledLearner) else None
+    return prove_rates(encoding, learner, _provable(people, rows), goal, n_jobs), extremes
+
+
+def queries(encoding: Encoding, people: Population, rows: Sequence[Integers]) -> Iterator[Query]:
+    """The formulas that `prove` solves."""
+    if isinstance(people.learner, PooledLearner):
+        yield from _extreme_queries(encoding, people.learner)
+    asked = product(RATE_NAMES, people.groups)
+    for own, (rate, group) in zip(_provable(people, rows), asked, strict=False):
+        if len(own):
+            yield Query(rate, group.values, encoding.formula(people.learner.learn(own)))
+
+
+def _provable(people: Population, rows: Sequence[Integers]) -> Sequence[Integers]:
+    """A pooled population has no label, and no single distribution for the remainder."""
+    if not isinstance(people.learner, PooledLearner):
+        return rows
+    listed = {at for at, group in enumerate(people.groups) if not group.is_remainder}
+    return [own if at in listed else own[:0] for at, own in enumerate(rows)]
+
+
+def prove_rates(
+    encoding: Encoding,
+    learner: Learner,
+    row_sets: Sequence[Integers],
+    goal: Goal,
+    n_jobs: int | None,
+) -> list[Bounds | None]:
+    """Bounds for each set of rows, or None where the set is empty."""
+    workers = effective_n_jobs(n_jobs)
+    # A worker is sent the table and analyses the model once for each batch, so batches are few.
+    count = len(row_sets) if workers == 1 else min(workers * _BATCHES_PER_WORKER, len(row_sets))
+    batches = Parallel(n_jobs, return_as="generator")(
+        delayed(_prove)(encoding, learner, row_sets[start::count], goal) for start in range(count)
+    )
+    rates: list[Bounds | None] = [None] * len(row_sets)
+    with progress("Proving rates", len(row_sets)) as advance:
+        for start, batch in enumerate(batches):
+            rates[start::count] = batch
+            advance(len(batch))
+    return rates
+
+
+def _prove(
+    encoding: Encoding, learner: Learner, row_sets: Sequence[Integers], goal: Goal
+) -> list[Bounds | None]:
+    def rate(rows: Integers) -> Bounds:
+        if goal.deadline.passed:
+            return ANY_PROBABILITY
+        return encoding.rate(solve(encoding.formula(learner.learn(rows)), goal))
+
+    return [rate(rows) if len(rows) else None for rows in row_sets]
+
+
+def _extreme_queries(encoding: Encoding, learner: PooledLearner) -> list[Query]:
+    formula = replace(encoding.formula(learner.tables()), picks=learner.picks)
+    order = (Quantifier.EXISTS, Quantifier.FOR_ALL)[:: -1 if encoding.inverted else 1]
+    return [
+        Query(name, None, replace(formula, picked_by=quantifier))
+        for name, quantifier in zip(("most_favored", "least_favored"), order, strict=True)
+    ]
+
+
+def _extremes(encoding: Encoding, learner: PooledLearner, goal: Goal) -> Extremes:
+    def search(query: Query) -> tuple[Bounds, Mapping[str, Value] | None]:
+        value, picked = optimize(query.formula, goal)
+        return encoding.rate(value), None if picked is None else learner.values_of(picked)
+
+    (highest, most), (lowest, least) = map(search, _extreme_queries(encoding, learner))
+    return Extremes(highest, lowest, most, least, learner.group_count)

@@ -1,0 +1,170 @@
+import copy
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+import evenhand as eh
+from evenhand.api import compare
+from evenhand.encoders.models import encode
+from evenhand.ir.events import Event
+from evenhand.learners.baselines import with_preparation
+from evenhand.solvers import layer
+
+LOANS = eh.loan_applications(1500)
+INPUTS = ["age", "work", "income", "debt"]
+
+
+def trained(classifier):
+    return with_preparation(classifier, LOANS[INPUTS]).fit(LOANS[INPUTS], LOANS.loan)
+
+
+TREE, LINEAR = trained(DecisionTreeClassifier(max_depth=5)), trained(LogisticRegression())
+RULES = eh.Rules("income > 3e4 and debt < 9e3 or age > 60", then="approved", otherwise="denied")
+
+
+def small_models(random):
+    table = pd.DataFrame(random.integers(0, 4, (12, 3)), columns=["u", "v", "w"])
+    table["group"] = ["a", "b"] * 6
+
+    def one():
+        y = (table.u + table.v + random.normal(0, 0.4, 12) > np.median(table.u + table.v)) * 1
+        kinds = [DecisionTreeClassifier(max_depth=2, random_state=0), LogisticRegression(C=100)]
+        rules = eh.Rules("u > 1 and v > 0 or u > 0 and v > 1", then=1, otherwise=0)
+        return (
+            rules if (kind := random.integers(3)) == 2 else kinds[kind].fit(table[list("uvw")], y)
+        )
+
+    return table, one(), one()
+
+
+def differs(first, second, table):
+    return first.predict(table[list("uvw")]) != second.predict(table[list("uvw")])
+
+
+@pytest.mark.parametrize("listing", [True, False])
+def test_verdicts_and_shares_match_brute_force(listing, monkeypatch):
+    if not listing:
+        monkeypatch.setattr(layer, "STRUCTURED_ENGINES", layer.STRUCTURED_ENGINES[1:-1])
+    verdicts = []
+    for seed in range(30):
+        table, first, second = small_models(np.random.default_rng(seed))
+        options = {"favorable": 1, "protected": ["group"], "population": "independent"}
+        report = eh.compare(first, second, table, **options).to_dict()
+
+        def combinations(rows):
+            return pd.DataFrame(product(rows.u, rows.v, rows.w), columns=list("uvw"))
+
+        verdicts.append(
+            "refuted" if differs(first, second, combinations(table)).any() else "certified"
+        )
+        assert report["verdict"] == verdicts[-1], seed
+        if report["witness"]:
+            assert differs(first, second, pd.DataFrame([{"w": 0} | report["witness"]["input"]]))[0]
+        for entry, (_, rows) in zip(report["groups"], table.groupby("group"), strict=True):
+            lower, upper = entry["verified"]
+            assert lower - 1e-9 <= differs(first, second, combinations(rows)).mean() <= upper + 1e-9
+            assert entry["differing"] == differs(first, second, rows).sum()
+    assert min(map(verdicts.count, ["certified", "refuted"])) >= 3
+
+
+def test_a_difference_far_from_every_row_is_found():
+    table = pd.DataFrame(np.eye(12, dtype=int)).add_prefix("x")
+    never, needle = (LogisticRegression().fit(table, [0, 1] * 6) for _ in range(2))
+    never.coef_, never.intercept_ = np.full((1, 12), 0.1), np.array([-1.25])
+    needle.coef_, needle.intercept_ = np.full((1, 12), 0.1), np.array([-1.15])
+    report = eh.compare(never, needle, table, favorable=1).to_dict()
+    assert report["witness"] == {"input": dict.fromkeys(table, 1), "decisions": [0, 1]}
+
+
+def test_rescaled_weights_decide_alike():
+    scaled = copy.deepcopy(LINEAR)
+    scaled[-1].coef_ *= 3
+    scaled[-1].intercept_ *= 3
+    report = eh.compare(LINEAR, scaled, LOANS, favorable="approved", time_limit=20).to_dict()
+    assert (report["verdict"], report["groups"][0]["verified"]) == ("certified", [0, 0])
+
+
+def test_a_tree_against_a_linear_model_gets_close_bounds():
+    entry = eh.compare(TREE, LINEAR, LOANS, favorable="approved").to_dict()["groups"][0]
+    lower, upper = entry["verified"]
+    assert entry["observed"] - 0.03 < lower <= upper <= lower + 0.005 < entry["observed"] + 0.03
+
+
+def test_agreement_on_the_rows_alone_is_not_a_proof():
+    model = trained(KNeighborsClassifier())
+    assert eh.compare(model, model, LOANS, favorable="approved").verdict == "unknown"
+    assert eh.compare(model, TREE, LOANS, favorable="approved").verdict == "refuted"
+
+
+@pytest.mark.parametrize("model", [TREE, LINEAR, RULES])
+@pytest.mark.parametrize("favorable", ["approved", "denied"])
+def test_the_encoders_are_right(model, favorable):
+    assert eh.check_encoding(model, LOANS, favorable=favorable).verdict == "certified"
+
+
+def drop_a_clause(matrix):
+    return replace(matrix, clauses=matrix.clauses[1:])
+
+
+def flip_a_literal(matrix):
+    first, *rest = matrix.clauses
+    return replace(matrix, clauses=[(-first[0], *first[1:]), *rest])
+
+
+def shift_a_threshold(matrix):
+    root = matrix.events[variable := abs(matrix.clauses[0][0])]
+    moved = {variable: Event(root.key, (*root.edges[:-1], root.edges[-1] - 1))}
+    return replace(matrix, events={**matrix.events, **moved})
+
+
+def drop_a_weight(matrix):
+    (whole,) = matrix.constraints
+    low, high = ({**side, "age": 0 * side["age"]} for side in (whole.low, whole.high))
+    return replace(matrix, constraints=[replace(whole, low=low, high=high)])
+
+
+def nudge_the_bound(matrix):
+    return replace(matrix, constraints=[replace(matrix.constraints[0], bound=2**38)])
+
+
+@pytest.mark.parametrize(
+    ("model", "fault"),
+    [
+        (TREE, drop_a_clause),
+        (TREE, flip_a_literal),
+        (TREE, shift_a_threshold),
+        (RULES, drop_a_clause),
+        (LINEAR, drop_a_weight),
+        (LINEAR, nudge_the_bound),
+    ],
+)
+def test_broken_encoders_are_caught(model, fault, monkeypatch):
+    def broken(*arguments):
+        encoding = encode(*arguments)
+        return replace(encoding, matrix=fault(encoding.matrix))
+
+    monkeypatch.setattr(compare, "encode", broken)
+    witness = eh.check_encoding(model, LOANS, favorable="approved").to_dict()["witness"]
+    decision = model.predict(pd.DataFrame([witness["input"]]))[0]
+    assert witness["decisions"] in (["approved", "another class"], ["denied", "approved"])
+    assert witness["decisions"][0] == decision
+
+
+def test_the_commands(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    LOANS.to_csv("loans.csv", index=False)
+    skops.io.dump(TREE, "old.skops")
+    skops.io.dump(trained(DecisionTreeClassifier(max_depth=2)), "new.skops")
+    good = ["--favorable", "approved"]
+    assert command("compare", "loans.csv", "old.skops", "old.skops", *good).status == 0
+    outcome = command("compare", "loans.csv", "old.skops", "new.skops", *good, "--protected", "sex")
+    assert (outcome.status, "sex = female" in outcome.out) == (1, True)
+    assert command("check", "loans.csv", "--model", "old.skops", *good).status == 0
+    assert command("check", "loans.csv", "--rules", "age > 30", "--favorable", "true").status == 0
