@@ -70,8 +70,12 @@ class VotingEnsemble(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         if not all(hasattr(base, name) for name in ("fit", "predict", "get_params")) or (
             isinstance(base, type) or (isinstance(base, BaseEstimator) and is_regressor(base))
         ):
-            raise InputError(f"estimator must be a scikit-learn classifier, not {base!r:.80}.")
-        labels = column_or_1d(y, warn=True)
+            given = " ".join(repr(base).split())
+            raise InputError(f"estimator must be a scikit-learn classifier, not {given:.120}.")
+        # scikit-learn would turn nullable integers and flags into floats.
+        labels = column_or_1d(
+            y.infer_objects().to_numpy() if isinstance(y, pd.Series) else y, warn=True
+        )
         if gaps := int(pd.isna(labels).sum()):
             raise InputError(f"y is NaN or missing in {gaps:,} of its rows.")
         assert_all_finite(labels, input_name="y")
@@ -79,6 +83,12 @@ class VotingEnsemble(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         check_classification_targets(labels)
         check_consistent_length(table, labels)
         self.coding_ = self._coding(table)
+        if self.coding_.text and is_plain(base):
+            raise InputError(
+                f"The column {table.columns[min(self.coding_.text)]!r} holds text, which "
+                f"{type(base).__name__} cannot read. As the estimator, give a Pipeline that "
+                "encodes it, for instance with OneHotEncoder(handle_unknown='ignore')."
+            )
         plan = self._plan(self._encode(table), labels)
         self.recipe_, self.classes_ = plan.recipe, plan.recipe.classes
         return plan

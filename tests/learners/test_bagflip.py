@@ -165,6 +165,12 @@ def test_a_prediction_does_not_depend_on_the_other_rows():
     assert (model.votes(X)[[7, 3]] == model.votes(X.iloc[[7, 3]])).all()
 
 
+@pytest.mark.parametrize(("dtype", "kind"), [("Int64", int), ("boolean", bool), (object, int)])
+def test_labels_keep_their_type(dtype, kind):
+    predictions = eh.BagFlip(n_estimators=1).fit(X, Y.astype(dtype)).predict(X)
+    assert type(predictions.tolist()[0]) is kind
+
+
 def test_seeds():
     def votes(**settings):
         return eh.BagFlip(n_estimators=10, **settings).fit(X, Y).votes(X).tolist()
@@ -209,5 +215,7 @@ def test_bad_tables():
         eh.BagFlip().fit(sparse.csr_array((10**5, 10**5)), np.arange(10**5) % 2)
     with pytest.raises(eh.InputError, match="'x0' must hold numbers"):
         eh.BagFlip(n_estimators=1).fit(X, Y).predict(X.assign(x0="high"))
-    with pytest.raises(eh.InputError, match="'x0' holds text"):
+    with pytest.raises(eh.InputError, match="'x0' holds text, which DecisionTreeClassifier"):
+        eh.BagFlip().fit(X.assign(x0="high"), Y)
+    with pytest.raises(eh.InputError, match="bins: 'x0' holds text"):
         eh.BagFlip(bins={"x0": [1]}).fit(X.assign(x0="high"), Y)
