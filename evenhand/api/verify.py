@@ -18,7 +18,7 @@ from evenhand.ir.errors import (
     require_number,
 )
 from evenhand.ir.groups import split_into_groups
-from evenhand.ir.population import Population
+from evenhand.ir.population import LearnedPopulation
 from evenhand.readers.pooled import PooledLearner
 from evenhand.readers.populations import LEARNERS
 from evenhand.readers.protected import (
@@ -140,10 +140,10 @@ def verify(
 
     if _searches(groups, grouping, subject, settings, population) and subject.compiled:
         learner = PooledLearner.of(subject.columns, grouping, subject.compiled.columns)
-        people = Population("pooled", largest_groups(grouping), learner)
+        people = LearnedPopulation("pooled", largest_groups(grouping), learner)
     else:
         listed = split_into_groups(grouping, settings.protected)
-        people = Population(
+        people = LearnedPopulation(
             population, listed, LEARNERS[population](subject.columns, subject.compiled)
         )
 

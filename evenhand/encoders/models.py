@@ -1,13 +1,13 @@
 """A compiled model and a distribution, as a formula whose value gives the favorable rate."""
 
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from evenhand.ir.bounds import Bounds
-from evenhand.ir.events import LEAF, AtLeast, Event, Tree
+from evenhand.ir.events import AtLeast, Event
 from evenhand.ir.formula import Clause, Formula, Matrix
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key, Network, ancestry
@@ -55,20 +55,7 @@ def encode(model: Model, columns: Mapping[Any, Sized]) -> Encoding:
     clauses: list[Clause] = []
     first = 1
     for tree in model.trees:
-        clauses += _clauses(tree, first)
+        clauses += tree.clauses(range(first, first + len(tree.events)))
         first += len(tree.events)
     constraints = [AtLeast(by_cell(m.low), by_cell(m.high), m.bound) for m in model.margins]
     return Encoding(Matrix(clauses, events, constraints), cells, model.inverted)
-
-
-def _clauses(tree: Tree, first_variable: int) -> Iterator[Clause]:
-    """One clause for each rejecting leaf: some test on the way to it goes the other way."""
-    tests, yes, no = tree.test.tolist(), tree.yes.tolist(), tree.no.tolist()
-    pending: list[tuple[int, tuple[int, ...]]] = [(0, ())]
-    while pending:
-        node, turns_away = pending.pop()
-        if tests[node] != LEAF:
-            variable = first_variable + tests[node]
-            pending += [(yes[node], (*turns_away, -variable)), (no[node], (*turns_away, variable))]
-        elif not tree.accepts[node]:
-            yield turns_away

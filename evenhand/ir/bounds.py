@@ -57,7 +57,10 @@ class Bounds:
     def to_list(self) -> list[float]:
         """Two floats: equal when the bounds are exact, and rounded outward otherwise."""
         if self.is_exact:
-            return [float((self.lower + self.upper) / 2)] * 2
+            middle = (self.lower + self.upper) / 2
+            return [
+                float(round(middle) if self.lower <= round(middle) <= self.upper else middle)
+            ] * 2
         lower, upper = float(self.lower), float(self.upper)
         return [
             lower if lower <= self.lower else math.nextafter(lower, -math.inf),

@@ -122,6 +122,18 @@ class Tree:
             )
             nodes = np.where((passed - edges_before[tests]) & 1, self.yes[nodes], self.no[nodes])
 
+    def clauses(self, variables: Sequence[int]) -> Iterator[tuple[int, ...]]:
+        """One for each rejecting leaf: some test on the way to it goes the other way."""
+        tests, yes, no = self.test.tolist(), self.yes.tolist(), self.no.tolist()
+        pending: list[tuple[int, tuple[int, ...]]] = [(0, ())]
+        while pending:
+            node, away = pending.pop()
+            if tests[node] != LEAF:
+                variable = variables[tests[node]]
+                pending += [(yes[node], (*away, -variable)), (no[node], (*away, variable))]
+            elif not self.accepts[node]:
+                yield away
+
     def boxes(self) -> Iterator[tuple[int, Box]]:
         """Each node that can be reached, parents first, with the outcomes that reach it."""
         tests, yes, no = self.test.tolist(), self.yes.tolist(), self.no.tolist()

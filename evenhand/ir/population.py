@@ -30,16 +30,31 @@ class Learner(Protocol):
         """
 
 
+class Population(Protocol):
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def description(self) -> str:
+        """What completes the sentence "Proved rates hold for ..."."""
+
+    def sample(self, n: int, random_state: int | None = 0) -> pd.DataFrame:
+        """Draw `n` people, with the model's inputs and the protected columns."""
+
+
 @dataclass(frozen=True, eq=False)
-class Population:
+class LearnedPopulation:
     """Groups in the table's proportions, each with a distribution learned from its own rows."""
 
     kind: str
     groups: Sequence[Group]
     learner: Learner
 
+    @property
+    def description(self) -> str:
+        return self.learner.description
+
     def sample(self, n: int, random_state: int | None = 0) -> pd.DataFrame:
-        """Draw `n` people, with the model's inputs and the protected columns."""
         require_count("n", n)
         random = np.random.default_rng(random_state)
         sizes = np.array([len(group.rows) for group in self.groups])

@@ -11,7 +11,7 @@ from evenhand.encoders.models import Encoding
 from evenhand.ir.errors import InputError
 from evenhand.ir.formula import Formula
 from evenhand.ir.network import Key
-from evenhand.ir.population import Learner, Population
+from evenhand.ir.population import LearnedPopulation, Learner
 from evenhand.ir.schema import Column, Integers, Value, plain
 from evenhand.readers.pooled import PooledLearner, pick_of
 from evenhand.solvers import lowering
@@ -22,7 +22,7 @@ FORMAT_VERSION = 1
 
 
 def write_queries(
-    folder: str | Path, queries: Iterable[Query], encoding: Encoding, people: Population
+    folder: str | Path, queries: Iterable[Query], encoding: Encoding, people: LearnedPopulation
 ) -> None:
     """The folder must be new or empty, so that nothing is lost and nothing stale remains."""
     folder = Path(folder).expanduser()

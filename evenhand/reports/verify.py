@@ -30,7 +30,7 @@ class Circumstances:
     subject: str
     why_not_compiled: str | None
     training_sign: str | None
-    mismatches: Sequence[str]
+    remarks: Sequence[str]
     goal: Goal
     timed_out: bool
 
@@ -65,7 +65,9 @@ class VerifyReport(Report):
     @property
     def assumptions(self) -> list[str]:
         facts, confidence = self.circumstances, self.settings.confidence
-        if confidence is None:
+        if self.settings.is_declared:
+            lines = ["The population is as declared, so the proof decides and no rows count."]
+        elif confidence is None:
             lines = ["The rows are everyone of interest, so their exact rates decide."]
         else:
             lines = [
@@ -74,10 +76,7 @@ class VerifyReport(Report):
                 "confidence, and they decide the verdict."
             ]
         if self._is_compiled:
-            lines.append(
-                f"Proved rates hold for {self.population.learner.description}. On the rows and at "
-                f"its thresholds, {facts.subject} agreed with its compiled form."
-            )
+            lines.append(f"Proved rates hold for {self.population.description}.")
         else:
             lines.append(
                 f"Judged on the rows alone, with no proof: {facts.subject} cannot be compiled, "
@@ -87,7 +86,7 @@ class VerifyReport(Report):
             lines.append(f"The proofs trust {solver.name}, given weights rounded outward.")
         if facts.training_sign:
             lines.append(f"Nothing is certified on training rows, and {facts.training_sign}.")
-        return [*lines, *facts.mismatches, *self._notes_on_rows(), *self._notes_on_width()]
+        return [*lines, *facts.remarks, *self._notes_on_rows(), *self._notes_on_width()]
 
     @property
     def _is_compiled(self) -> bool:

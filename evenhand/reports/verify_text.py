@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from evenhand.ir.groups import group_name
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Verdict
-from evenhand.reports.document import UNDEFINED, Block, Finding, Table, percent, span
+from evenhand.reports.document import UNDEFINED, Block, Finding, Table, span
 from evenhand.verifiers.groups.results import (
     Extremes,
     Figure,
@@ -25,7 +25,7 @@ _NAMES = {
 
 
 def blocks(result: Result, settings: Settings, favorable: Value, compiled: bool) -> list[Block]:
-    views = {View.OBSERVED: "Observed"}
+    views = {} if settings.is_declared else {View.OBSERVED: "Observed"}
     if settings.confidence is not None:
         views[View.INTERVAL] = f"{settings.confidence * 100:g}% range"
     if compiled:
@@ -42,8 +42,8 @@ def _summary(result: Result, settings: Settings, favorable: Value) -> str:
     sentences = []
     if (least := result.least_favored) and (most := result.most_favored):
         sentences.append(
-            f"The decision {favorable!r} goes to {_share(least.rate)} of the least favored group "
-            f"({group_name(least.group.values)}) and to {_share(most.rate)} of the most favored "
+            f"The decision {favorable!r} goes to {_share(least.rate, settings)} of the least favored group "
+            f"({group_name(least.group.values)}) and to {_share(most.rate, settings)} of the most favored "
             f"({group_name(most.group.values)})."
         )
     if extremes := result.extremes:
@@ -54,7 +54,7 @@ def _summary(result: Result, settings: Settings, favorable: Value) -> str:
             f"Under the population, the requirements are {result.overall.population_verdict}."
         )
     for metric, verdict in result.overall.verdicts.items():
-        if observed := result.overall.figures[metric][View.OBSERVED]:
+        if observed := result.overall.figures[metric][_leading(settings)]:
             relation = {Verdict.CERTIFIED: "which meets", Verdict.REFUTED: "which breaks"}
             sentences.append(
                 f"{_NAMES[metric]} is {span(observed)}, {relation.get(verdict, 'against')} "
@@ -63,8 +63,16 @@ def _summary(result: Result, settings: Settings, favorable: Value) -> str:
     return " ".join([*sentences, result.reason or ""]).strip()
 
 
-def _share(rate: Rate) -> str:
-    return percent(rate.favored / rate.rows if rate.rows else None)
+def _leading(settings: Settings) -> View:
+    return View.VERIFIED if settings.is_declared else View.OBSERVED
+
+
+def _share(rate: Rate, settings: Settings) -> str:
+    return span(rate.figure[_leading(settings)], as_percent=True)
+
+
+def _count(rate: Rate, settings: Settings) -> list[str]:
+    return [] if settings.is_declared else [f"{rate.favored:,}/{rate.rows:,}"]
 
 
 def _requirement(metric: Metric, settings: Settings) -> str:
@@ -109,24 +117,24 @@ def _groups(result: Result, settings: Settings, favorable: Value, views: dict[Vi
     meanings = {
         View.OBSERVED: "Observed: the rate in the rows.",
         View.INTERVAL: "Range: where the rate lies for everyone that the rows were drawn from.",
-        View.VERIFIED: "Proved: the rate in the population learned from the rows.",
+        View.VERIFIED: "Proved: the rate in the population named below.",
     }
     rows = [
         [
             *_values(each, result),
-            f"{each.rate.favored:,}/{each.rate.rows:,}",
+            *_count(each.rate, settings),
             *_cells(each.rate.figure, list(views), as_percent=True),
-            span(each.judgement.figures[Metric.DISPARATE_IMPACT][View.OBSERVED]),
+            span(each.judgement.figures[Metric.DISPARATE_IMPACT][_leading(settings)]),
             "left out" if each.left_out else each.judgement.verdict,
         ]
         for each in result.groups
     ]
     return Table(
         f"How often each group gets {favorable!r}",
-        [*protected, "Count", *views.values(), "Ratio", "Verdict"],
+        [*protected, *["Count"] * (not settings.is_declared), *views.values(), "Ratio", "Verdict"],
         rows,
         len(protected),
-        " ".join([*(meanings[view] for view in views), f"Ratio: the observed rate over {base}."]),
+        " ".join([*(meanings[view] for view in views), f"Ratio: the rate over {base}."]),
     )
 
 
@@ -152,14 +160,15 @@ def _metrics(result: Result, settings: Settings, views: dict[View, str]) -> Tabl
 
 def _error_rates(result: Result, settings: Settings, favorable: Value) -> Table:
     protected = _headings(result, settings)
+    rate_title = [] if settings.is_declared else ["Rate"]
     rows = [
         _values(each, result)
-        + [text for rate in each.odds for text in (f"{rate.favored:,}/{rate.rows:,}", _share(rate))]
+        + [text for rate in each.odds for text in (*_count(rate, settings), _share(rate, settings))]
         for each in result.groups
     ]
     return Table(
         "Error rates",
-        [*protected, "True positives", "Rate", "False positives", "Rate"],
+        [*protected, "True positives", *rate_title, "False positives", *rate_title],
         rows,
         len(protected),
         f"How often the decision is {favorable!r} when the label is too (true positives), and "

@@ -5,6 +5,7 @@ from. Other clauses may need a far larger tree, so the size is capped.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -21,6 +22,16 @@ def as_tree(matrix: Matrix) -> Tree | None:
     if matrix not in _trees:
         _trees[matrix] = _expand(matrix)
     return _trees[matrix]
+
+
+def negated(matrix: Matrix) -> Matrix | None:
+    """The opposite, with no new variables: of one constraint, or of clauses that make a tree."""
+    if len(matrix.constraints) == 1 and not matrix.clauses:
+        return Matrix(constraints=[matrix.constraints[0].negated()])
+    if matrix.constraints or (tree := as_tree(matrix)) is None:
+        return None
+    opposite = replace(tree, accepts=~tree.accepts)
+    return Matrix(list(opposite.clauses(list(matrix.events))), matrix.events)
 
 
 def _expand(matrix: Matrix) -> Tree | None:

@@ -7,6 +7,7 @@ from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import Deadline
 from evenhand.ir.formula import Formula, Quantifier
 from evenhand.solvers import boxes, enumeration, extremes, lowering, mixed, search, sums
+from evenhand.solvers.branching import negated
 from evenhand.solvers.goal import Engine, Goal
 from evenhand.solvers.outside import OutsideSolver
 from evenhand.solvers.relaxations import Picked
@@ -53,12 +54,17 @@ def optimize(formula: Formula, goal: Goal) -> tuple[Bounds, Picked | None]:
 def _ask(
     solver: OutsideSolver, formula: Formula, deadline: Deadline
 ) -> tuple[Bounds, Picked | None]:
+    is_universal = formula.picked_by is Quantifier.FOR_ALL
+    # Not every program takes a universal block. The worst picks are the negation's best.
+    if is_universal and not formula.prefix and (opposite := negated(formula.matrix)):
+        dual = replace(formula, matrix=opposite, picked_by=Quantifier.EXISTS)
+        value, picked = _ask(solver, dual, deadline)
+        return value.complement, picked
     coarse, _ = lowering.coarsened(formula)
     answers = []
     for side in lowering.sides(coarse):
         plain, meanings = lowering.lower_with_meanings(coarse, side)
         answers.append(solver.solve(plain, deadline))
-        if len(answers) == 1 or formula.picked_by is Quantifier.FOR_ALL:
-            true = answers[-1].assignment
-            picked = None if true is None else lowering.picks_of(formula, meanings, set(true))
+    true = answers[-1 if is_universal else 0].assignment
+    picked = None if true is None else lowering.picks_of(formula, meanings, set(true))
     return Bounds(answers[0].bounds.lower, answers[-1].bounds.upper), picked

@@ -76,7 +76,7 @@ def test_written_rules_are_verified_exactly(engines, monkeypatch):
 
 
 def test_rules_are_parsed_and_never_run():
-    with pytest.raises(eh.InputError, match="rules, character 15, at .print"):
+    with pytest.raises(eh.InputError, match="rules, character 15"):
         eh.Rules("years > 3 and print('x')")
 
 

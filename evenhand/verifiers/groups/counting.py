@@ -1,6 +1,6 @@
 """Each group's rates on the rows, with exact intervals that all hold together."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.groups import Group
 from evenhand.ir.intervals import intervals
-from evenhand.ir.schema import Flags, Integers
+from evenhand.ir.schema import Flags, Integers, Value
 from evenhand.verifiers.groups.metrics import Rates
 from evenhand.verifiers.groups.results import GroupRates, Metric, Rate, Settings, View
 
@@ -50,8 +50,19 @@ def count_rates(
     ]
 
 
+def declared_rates(
+    groups: Sequence[Mapping[str, Value]], verified: Rates, settings: Settings
+) -> list[GroupRates]:
+    """The groups of a declared population, which have no rows. None is an undefined rate."""
+    no_rows = np.empty(0, dtype=np.int64)
+    listed = [Group(values, no_rows) for values in groups]
+    return count_rates(listed, [no_rows] * len(verified), verified, no_rows > 0, settings)
+
+
 def pooled(control: Sequence[Rate], groups: Sequence[GroupRates], settings: Settings) -> Rate:
     """The rate of the control groups as one."""
+    if len(control) == 1:
+        return control[0]
     favored, rows = sum(rate.favored for rate in control), sum(rate.rows for rate in control)
     parts = [
         (Fraction(r.rows, rows), bounds) for r in control if (bounds := r.figure[View.VERIFIED])

@@ -6,7 +6,6 @@ comes from them alone. The proof under a learned population can withdraw it, but
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from fractions import Fraction
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.verdict import Verdict
@@ -57,7 +56,10 @@ def judge(
     has_odds = all(each.has_odds for each in counted)
     overall = _decide(figures, settings, withheld=withheld, has_odds=has_odds)
 
-    ranked = sorted(counted, key=lambda each: Fraction(each.rate.favored, each.rate.rows))
+    deciding = View.VERIFIED if settings.is_declared else View.OBSERVED
+    ranked = sorted(
+        counted, key=lambda each: sum((each.rate.figure[deciding] or ANY_PROBABILITY).to_list())
+    )
     most, least = (ranked[-1], ranked[0]) if len(ranked) > 1 and not extremes else (None, None)
     result = Result(results, overall, most, least, extremes, reference, None)
     if overall.verdict is not Verdict.UNKNOWN:
@@ -130,7 +132,7 @@ def _decide(
     proved = {metric: decided(metric, View.VERIFIED) for metric in settings.limits}
     verdicts, contradicted = {}, False
     for metric in settings.limits:
-        verdict = decided(metric, View.INTERVAL)
+        verdict = decided(metric, View.VERIFIED if settings.is_declared else View.INTERVAL)
         if settings.confidence is not None:
             if {verdict, proved[metric]} == {Verdict.CERTIFIED, Verdict.REFUTED}:
                 verdict, contradicted = Verdict.UNKNOWN, True

@@ -15,7 +15,7 @@ from evenhand.encoders.models import Encoding
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import progress
 from evenhand.ir.formula import Formula, Quantifier
-from evenhand.ir.population import Learner, Population
+from evenhand.ir.population import LearnedPopulation, Learner
 from evenhand.ir.schema import Integers, Value
 from evenhand.readers.pooled import PooledLearner
 from evenhand.solvers.goal import Goal
@@ -35,7 +35,7 @@ class Query:
 
 def prove(
     encoding: Encoding,
-    people: Population,
+    people: LearnedPopulation,
     rows: Sequence[Integers],
     goal: Goal,
     n_jobs: int | None,
@@ -46,7 +46,9 @@ def prove(
     return prove_rates(encoding, learner, _provable(people, rows), goal, n_jobs), extremes
 
 
-def queries(encoding: Encoding, people: Population, rows: Sequence[Integers]) -> Iterator[Query]:
+def queries(
+    encoding: Encoding, people: LearnedPopulation, rows: Sequence[Integers]
+) -> Iterator[Query]:
     """The formulas that `prove` solves."""
     if isinstance(people.learner, PooledLearner):
         yield from _extreme_queries(encoding, people.learner)
@@ -56,7 +58,7 @@ def queries(encoding: Encoding, people: Population, rows: Sequence[Integers]) ->
             yield Query(rate, group.values, encoding.formula(people.learner.learn(own)))
 
 
-def _provable(people: Population, rows: Sequence[Integers]) -> Sequence[Integers]:
+def _provable(people: LearnedPopulation, rows: Sequence[Integers]) -> Sequence[Integers]:
     """A pooled population has no label, and no single distribution for the remainder."""
     if not isinstance(people.learner, PooledLearner):
         return rows

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from evenhand.ir.groups import group_name
 from evenhand.ir.verdict import Verdict
-from evenhand.verifiers.groups.results import GroupResult, Metric, Result, Settings
+from evenhand.verifiers.groups.results import GroupResult, Metric, Result, Settings, View
 
 _MOST_NAMED = 6
 
@@ -12,6 +12,15 @@ _MOST_NAMED = 6
 def why_unknown(result: Result, settings: Settings, training_sign: str | None) -> str:
     """`training_sign` is given if nothing else stands in the way of a certificate."""
     counted = [each for each in result.groups if not each.left_out]
+    if settings.is_declared:
+        figures = result.overall.figures
+        if any(figures[metric][View.VERIFIED] is None for metric in settings.limits):
+            return (
+                "A required figure may be undefined: a rate that it needs, or divides by, may be 0."
+            )
+        return (
+            "The proved bounds lie on both sides of the requirement. A smaller width may decide it."
+        )
     if any(each.group.is_remainder for each in result.groups):
         return (
             "Most groups have too few rows to be judged on them, so only the proof speaks for "

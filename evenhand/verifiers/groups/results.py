@@ -37,6 +37,8 @@ class Settings:
     reference: Mapping[str, Value] | None
     confidence: float | None
     min_group_size: int
+    is_declared: bool = False
+    """Whether the population was stated and not learned. Its proof then decides alone."""
 
 
 @dataclass(frozen=True)

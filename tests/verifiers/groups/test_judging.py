@@ -130,7 +130,7 @@ def test_equalized_odds_is_the_wider_of_two_gaps():
             decisions(a=(7, 7)).assign(truth=None),
         ]
     )
-    report = judged(table, label="truth", max_odds_difference=0.1, min_ratio=None)
+    report = judged(table, label="truth", max_odds_difference=0.05, min_ratio=None)
     assert report["metrics"]["equalized_odds"]["observed"] == 0.3
     assert report["groups"][0]["false_positive_rate"]["rows"] == 100
     assert report["verdict"] == "refuted"
