@@ -51,6 +51,15 @@ def test_planted_subgroups_come_first_and_their_echoes_do_not_come_at_all():
         assert 0 < finding["interval"][0] < finding["score"] < finding["interval"][1]
 
 
+def test_a_subgroup_beside_a_larger_finding_is_not_lost_as_its_duplicate():
+    first, second = "race in ['A', 'B'] and age >= 60", "race in ['C', 'D'] and age >= 60"
+    table = planted(people(12_000), (first, 0.7), (second, 0.35), base=0.2)
+    report = eh.scan("hired", table, PROTECTED, favorable="yes")
+    assert report.findings[0].query == first
+    assert len(report.findings) == 2
+    assert report.findings[1].query == second
+
+
 def test_a_split_in_two_is_one_finding_about_the_smaller_side():
     report = eh.scan("hired", planted(people(4000), ("race != 'B'", 0.3)), PROTECTED)
     assert [finding.query for finding in report.findings] == ["race == 'B'"]

@@ -61,7 +61,7 @@ def test_replacement_finds_a_term_that_no_text_has_and_predicts_each_text_once()
 
     terms = {"faith": [*TERMS["faith"], "druid"]}
     report = eh.scan(model, table, text="comment", terms=terms, sample=True)
-    top = report.sampled.gaps[0]
+    (top,) = report.sampled.gaps
     assert not report.findings
     assert (top.description, top.rate) == ('comment mentions "druid"', 1)
     assert top.interval[0] < 1 - table["toxic"].mean() < top.interval[1]
@@ -83,6 +83,14 @@ def test_replacement_does_not_blame_a_term_for_the_texts_that_it_is_in():
     )
     assert report.findings[0].description == 'comment mentions "sikh"'
     assert report.to_dict()["sampled"]["gaps"] == []
+
+
+def test_one_term_is_one_gap_without_the_other_terms_or_its_pairs():
+    def model(rows):
+        return rows["comment"].str.contains("rude|Jain")
+
+    report = eh.scan(model, comments(200), text="comment", terms=TERMS, sample=True)
+    assert [gap.description for gap in report.sampled.gaps] == ['comment mentions "jain"']
 
 
 def test_rewriting_keeps_case_and_takes_the_longest_term():

@@ -51,6 +51,10 @@ class Axis(ABC):
     @abstractmethod
     def condition(self, allowed: Sequence[int]) -> Condition: ...
 
+    def tightest(self, slots: Sequence[int]) -> tuple[int, ...]:
+        """The narrowest rule that allows these rising slots; all slots if there is none."""
+        return tuple(slots)
+
     @cached_property
     def rule_costs(self) -> Floats:
         return self.costs(self.rules)
@@ -173,6 +177,10 @@ class Ranges(Axis):
     @property
     def cost_range(self) -> tuple[float, float]:
         return float(self.rule_costs.min()), float(self.rule_costs.max())
+
+    def tightest(self, slots: Sequence[int]) -> tuple[int, ...]:
+        mixes_gaps = slots[0] < slots[-1] == self._bins
+        return tuple(range(0 if mixes_gaps else slots[0], slots[-1] + 1))
 
     def condition(self, allowed: Sequence[int]) -> Condition:
         first, last = allowed[0], allowed[-1]

@@ -6,6 +6,7 @@ explain. Whatever selected a finding, its figures and its interval come from all
 the intervals hold for all rule sets together, so the selection cannot cause a false alarm.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -18,7 +19,7 @@ from evenhand.ir.schema import Flags, Floats
 from evenhand.ir.wording import to_query, to_words
 from evenhand.verifiers.subgroups.gaps import TIE, Split, radius_for, unseen_gap
 from evenhand.verifiers.subgroups.leader import Leader
-from evenhand.verifiers.subgroups.space import Budget, RuleSpace, rows_for
+from evenhand.verifiers.subgroups.space import Budget, RuleSet, RuleSpace, rows_for
 
 _WORK = 6e7
 # Once one finding is not proved the top, no amount of work on the others proves the list.
@@ -148,12 +149,15 @@ def survey(
         if leader.rule_set is None:
             break
         inside = space.members(leader.rule_set)
-        split = Split.of(counts[0] @ inside, counts[1] @ inside, totals)
-        radius = float(leader.radius(space.cost(leader.rule_set)))
-        gap = Gap.of(space.condition(leader.rule_set), measure, split, radius)
-        is_new = not any(_overlap(inside, other, counts) > _MOST_OVERLAP for _, other in found)
-        if is_new and gap.excludes_zero and gap.is_higher == (leader.side == 0):
-            found.append((gap, inside))
+        for rule_set in _descriptions(space, leader.rule_set, remaining.any(axis=0) & inside):
+            members = space.members(rule_set)
+            if all(_overlap(members, other, counts) <= _MOST_OVERLAP for _, other in found):
+                split = Split.of(counts[0] @ members, counts[1] @ members, totals)
+                radius = float(leader.radius(space.cost(rule_set)))
+                gap = Gap.of(space.condition(rule_set), measure, split, radius)
+                if gap.excludes_zero and gap.is_higher == (leader.side == 0):
+                    found.append((gap, members))
+                    break
         is_smaller = 2 * (remaining @ inside).sum() <= remaining.sum()
         remaining = remaining * (inside != is_smaller)
         is_spent = settings.deadline.passed or len(proofs) == _ROUNDS_EACH * settings.max_findings
@@ -168,6 +172,12 @@ def survey(
     findings = sorted((gap for gap, _ in found), key=lambda gap: -round(gap.interval[0], 9))
     proved = all(proof == space.most_rules for proof in proofs)
     return Survey(measure, rows, tuple(findings), proved, proved_rules, unseen)
+
+
+def _descriptions(space: RuleSpace, simplest: RuleSet, kept: Flags) -> Iterator[RuleSet]:
+    """Rule sets for the same remaining rows. The simplest may take in an earlier finding too."""
+    yield simplest
+    yield from space.narrowed(simplest, kept)
 
 
 def _unseen(totals: Floats, min_support: float, risk: float | None, cost: float) -> float:

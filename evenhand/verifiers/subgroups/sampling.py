@@ -17,10 +17,11 @@ import pandas as pd
 
 from evenhand.ir.clock import Deadline, progress
 from evenhand.ir.conditions import Condition
-from evenhand.ir.schema import Flags
+from evenhand.ir.schema import Flags, Floats
 from evenhand.verifiers.subgroups.findings import Gap, Measure, Settings
 from evenhand.verifiers.subgroups.gaps import Split, radius_for
 from evenhand.verifiers.subgroups.generators import Perturbation
+from evenhand.verifiers.subgroups.leader import SIDES, facing
 from evenhand.verifiers.subgroups.space import RuleSet
 from evenhand.verifiers.subgroups.terms import TextSpace
 
@@ -85,17 +86,20 @@ def sample_texts(
     """
     confidence = settings.confidence or _DEFAULT_CONFIDENCE
     found: dict[RuleSet, Gap] = {}
+    notable: list[RuleSet] = []
     widest, rule_sets, predictions = 0.0, 0, 0
     with progress("Replacing terms", len(space.frequent_categories)) as advance:
         for categories in space.frequent_categories:
             pool = _Pool(judge, table, space, categories)
             if 1 < pool.size <= _MOST_TERM_COMBINATIONS and len(pool.seeds):
-                gaps = pool.sample((1 - confidence) / (2 * _LOOKS), margin, settings, random)
+                risk = (1 - confidence) / (2 * _LOOKS)
+                gaps, outliers = pool.sample(risk, margin, settings, random)
+                notable += [rules for rules in outliers if gaps[rules].excludes_zero]
                 widest = max(widest, *map(_half_width, gaps.values()))
                 rule_sets, predictions = rule_sets + len(gaps), predictions + len(pool.known)
                 found |= {rules: gap for rules, gap in gaps.items() if gap.excludes_zero}
             advance(1)
-    distinct = [gap for rules, gap in found.items() if not _is_echo(rules, found)]
+    distinct = [found[rules] for rules in notable if not _is_echo(rules, found)]
     distinct.sort(key=lambda gap: -gap.interval[0])
     top = tuple(distinct[: settings.max_findings])
     return Sampled(top, confidence, widest, rule_sets, predictions)
@@ -115,8 +119,9 @@ class _Pool:
 
     def sample(
         self, risk: float, margin: float, settings: Settings, random: np.random.Generator
-    ) -> dict[RuleSet, Gap]:
-        choices = [
+    ) -> tuple[dict[RuleSet, Gap], list[RuleSet]]:
+        """Each choice of terms with its gap, and the choices that stand out by themselves."""
+        choices: list[RuleSet] = [
             tuple(
                 (category, (term,)) for category, term in zip(self.categories, terms, strict=True)
             )
@@ -131,11 +136,12 @@ class _Pool:
             split = Split.of(hits, drawn - hits, (hits.sum(), drawn.sum() - hits.sum()))
             if (split.upper_end(radius) - split.lower_end(radius)).max() <= 2 * margin:
                 break
-        return {
+        gaps = {
             rules: Gap.of(self.space.condition(rules), Measure.DECISIONS, split[at], radius)
             for at, rules in enumerate(choices)
             if drawn[at]
         }
+        return gaps, [choices[at] for at in _outliers(hits, drawn, radius)]
 
     def _outcomes(self, inputs: np.ndarray, choices: Sequence[RuleSet]) -> Flags:
         """Each input numbers a seed and a choice of terms."""
@@ -156,6 +162,22 @@ def _batches(deadline: Deadline) -> Iterator[int]:
         if deadline.passed:
             return
         yield _FIRST_LOOK << look
+
+
+def _outliers(hits: Floats, drawn: Floats, radius: float) -> Iterator[int]:
+    """The surest gap, then the surest without its texts, and so on.
+
+    One term with a high rate would otherwise make every other term look low.
+    """
+    left = np.flatnonzero(drawn)
+    while len(left) > 1:
+        counts = np.array([hits[left], drawn[left] - hits[left]])
+        sides = [facing(side, counts) for side in SIDES]
+        ends = np.max([Split.of(c[0], c[1], c.sum(axis=1)).estimate(radius) for c in sides], axis=0)
+        if ends.max() <= 0:
+            return
+        yield int(left[ends.argmax()])
+        left = np.delete(left, ends.argmax())
 
 
 def _half_width(gap: Gap) -> float:

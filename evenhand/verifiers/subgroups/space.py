@@ -64,6 +64,9 @@ class RuleSpace(Protocol):
     def members(self, rule_set: RuleSet) -> Flags:
         """The cells of a subgroup."""
 
+    def narrowed(self, rule_set: RuleSet, kept: Flags) -> list[RuleSet]:
+        """Rule sets with one rule tightened or added, that still hold the cells `kept`."""
+
     def cost(self, rule_set: RuleSet) -> float: ...
 
     def highest_cost(self, rules: int) -> float:

@@ -66,6 +66,15 @@ class TableSpace:
     def members(self, rule_set: RuleSet) -> Flags:
         return np.asarray(self._grid.failures(rule_set).sum(axis=0) == 0)
 
+    def narrowed(self, rule_set: RuleSet, kept: Flags) -> list[RuleSet]:
+        options = []
+        for column, axis in enumerate(self.axes):
+            allowed = axis.tightest(np.unique(self._grid.slots[column, kept]).tolist())
+            rules = dict(rule_set) | {column: allowed}
+            if len(allowed) < axis.size and len(rules) <= self.most_rules:
+                options.append(tuple(sorted(rules.items())))
+        return options
+
     def cost(self, rule_set: RuleSet) -> float:
         return self._grid.cost(rule_set)
 

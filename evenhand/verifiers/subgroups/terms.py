@@ -156,6 +156,9 @@ class TextSpace:
         mentions = [self._mentions[category][:, term] for category, (term,) in rule_set]
         return np.asarray(np.all(mentions, axis=0))
 
+    def narrowed(self, rule_set: RuleSet, kept: Flags) -> list[RuleSet]:
+        return []
+
     def cost(self, rule_set: RuleSet) -> float:
         choices = math.prod(len(self.terms[category]) for category, _ in rule_set)
         return choice_cost(len(self.terms), len(rule_set)) + math.log(choices)

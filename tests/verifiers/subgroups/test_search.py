@@ -103,7 +103,7 @@ def test_every_method_finds_the_top_of_the_brute_force(seed, risk, monkeypatch):
     check_against_brute_force(seed, risk, monkeypatch)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(40))
 def test_the_best_subset_is_found_when_every_value_decides_its_rows(seed, monkeypatch):
     """Few rows for each value and no noise: the bounds are tight, and many subsets tie in size."""
     random = np.random.default_rng(seed)
