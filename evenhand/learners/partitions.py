@@ -33,12 +33,9 @@ class PartitionEnsemble(VotingEnsemble):
 
     Parameters
     ----------
-    estimator
-        Any classifier or Pipeline; a decision tree by default. Scalers, imputers and encoders
-        belong in here, where each copy is fitted on one part alone.
     n_estimators
         The number of parts. A unanimous vote survives changes to just under half as many rows.
-    n_jobs, random_state, checkpoint
+    estimator, n_jobs, random_state, checkpoint
         As for `BagFlip`.
 
     Attributes

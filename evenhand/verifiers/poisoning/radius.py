@@ -11,7 +11,6 @@ that, and every comparison must be won by a wider margin.
 """
 
 import math
-from typing import overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,30 +25,6 @@ _MARGIN = 2e-10
 _COUNTS_AT_ONCE = 256
 
 
-@overload
-def poisoning_radius(
-    p_top: float,
-    p_runner_up: float,
-    *,
-    rows: int,
-    bag_size: int,
-    keep: float,
-    categories: float = 2,
-    changes: int = 1,
-    backdoor: bool = False,
-) -> int: ...
-@overload
-def poisoning_radius(
-    p_top: ArrayLike,
-    p_runner_up: ArrayLike,
-    *,
-    rows: int,
-    bag_size: int,
-    keep: float,
-    categories: float = 2,
-    changes: int = 1,
-    backdoor: bool = False,
-) -> Integers: ...
 def poisoning_radius(
     p_top: ArrayLike,
     p_runner_up: ArrayLike,

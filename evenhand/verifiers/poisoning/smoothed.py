@@ -63,7 +63,7 @@ def certify_bagflip(task: Task, steps: list[Any], ensemble: BagFlip) -> Certific
 
     def radius(top: Integers, runner_up: Integers) -> Integers:
         risk = (1 - task.confidence) / (len(test) * max(classes, 2))
-        return poisoning_radius(
+        found = poisoning_radius(
             *limits(top, runner_up, ensemble.n_estimators, risk),
             rows=len(task.train),
             bag_size=ensemble.bag_size,
@@ -72,6 +72,7 @@ def certify_bagflip(task: Task, steps: list[Any], ensemble: BagFlip) -> Certific
             changes=changes,
             backdoor=backdoor,
         )
+        return np.asarray(found)
 
     tally = Tally.of(task, ensemble, plan, test)
     radii = radius(tally.top, tally.runner_up)
