@@ -88,6 +88,33 @@ def rates(arguments):
     print_table("Rows certified", columns, rows)
 
 
+def exactness(arguments):
+    """Brute force over the tests' random tables, on seeds that the tests do not use."""
+    sys.path.insert(0, str(Path(__file__).parent.parent))
+    from tests.verifiers.neighbors import oracle
+
+    rows = []
+    for name, draw, tables in [
+        ("Flips, vary and tolerance, fixed K", oracle.flip_case, 300),
+        ("The same with the search for K", oracle.search_case, 120),
+        ("Miss and fake", oracle.row_case, 300),
+        ("Miss or fake, refitting a scaler", oracle.scaled_case, 60),
+    ]:
+        cases = [draw(np.random.default_rng(2000 + seed)) for seed in range(tables)]
+        robust, certified, unknown = sum(map(oracle.check, cases))
+        size = sum(len(case.queries) for case in cases)
+        rows.append([name, size, robust, f"{certified} ({certified / robust:.1%})", unknown])
+    print_table("Against brute force", ["Case", "Rows", "Robust", "Certified", "Unknown"], rows)
+
+    rows = []
+    for name, ks, folds in [("own_label_a", [2, 7], 7), ("own_label_b", [3, 9], 10)]:
+        learner = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": ks}, cv=KFold(folds))
+        tables = (arguments.data / "knn" / f"{name}_{part}.csv" for part in ("train", "test"))
+        (row,) = eh.certify(learner, *tables, label="label", bias="flip(1)").to_dict()["rows"]
+        rows.append([name, row["verdict"], json.dumps(row.get("witness"))])
+    print_table("Where the paper's bound is unsound", ["Table", "Verdict", "Witness"], rows)
+
+
 def groups(arguments):
     rows = []
     for name, published in PAPER_GROUPS.items():
@@ -163,7 +190,7 @@ def memory(arguments):
     print_table("Enlarged Adult, 20 rows, all three notions", columns, rows)
 
 
-PARTS = {part.__name__: part for part in (rates, groups, speed, memory)}
+PARTS = {part.__name__: part for part in (rates, groups, exactness, speed, memory)}
 
 if __name__ == "__main__":
     options = parser(__doc__)

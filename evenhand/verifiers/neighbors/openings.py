@@ -70,7 +70,7 @@ class Opener:
         extra = int(opening.counts[~self.adversary.is_flip].sum())
         try:
             nearest = opening.space.neighbors(opening.space.encode(rows), k, extra)
-        except ValueError:  # Too few rows are left, or none with some row's category.
+        except (ValueError, TypeError):  # Too few rows are left, or none of some category.
             return None
         return opening.positions[nearest]
 

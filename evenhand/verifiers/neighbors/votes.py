@@ -51,6 +51,8 @@ class Adversary:
             (min(term.count, size), admitted_labels(term.target, task.label, classes))
             for term in bias.of_kind(Kind.MISS)
         ]
+        relabels = [admitted_labels(target, task.label, classes) for _, target in merged]
+        self._relabels = np.array(relabels, dtype=bool).reshape(len(merged), len(classes))
         self.additions = sum(count for count, _ in self._additions)
         codes = self.takes @ (1 << np.arange(len(merged)))
         _, examples, self._pattern_of = np.unique(codes, return_index=True, return_inverse=True)
@@ -123,8 +125,9 @@ class Adversary:
         """The budget's worth for each rival and price. An added row may be at any distance."""
         if prediction not in self._refunds:
             refund = np.tile(self._term_prices @ self.counts, (self.class_count, 1))
-            added = self._worth_at_each_price(self.is_flip[None])[:, 1]
             for count, admitted in self._additions:
+                can_flip_it = self.is_flip & self._relabels[:, admitted].any(axis=1)
+                added = self._worth_at_each_price(can_flip_it[None])[:, 1]
                 has_other = np.delete(admitted, prediction).any()
                 refund += count * added[np.where(admitted, 2, int(has_other))]
             self._refunds[prediction] = refund

@@ -141,6 +141,21 @@ def test_an_added_row_of_a_third_class_pushes_out_a_vote():
     assert only_row(KNN(5), tables, bias="miss(1, y == 1)")["verdict"] == "certified"
 
 
+def test_an_added_row_may_be_flipped_too():
+    tables = line(range(6), [0, 0, 0, 0, 1, 1], 0)
+    for target, verdict in [("x < 0", "unknown"), ("y == 1", "certified")]:
+        row = only_row(KNN(1), tables, bias=f"miss(1, y == 0) + flip(1, {target})")
+        assert row["verdict"] == verdict
+
+
+def test_a_gap_is_one_of_the_values_that_a_varied_column_takes():
+    tables = line(["a", "a", np.nan, np.nan, "b", "b"], [0, 0, 1, 1, 0, 0], "a")
+    assert (
+        only_row(make_pipeline(OneHotEncoder(), KNN(2)), tables, vary=["x"])["verdict"]
+        != "certified"
+    )
+
+
 def test_a_table_of_one_class_cannot_change():
     assert only_row(KNN(1), line([0, 1], [3, 3], 0), bias="flip(2)")["verdict"] == "certified"
 
