@@ -18,7 +18,6 @@ from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
 from evenhand.solvers.layer import solve
 from evenhand.solvers.lowering import coarsened, lower
 from evenhand.solvers.outside import find_solver
-from evenhand.verifiers.groups.counting import row_sets
 from evenhand.verifiers.groups.proofs import queries
 
 # The label, the favorable class, and the columns that give the label away.
@@ -166,7 +165,7 @@ def solvers(arguments):
         report = eh.verify(model, test, **options)
         subject = read_subject(model, test, TABLES[name][1], features=None)
         people, encoding = report.population, encode(subject.compiled, subject.columns)
-        asked = [query.formula for query in queries(encoding, people, row_sets(people.groups, ()))]
+        asked = [query.formula for query in queries(encoding, people, ())]
         _, ours = timed(lambda asked=asked: [solve(f, Goal(DEFAULT_WIDTH)) for f in asked], 3)
         plain = [lower(coarsened(formula)[0]) for formula in asked]
         row = [name, kind, population, f"{sum(len(f.matrix.clauses) for f in plain):,}"]

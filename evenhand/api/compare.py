@@ -20,7 +20,7 @@ from evenhand.ir.verdict import Verdict
 from evenhand.readers.decisions import equal_to
 from evenhand.readers.features import rows_of
 from evenhand.readers.populations import LEARNERS
-from evenhand.readers.protected import Bins, read_grouping
+from evenhand.readers.protected import Cuts, read_grouping
 from evenhand.readers.spelling import read_table_for
 from evenhand.readers.subjects import Subject, read_subject
 from evenhand.readers.tables import TableSource
@@ -45,7 +45,7 @@ def compare(
     favorable: object = None,
     protected: Sequence[str] = (),
     features: Sequence[str] | None = None,
-    bins: Bins | None = None,
+    bins: Cuts | None = None,
     population: Literal["network", "independent", "rows"] = "network",
     confidence: float = 0.95,
     time_limit: float | None = _SECONDS,

@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from evenhand.encoders.models import encode
-from evenhand.ir.bounds import Bounds, as_written
+from evenhand.api.declared import verify_declared
+from evenhand.ir.bounds import as_written
 from evenhand.ir.clock import Deadline
+from evenhand.ir.declared import DeclaredPopulation
 from evenhand.ir.errors import (
     InputError,
     require_choice,
@@ -18,11 +19,11 @@ from evenhand.ir.errors import (
     require_number,
 )
 from evenhand.ir.groups import split_into_groups
-from evenhand.ir.population import LearnedPopulation
+from evenhand.ir.population import LearnedPopulation, Learner
 from evenhand.readers.pooled import PooledLearner
-from evenhand.readers.populations import LEARNERS
+from evenhand.readers.populations import LEARNERS, StructuredLearner, read_structure
 from evenhand.readers.protected import (
-    Bins,
+    Cuts,
     are_too_many_to_list,
     largest_groups,
     read_grouping,
@@ -36,29 +37,31 @@ from evenhand.reports.export import write_queries
 from evenhand.reports.verify import Circumstances, VerifyReport
 from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
 from evenhand.solvers.outside import find_solver
-from evenhand.verifiers.groups.counting import count_rates, row_sets
+from evenhand.verifiers.groups.attribution import attribute
 from evenhand.verifiers.groups.judging import judge
-from evenhand.verifiers.groups.proofs import prove, queries
+from evenhand.verifiers.groups.proofs import find_rates
 from evenhand.verifiers.groups.results import Metric, Settings
 
 
 def verify(
     model: Any,
-    data: TableSource,
+    data: TableSource | None = None,
     *,
     protected: Sequence[str],
     favorable: object = None,
     label: str | None = None,
     features: Sequence[str] | None = None,
-    population: Literal["network", "independent", "rows"] = "network",
+    population: str | Path | DeclaredPopulation | LearnedPopulation = "network",
+    structure: Mapping[str, Sequence[str]] | None = None,
     min_ratio: float | None = 0.8,
     max_difference: float | None = None,
     max_odds_difference: float | None = None,
     reference: Mapping[str, object] | None = None,
-    bins: Bins | None = None,
+    bins: Cuts | None = None,
     confidence: float | None = 0.95,
     min_group_size: int = 0,
     groups: Literal["auto", "list", "search"] = "auto",
+    explain: bool = False,
     max_width: float | None = None,
     solver: str | Path | None = None,
     export: str | Path | None = None,
@@ -86,6 +89,9 @@ def verify(
     population
         What the `verified` rates are about. "network": a Bayesian network learned from each
         group's rows. "independent": each column on its own, within each group. "rows": the rows.
+        Or a `DeclaredPopulation`, or its JSON or TOML file; `data` is then not used.
+    structure
+        The network's edges, as each column's parents, in place of learning them.
     min_ratio
         The least disparate impact: the lowest group's rate over the highest's. None drops it.
     max_difference
@@ -105,6 +111,8 @@ def verify(
     groups
         "list" proves each group's rate. "search" finds the most and least favored of all
         combinations of protected values without listing them. "auto" searches if they are many.
+    explain
+        Whether to find how the metrics change as each input is made alike in all groups.
     max_width
         Refine each `verified` rate until its bounds are this close. By default trees are exact
         and linear models reach 0.005.
@@ -123,42 +131,65 @@ def verify(
     limits = _limits(min_ratio, max_difference, max_odds_difference, label)
     if confidence is not None:
         require_number("confidence", confidence, 0, 1, strict=True)
-    require_choice("population", population, LEARNERS)
     require_choice("groups", groups, ("auto", "list", "search"))
     require_count("min_group_size", min_group_size)
     require_jobs(n_jobs)
+
+    if isinstance(population, str | Path) and Path(population).suffix.lower() in (".json", ".toml"):
+        population = DeclaredPopulation.load(population)
+    if isinstance(population, LearnedPopulation):
+        population = population.declared()
+    if isinstance(population, DeclaredPopulation):
+        for_rows: dict[str, object] = {
+            "structure": structure,
+            "min_group_size": min_group_size,
+            "explain": explain,
+        }
+        for_rows |= {"groups": groups == "search", "export": export}
+        if unusable := [name for name, given in for_rows.items() if given]:
+            raise InputError(f"{unusable[0]} does not apply to a declared population.")
+        settings = Settings(protected, limits, None, None, 0, is_declared=True)
+        return verify_declared(
+            model, population, settings, goal, favorable, label, features, reference, bins
+        )
+    require_choice("population", population := str(population), LEARNERS)
+    if structure is not None and population != "network":
+        raise InputError(f"structure gives the edges of a network, not of {population!r}.")
+    if data is None:
+        raise InputError("data is needed, unless the population is a declared one.")
 
     table = read_table_for([model], data, features)
     grouping = read_grouping(table, protected, bins)
     control = read_reference(grouping, reference)
     settings = Settings(list(grouping), limits, control, confidence, min_group_size)
+    edges = None if structure is None else read_structure(table, structure, settings.protected)
+    named = [name for child, parents in (edges or {}).items() for name in (child, *parents)]
     subject = read_subject(
-        model, table, favorable, features=features, label=label, also=settings.protected
+        model, table, favorable, features=features, label=label, also=[*grouping, *named]
     )
     if subject.compiled is None and (solver or export):
         raise InputError(f"There is no formula to hand on: {subject.why_not_compiled}.")
 
-    if _searches(groups, grouping, subject, settings, population) and subject.compiled:
-        learner = PooledLearner.of(subject.columns, grouping, subject.compiled.columns)
-        people = LearnedPopulation("pooled", largest_groups(grouping), learner)
+    needs_list = {
+        "the population 'rows'": population == "rows",
+        "structure": edges,
+        "explain": explain,
+    }
+    if _searches(groups, grouping, subject, settings, needs_list) and subject.compiled:
+        pooled = PooledLearner.of(subject.columns, grouping, subject.compiled.columns)
+        people = LearnedPopulation("pooled", largest_groups(grouping), pooled)
     else:
-        listed = split_into_groups(grouping, settings.protected)
-        people = LearnedPopulation(
-            population, listed, LEARNERS[population](subject.columns, subject.compiled)
-        )
+        learner: Learner = LEARNERS[population](subject.columns, subject.compiled)
+        if edges is not None:
+            learner = StructuredLearner(subject.columns, subject.compiled, edges)
+        people = LearnedPopulation(population, split_into_groups(grouping, list(grouping)), learner)
+    if export is not None:
+        write_queries(export, subject, people)
 
-    rows = row_sets(people.groups, subject.outcomes.truth)
-    verified: Sequence[Bounds | None] = [None] * len(rows)
-    extremes = None
-    if subject.compiled:
-        encoding = encode(subject.compiled, subject.columns)
-        if export is not None:
-            write_queries(export, queries(encoding, people, rows), encoding, people)
-        verified, extremes = prove(encoding, people, rows, goal, n_jobs)
-
+    rates, extremes = find_rates(subject, people, settings, goal, n_jobs)
     inputs = table[list(subject.black_box.inputs)]
     training_sign = None if confidence is None else sign_of_training(model, inputs)
-    rates = count_rates(people.groups, rows, verified, subject.outcomes.favored, settings)
+    attribution = attribute(subject, people, settings, goal, n_jobs) if explain else []
     circumstances = Circumstances(
         subject.outcomes.favorable,
         subject.black_box.name,
@@ -169,16 +200,20 @@ def verify(
         goal.deadline.passed,
     )
     result = judge(rates, extremes, settings, training_sign)
-    return VerifyReport(result, settings, circumstances, people)
+    return VerifyReport(result, settings, circumstances, people, attribution)
 
 
 def _searches(
-    groups: str, grouping: pd.DataFrame, subject: Subject, settings: Settings, population: str
+    groups: str,
+    grouping: pd.DataFrame,
+    subject: Subject,
+    settings: Settings,
+    needs_list: Mapping[str, object],
 ) -> bool:
     """Whether to search for the extreme groups in place of listing them all."""
     obstacles = {
         "a model that cannot be compiled": subject.compiled is None,
-        "the population 'rows'": population == "rows",
+        **needs_list,
         "a census": settings.confidence is None,
         "a reference group": settings.reference is not None,
         "a minimum group size": settings.min_group_size > 0,

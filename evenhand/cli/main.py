@@ -12,6 +12,7 @@ from evenhand.cli import (
     certify_tree,
     compare,
     demo,
+    diff,
     scan,
     solve,
     verify,
@@ -40,6 +41,7 @@ app.command("verify")(verify.command)
 app.command("scan")(scan.command)
 app.command("compare")(compare.compare)
 app.command("check")(compare.check)
+app.command("diff")(diff.command)
 app.command("solve")(solve.command)
 app.add_typer(certify, name="certify")
 certify.command("tree")(certify_tree.command)

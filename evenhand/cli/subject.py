@@ -43,7 +43,8 @@ Bins = Annotated[
     str, typer.Option(metavar="COLUMN=CUTS", help="Group a numeric column: age=25:40:60.")
 ]
 Population = Annotated[
-    str, typer.Option(metavar="KIND", help="What proofs are about: network, independent, rows.")
+    str,
+    typer.Option(metavar="KIND", help="What proofs are about: network, independent, rows, a file."),
 ]
 AllowPickle = Annotated[
     bool,
@@ -57,7 +58,7 @@ AllowPickle = Annotated[
 class Subject:
     model: Any
     table: "pd.DataFrame"
-    """The rows to judge on."""
+    """The rows to judge on. Empty if there is no table, as for a declared population."""
     features: list[str] | None
     trained_on: int = 0
     """The rows that went into `--fit` instead."""
@@ -82,7 +83,7 @@ def cuts(bins: str) -> dict[str, Any]:
 
 
 def load_subject(
-    data: Path,
+    data: Path | None,
     *,
     model: Path | None,
     fit: str | None,
@@ -100,9 +101,13 @@ def load_subject(
             "Say what to judge with exactly one option, such as --model FILE or --fit KIND."
         )
 
+    import pandas as pd
+
     from evenhand.readers.tables import read_table
 
-    table = read_table(data, encoding=encoding, decimal=decimal)
+    if data is None and model is None and rules is None:
+        raise InputError("--fit and --decision need DATA.")
+    table = pd.DataFrame() if data is None else read_table(data, encoding=encoding, decimal=decimal)
     inputs = None if features is None else names(features)
     if model is not None:
         from evenhand.readers.model_files import load_model

@@ -123,7 +123,8 @@ def draw(network: Network, count: int, random: np.random.Generator) -> Assignmen
     drawn: dict[Key, Integers] = {}
     for key, choice in network.items():
         contexts = choice.contexts_of(drawn, count)
-        before = np.cumsum(choice.totals) - choice.totals
-        tickets = before[contexts] + random.integers(choice.totals[contexts])
-        drawn[key] = choice.outcomes[np.searchsorted(np.cumsum(choice.counts), tickets, "right")]
+        first, last = choice.starts[contexts], choice.starts[contexts + 1] - 1
+        below = np.cumsum(choice.chances)
+        tickets = below[first] - choice.chances[first] + random.random(count)
+        drawn[key] = choice.outcomes[np.searchsorted(below, tickets, "right").clip(first, last)]
     return drawn

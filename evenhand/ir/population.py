@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
+from evenhand.ir.declared import DeclaredPopulation
+from evenhand.ir.distributions import Categorical, Given
 from evenhand.ir.errors import require_count
 from evenhand.ir.groups import Group
-from evenhand.ir.network import Network, draw
-from evenhand.ir.schema import Column, Integers
+from evenhand.ir.network import Choice, Key, Network, draw
+from evenhand.ir.schema import Column, Integers, Value, plain
 
 
 class Learner(Protocol):
@@ -68,5 +71,43 @@ class LearnedPopulation:
                 codes[name][members] = drawn[name]
         return pd.DataFrame({name: self.learner.columns[name].take(codes[name]) for name in codes})
 
+    def declared(self) -> DeclaredPopulation:
+        """The same people as a declared population, to edit and to verify without rows."""
+        total = sum(len(group.rows) for group in self.groups)
+        networks = (self.learner.learn(group.rows, complete=True) for group in self.groups)
+        return DeclaredPopulation(
+            [
+                (
+                    len(group.rows) / total,
+                    {_name(key): self._table(key, own) for key, own in network.items()},
+                )
+                for group, network in zip(self.groups, networks, strict=True)
+            ]
+        )
+
+    def save(self, path: str | Path) -> None:
+        """Write it as JSON, for `DeclaredPopulation.load`. The file holds the columns' values."""
+        self.declared().save(path)
+
+    def _table(self, key: Key, choice: Choice) -> Given:
+        values: Sequence[Value] = range(choice.size)
+        if isinstance(key, str):
+            values = list(map(plain, self.learner.columns[key].values.array))
+        table: dict[int, dict[Value, float]] = {}
+        entries = zip(
+            choice.contexts.tolist(), choice.outcomes.tolist(), choice.chances.tolist(), strict=True
+        )
+        for context, outcome, chance in entries:
+            row = table.setdefault(context, {})
+            row[values[outcome]] = min(row.get(values[outcome], 0) + chance, 1)
+        cases = {
+            np.unravel_index(c, choice.parent_sizes): Categorical(row) for c, row in table.items()
+        }
+        return Given(list(map(_name, choice.parents)), cases)
+
     def __repr__(self) -> str:
         return f"<Population {self.kind!r} of {len(self.groups)} groups>"
+
+
+def _name(key: Key) -> str:
+    return "_" + " ".join(map(str, key)) if isinstance(key, tuple) else str(key)

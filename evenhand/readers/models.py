@@ -30,7 +30,7 @@ def compile_model(
     """
     if black_box.is_column:
         raise NotCompilable("it holds recorded decisions")
-    compiled = _read(model, black_box, columns, favorable)
+    compiled = read_model(model, black_box, columns, favorable)
     inputs = {name: columns[name] for name in black_box.inputs}
     values: Assignments = {name: column.codes for name, column in inputs.items()}
     _require_agreement(compiled, black_box, inputs, values, favored)
@@ -40,9 +40,10 @@ def compile_model(
     return compiled
 
 
-def _read(
+def read_model(
     model: Any, black_box: BlackBox, columns: Mapping[str, Column], favorable: Value
 ) -> Model:
+    """Compile without the checks."""
     steps, estimator = unwrap(model)
     classes = list(map(plain, black_box.classes))
     if isinstance(getattr(estimator, "condition_", None), Condition):

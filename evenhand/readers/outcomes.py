@@ -1,6 +1,8 @@
 """Which rows got the favorable decision, and which deserved it by their label."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -26,18 +28,17 @@ def read_outcomes(
     if len(classes) == 1 and favorable is not None and find_value(favorable, classes) is None:
         classes.append(favorable)  # Nobody was selected, so the good outcome never shows.
     good = read_favorable(favorable, classes)
-    if label is None:
-        return Outcomes(good, equal_to(decisions, good), ())
+    truth = () if label is None else read_truth(table[label], good, classes)
+    return Outcomes(good, equal_to(decisions, good), truth)
 
-    labels = table[label]
+
+def read_truth(labels: pd.Series, good: Value, classes: Sequence[Any]) -> tuple[Flags, Flags]:
     distinct = Column.of(labels).values.dropna()
-    require_distinct_spellings(label, distinct)
+    require_distinct_spellings(labels.name, distinct)
     values = list(map(plain, distinct.array))
     if find_value(good, values) is None and any(find_value(v, classes) is None for v in values):
         raise InputError(
-            f"label: the column {label!r} is never {good!r}. Its values are {listing(values)}."
+            f"label: the column {labels.name!r} is never {good!r}, only {listing(values)}."
         )
     deserving = equal_to(labels, good)
-    return Outcomes(
-        good, equal_to(decisions, good), (deserving, ~deserving & labels.notna().to_numpy())
-    )
+    return deserving, ~deserving & labels.notna().to_numpy()

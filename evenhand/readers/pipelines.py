@@ -37,6 +37,8 @@ def unwrap(model: Any) -> tuple[list[Any], Any]:
     """The transformers and the final estimator, through pipelines and fitted searches."""
     if isinstance(model, FrozenEstimator):
         return unwrap(model.estimator)
+    if getattr(type(model), "decides_as_its_estimator", False) and hasattr(model, "estimator_"):
+        return unwrap(model.estimator_)
     if hasattr(model, "best_estimator_") and behaves_as(model, BaseEstimator, "predict"):
         return unwrap(model.best_estimator_)
     if not behaves_as(model, Pipeline, "predict"):
@@ -72,6 +74,22 @@ def known_categories(steps: Sequence[Any], columns: Sequence[str]) -> dict[str, 
         for column, categories in zip(inputs, getattr(step, "categories_", ()), strict=False):
             known.setdefault(column, list(categories))
     return known
+
+
+def steps_by_column(
+    steps: Sequence[Any], columns: Sequence[str]
+) -> dict[str, list[tuple[Any, int]]]:
+    """For each column, the transformers that it passes through, and its position in each."""
+    visited: Visits = []
+    _through(steps, list(columns), visited)
+    passed: dict[str, list[tuple[Any, int]]] = {}
+    for step, inputs in visited:
+        if not isinstance(
+            step, str | Pipeline | FeatureUnion | ColumnTransformer | FrozenEstimator | None
+        ):
+            for position, column in enumerate(inputs):
+                passed.setdefault(column, []).append((step, position))
+    return passed
 
 
 def _through(steps: Sequence[Any], sources: list[str], visited: Visits) -> list[str]:

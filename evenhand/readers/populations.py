@@ -1,17 +1,22 @@
 """Distributions learned from rows: a network, independent columns, or the rows themselves."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
+from evenhand.ir.declared import in_order
+from evenhand.ir.errors import InputError
 from evenhand.ir.models import Model
 from evenhand.ir.network import Choice, Key, Network
-from evenhand.ir.schema import Column, Integers
+from evenhand.ir.schema import Column, Integers, require_columns
 from evenhand.readers.structure import MOST_BINS, bins_of, find_parents, influences
 
 _ROW = ("row",)
+_MOST_GIVEN_PARENTS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,15 +86,74 @@ class NetworkLearner(_FromRows):
             sizes.append(int(renumbered[-1]) + 1)
 
         network: dict[Key, Choice] = {}
-        for child, parents in find_parents(bins, sizes, self._influence):
+        for child, parents in self._families(bins, sizes):
             contexts: Integers | int = 0
             for parent in parents:
                 contexts = contexts * sizes[parent] + bins[parent].astype(np.int64)
             own, key = bins[child].astype(np.int64), ("bin", names[child])
             given: dict[Key, int] = {("bin", names[parent]): sizes[parent] for parent in parents}
-            network[key] = Choice.tally(given, sizes[child], contexts, own)
+            network[key] = self._bin_table(given, sizes[child], contexts, own)
             network[names[child]] = self._values(names[child], rows, {key: sizes[child]}, own)
         return network
+
+    def _families(
+        self, bins: NDArray[np.uint8], sizes: Sequence[int]
+    ) -> Iterable[tuple[int, tuple[int, ...]]]:
+        return find_parents(bins, sizes, self._influence)
+
+    def _bin_table(
+        self, given: Mapping[Key, int], size: int, contexts: Integers | int, own: Integers
+    ) -> Choice:
+        return Choice.tally(given, size, contexts, own)
+
+
+@dataclass(frozen=True, eq=False)
+class StructuredLearner(NetworkLearner):
+    """A network whose edges the user gives. Its tables are counted on the rows."""
+
+    parents: Mapping[str, Sequence[str]]
+
+    description = "a Bayesian network with the given edges, and tables from each group's rows"
+
+    def _names(self, complete: bool) -> list[str]:
+        return list(self.columns)
+
+    def _families(
+        self, bins: NDArray[np.uint8], sizes: Sequence[int]
+    ) -> Iterable[tuple[int, tuple[int, ...]]]:
+        position = {name: at for at, name in enumerate(self.columns)}
+        parents = {name: self.parents.get(name, ()) for name in self.columns}
+        return ((position[n], tuple(position[p] for p in parents[n])) for n in in_order(parents))
+
+    def _bin_table(
+        self, given: Mapping[Key, int], size: int, contexts: Integers | int, own: Integers
+    ) -> Choice:
+        """Unjoined parents can take values that no row has. The child then ignores them."""
+        table = Choice.tally(given, size, contexts, own)
+        unseen = np.flatnonzero(table.totals == 0)
+        return Choice.tally(
+            given,
+            size,
+            np.r_[table.contexts, np.repeat(unseen, size)],
+            np.r_[table.outcomes, np.tile(np.arange(size), len(unseen))],
+            np.r_[table.counts, np.tile(np.bincount(own), len(unseen))],
+        )
+
+
+def read_structure(
+    table: pd.DataFrame, structure: Mapping[str, Sequence[str]], protected: Sequence[str]
+) -> dict[str, list[str]]:
+    """Each group has a network of its own, so edges at protected columns are implied."""
+    if not isinstance(structure, Mapping):
+        raise InputError(f"structure must map columns to their parents, not be {structure!r}.")
+    parents = {}
+    for child in require_columns(table, structure, "structure"):
+        own = require_columns(table, structure[child], "structure")
+        parents[child] = [parent for parent in own if parent not in protected]
+        if len(parents[child]) > _MOST_GIVEN_PARENTS:
+            raise InputError(f"structure: {child!r} has over {_MOST_GIVEN_PARENTS} parents.")
+    in_order(parents)
+    return parents
 
 
 LEARNERS: dict[str, type[NetworkLearner | IndependentLearner | RowsLearner]] = {

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from evenhand.ir.distributions import Bins
 from evenhand.ir.errors import InputError
 from evenhand.ir.groups import Group, group_name, group_numbers, split_into_groups
 from evenhand.ir.schema import Value, is_numeric, plain, require_columns, require_value
 
-Bins = Mapping[str, Sequence[float] | Literal["each"]]
+Cuts = Mapping[str, Sequence[float] | Literal["each"]]
 
 _MOST_CODES = 25
 _MOST_COMBINATIONS_LISTED = 4096
@@ -21,11 +21,11 @@ _MOST_SHOWN = 20
 _LEAST_SHOWN = 30
 
 
-def read_grouping(table: pd.DataFrame, protected: Sequence[str], bins: Bins | None) -> pd.DataFrame:
+def read_grouping(table: pd.DataFrame, protected: Sequence[str], bins: Cuts | None) -> pd.DataFrame:
     """The protected columns, with numbers in their bins."""
     if not (names := require_columns(table, protected, "protected")):
         raise InputError("protected must name at least one column.")
-    cuts = _by_column("bins", bins, table[names])
+    cuts = by_column("bins", bins, table[names])
     grouping = pd.DataFrame({name: _grouping(table[name], cuts.get(name)) for name in names})
     complete = grouping.dropna()
     if not any((complete[name] != complete[name].iloc[0]).any() for name in names if len(complete)):
@@ -40,7 +40,7 @@ def read_reference(
 ) -> dict[str, Value] | None:
     """The reference group's values as the table spells them."""
     control = {}
-    for name, value in _by_column("reference", reference, grouping).items():
+    for name, value in by_column("reference", reference, grouping).items():
         cells = grouping[name]
         known = list(map(plain, getattr(cells.dtype, "categories", cells.dropna().unique())))
         control[name] = known[require_value(value, known, "reference", f"the values of {name!r}")]
@@ -67,16 +67,14 @@ def largest_groups(grouping: pd.DataFrame) -> list[Group]:
     return [*(Group(g.values, rows[g.rows]) for g in shown), Group({}, np.flatnonzero(~is_shown))]
 
 
-def _by_column(
-    role: str, given: Mapping[str, Any] | None, table: pd.DataFrame
-) -> Mapping[str, Any]:
+def by_column(role: str, given: Mapping[str, Any] | None, table: pd.DataFrame) -> Mapping[str, Any]:
     if not isinstance(given, Mapping | None):
         raise InputError(f"{role} must map protected columns to values, not be {given!r}.")
     require_columns(table, given or {}, role, "protected")
     return given or {}
 
 
-def _grouping(cells: pd.Series, cuts: Sequence[float] | str | None) -> pd.Series:
+def _grouping(cells: pd.Series, cuts: Any) -> pd.Series:
     if isinstance(cuts, str) and cuts == "each":
         return cells
     if cuts is None:
@@ -87,22 +85,8 @@ def _grouping(cells: pd.Series, cuts: Sequence[float] | str | None) -> pd.Series
                 f"such as --bins {cells.name}={example}, or 'each' to make every number a group."
             )
         return cells
-    try:
-        edges = np.array(cuts, dtype=float)
-    except (TypeError, ValueError):
-        edges = np.empty(0)
-    if (
-        edges.ndim != 1
-        or not len(edges)
-        or not np.isfinite(edges).all()
-        or any(np.diff(edges) <= 0)
-    ):
-        raise InputError(f"bins for {cells.name!r} must be rising numbers or 'each', not {cuts!r}.")
+    bins = Bins(cells.name, cuts)
     if not is_numeric(cells):
         raise InputError(f"bins: the column {cells.name!r} does not hold numbers.")
-    texts = [np.format_float_positional(edge, trim="-") for edge in edges]
-    middle = (f"{low} to under {high}" for low, high in pairwise(texts))
-    names = [f"under {texts[0]}", *middle, f"{texts[-1]} or more"]
-    numbers = cells.to_numpy(dtype=float, na_value=np.nan)
-    codes = np.where(np.isnan(numbers), -1, np.searchsorted(edges, numbers, "right"))
-    return pd.Series(pd.Categorical.from_codes(codes, names), cells.index)
+    codes = bins.positions(cells.to_numpy(dtype=float, na_value=np.nan))
+    return pd.Series(pd.Categorical.from_codes(codes, bins.labels), cells.index)

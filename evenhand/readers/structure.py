@@ -26,17 +26,17 @@ _ROWS_FOR_STRUCTURE = 8000
 _LEAST_INFLUENCE = 0.002
 
 
-def bins_of(column: Column) -> Integers:
+def bins_of(column: Column, most: int = MOST_BINS) -> Integers:
     """The bin of each distinct value: ranges for numbers, and a pool of rare categories."""
     counts = np.bincount(column.codes, minlength=len(column))
-    if len(column) <= MOST_BINS:
+    if len(column) <= most:
         return np.arange(len(column))
     if not is_numeric(column.values):
         rank = np.argsort(np.argsort(-counts, kind="stable"))
-        return np.minimum(rank, MOST_BINS - 1)
+        return np.minimum(rank, most - 1)
     present = int(column.values.notna().sum())
-    ranges = _ranges(counts[:present], MOST_BINS - (present < len(column)))
-    return np.concatenate([ranges, np.full(len(column) - present, MOST_BINS - 1)])
+    ranges = _ranges(counts[:present], most - (present < len(column)))
+    return np.concatenate([ranges, np.full(len(column) - present, most - 1)])
 
 
 def _ranges(counts: Integers, most: int) -> Integers:

@@ -1,37 +1,40 @@
 """Every query of a verification as an SDIMACS file, with a map of its variables."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from evenhand.encoders.models import Encoding
+from evenhand.encoders.models import Encoding, encode
 from evenhand.ir.errors import InputError
 from evenhand.ir.formula import Formula
+from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.population import LearnedPopulation, Learner
 from evenhand.ir.schema import Column, Integers, Value, plain
 from evenhand.readers.pooled import PooledLearner, pick_of
+from evenhand.readers.subjects import Subject
 from evenhand.solvers import lowering
 from evenhand.solvers.sdimacs import to_sdimacs
-from evenhand.verifiers.groups.proofs import Query
+from evenhand.verifiers.groups.proofs import queries
 
 FORMAT_VERSION = 1
 
 
-def write_queries(
-    folder: str | Path, queries: Iterable[Query], encoding: Encoding, people: LearnedPopulation
-) -> None:
+def write_queries(folder: str | Path, subject: Subject, people: LearnedPopulation) -> None:
     """The folder must be new or empty, so that nothing is lost and nothing stale remains."""
-    folder = Path(folder).expanduser()
+    folder, encoding = (
+        Path(folder).expanduser(),
+        encode(subject.compiled or Model(), subject.columns),
+    )
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
             raise InputError(f"export: the folder {folder} is not empty.")
         index = []
-        for number, query in enumerate(queries, start=1):
+        for number, query in enumerate(queries(encoding, people, subject.outcomes.truth), start=1):
             formula, renamed = lowering.coarsened(query.formula)
             outcomes = _outcomes(encoding, renamed, people.learner)
             files = _write(folder, f"{number:03}-{query.rate}", formula, outcomes)

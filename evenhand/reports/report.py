@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar
 
-from evenhand.ir.errors import InputError
+from evenhand.ir.files import write_text
 from evenhand.ir.verdict import Verdict
 from evenhand.reports.document import Block
 from evenhand.reports.html import to_page
@@ -37,11 +37,7 @@ class Report(ABC):
 
     def to_html(self, path: str | Path) -> None:
         """Write the report as one web page that needs no network."""
-        page = to_page(self.title, self.blocks())
-        try:
-            Path(path).write_text(page, encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+        write_text(path, to_page(self.title, self.blocks()))
 
     def __str__(self) -> str:
         return to_text(self.blocks())

@@ -12,6 +12,7 @@ from evenhand.reports.document import Block, Notes
 from evenhand.reports.report import Report
 from evenhand.solvers.goal import Goal
 from evenhand.verifiers.groups.results import (
+    Attribution,
     Figure,
     GroupResult,
     Metric,
@@ -43,6 +44,7 @@ class VerifyReport(Report):
     settings: Settings
     circumstances: Circumstances
     population: Population
+    attribution: Sequence[Attribution] = ()
 
     kind = "verify"
     title = "Does the model treat groups alike?"
@@ -121,6 +123,8 @@ class VerifyReport(Report):
         shown = verify_text.blocks(
             self.result, self.settings, self.circumstances.favorable, self._is_compiled
         )
+        if self.attribution:
+            shown.append(verify_text.attribution(self.attribution, self.result, self._is_compiled))
         return [*shown, Notes("What this rests on", self.assumptions)]
 
     def _fields(self) -> dict[str, Any]:
@@ -133,6 +137,7 @@ class VerifyReport(Report):
         return {
             "verdict": self.verdict.value,
             "reason": result.reason,
+            "rows_needed": result.rows_needed,
             "basis": [basis.value for basis in self.basis],
             "confidence": settings.confidence,
             "population_verdict": self.population_verdict.value,
@@ -158,6 +163,11 @@ class VerifyReport(Report):
                 "lowest_rate": extremes.lowest.to_list(),
             },
             "reference": settings.reference and dict(settings.reference),
+            "attribution": [
+                {"column": each.column}
+                | {metric.value: _figure_fields(figure) for metric, figure in each.figures.items()}
+                for each in self.attribution
+            ],
             "assumptions": self.assumptions,
         }
 

@@ -7,6 +7,7 @@ from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Verdict
 from evenhand.reports.document import UNDEFINED, Block, Finding, Table, span
 from evenhand.verifiers.groups.results import (
+    Attribution,
     Extremes,
     Figure,
     GroupResult,
@@ -41,9 +42,10 @@ def blocks(result: Result, settings: Settings, favorable: Value, compiled: bool)
 def _summary(result: Result, settings: Settings, favorable: Value) -> str:
     sentences = []
     if (least := result.least_favored) and (most := result.most_favored):
+        low, high = (_share(each.rate, settings) for each in (least, most))
         sentences.append(
-            f"The decision {favorable!r} goes to {_share(least.rate, settings)} of the least favored group "
-            f"({group_name(least.group.values)}) and to {_share(most.rate, settings)} of the most favored "
+            f"The decision {favorable!r} goes to {low} of the least favored group "
+            f"({group_name(least.group.values)}) and to {high} of the most favored "
             f"({group_name(most.group.values)})."
         )
     if extremes := result.extremes:
@@ -173,4 +175,23 @@ def _error_rates(result: Result, settings: Settings, favorable: Value) -> Table:
         len(protected),
         f"How often the decision is {favorable!r} when the label is too (true positives), and "
         "when it is not (false positives).",
+    )
+
+
+def attribution(columns: Sequence[Attribution], result: Result, compiled: bool) -> Table:
+    views = [View.OBSERVED, View.VERIFIED][: 1 + compiled]
+    now = result.overall.figures[Metric.DISPARATE_IMPACT][View.OBSERVED]
+
+    def row(each: Attribution) -> list[str]:
+        figure = each.figures[Metric.DISPARATE_IMPACT]
+        then = figure[View.OBSERVED]
+        change = f"{float(then.lower - now.lower):+.3f}" if then and now else UNDEFINED
+        return [str(each.column), change, *_cells(figure, views)]
+
+    return Table(
+        "Which columns carry the disparity",
+        ["Column", "Change", *["Observed", "Proved"][: len(views)]],
+        list(map(row, columns)),
+        caption="Disparate impact if that column alone had the same distribution in all groups. "
+        "The changes need not add up, and they say nothing about causes outside the model.",
     )

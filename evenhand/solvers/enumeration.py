@@ -47,7 +47,7 @@ def solve(formula: Formula, goal: Goal, most: int) -> Bounds | None:
         return None
     accepted = _clauses_hold(formula.matrix, listing)
     surely, possibly = all_hold(formula.matrix.constraints, listing.outcomes, len(listing))
-    numerators, denominator = _exact_chances(network, listing)
+    numerators, denominator = exact_chances(network, listing)
     return Bounds(
         Fraction(int(numerators[accepted & surely].sum()), denominator),
         Fraction(int(numerators[accepted & possibly].sum()), denominator),
@@ -91,7 +91,7 @@ def list_outcomes(network: Network, most: int, least_chance: float = 0.0) -> Lis
     return Listing(outcomes, entries, chances)
 
 
-def _exact_chances(network: Network, listing: Listing) -> tuple[NDArray[Any], int]:
+def exact_chances(network: Network, listing: Listing) -> tuple[NDArray[Any], int]:
     numerators: NDArray[Any] = np.ones(len(listing), dtype=np.int64)
     denominator = 1
     for key, choice in network.items():

@@ -1,6 +1,7 @@
 """Each group's rates on the rows, with exact intervals that all hold together."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -47,6 +48,22 @@ def count_rates(
     return [
         GroupRates(group, rates[at], tuple(odds[at::size]), left_out[at], is_control[at])
         for at, group in enumerate(groups)
+    ]
+
+
+def scaled(groups: Sequence[GroupRates], factor: float, settings: Settings) -> list[GroupRates]:
+    """The same observed rates with that many times the rows, and no proof."""
+    size, controls = len(groups), sum(each.is_control for each in groups)
+    families = _families(size, controls, size * len(groups[0].odds), settings)
+
+    def grown(rates: Sequence[Rate], family: int) -> list[Rate]:
+        counts = [(round(rate.favored * factor), round(rate.rows * factor)) for rate in rates]
+        return _rates(counts, [None] * len(rates), settings, family)
+
+    rates = grown([each.rate for each in groups], families[0])
+    return [
+        replace(each, rate=rate, odds=tuple(grown(each.odds, families[1])))
+        for each, rate in zip(groups, rates, strict=True)
     ]
 
 

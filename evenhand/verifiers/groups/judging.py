@@ -4,13 +4,15 @@ The intervals share the risk, so they all hold together with the stated confiden
 comes from them alone. The proof under a learned population can withdraw it, but never grants one.
 """
 
+import math
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.verdict import Verdict
 from evenhand.verifiers.groups import metrics
-from evenhand.verifiers.groups.counting import pooled
+from evenhand.verifiers.groups.counting import pooled, scaled
 from evenhand.verifiers.groups.reasons import why_unknown
 from evenhand.verifiers.groups.results import (
     Extremes,
@@ -25,6 +27,11 @@ from evenhand.verifiers.groups.results import (
     View,
 )
 
+# Advice on rows is found to within 5%, up to about 250,000 times the table.
+_GROWTH = 1.05
+_MOST_STEPS = 256
+_MOST_ADVISED = 500
+
 _Compared = Mapping[Metric, metrics.Rates]
 """For each metric, each group against the best one. Groups that are not listed come last."""
 
@@ -35,11 +42,39 @@ def judge(
     settings: Settings,
     training_sign: str | None,
 ) -> Result:
+    withheld = training_sign is not None and settings.confidence is not None
+    result = assess(groups, extremes, settings, withheld=withheld)
+    if result.overall.verdict is not Verdict.UNKNOWN:
+        return result
+    if withheld and assess(groups, extremes, settings).overall.verdict is Verdict.CERTIFIED:
+        return replace(result, reason=why_unknown(result, settings, training_sign))
+    if settings.confidence and not result.overall.contradicted and len(groups) <= _MOST_ADVISED:
+        result = replace(result, rows_needed=_rows_needed(groups, settings))
+    return replace(result, reason=why_unknown(result, settings, None))
+
+
+def _rows_needed(groups: Sequence[GroupRates], settings: Settings) -> int | None:
+    def decides(step: int) -> bool:
+        larger = scaled(groups, _GROWTH**step, settings)
+        return assess(larger, None, settings).overall.verdict is not Verdict.UNKNOWN
+
+    step = bisect_left(range(_MOST_STEPS), True, lo=1, key=decides)
+    rows = sum(each.rate.rows for each in groups) * _GROWTH**step
+    return math.ceil(rows) if step < _MOST_STEPS else None
+
+
+def assess(
+    groups: Sequence[GroupRates],
+    extremes: Extremes | None,
+    settings: Settings,
+    *,
+    withheld: bool = False,
+) -> Result:
+    """The figures and verdicts, without the reason. `withheld` turns certified into unknown."""
     control = [each.rate for each in groups if each.is_control]
     reference = pooled(control, groups, settings) if control else None
     compared = {view: _compare(view, groups, extremes, reference, settings) for view in View}
     names = list(compared[View.OBSERVED])
-    withheld = training_sign is not None and settings.confidence is not None
 
     results = []
     for position, each in enumerate(groups):
@@ -61,12 +96,7 @@ def judge(
         counted, key=lambda each: sum((each.rate.figure[deciding] or ANY_PROBABILITY).to_list())
     )
     most, least = (ranked[-1], ranked[0]) if len(ranked) > 1 and not extremes else (None, None)
-    result = Result(results, overall, most, least, extremes, reference, None)
-    if overall.verdict is not Verdict.UNKNOWN:
-        return result
-    unhindered = _decide(figures, settings, withheld=False, has_odds=has_odds).verdict
-    sign = training_sign if unhindered is Verdict.CERTIFIED else None
-    return replace(result, reason=why_unknown(result, settings, sign))
+    return Result(results, overall, most, least, extremes, reference, None)
 
 
 def _compare(

@@ -11,17 +11,18 @@ from itertools import product
 
 from joblib import Parallel, delayed, effective_n_jobs
 
-from evenhand.encoders.models import Encoding
+from evenhand.encoders.models import Encoding, encode
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import progress
 from evenhand.ir.formula import Formula, Quantifier
 from evenhand.ir.population import LearnedPopulation, Learner
-from evenhand.ir.schema import Integers, Value
+from evenhand.ir.schema import Flags, Integers, Value
 from evenhand.readers.pooled import PooledLearner
+from evenhand.readers.subjects import Subject
 from evenhand.solvers.goal import Goal
 from evenhand.solvers.layer import optimize, solve
-from evenhand.verifiers.groups.counting import RATE_NAMES
-from evenhand.verifiers.groups.results import Extremes
+from evenhand.verifiers.groups.counting import RATE_NAMES, count_rates, row_sets
+from evenhand.verifiers.groups.results import Extremes, GroupRates, Settings
 
 _BATCHES_PER_WORKER = 4
 
@@ -33,27 +34,29 @@ class Query:
     formula: Formula
 
 
-def prove(
-    encoding: Encoding,
-    people: LearnedPopulation,
-    rows: Sequence[Integers],
-    goal: Goal,
-    n_jobs: int | None,
-) -> tuple[list[Bounds | None], Extremes | None]:
-    """The rates of the sets of rows from `row_sets` and, for a pooled population, its extremes."""
-    learner = people.learner
-    extremes = _extremes(encoding, learner, goal) if isinstance(learner, PooledLearner) else None
-    return prove_rates(encoding, learner, _provable(people, rows), goal, n_jobs), extremes
+def find_rates(
+    subject: Subject, people: LearnedPopulation, settings: Settings, goal: Goal, n_jobs: int | None
+) -> tuple[list[GroupRates], Extremes | None]:
+    """Each group's rates in all three views and, for a pooled population, its extremes."""
+    rows, learner = row_sets(people.groups, subject.outcomes.truth), people.learner
+    verified: Sequence[Bounds | None] = [None] * len(rows)
+    extremes = None
+    if subject.compiled:
+        encoding = encode(subject.compiled, subject.columns)
+        if isinstance(learner, PooledLearner):
+            extremes = _extremes(encoding, learner, goal)
+        verified = prove_rates(encoding, learner, _provable(people, rows), goal, n_jobs)
+    return count_rates(people.groups, rows, verified, subject.outcomes.favored, settings), extremes
 
 
 def queries(
-    encoding: Encoding, people: LearnedPopulation, rows: Sequence[Integers]
+    encoding: Encoding, people: LearnedPopulation, truth: Sequence[Flags]
 ) -> Iterator[Query]:
-    """The formulas that `prove` solves."""
+    """The formulas that `find_rates` solves."""
     if isinstance(people.learner, PooledLearner):
         yield from _extreme_queries(encoding, people.learner)
-    asked = product(RATE_NAMES, people.groups)
-    for own, (rate, group) in zip(_provable(people, rows), asked, strict=False):
+    rows = _provable(people, row_sets(people.groups, truth))
+    for own, (rate, group) in zip(rows, product(RATE_NAMES, people.groups), strict=False):
         if len(own):
             yield Query(rate, group.values, encoding.formula(people.learner.learn(own)))
 

@@ -15,12 +15,8 @@ def why_unknown(result: Result, settings: Settings, training_sign: str | None) -
     if settings.is_declared:
         figures = result.overall.figures
         if any(figures[metric][View.VERIFIED] is None for metric in settings.limits):
-            return (
-                "A required figure may be undefined: a rate that it needs, or divides by, may be 0."
-            )
-        return (
-            "The proved bounds lie on both sides of the requirement. A smaller width may decide it."
-        )
+            return "A required figure may be undefined, because it divides by what may be 0."
+        return "The proved bounds straddle the requirement. A smaller max_width may decide it."
     if any(each.group.is_remainder for each in result.groups):
         return (
             "Most groups have too few rows to be judged on them, so only the proof speaks for "
@@ -50,9 +46,13 @@ def why_unknown(result: Result, settings: Settings, training_sign: str | None) -
             "a favorable and an unfavorable label. Add such rows, or set a minimum group size."
         )
     undecided = [each for each in counted if each.judgement.verdict is Verdict.UNKNOWN]
+    more = "More rows"
+    if result.rows_needed:
+        rounded = float(f"{result.rows_needed:.2g}")
+        more = f"If these rates and shares held, about {rounded:,.0f} rows in all"
     return (
-        f"There are too few rows to tell for {_names(undecided)}. More rows would decide it, or "
-        "a minimum group size. If these rows are everyone of interest, judge them as a census."
+        f"There are too few rows to tell for {_names(undecided)}. {more} would decide it, and a "
+        "minimum group size might. If these rows are everyone of interest, judge them as a census."
     )
 
 

@@ -76,8 +76,8 @@ class GroupRates:
 
     @property
     def has_odds(self) -> bool:
-        """Whether no error rate is undefined for lack of rows."""
-        return all(rate.rows for rate in self.odds)
+        """Whether no error rate is undefined for lack of people."""
+        return all(rate.rows or rate.figure[View.VERIFIED] for rate in self.odds)
 
 
 @dataclass(frozen=True)
@@ -107,3 +107,13 @@ class Result:
     reference: Rate | None
     reason: str | None
     """Why the verdict is unknown, and what would decide it."""
+    rows_needed: int | None = None
+    """How many rows would decide an unknown verdict, if the observed rates held."""
+
+
+@dataclass(frozen=True)
+class Attribution:
+    """The figures once one column has the same distribution in all groups."""
+
+    column: str
+    figures: Mapping[Metric, Figure]

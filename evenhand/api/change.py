@@ -1,0 +1,46 @@
+"""What changed between two verifications?"""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from evenhand.ir.errors import InputError, first_line
+from evenhand.reports.change import ChangeReport
+from evenhand.reports.report import FORMAT_VERSION, Report
+
+Saved = Report | Mapping[str, Any] | str | Path
+
+
+def before_after(before: Saved, after: Saved) -> ChangeReport:
+    """Put two reports of `verify` side by side. Each may be a report, its dict or its JSON file."""
+    old, new = _fields(before), _fields(after)
+    if old["favorable"] != new["favorable"]:
+        raise InputError(f"The reports favor {old['favorable']!r} and {new['favorable']!r}.")
+    report = ChangeReport(old, new)
+    try:
+        report.blocks()
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"A report is damaged: {first_line(error)}.") from error
+    return report
+
+
+def _fields(saved: Saved) -> Mapping[str, Any]:
+    fields: Any = saved.to_dict() if isinstance(saved, Report) else saved
+    name = str(saved) if isinstance(saved, str | Path) else f"This {type(saved).__name__}"
+    if isinstance(saved, str | Path):
+        try:
+            fields = json.loads(Path(saved).expanduser().read_bytes())
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot read the report {saved}: {first_line(error)}") from error
+    if (
+        not isinstance(fields, Mapping)
+        or fields.get("report") != "verify"
+        or "favorable" not in fields
+    ):
+        raise InputError(f"{name} is not a report of verify.")
+    if fields.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{name} is in a format that this version does not know. Upgrade Evenhand."
+        )
+    return fields

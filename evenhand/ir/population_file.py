@@ -1,0 +1,114 @@
+"""Declared populations as JSON and TOML. docs/populations.md describes the format."""
+
+import json
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from evenhand.ir.distributions import Bins, Categorical, Distribution, Given, Normal, Uniform
+from evenhand.ir.errors import InputError, first_line, require_choice
+from evenhand.ir.files import write_text
+from evenhand.ir.schema import plain
+
+FORMAT_VERSION = 1
+
+_Built = TypeVar("_Built")
+
+
+def save(path: str | Path, parts: Sequence[tuple[float, Mapping[str, Given | Bins]]]) -> None:
+    if Path(path).suffix.lower() != ".json":
+        raise InputError(f"A population is saved as JSON, so {path} must end in .json.")
+    # One variable to a line keeps a large file short and still easy to edit.
+    blocks = []
+    for share, variables in parts:
+        lines = ",\n".join(
+            f"    {json.dumps(name)}: {json.dumps(_variable_fields(variable), allow_nan=False)}"
+            for name, variable in variables.items()
+        )
+        blocks.append(f'  {{"share": {json.dumps(share)}, "variables": {{\n{lines}\n  }}}}')
+    body = ",\n".join(blocks)
+    write_text(path, f'{{"format_version": {FORMAT_VERSION}, "parts": [\n{body}\n]}}\n')
+
+
+def load(path: str | Path, build: Callable[[Any], _Built]) -> _Built:
+    where = ""
+    try:
+        text = Path(path).expanduser().read_text("utf-8-sig")
+        fields = tomllib.loads(text) if Path(path).suffix.lower() == ".toml" else json.loads(text)
+        _require_keys(fields, "format_version", "parts" if "parts" in fields else "variables")
+        if fields.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+            raise InputError(f"its format_version is not {FORMAT_VERSION}. Upgrade Evenhand.")
+        parts = []
+        for part in fields.get("parts") or [{"share": 1, "variables": fields["variables"]}]:
+            _require_keys(part, "share", "variables")
+            variables = {}
+            for name, own in part["variables"].items():
+                where = f"at {name!r}, "
+                variables[name] = _variable(own)
+            where = ""
+            parts.append((part["share"], variables))
+        return build(parts)
+    except OSError as error:
+        cause = error.strerror or first_line(error)
+    except InputError as error:
+        cause = str(error)
+    except KeyError as error:
+        cause = f"the key {error} is missing"
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        cause = first_line(error)
+    raise InputError(f"Cannot load the population {path}: {where}{cause.rstrip('.')}.")
+
+
+def _require_keys(fields: Mapping[str, Any], *allowed: str) -> None:
+    for key in fields:
+        require_choice("a key", key, allowed)
+
+
+def _variable_fields(variable: Given | Bins) -> dict[str, Any]:
+    if isinstance(variable, Bins):
+        return {"bins": variable.of, "at": variable.at, "labels": list(map(plain, variable.labels))}
+    if not variable.parents:
+        return _distribution_fields(variable.distributions[0])
+    table = [{"when": key, **_distribution_fields(own)} for key, own in variable.table.items()]
+    rest = {"otherwise": _distribution_fields(variable.otherwise)} if variable.otherwise else {}
+    return {"given": variable.parents, "table": table, **rest}
+
+
+def _distribution_fields(distribution: Distribution) -> dict[str, Any]:
+    match distribution:
+        case Categorical(chances):
+            return {"categorical": [[plain(value), float(p)] for value, p in chances.items()]}
+        case Normal(mean, std):
+            return {"normal": {"mean": float(mean), "std": float(std)}}
+        case Uniform(pieces):
+            return {"uniform": [list(map(float, piece)) for piece in pieces]}
+
+
+def _variable(fields: Mapping[str, Any]) -> Given | Bins | Distribution:
+    if "bins" in fields:
+        _require_keys(fields, "bins", "at", "labels")
+        return Bins(fields["bins"], fields["at"], fields.get("labels", ()))
+    if "given" not in fields:
+        return _distribution(fields)
+    _require_keys(fields, "given", "table", "otherwise")
+    table = {}
+    for row in map(dict, fields["table"]):
+        when = row.pop("when")
+        if (key := tuple(when) if isinstance(when, list) else (when,)) in table:
+            raise InputError(f"the table has {when!r} twice")
+        table[key] = _distribution(row)
+    otherwise = _distribution(fields["otherwise"]) if "otherwise" in fields else None
+    return Given(fields["given"], table, otherwise)
+
+
+def _distribution(fields: Mapping[str, Any]) -> Distribution:
+    _require_keys(fields, "categorical", "normal", "uniform")
+    if len(fields) != 1:
+        raise InputError("give exactly one of categorical, normal and uniform")
+    if "normal" in fields:
+        _require_keys(fields["normal"], "mean", "std")
+        return Normal(fields["normal"]["mean"], fields["normal"]["std"])
+    if "uniform" in fields:
+        return Uniform(list(map(tuple, fields["uniform"])))
+    return Categorical(dict(fields["categorical"]))

@@ -1,0 +1,77 @@
+"""Which columns carry a disparity: each in turn is given one distribution in all groups.
+
+People keep their order within their group, and as many as possible keep their category. So a
+column that is already alike everywhere stays as it is, with its ties to the other columns.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from evenhand.ir.clock import progress
+from evenhand.ir.errors import InputError
+from evenhand.ir.groups import Group
+from evenhand.ir.population import LearnedPopulation
+from evenhand.ir.schema import Column, Flags, Integers, is_numeric
+from evenhand.readers.decisions import equal_to
+from evenhand.readers.features import rows_of
+from evenhand.readers.subjects import Subject
+from evenhand.solvers.goal import Goal
+from evenhand.verifiers.groups.judging import assess
+from evenhand.verifiers.groups.proofs import find_rates
+from evenhand.verifiers.groups.results import Attribution, Metric, Settings, View
+
+
+def attribute(
+    subject: Subject, people: LearnedPopulation, settings: Settings, goal: Goal, n_jobs: int | None
+) -> list[Attribution]:
+    """For each input, the metrics with that column evened out. The largest gain comes first."""
+    if subject.black_box.is_column:
+        raise InputError("explain needs a model, since a column of decisions has no inputs.")
+    limits = {Metric.DISPARATE_IMPACT: Fraction(0)}
+    found = []
+    with progress("Evening out columns", len(subject.black_box.inputs)) as advance:
+        for name in subject.black_box.inputs:
+            columns = {**subject.columns, name: evened(subject.columns[name], people.groups)}
+            rows = rows_of(columns, {other: column.codes for other, column in columns.items()})
+            favored = equal_to(subject.black_box.decide(rows), subject.outcomes.favorable)
+            outcomes = replace(subject.outcomes, favored=favored, truth=())
+            changed = replace(subject, columns=columns, outcomes=outcomes)
+            learner: Any = people.learner
+            others = replace(people, learner=replace(learner, columns=columns))
+            rates, _ = find_rates(changed, others, replace(settings, limits=limits), goal, n_jobs)
+            result = assess(rates, None, replace(settings, limits=limits))
+            found.append(Attribution(name, result.overall.figures))
+            advance(1)
+
+    def ratio(each: Attribution) -> Fraction:
+        observed = each.figures[Metric.DISPARATE_IMPACT][View.OBSERVED]
+        return observed.lower if observed else Fraction(-1)
+
+    return sorted(found, key=ratio, reverse=True)
+
+
+def evened(column: Column, groups: Sequence[Group]) -> Column:
+    random = np.random.default_rng(0)
+    everyone = np.sort(column.codes[np.concatenate([group.rows for group in groups])])
+    codes = column.codes.copy()
+    for group in groups:
+        rows = random.permutation(group.rows)
+        rows = rows[np.argsort(column.codes[rows], kind="stable")]
+        wanted = everyone[
+            ((np.arange(len(rows)) + 0.5) * len(everyone) / len(rows)).astype(np.int64)
+        ]
+        if not is_numeric(column.values):
+            stay, spare = _matched(codes[rows], wanted), ~_matched(wanted, codes[rows])
+            rows, wanted = rows[~stay], random.permutation(wanted[spare])
+        codes[rows] = wanted
+    return Column(column.values, codes)
+
+
+def _matched(own: Integers, other: Integers) -> Flags:
+    """Which of these sorted values have a partner among the others."""
+    rank = np.arange(len(own)) - np.searchsorted(own, own)
+    return np.asarray(rank < np.searchsorted(other, own, "right") - np.searchsorted(other, own))
