@@ -13,12 +13,13 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.special import bdtrc
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Certification, Task
 from evenhand.ir.errors import InputError, listing
 from evenhand.ir.intervals import lower_limit, upper_limit
-from evenhand.ir.schema import Floats, Integers
+from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.ir.verdict import Basis
 from evenhand.learners.bagflip import BagFlip
 from evenhand.learners.coding import Coded
@@ -72,7 +73,7 @@ def certify_bagflip(task: Task, steps: list[Any], ensemble: BagFlip) -> Certific
             changes=changes,
             backdoor=backdoor,
         )
-        return np.asarray(found)
+        return np.where((classes < 3) | leads_clearly(top, runner_up, risk), found, -1)
 
     tally = Tally.of(task, ensemble, plan, test)
     radii = radius(tally.top, tally.runner_up)
@@ -103,6 +104,15 @@ def limits(top: Integers, runner_up: Integers, models: int, risk: float) -> tupl
     """The top class's probability from below, and every other one's from above."""
     at_least = lower_limit(top, models, risk)
     return at_least, np.minimum(upper_limit(runner_up, models, risk), 1 - at_least)
+
+
+def leads_clearly(top: Integers, runner_up: Integers, risk: float) -> Flags:
+    """A sign test, which a class that is not the most likely passes with at most half the risk.
+
+    The limits of the two most likely classes use two shares of the risk. With three classes or
+    more, this keeps all the wrong winners within the other shares.
+    """
+    return np.asarray(bdtrc(top - 1, top + runner_up, 0.5) <= risk / 2)
 
 
 def _require_covered(kinds: set[Kind], ensemble: BagFlip) -> None:

@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import evenhand as eh
 from evenhand.learners.members import Recipe
-from evenhand.verifiers.poisoning.smoothed import limits
+from evenhand.verifiers.poisoning.smoothed import leads_clearly, limits
 from tests.learners.stand_ins import Recorder, flags
 
 TRAIN, TEST = flags(2000, columns=16), flags(30, columns=16, seed=1)
@@ -69,6 +69,12 @@ def test_the_limits_are_rarely_wrong(chances, risk):
     true = np.array(chances)[order]
     wrong = (top > rival) & ((top > true[:, 0]) | (rival < true[:, 1:].max(axis=1)))
     assert 0 < multinomial.pmf(counts[wrong], 40, chances).sum() <= risk
+
+
+def test_a_class_that_is_not_the_likeliest_rarely_leads_clearly():
+    own = np.arange(41)
+    passes = leads_clearly(own, 40 - own, 0.1)
+    assert 0.02 < multinomial.pmf(np.c_[own, 40 - own][passes], 40, [0.5, 0.5]).sum() <= 0.05
 
 
 def test_the_best_attack_on_a_majority_learner_needs_more_rows_than_the_radius():
