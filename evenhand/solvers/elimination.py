@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.ir.clock import Deadline
+from evenhand.ir.clock import NEVER, Deadline
 from evenhand.ir.network import Key, Network, ancestry
 from evenhand.ir.schema import Floats
 
@@ -86,7 +86,18 @@ class Plan:
 _SPENT = np.empty(0)
 
 
-def plan(network: Network, leaves: Collection[Key]) -> Plan | None:
+def count_outcomes(network: Network) -> float | None:
+    """About how many joint outcomes can occur, or None if the network is too wide to tell."""
+    parents = {parent for choice in network.values() for parent in choice.parents}
+    counting = plan(network, network.keys() - parents, counting=True)
+    if counting is None:
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        count = counting.expect(lambda key, _: np.diff(network[key].starts) * 1.0, 1, NEVER)
+    return float(np.nan_to_num(count[0], nan=np.inf))
+
+
+def plan(network: Network, leaves: Collection[Key], *, counting: bool = False) -> Plan | None:
     """None if one of `leaves` has a child that matters, or the network is too wide."""
     network = ancestry(network, leaves)
     if any(parent in leaves for choice in network.values() for parent in choice.parents):
@@ -118,7 +129,7 @@ def plan(network: Network, leaves: Collection[Key]) -> Plan | None:
         largest = max(largest, math.prod(sizes([*mentioned, key])), math.prod(sizes(axes)))
 
         table = np.zeros((choice.context_count, choice.size))
-        table[choice.contexts, choice.outcomes] = choice.chances
+        table[choice.contexts, choice.outcomes] = 1 if counting else choice.chances
         moved = [choice.parents.index(axis) for axis in axes if axis in choice.parents]
         table = table.reshape(*choice.parent_sizes, choice.size).transpose(*moved, len(moved))
         table = table.reshape(*sizes(mentioned, choice.parents), -1, choice.size)

@@ -19,9 +19,11 @@ from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import Key, Network
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.solvers.branching import as_tree
+from evenhand.solvers.elimination import count_outcomes
 from evenhand.solvers.goal import Goal
 
 _MOST_CELLS = 40_000_000
+_WORTH_COUNTING = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,8 @@ def solve(formula: Formula, goal: Goal, most: int) -> Bounds | None:
     network = formula.network
     roots = [len(choice.counts) for choice in network.values() if not choice.parents]
     most = max([min(most, _MOST_CELLS // (len(network) + 1)), *roots])
+    if most > _WORTH_COUNTING and (count_outcomes(network) or 0) > most:
+        return None
     if (listing := list_outcomes(network, most)) is None:
         return None
     accepted = _clauses_hold(formula.matrix, listing)

@@ -21,6 +21,7 @@ from evenhand.solvers.threshold import bound_threshold
 
 _DRAWS = 2000
 _MIX_BITS = 6
+_ROUGH = 0.04
 
 
 def solve(formula: Formula, goal: Goal) -> Bounds | None:
@@ -30,6 +31,15 @@ def solve(formula: Formula, goal: Goal) -> Bounds | None:
     if len(constraints) == 1:
         return bound_threshold(network, constraints[0], goal)
 
+    # Most of the width comes from the angle between constraints, which no refinement removes.
+    rough = _several(formula, replace(goal, max_width=max(goal.max_width, _ROUGH)))
+    if rough is None or rough.width > 2 * _ROUGH or goal.is_met(rough):
+        return rough
+    return rough & (_several(formula, goal) or ANY_PROBABILITY)
+
+
+def _several(formula: Formula, goal: Goal) -> Bounds | None:
+    constraints, network = formula.matrix.constraints, formula.network
     goal = replace(goal, max_width=goal.max_width / (len(constraints) + 1))
     alone = []
     for constraint in constraints:
