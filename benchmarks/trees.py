@@ -54,6 +54,7 @@ TABLE_3 = {0.1: (0.6, 0.01), 0.2: (73.9, 0.8), 0.4: (810, 9.7), 0.6: (5200, 60),
 
 # Data set, depth, and rows missing, flipped and fake.
 SPEED_CASES = [
+    ("drug", 1, 0, 2, 0),
     ("drug", 1, 0, 13, 0),
     ("drug", 2, 0, 2, 0),
     ("drug", 2, 0, 13, 0),
@@ -108,8 +109,15 @@ def depths(arguments):
         tables = load(arguments.data, name)
         for depth in arguments.depths:
             published = TABLE_4.get((name, depth), [None] * len(DEPTH_AMOUNTS))
-            reports = (certify(tables, depth, f"flip({amount}%)") for amount in DEPTH_AMOUNTS)
-            rows.append([NAMES[name], depth, *map(cell, reports, published)])
+            # Deep trees take long, so beyond the paper's depths only the ends are run.
+            amounts = DEPTH_AMOUNTS if depth < 3 or (name, depth) in TABLE_4 else (0.1, 1)
+            cells = [
+                cell(certify(tables, depth, f"flip({amount}%)"), paper)
+                if amount in amounts
+                else None
+                for amount, paper in zip(DEPTH_AMOUNTS, published, strict=True)
+            ]
+            rows.append([NAMES[name], depth, *cells])
     columns = ["Data", "Depth", *(f"{amount}%" for amount in DEPTH_AMOUNTS)]
     measure.print_table("Flips by depth: certified +unknown (paper)", columns, rows)
 
@@ -133,7 +141,7 @@ def groups(arguments):
             report = certify((train, test), PAPER_DEPTH[name], bias, refute=False)
             certified = report.to_frame()["verdict"] == "certified"
             rates = [f"{100 * certified[group].mean():.1f}" for group in members(name, test)]
-            rows.append([NAMES[name], f"{kind} {amount}%{described}", *rates])
+            rows.append([NAMES[name], f"{kind} {amount}%{described}", *rates, None, None][:6])
     columns = ["Data", "Bias", "White men", "White women", "Black men", "Black women"]
     measure.print_table("Percent certified by group", columns, rows)
 
@@ -148,7 +156,7 @@ def groups(arguments):
 
 def members(name, test):
     if name == "drug":  # Over nine in ten are White, so the paper splits by sex alone.
-        return [test["gender"] < 0, test["gender"] > 0] * 2
+        return [test["gender"] < 0, test["gender"] > 0]
     white = test.eval(WHITE) if name == "compas" else test["non_white"] == 0
     black = test["african_american" if name == "compas" else "non_white"] == 1
     return [race & (test["female"] == female) for race in (white, black) for female in (0, 1)]

@@ -16,15 +16,15 @@ from evenhand.ir.schema import Flags, is_numeric
 
 
 def fit(task: Task, train: pd.DataFrame) -> Any:
-    """A fresh copy of the learner, fitted on `train`."""
-    return clone(task.learner).fit(train[list(task.features)], train[task.label])
+    """A fresh copy of the learner, fitted on a copy of `train`: a step may work in place."""
+    return clone(task.learner).fit(train[list(task.features)].copy(), train[task.label])
 
 
 def fit_as_given(task: Task) -> tuple[Any, Sequence[Any]]:
     """The learner fitted on the unchanged table, and its predictions for the test rows."""
     try:
         model = fit(task, task.train)
-        predictions = model.predict(task.test[list(task.features)]).tolist()
+        predictions = model.predict(task.test[list(task.features)].copy()).tolist()
     except (ValueError, TypeError) as error:
         name = type(task.learner).__name__
         raise InputError(f"{name} fails on these tables: {first_line(error)}") from error
@@ -44,6 +44,9 @@ def changed_rows(task: Task, rows: Sequence[int], values: Mapping[str, Any]) -> 
     changed = task.test.iloc[list(rows)][list(task.features)].copy()
     for column, value in values.items():
         changed[column] = value
+        if pd.isna(value) and not is_numeric(task.train[column]):
+            # A gap alone would make a column of floats, which an encoder of text refuses.
+            changed[column] = changed[column].astype(object)
     return changed
 
 

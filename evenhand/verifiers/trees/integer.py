@@ -16,6 +16,8 @@ INFEASIBLE, SOLVED, UNDECIDED = range(3)
 
 _VIOLATION = 1e-7
 _PIVOT = 1e-9
+_LONGEST_RELAXATION = 500_000_000
+"""Pivots times entries of the tableau: about a second."""
 
 
 def solve_by_sums(
@@ -108,7 +110,8 @@ def _relax(
             tableau[row, column] = -matrix[row, column]
             point[size + row] += matrix[row, column] * point[column]
 
-    for pivots in range(10 * width):
+    most_pivots = min(10 * width, _LONGEST_RELAXATION // tableau.size)
+    for pivots in range(most_pivots):
         leaving, shift = -1, _VIOLATION
         for row in range(rows):
             variable = basis[row]
@@ -147,7 +150,7 @@ def _relax(
         variable = basis[leaving]
         heading[variable] = sign if variable >= size or lower[variable] < upper[variable] else 0
         basis[leaving], heading[entering] = entering, 0
-    return UNDECIDED, 10 * width
+    return UNDECIDED, most_pivots
 
 
 @compiled

@@ -25,6 +25,7 @@ from evenhand.verifiers.trees.impurity import (
 from evenhand.verifiers.trees.sweeps import Positions, Values
 
 _FIRST_RIVALS = 4
+_CLEARLY = 1e-3
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ class Step:
     """If set, the side taken needs an added row, or a given one from the gap up to this value."""
     farthest: int | None = None
     """Set if the queries lie past the gap's middle: the one that needs the threshold moved most."""
+    movers: Flags | None = None
+    """With `farthest`: the classes whose added rows can move it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,7 +176,19 @@ class Node:
                 yield step, queries[taken & usual]
             if (moved := taken & ~usual & is_open[queries]).any():
                 farthest = queries[moved][np.argmax(values[moved] * (1 if left else -1))]
-                yield replace(step, farthest=int(farthest)), queries[moved]
+                movers = self._movers(step, float(np.abs(values[moved] - middle).min()))
+                yield replace(step, farthest=int(farthest), movers=movers), queries[moved]
+
+    def _movers(self, step: Step, distance: float) -> Flags:
+        """The classes whose added rows can push a threshold at least `distance` off the middle.
+
+        Such rows lie in the gap, so a legal split hands them to the other side. That split is
+        cheaper if each row's class has a larger share there, since the cost is concave.
+        """
+        budget, (taken, other) = self.budget, step.ranges
+        applies = budget.problem.entropy or budget.classes == 2
+        applies &= distance > budget.rival_gap and step.size >= budget.rival_side
+        return np.asarray((other[:, 0] <= taken[:, 1] + _CLEARLY) | (not applies))
 
     def _reach(self, gap: Gap, position: int, left: bool) -> float:
         """The threshold that sends the most queries to one side."""

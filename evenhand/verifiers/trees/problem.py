@@ -59,8 +59,8 @@ class Problem:
         if steps:
             # A step's fit_transform, which the tree saw, may round unlike its transform.
             prepare = clone(make_pipeline(*steps))
-            values = prepare.fit_transform(train, task.train[task.label])
-            queries = prepare.transform(test)
+            values = prepare.fit_transform(train.copy(), task.train[task.label])
+            queries = prepare.transform(test.copy())
         values, queries = _as_features(values, train), _as_features(queries, test)
 
         adds, removes = task.bias.of_kind(Kind.MISS), task.bias.of_kind(Kind.FAKE)

@@ -204,7 +204,8 @@ class Program:
                 (depths > level) & ((values > np.float64(step.anchor)) == step.left)
             )
             yield np.append(1.0 * adds - removed, rows - 1)
-        if step.farthest is not None:  # A row is added, or all at the gap's other end go.
+        if step.movers is not None:  # A row is added, or all at the gap's other end go.
+            adds &= np.append(step.movers, False)[self.new]
             edge = step.gap.high if step.left else step.gap.low
             removed, rows = removals((depths == level) & (values == edge))
             yield np.append(max(rows, 1) * adds + 1.0 * removed, -max(rows, 1))

@@ -10,6 +10,7 @@ import pandas as pd
 
 from evenhand.ir.certification import Task, Witness
 from evenhand.ir.errors import InputError, listing
+from evenhand.ir.replay import changed_rows
 from evenhand.ir.schema import Column
 from evenhand.verifiers.trees.search import Outcome
 
@@ -36,8 +37,8 @@ class Variants:
             {},
             *({k: v for part in parts for k, v in part.items()} for parts in product(*choices)),
         ]
-        given = task.test[list(task.features)]
-        test = pd.concat([given.assign(**values) for values in inputs], ignore_index=True)
+        copies = [changed_rows(task, range(len(task.test)), values) for values in inputs]
+        test = pd.concat(copies, ignore_index=True)
         return cls(replace(task, test=test, vary=()), inputs)
 
     def merge(self, outcomes: list[Outcome]) -> Outcome:

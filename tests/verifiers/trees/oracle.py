@@ -1,7 +1,7 @@
 """Small random cases, and the truth about them by retraining scikit-learn on every change."""
 
 from dataclasses import dataclass
-from itertools import combinations, combinations_with_replacement, product
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,11 @@ TARGETS = {
     ", a == 0 and y == 0": lambda row: row[0] == 0 and row[-1] == 0,
     ", not (a > 2 or y == 1)": lambda row: not (row[0] > 2 or row[-1] == 1),
 }
+
+
+def _without(table, row):
+    position = table.index(row)
+    return table[:position] + table[position + 1 :]
 
 
 @dataclass
@@ -57,28 +62,27 @@ class Case:
         tables = {tuple(sorted(self.rows))}
         for stage in ("miss", "flip", "fake"):
             for _, count, target in (term for term in self.terms if term[0] == stage):
-                change = getattr(self, f"_{stage}")
-                tables = {
-                    tuple(sorted(changed))
-                    for table in tables
-                    for amount in range(count + 1)
-                    for changed in change(table, amount, TARGETS[target], classes)
-                }
+                change, newest = getattr(self, f"_{stage}"), tables
+                # One change at a time: changing a row twice gives nothing that once does not.
+                for _ in range(count):
+                    newest = {
+                        tuple(sorted(changed))
+                        for table in newest
+                        for changed in change(table, TARGETS[target], classes)
+                    } - tables
+                    tables |= newest
         return [table for table in tables if table]
 
-    def _miss(self, table, amount, meets, classes):
-        rows = filter(meets, product(*[self.grid] * self.queries.shape[1], classes))
-        return (table + added for added in combinations_with_replacement(rows, amount))
+    def _miss(self, table, meets, classes):
+        rows = product(*[self.grid] * self.queries.shape[1], classes)
+        return ([*table, row] for row in filter(meets, rows))
 
-    def _flip(self, table, amount, meets, classes):
-        for chosen in combinations([at for at, row in enumerate(table) if meets(row)], amount):
-            for labels in product(classes, repeat=amount):
-                new = dict(zip(chosen, labels, strict=True))
-                yield [(*row[:-1], new.get(at, row[-1])) for at, row in enumerate(table)]
+    def _flip(self, table, meets, classes):
+        for row, label in product(filter(meets, set(table)), classes):
+            yield [*_without(table, row), (*row[:-1], label)]
 
-    def _fake(self, table, amount, meets, classes):
-        for chosen in combinations([at for at, row in enumerate(table) if meets(row)], amount):
-            yield [row for at, row in enumerate(table) if at not in chosen]
+    def _fake(self, table, meets, classes):
+        return (_without(table, row) for row in filter(meets, set(table)))
 
     def predict(self, table, random_state):
         table = np.array(table, dtype=np.float32)

@@ -130,3 +130,30 @@ def test_a_missing_row_may_bring_a_new_category():
     train, test = train.assign(job=list("aabbccddee")), pd.DataFrame({"job": ["new"]})
     (row,) = eh.certify(learner, train, test, label="y", bias="miss(1)").rows
     assert row.witness.add == ({"job": "new", "y": 1},)
+
+
+def test_a_gap_is_one_of_the_values_that_a_text_column_varies_over():
+    train = pd.DataFrame({"job": ["a"] * 5 + [np.nan] * 5, "y": [0] * 5 + [1] * 5})
+    learner = before_tree(steps.OneHotEncoder())
+    report = eh.certify(learner, train, train[:1], label="y", vary=["job"])
+    assert report.to_dict()["rows"][0]["witness"] == {"input": {"job": None}}
+
+
+def test_a_vanished_category_renumbers_the_others():
+    rows = [("a", 0, 0), ("e", 0, 1)] * 6 + [("b", 1, 2), ("c", 1, 2)] * 8 + [("d", 1, 2)]
+    train = pd.DataFrame(rows, columns=["job", "site", "y"])
+    learner, test = before_tree(steps.OrdinalEncoder()), pd.DataFrame({"job": ["c"], "site": [0]})
+    answers = [
+        clone(learner).fit(t[["job", "site"]], t["y"]).predict(test) for t in (train, train[:-1])
+    ]
+    assert answers == [0, 1]
+    assert verdicts(learner, train, test, "fake(1)") != ["certified"]
+
+
+def test_a_step_that_works_in_place_leaves_the_tables_alone():
+    train, test = NUMBERS.astype(float), NUMBERS.astype(float).iloc[[3, 10]]
+    before = train.copy(), test.copy()
+    learner = before_tree(steps.StandardScaler(copy=False), depth=1)
+    assert verdicts(learner, train, test, "flip(1)") == ["certified", "refuted"]
+    assert train.equals(before[0])
+    assert test.equals(before[1])

@@ -20,6 +20,8 @@ BIASES = [
     ([("flip", 1, "")], {"size": 16, "features": 3}),
     ([("flip", 2, "")], {"size": 13}),
     ([("flip", 2, ", a >= 2")], {}),
+    ([("flip", 4, "")], {"size": 48, "levels": 2}),
+    ([("flip", 2, ""), ("fake", 2, "")], {"size": 40, "features": 1}),
     ([("fake", 1, "")], {"levels": 4}),
     ([("fake", 2, "")], {"levels": 4}),
     ([("fake", 3, ", y == 1")], {}),
