@@ -25,8 +25,9 @@ def read_sdimacs(path: str | os.PathLike[str]) -> Formula:
     try:
         # Comments may be in any encoding. Elsewhere a stray byte is refused as junk.
         text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
-    except OSError as error:
-        raise InputError(f"Cannot read {os.fspath(path)[:200]!r}: {error.strerror}.") from error
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise InputError(f"Cannot read {os.fspath(path)[:200]!r}: {cause}.") from error
     return parse_sdimacs(text, os.fspath(path))
 
 
@@ -96,6 +97,8 @@ class _Reader:
         variables = self._numbers(" ".join(words))
         if not variables or variables.pop() != 0:
             raise _Malformed("the quantifier line does not end in 0")
+        if chance is not None and not variables:
+            raise _Malformed("the line has no variable; it should read 'r PROBABILITY VARIABLE 0'")
         self._check_range(variables)
         for variable in variables:
             if variable < 1:

@@ -27,10 +27,11 @@ from evenhand.ir.formula import Formula, Matrix, Quantified, Quantifier
 from evenhand.solvers.sdimacs import to_sdimacs
 from evenhand.solvers.solution import (
     Solution,
-    blocks,
     outer_assignment,
     outer_variables,
     proper_clauses,
+    renumbered,
+    shape,
 )
 
 _FILE = "formula.sdimacs"
@@ -52,33 +53,28 @@ class OutsideSolver(ABC):
             return Solution(ANY_PROBABILITY)
         clauses = proper_clauses(formula)
         units = {clause[0] for clause in clauses if len(clause) == 1}
-        if not clauses:
-            return Solution(Bounds.exactly(1), outer_assignment(formula, ()))
-        # SharpSSAT aborts on these.
-        if not all(clauses) or any(-literal in units for literal in units):
-            return Solution(Bounds.exactly(0), outer_assignment(formula, ()))
+        # SharpSSAT aborts on an empty clause and on opposite units.
+        if not clauses or not all(clauses) or any(-literal in units for literal in units):
+            value = Fraction(not clauses)
+            return Solution(Bounds.exactly(value), value, outer_assignment(formula, ()))
 
-        used = {abs(literal) for clause in clauses for literal in clause}
-        kept = [each for each in formula.prefix if each.variable in used]
-        new = {each.variable: number for number, each in enumerate(kept, start=1)}
-        tidy = Formula(
-            Matrix([[new[x] if x > 0 else -new[-x] for x in clause] for clause in clauses]),
-            [replace(each, variable=new[each.variable]) for each in kept],
-        )
+        clauses, kept = renumbered(clauses, formula.prefix)
+        numbered = list(enumerate(kept, start=1))
+        tidy = Formula(Matrix(clauses), [replace(each, variable=new) for new, each in numbered])
+        assign = kept[0].variable in outer_variables(formula)
         with TemporaryDirectory(prefix="evenhand-") as folder:
             try:
-                bounds, true = self._answer(
-                    tidy, bool(used.intersection(outer_variables(formula))), Path(folder), deadline
-                )
+                answer, true = self._answer(tidy, assign, Path(folder), deadline)
             except subprocess.TimeoutExpired:
                 return Solution(ANY_PROBABILITY)
-        return Solution(bounds, outer_assignment(formula, (v for v in new if new[v] in true)))
+        chosen = (each.variable for new, each in numbered if new in true)
+        return replace(answer, assignment=outer_assignment(formula, chosen))
 
     @abstractmethod
     def _answer(
         self, formula: Formula, assign: bool, folder: Path, deadline: Deadline
-    ) -> tuple[Bounds, set[int]]:
-        """The bounds and, if `assign` is set, the outer variables that are true."""
+    ) -> tuple[Solution, set[int]]:
+        """The answer and, if `assign` is set, the outer variables that are true."""
 
     def _run(self, formula: Formula, options: list[str], folder: Path, deadline: Deadline) -> str:
         (folder / _FILE).write_text(to_sdimacs(formula), encoding="ascii")
@@ -108,8 +104,8 @@ class OutsideSolver(ABC):
             raise self._failure(f"failed with {how}" + (f": {last!r}" if last else ""))
         return output
 
-    def _probability(self, label: str, output: str, error: Fraction) -> Bounds:
-        """Bounds on the number after the label, given the error that it had before printing."""
+    def _probability(self, label: str, output: str, error: Fraction) -> Solution:
+        """The number after the label, which had this error before it was printed."""
         found = re.findall(re.escape(label) + " *" + _NUMBER, output)
         if len(found) != 1:
             raise self._failure("gave no answer")
@@ -119,7 +115,7 @@ class OutsideSolver(ABC):
         bounds = Bounds(Fraction(printed) - error, Fraction(printed) + error) & ANY_PROBABILITY
         if bounds.width < 0:
             raise self._failure(f"answered {found[0]}, which is not a probability")
-        return bounds
+        return Solution(bounds, min(max(Fraction(printed), bounds.lower), bounds.upper))
 
     def _failure(self, what: str) -> InputError:
         return InputError(f"The solver {self.name} ({self.path}) {what}.")
@@ -131,19 +127,19 @@ class SharpSSAT(OutsideSolver):
 
     def _answer(
         self, formula: Formula, assign: bool, folder: Path, deadline: Deadline
-    ) -> tuple[Bounds, set[int]]:
+    ) -> tuple[Solution, set[int]]:
         universal = any(each.quantifier is Quantifier.FOR_ALL for each in formula.prefix)
         options = ["-s", "-p", *["-u"] * universal, *["-k"] * assign, _FILE]
         output = self._run(formula, options, folder, deadline)
         error = _single_precision_error(formula) + _UNDERFLOW
-        bounds = self._probability("# satisfying probability =", output, error)
+        answer = self._probability("# satisfying probability =", output, error)
         if not assign:
-            return bounds, set()
+            return answer, set()
         player = formula.prefix[0].quantifier
         ending = ("_exist" if player is Quantifier.EXISTS else "_univ") if universal else ""
         try:
             signals = _signals((folder / f"formula{ending}.blif").read_text("ascii"))
-            return bounds, {v for v in outer_variables(formula) if signals[f"{player}{v}"]}
+            return answer, {v for v in outer_variables(formula) if signals[f"{player}{v}"]}
         except (OSError, LookupError, ValueError) as error:
             raise self._failure("wrote no readable strategy") from error
 
@@ -154,17 +150,17 @@ class SsatABC(OutsideSolver):
 
     def _answer(
         self, formula: Formula, assign: bool, folder: Path, deadline: Deadline
-    ) -> tuple[Bounds, set[int]]:
-        shape = "".join(block[0].quantifier for block in blocks(formula.prefix)).upper()
-        if shape not in ("E", "R", "RE", "ER", "ERE"):
-            raise self._failure(f"takes the prefixes RE, ER and ERE, not {shape}")
+    ) -> tuple[Solution, set[int]]:
+        letters = shape(formula.prefix)
+        if letters not in ("E", "R", "RE", "ER", "ERE"):
+            raise self._failure(f"takes the prefixes RE, ER and ERE, not {letters}")
         spare = len(formula.prefix) + 1
         # It needs two blocks.
         padding = {
             "E": [Quantified(Quantifier.RANDOM, spare, Fraction(1, 2))],
             "R": [Quantified(Quantifier.EXISTS, spare)],
         }
-        padded = Formula(formula.matrix, [*formula.prefix, *padding.get(shape, [])])
+        padded = Formula(formula.matrix, [*formula.prefix, *padding.get(letters, [])])
         output = self._run(padded, ["-c", f"ssat {'-v ' * assign}{_FILE}"], folder, deadline)
         # For an unsatisfiable formula it prints only bounds.
         if re.search(r"Best upper bound: 0\.0+e\+00\n", output):
@@ -172,13 +168,13 @@ class SsatABC(OutsideSolver):
         # It also sums in single precision, with up to four roundings for each variable.
         drawn = sum(each.chance is not None for each in formula.prefix)
         error = _single_precision_error(formula) + Fraction(drawn + 1, 2**23)
-        bounds = self._probability("Satisfying probability:", output, error)
+        answer = self._probability("Satisfying probability:", output, error)
         if not assign:
-            return bounds, set()
+            return answer, set()
         found = re.search(r"optimizing assignment to exist vars:\s+((?:-?\d+ +)*)0\n", output)
-        if found is None and bounds.lower > 0:
+        if found is None and answer.bounds.lower > 0:
             raise self._failure("gave no assignment")
-        return bounds, set(map(int, found[1].split())) if found else set()
+        return answer, set(map(int, found[1].split())) if found else set()
 
 
 _KINDS = (SharpSSAT, SsatABC)

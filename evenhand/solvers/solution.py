@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from itertools import groupby
 
 from evenhand.ir.bounds import Bounds
@@ -11,17 +12,24 @@ from evenhand.ir.formula import Clause, Formula, Quantified, Quantifier
 @dataclass(frozen=True)
 class Solution:
     bounds: Bounds
+    value: Fraction | None = None
+    """The solver's answer, which the bounds surround. None if time ran out."""
     assignment: tuple[int, ...] | None = None
     """A literal for each variable of an outermost existential or universal block.
 
     With these fixed, the value is still within the bounds. None if there is no such block, or if
-    time ran out before an assignment was found.
+    an outside solver ran out of time.
     """
 
 
 def blocks(prefix: Sequence[Quantified]) -> list[list[Quantified]]:
     """The runs of variables with one quantifier. Order within a run does not affect the value."""
     return [list(run) for _, run in groupby(prefix, lambda each: each.quantifier)]
+
+
+def shape(prefix: Sequence[Quantified]) -> str:
+    """One letter for each block, as in ERE."""
+    return "".join(block[0].quantifier for block in blocks(prefix)).upper()
 
 
 def outer_variables(formula: Formula) -> list[int]:
@@ -40,3 +48,14 @@ def proper_clauses(formula: Formula) -> list[Clause]:
     """The clauses without repeats, repeated literals, or those that are always true."""
     distinct = dict.fromkeys(map(frozenset, formula.matrix.clauses))
     return [sorted(each, key=abs) for each in distinct if len({*map(abs, each)}) == len(each)]
+
+
+def renumbered(
+    clauses: Sequence[Clause], prefix: Sequence[Quantified]
+) -> tuple[list[Clause], list[Quantified]]:
+    """The clauses with variables numbered from 1 in prefix order, and the entries that they use."""
+    used = {abs(literal) for clause in clauses for literal in clause}
+    kept = [each for each in prefix if each.variable in used]
+    new = {each.variable: number for number, each in enumerate(kept, start=1)}
+    new |= {-old: -number for old, number in new.items()}
+    return [[new[literal] for literal in clause] for clause in clauses], kept

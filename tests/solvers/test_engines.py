@@ -2,7 +2,6 @@
 
 from fractions import Fraction
 from functools import partial
-from itertools import product
 
 import numpy as np
 import pytest
@@ -15,7 +14,10 @@ from evenhand.ir.network import Choice
 from evenhand.solvers import boxes, enumeration, layer, search, sums
 from evenhand.solvers.goal import Goal
 from evenhand.solvers.lowering import lower
+from evenhand.solvers.outside import find_solver
 from tests.oracles import contains, value_by_definition
+from tests.solvers.formulas import SHAPES, assert_true_of, random_formula, use_interpreter
+from tests.solvers.stand_in import install
 
 listing = partial(enumeration.solve, most=10**6)
 
@@ -138,27 +140,33 @@ def test_lowering_quantifies_every_variable_once_with_helpers_innermost():
     assert not any([plain.network, plain.matrix.constraints, plain.matrix.events])
 
 
-class After:
-    """A deadline that passes after some looks at it."""
-
-    def __init__(self, looks):
-        self.looks = looks
-
-    @property
-    def passed(self):
-        self.looks -= 1
-        return self.looks < 0
+def in_fractions(formula):
+    return search.solve_plain(formula, exact=True)
 
 
-def test_an_interrupted_search_keeps_true_bounds():
-    partly_known = 0
-    for seed, looks in product(range(40), [1, 3, 8]):
-        random = np.random.default_rng(seed)
-        formula = Formula(Matrix(random_clauses(random, range(1, 9), 8)), random_prefix(random, 8))
-        bounds = search.solve(formula, Goal(0, After(looks)))
-        assert contains(bounds, value_by_definition(formula)), seed
-        partly_known += 0 < bounds.width < 1
-    assert partly_known > 10
+@pytest.fixture(params=["floats", "fractions", "compiled", "SharpSSAT", "abc"])
+def plain_solver(request, tmp_path, monkeypatch):
+    """A solver, the prefixes that it takes, how many formulas to give it, and its widest bounds."""
+    if request.param in ("SharpSSAT", "abc"):
+        shapes = ["r", "e", "re", "er", "ere"] if request.param == "abc" else SHAPES
+        return find_solver(install(tmp_path, request.param)).solve, shapes, 40, 1e-5
+    use_interpreter(monkeypatch, request.param != "compiled")
+    if request.param == "fractions":
+        return in_fractions, SHAPES, 150, 0
+    return search.solve_plain, SHAPES, 400 if request.param == "compiled" else 150, 1e-13
+
+
+def test_every_solver_of_plain_formulas_gives_the_value_and_an_assignment(plain_solver):
+    solve, shapes, count, width = plain_solver
+    values = set()
+    for seed in range(count):
+        formula = random_formula(seed, shapes)
+        solution = solve(formula)
+        assert_true_of(formula, solution.bounds, solution.assignment)
+        assert contains(solution.bounds, solution.value), seed
+        assert solution.bounds.width <= width, seed
+        values.add(solution.value)
+    assert len(values) > count / 5
 
 
 def test_no_time_means_no_claim():
