@@ -4,10 +4,11 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from scipy.stats import binom
 
 from evenhand.ir.events import AtLeast
 from evenhand.ir.network import Choice
-from evenhand.solvers import fourier
+from evenhand.solvers import elimination, fourier, threshold
 from evenhand.solvers.goal import Goal
 from evenhand.solvers.threshold import bound_threshold
 from tests.oracles import contains
@@ -104,3 +105,13 @@ def test_a_transform_stays_within_its_stated_error(points):
     true = np.exp(2j * np.pi * np.outer(np.arange(300), positions)).mean(axis=1)
     assert (np.abs(found[0] - true) <= errors).all()
     assert errors.max() < 2e-3
+
+
+def test_the_trimmed_range_leaves_out_no_more_than_it_says():
+    weights = dict.fromkeys(range(100), np.array([0, 1]))
+    network = dict.fromkeys(weights, Choice.tally({}, 2, 0, np.array([0, 1])))
+    every = dict.fromkeys(weights, np.ones(2, dtype=bool))
+    plan, constraint = elimination.plan(network, weights), AtLeast(weights, weights, 50)
+    least, most, outside = threshold._Sum(network, plan, constraint, every, Goal(0.005)).bulk
+    assert 20 < least < most < 80
+    assert binom.cdf(least, 100, 0.5) + binom.sf(most, 100, 0.5) <= outside

@@ -75,6 +75,19 @@ def test_a_linear_model_of_normals(width):
         assert upper - lower <= width
 
 
+def test_coarse_cells_still_enclose_the_rate():
+    model = LogisticRegression().fit(pd.DataFrame({"v": [50, 60, 130, 160]}), [0, 1, 0, 1])
+    truth = norm.sf(-model.intercept_[0] / model.coef_[0, 0], 100, 30)
+    lower, upper = rates(model, NORMALS, max_width=0.3)[0]
+    assert lower + 0.001 < truth < upper - 0.001
+
+
+def test_mass_between_neighboring_floats_widens_the_bounds():
+    people = NORMALS.replaced("v", eh.Normal(1e9, 1e-4))
+    lower, upper = rates(eh.Rules("v > 1e9", then=1, otherwise=0), people)[0]
+    assert 0.49 < lower <= 0.5 <= upper < 0.51
+
+
 def test_rules_and_trees_of_normals_are_exact():
     narrow = norm.cdf(100.001, 100, 30) - norm.cdf(100, 100, 30)
     rules = eh.Rules("u > 0 and (100 < v < 100.001 or v < 70)", then=1, otherwise=0)
