@@ -6,13 +6,33 @@ from typing import Annotated, Any
 import typer
 
 from evenhand.cli import shared, subject
+from evenhand.ir.errors import InputError
+
+_FOR_PROGRAMS = {
+    "data",
+    "min_ratio",
+    "max_difference",
+    "max_width",
+    "time_limit",
+    "as_json",
+    "html",
+}
 
 
 def command(
-    data: subject.Data,
+    context: typer.Context,
+    data: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="DATA",
+            help="The table, with one row a person; or a .fr program. A declared --population "
+            "needs no table.",
+        ),
+    ] = None,
     protected: Annotated[
-        str, typer.Option(metavar="COLUMNS", help="The columns that make the groups: sex,race.")
-    ],
+        str | None,
+        typer.Option(metavar="COLUMNS", help="The columns that make the groups: sex,race."),
+    ] = None,
     favorable: subject.Favorable = None,
     model: subject.ModelFile = None,
     fit: subject.Fit = None,
@@ -56,6 +76,9 @@ def command(
     export: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Write every query there as SDIMACS.")
     ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Show which columns carry the disparity.")
+    ] = False,
     allow_pickle: subject.AllowPickle = False,
     encoding: shared.Encoding = "utf-8-sig",
     decimal: shared.Decimal = None,
@@ -67,8 +90,28 @@ def command(
 ) -> None:
     """Does the model treat groups alike?
 
-    Give the model with --model, --fit, --rules or --decision.
+    Give the model with --model, --fit, --rules or --decision. A FairSquare program (.fr) holds
+    its own population, groups and model.
     """
+    if data is not None and data.suffix.lower() == ".fr":
+        _refuse_table_options(context)
+        from evenhand.api.programs import verify_program
+
+        proved = verify_program(
+            data,
+            min_ratio=min_ratio,
+            max_difference=max_difference,
+            max_width=max_width,
+            time_limit=time_limit,
+        )
+        shared.finish(proved, as_json, html)
+    if data is None and not population.lower().endswith((".json", ".toml")):
+        raise InputError(
+            "Missing argument DATA: a table or a .fr program. Only a --population declared in a "
+            ".json or .toml file needs none."
+        )
+    if protected is None:
+        raise InputError("Missing option --protected, the columns that make the groups.")
     judged = subject.load_subject(
         data,
         model=model,
@@ -86,6 +129,8 @@ def command(
 
     # The library checks these and names what is wrong with them.
     choices: Any = {"population": population, "groups": groups}
+    if explain:
+        choices["explain"] = True
     report = verify(
         judged.model,
         judged.table,
@@ -109,3 +154,19 @@ def command(
     )
     judged.announce()
     shared.finish(report, as_json, html)
+
+
+def _refuse_table_options(context: typer.Context) -> None:
+    """An option that was typed is refused even if it has its default value."""
+    typed = [
+        option.opts[0]
+        for option in context.command.params
+        if option.name not in _FOR_PROGRAMS
+        and (source := context.get_parameter_source(option.name or ""))
+        and source.name == "COMMANDLINE"
+    ]
+    if typed:
+        raise InputError(
+            f"{', '.join(typed)} cannot be used with a .fr program, which holds its own "
+            "population, groups and model."
+        )

@@ -13,6 +13,7 @@ from fractions import Fraction
 
 from evenhand.ir.events import AtLeast, Event
 from evenhand.ir.network import Key, Network
+from evenhand.ir.regions import Region
 
 Clause = Sequence[int]
 """Literals: a variable's number, negated for "not"."""
@@ -40,6 +41,8 @@ class Matrix:
     events: Mapping[int, Event] = field(default_factory=dict)
     """Variables that stand for events of the network. They do not appear in the prefix."""
     constraints: Sequence[AtLeast] = ()
+    region: Region | None = None
+    """Where some real draws must fall. They are independent of all else, and are drawn last."""
 
     def event(self, literal: int) -> Event:
         return self.events[literal] if literal > 0 else self.events[-literal].negated()

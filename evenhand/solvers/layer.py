@@ -5,8 +5,8 @@ from functools import partial
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import Deadline
-from evenhand.ir.formula import Formula, Quantifier
-from evenhand.solvers import boxes, enumeration, extremes, lowering, mixed, search, sums
+from evenhand.ir.formula import Formula, Matrix, Quantifier
+from evenhand.solvers import boxes, enumeration, extremes, lowering, mixed, search, sums, volumes
 from evenhand.solvers.branching import negated
 from evenhand.solvers.goal import Engine, Goal
 from evenhand.solvers.outside import OutsideSolver
@@ -29,6 +29,8 @@ def solve(formula: Formula, goal: Goal) -> Bounds:
     """Proved bounds on the formula's value: as narrow as the goal asks, or the best reached."""
     if goal.deadline.passed:
         return ANY_PROBABILITY
+    if formula.matrix.region:
+        return _with_region(formula, goal)[0]
     if formula.picks or goal.solver:
         return optimize(formula, goal)[0]
     best = None
@@ -46,9 +48,23 @@ def optimize(formula: Formula, goal: Goal) -> tuple[Bounds, Picked | None]:
     """As `solve`, with picks whose own value is within the bounds, if there was time for any."""
     if goal.deadline.passed:
         return ANY_PROBABILITY, None
+    if formula.matrix.region:
+        return _with_region(formula, goal)
     if goal.solver:
         return _ask(goal.solver, formula, goal.deadline)
     return extremes.optimize(formula, goal, solve)
+
+
+def _with_region(formula: Formula, goal: Goal) -> tuple[Bounds, Picked | None]:
+    """Only `volumes` sees real draws. They are independent of the rest, so the values multiply."""
+    matrix = formula.matrix
+    if not (matrix.clauses or matrix.constraints or formula.picks):
+        return volumes.solve(formula, goal) or ANY_PROBABILITY, None
+    half = replace(goal, max_width=goal.max_width / 2)
+    inside = solve(Formula(Matrix(region=matrix.region)), half)
+    discrete = replace(formula, matrix=replace(matrix, region=None))
+    rest, picked = optimize(discrete, half) if formula.picks else (solve(discrete, half), None)
+    return Bounds(inside.lower * rest.lower, inside.upper * rest.upper), picked
 
 
 def _ask(
