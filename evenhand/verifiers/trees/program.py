@@ -85,10 +85,14 @@ class Program:
         self.uses, self.upper = edits.uses[self.edits], path.sizes[self.cells].astype(float)
         may_left, may_right = goes_left, ~goes_left
         if self.arrivals:
-            boxes = np.array([arrival.box[:, features] for arrival in self.arrivals]).T
+            boxes = np.array([arrival.box[:, features] for arrival in self.arrivals])
+            least, most = boxes.transpose(1, 2, 0)
             highs = np.array([gap.high for gap in gaps])[:, None]
-            may_left = np.hstack([may_left, boxes[:, 0] < highs])
-            may_right = np.hstack([may_right, boxes[:, 1] > lows])
+            # A rival's threshold is ours to choose, and a legal one lies near each end of its gap.
+            near_low, near_high = lows + budget.rival_gap, highs - budget.rival_gap
+            at_top = ((lows < most) & (most < near_high)).any(axis=1, keepdims=True)
+            may_left = np.hstack([may_left, np.where(at_top, least < highs, least <= near_low)])
+            may_right = np.hstack([may_right, np.where(at_top, most >= near_high, most > lows)])
             self._append_arrivals()
 
         self.levels = np.array([rival.level for rival in path.rivals], dtype=np.int64)
