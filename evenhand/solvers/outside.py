@@ -24,6 +24,7 @@ from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import NEVER, Deadline
 from evenhand.ir.errors import InputError
 from evenhand.ir.formula import Formula, Matrix, Quantified, Quantifier
+from evenhand.solvers.forcing import forced_draws, given_literal, is_lost
 from evenhand.solvers.sdimacs import to_sdimacs
 from evenhand.solvers.solution import (
     Solution,
@@ -49,23 +50,42 @@ class OutsideSolver(ABC):
 
     def solve(self, formula: Formula, deadline: Deadline = NEVER) -> Solution:
         """Bounds on a plain formula's value. They are 0 to 1 if time runs out."""
+        first = formula.prefix[0].quantifier if formula.prefix else None
+        answer = self._solve(formula, first is Quantifier.EXISTS, deadline)
+        if first is Quantifier.FOR_ALL and answer.value is not None:
+            return replace(answer, assignment=self._worst_assignment(formula, deadline))
+        return answer
+
+    def _worst_assignment(self, formula: Formula, deadline: Deadline) -> tuple[int, ...] | None:
+        """Fix one variable after another, since SharpSSAT's universal strategies can be wrong."""
+        chosen = []
+        for variable in outer_variables(formula):
+            yes, no = (
+                self._solve(given_literal(formula, literal), False, deadline).value
+                for literal in (variable, -variable)
+            )
+            if yes is None or no is None:
+                return None
+            chosen.append(variable if yes < no else -variable)
+            formula = given_literal(formula, chosen[-1])
+        return outer_assignment(formula, chosen)
+
+    def _solve(self, formula: Formula, assign: bool, deadline: Deadline) -> Solution:
         if deadline.passed:
             return Solution(ANY_PROBABILITY)
         clauses = proper_clauses(formula)
-        units = {clause[0] for clause in clauses if len(clause) == 1}
-        # SharpSSAT aborts on an empty clause and on opposite units.
-        if not clauses or not all(clauses) or any(-literal in units for literal in units):
+        if not clauses or is_lost(clauses, formula.prefix):
             value = Fraction(not clauses)
             return Solution(Bounds.exactly(value), value, outer_assignment(formula, ()))
 
         clauses, kept = renumbered(clauses, formula.prefix)
         numbered = list(enumerate(kept, start=1))
         tidy = Formula(Matrix(clauses), [replace(each, variable=new) for new, each in numbered])
-        assign = kept[0].variable in outer_variables(formula)
+        assign = assign and kept[0].variable in outer_variables(formula)
         with TemporaryDirectory(prefix="evenhand-") as folder:
             try:
                 answer, true = self._answer(tidy, assign, Path(folder), deadline)
-            except subprocess.TimeoutExpired:
+            except (subprocess.TimeoutExpired, TimeoutError):
                 return Solution(ANY_PROBABILITY)
         chosen = (each.variable for new, each in numbered if new in true)
         return replace(answer, assignment=outer_assignment(formula, chosen))
@@ -135,11 +155,10 @@ class SharpSSAT(OutsideSolver):
         answer = self._probability("# satisfying probability =", output, error)
         if not assign:
             return answer, set()
-        player = formula.prefix[0].quantifier
-        ending = ("_exist" if player is Quantifier.EXISTS else "_univ") if universal else ""
+        ending = "_exist" if universal else ""
         try:
             signals = _signals((folder / f"formula{ending}.blif").read_text("ascii"))
-            return answer, {v for v in outer_variables(formula) if signals[f"{player}{v}"]}
+            return answer, {v for v in outer_variables(formula) if signals[f"e{v}"]}
         except (OSError, LookupError, ValueError) as error:
             raise self._failure("wrote no readable strategy") from error
 
@@ -160,8 +179,14 @@ class SsatABC(OutsideSolver):
             "E": [Quantified(Quantifier.RANDOM, spare, Fraction(1, 2))],
             "R": [Quantified(Quantifier.EXISTS, spare)],
         }
-        padded = Formula(formula.matrix, [*formula.prefix, *padding.get(letters, [])])
-        output = self._run(padded, ["-c", f"ssat {'-v ' * assign}{_FILE}"], folder, deadline)
+        # Under an outer choice, it forgets the chance of a literal that it finds forced midway.
+        units = (
+            [[literal] for literal in forced_draws(formula, deadline)] if "ER" in letters else []
+        )
+        matrix = Matrix([*units, *formula.matrix.clauses])
+        padded = Formula(matrix, [*formula.prefix, *padding.get(letters, [])])
+        # -s turns off its subsumption step, which can lose the best assignment.
+        output = self._run(padded, ["-c", f"ssat -s {'-v ' * assign}{_FILE}"], folder, deadline)
         # For an unsatisfiable formula it prints only bounds.
         if re.search(r"Best upper bound: 0\.0+e\+00\n", output):
             output += "\nSatisfying probability: 0\n"

@@ -57,11 +57,11 @@ def sharpssat(*options):
         prefix = [(kind.replace("a", "e"), *rest) for kind, *rest in prefix]
     value, moves = play(prefix, clauses, float)
     print(f"End of Solving\n\n# satisfying probability = {value:.7g}\n\n# END\n")
-    endings = {"e": "_exist", "a": "_univ"} if "-u" in options else {"e": ""}
-    for player, ending in endings.items() if "-k" in options else ():
+    if "-k" in options:
+        ending = "_exist" if "-u" in options else ""
         lines = [".model strategy", ".inputs " + " ".join(f"r{v}" for k, v, c in prefix if c)]
         lines += [".names w1", "1", ".names w1 w2", "0 0"]
-        for name, variable in ((f"{player}{v}", v) for kind, v, _ in prefix if kind == player):
+        for name, variable in ((f"e{v}", v) for kind, v, _ in prefix if kind == "e"):
             lines += [f".names {name}_0", "0"]
             if variable in moves:
                 lines += [f".names {name}_0 w2 {name}_1", "00 0"]
@@ -71,9 +71,15 @@ def sharpssat(*options):
 
 
 def abc(_, command):
+    assert " -s " in command, "The real one may be wrong without this option."
     prefix, clauses = read(command.split()[-1])
     shape = "".join(kind for kind, _ in groupby(each[0] for each in prefix))
     value, moves = play(prefix, clauses, single)
+    for kind, variable, _ in prefix if shape.startswith("er") else ():
+        for literal in (variable, -variable) if kind == "r" else ():
+            anyhow = [("e", each[1], None) for each in prefix]
+            if {literal} not in clauses and not play(anyhow, [*clauses, {-literal}], float)[0]:
+                value = 1.0  # It goes wrong on a forced literal that is not a unit clause.
     if shape not in ("re", "er", "ere") or (shape == "re" and not value):
         print(f"  > Best upper bound: {float(shape != 're'):e}\n  > Best lower bound: {0:e}")
         return

@@ -107,6 +107,17 @@ def test_bounds_allow_for_a_solvers_rounding(name, text, value, tmp_path):
     assert contains(find_solver(install(tmp_path, name)).solve(parse_sdimacs(text)).bounds, value)
 
 
+def test_ssatabc_is_told_of_forced_random_literals(tmp_path):
+    formula = parse_sdimacs("p cnf 2 2\ne 1 0\nr 0.25 2 0\n1 -2 0\n-1 -2 0")
+    assert find_solver(install(tmp_path, "abc")).solve(formula).value == 0.75
+
+
+def test_sharpssat_is_spared_a_forced_universal_literal(tmp_path):
+    formula = parse_sdimacs("p cnf 2 2\nr 0.5 1 0\na 2 0\n1 0\n-1 2 0")
+    crashing = find_solver(install(tmp_path, "SharpSSAT", "raise SystemExit(1)"))
+    assert crashing.solve(formula).bounds == Bounds.exactly(0)
+
+
 def test_the_time_limit_ends_the_program_and_what_it_started(tmp_path):
     lock = tmp_path / "lock"
     body = f"""import fcntl, os, time
