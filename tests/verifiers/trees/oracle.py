@@ -17,6 +17,7 @@ TARGETS = {
     ", y == 0": lambda row: row[-1] == 0,
     ", a >= 2": lambda row: row[0] >= 2,
     ", a == 0 and y == 0": lambda row: row[0] == 0 and row[-1] == 0,
+    ", a == 0 and y == 1": lambda row: row[0] == 0 and row[-1] == 1,
     ", not (a > 2 or y == 1)": lambda row: not (row[0] > 2 or row[-1] == 1),
 }
 

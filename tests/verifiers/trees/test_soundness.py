@@ -85,13 +85,35 @@ def test_values_too_close_to_split_are_no_rival():
     assert case.certify().rows[0].verdict == "refuted"
 
 
-def test_a_flip_can_bring_a_row_within_reach_of_a_later_term():
-    rows = [(0, 0)] * 4 + [(2, 0)] + [(10, 1)] * 5
-    terms = [("fake", 1, ", y == 1"), ("flip", 1, ", y == 0")]
-    case = Case(rows, np.array([[5.5], [0]]), terms, {"max_depth": 1, "min_samples_leaf": 5}, [])
-    case.check()
-    terms = [("miss", 1, ", a == 0 and y == 0"), ("flip", 1, ", y == 0")]
-    Case([(1, 0)] * 3 + [(5, 1)] * 9, np.array([[0]]), terms, {}, [0]).check()
+@pytest.mark.parametrize(
+    ("rows", "query", "terms", "options"),
+    [
+        pytest.param(
+            [(0, 0)] * 5 + [(10, 1)] * 5,
+            0,
+            [("fake", 1, ", a == 0 and y == 1"), ("flip", 1, ", y == 0")],
+            {"min_samples_leaf": 5},
+            id="a flip makes a row removable",
+        ),
+        pytest.param(
+            [(-1, 0), (0, 0)] * 3 + [(1, 1), (20, 1), (20, 0)],
+            1,
+            [("fake", 1, ", a >= 2")],
+            {},
+            id="one row holds the threshold in its gap",
+        ),
+        pytest.param(
+            [(0, 0)] * 20 + [(2, 0)] * 3 + [(2, 1)] + [(4, 1)] * 20,
+            2,
+            [("miss", 3, ", y == 1")],
+            {},
+            id="rows are added between two cuts",
+        ),
+    ],
+)
+def test_narrow_routes_to_a_change_are_found(rows, query, terms, options):
+    case = Case(rows, np.array([[query]]), terms, {"max_depth": 1, **options}, [query])
+    assert case.check().tolist() == [0, 0, 0]
 
 
 def test_the_radius_is_the_largest_safe_budget():
