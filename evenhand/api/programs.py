@@ -7,7 +7,6 @@ from evenhand.ir.bounds import as_written
 from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError, require_number
 from evenhand.ir.simulation import ProgramPopulation
-from evenhand.ir.verdict import Verdict
 from evenhand.readers.programs import read_program
 from evenhand.reports.verify import Circumstances, VerifyReport
 from evenhand.solvers.goal import Goal
@@ -62,16 +61,13 @@ def verify_program(
         f"Line {line} tests a continuous value for equality, which has probability 0."
         for line in (encoding.equality_lines if encoding else ())
     ]
-    if max_width is None:
-        # Bounds that decide the verdict are as narrow as was asked, and need no note.
-        max_width = 0 if result.overall.verdict is Verdict.UNKNOWN else 1
     circumstances = Circumstances(
         favorable=True,
         subject=program.name,
         why_not_compiled=None,
         training_sign=None,
         remarks=remarks,
-        goal=Goal(max_width, deadline),
+        goal=Goal(1 if max_width is None else max_width, deadline),
         timed_out=deadline.passed,
     )
     return VerifyReport(result, settings, circumstances, ProgramPopulation(program))

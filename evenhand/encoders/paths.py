@@ -8,7 +8,7 @@ path counts as possible.
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
-from evenhand.ir.regions import Direction, Draw, Inequality, Pieces
+from evenhand.ir.regions import Direction, Draw, Inequality, Pieces, tied_sets
 
 Range = tuple[Fraction | None, Fraction | None]
 Path = Mapping[Direction, Range]
@@ -31,6 +31,11 @@ def narrowed(
     if not _is_possible(below, direction, draws):
         return None, path
     return (below, above) if _is_possible(above, direction, draws) else (path, None)
+
+
+def concerning(path: Path, drawn: int) -> Path:
+    """Without the inequalities that are independent of the draws in the mask."""
+    return {each: path[each] for bits, tied in tied_sets(path) if bits & drawn for each in tied}
 
 
 def _range(path: Path, direction: Direction, draws: Sequence[Draw]) -> Range:

@@ -3,35 +3,32 @@
 The program is followed down every possible path, with each variable kept as an exact linear
 expression in the draws. A comparison of constants is decided as written, so a tie between two
 clamped values stays a tie. Any other comparison forks, and its boundary has probability 0.
+Paths that reach a test alike in all that can still matter share what follows.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, NamedTuple
 
-from evenhand.encoders.paths import Path, narrowed
+from evenhand.encoders.paths import Path, concerning, narrowed
+from evenhand.encoders.steps import Step, link
 from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.linear import Linear, combine
 from evenhand.ir.program import (
     Assignment,
-    Branch,
-    Junction,
     Marker,
     Product,
     Program,
     Role,
-    Statement,
-    Test,
     error_at,
 )
-from evenhand.ir.regions import Direction, Fork, Inequality, Region
+from evenhand.ir.regions import Direction, Fork, Inequality, Region, mask
 
-_MOST_FORKS = 50_000
-_MOST_STEPS = 1_500_000
+_MOST_WORK = 1_500_000
+_WORK_PER_TEST = 20
 _MOST_BITS = 20_000
 
 
@@ -41,6 +38,7 @@ class GroupFormulas:
     """The person is in the group, and meets the program's conditions."""
     favored: Formula
     """So it is, and the outcome is favorable. The same object, if it always is."""
+    unfavored: Formula
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,118 +49,100 @@ class ProgramEncoding:
     """Where a continuous value is tested for equality, which is rarely what was meant."""
 
 
-class _Step(NamedTuple):
-    """A comparison, an assignment or a role's value, and where each result leads."""
-
-    action: Any
-    then: "_Step | None"
-    otherwise: "_Step | None" = None
-
-
 _Trees = tuple[Fork | bool, ...]
-"""For each group: whether the person is a member, and whether a favored one."""
+"""For each group, a tree for each of its formulas."""
 
-_NOBODY = (False,) * 4
+_OUTSIDER = (False, False, False)
 
 
 def encode_program(program: Program, deadline: Deadline) -> ProgramEncoding | None:
     """None if time ran out."""
     walk = _Walk(program, deadline)
     try:
-        trees = walk.follow(_link([*program.population, *program.decision], None), {}, {})
+        trees = walk.follow(link([*program.population, *program.decision]), {}, {}, {})
     except RecursionError:
         raise InputError(f"{program.name} has too many tests in a row on one path.") from None
     except TimeoutError:
         return None
     distinct = {tree: Formula(Matrix(region=Region(program.draws, tree))) for tree in trees}
     formulas = [distinct[tree] for tree in trees]
-    groups = [GroupFormulas(*formulas[:2]), GroupFormulas(*formulas[2:])]
+    groups = [GroupFormulas(*formulas[:3]), GroupFormulas(*formulas[3:])]
     return ProgramEncoding(groups, sorted(walk.equality_lines))
-
-
-def _link(statements: Sequence[Statement], after: _Step | None) -> _Step | None:
-    for each in reversed(statements):
-        if isinstance(each, Assignment):
-            after = _Step(each, after)
-        elif isinstance(each, Branch):
-            after = _link_test(each.test, _link(each.then, after), _link(each.otherwise, after))
-        else:
-            after = _link_test(each.test, _Step((each, True), after), _Step((each, False), after))
-    return after
-
-
-def _link_test(test: Test, then: _Step | None, otherwise: _Step | None) -> _Step | None:
-    if not isinstance(test, Junction):
-        return _Step(test, then, otherwise)
-    for part in reversed(test.parts):
-        if test.needs_all:
-            then = _link_test(part, then, otherwise)
-        else:
-            otherwise = _link_test(part, then, otherwise)
-    return then if test.needs_all else otherwise
 
 
 class _Walk:
     def __init__(self, program: Program, deadline: Deadline) -> None:
         self.program, self.deadline = program, deadline
         self.equality_lines: set[int] = set()
-        self.fork_count = self.step_count = 0
+        self.work = 0
         # Equal tests and trees are one object, so that a test that changes nothing is dropped.
         self.tests: dict[tuple[Direction, int, int], Inequality] = {}
         self.forks: dict[tuple[Inequality, Fork | bool, Fork | bool], Fork] = {}
+        self.followed: dict[Hashable, _Trees] = {}
 
-    def follow(self, step: _Step | None, known: dict[Any, Any], path: Path) -> _Trees:
-        """`known` has the value of each variable, and under each `Marker`'s role its truth."""
+    def follow(
+        self, step: Step | None, known: dict[str, Linear], marked: dict[Role, bool], path: Path
+    ) -> _Trees:
         while step is not None:
-            self.step_count += 1
-            action, step, otherwise = step
+            self.work += 1
+            here, action, step = step, step.action, step.then
             if isinstance(action, Assignment):
                 known[action.name] = self._value(action.value, known, action.line)
                 continue
             if isinstance(action, tuple):
-                marker, truth = action
-                if not self._mark(marker, truth, known):
-                    return _NOBODY
+                if not self._mark(*action, marked):
+                    return _OUTSIDER * 2
                 continue
             difference = self._value(action.difference, known, action.line)
             if not difference.weights:
-                step = step if action.relation(difference.constant, 0) else otherwise
+                step = step if action.relation(difference.constant, 0) else here.otherwise
                 continue
             test, sign = self._inequality(difference)
-            if_below = step if action.relation(-sign, 0) else otherwise
-            if_above = step if action.relation(sign, 0) else otherwise
+            if_below = step if action.relation(-sign, 0) else here.otherwise
+            if_above = step if action.relation(sign, 0) else here.otherwise
             if action.relation(-1, 0) == action.relation(1, 0):
                 self.equality_lines.add(action.line)
             if if_below is if_above:
                 step = if_below
                 continue
+
+            known = {name: known[name] for name in here.needed if name in known}
+            path = concerning(path, mask(at for value in known.values() for at in value.weights))
+            values = [(name, *v.weights.items(), *v[1:]) for name, v in known.items()]
+            state = (here, tuple(values), frozenset(marked.items()), frozenset(path.items()))
+            self._spend(len(values) + sum(map(len, path)), action.line)
+            if state in self.followed:
+                return self.followed[state]
             below, above = narrowed(path, test, self.program.draws)
             if below is None or above is None:
                 step = if_below if above is None else if_above
                 continue
-            self._check_limits(action.line)
-            sides = self.follow(if_below, dict(known), below), self.follow(if_above, known, above)
-            return tuple(self._fork(test, *pair) for pair in zip(*sides, strict=True))
-        return self._outcome(known)
+            first = self.follow(if_below, dict(known), dict(marked), below)
+            second = self.follow(if_above, known, marked, above)
+            trees = tuple(self._fork(test, *pair) for pair in zip(first, second, strict=True))
+            return self.followed.setdefault(state, trees)
+        return self._outcome(marked)
 
-    def _mark(self, marker: Marker, truth: bool, known: dict[Any, Any]) -> bool:
-        """Whether the person still counts. A role's key is a tuple, which no variable's name is."""
-        if marker.role is not Role.ASSUME and (marker.role,) in known:
+    def _mark(self, marker: Marker, truth: bool, marked: dict[Role, bool]) -> bool:
+        """Whether the person still counts."""
+        if marker.role in marked:
             raise self._error(marker.line, f"{marker.role}() is called twice on one path.")
-        known[marker.role,] = truth
+        if marker.role is not Role.ASSUME:
+            marked[marker.role] = truth
         return truth or marker.role in (Role.SENSITIVE, Role.TARGET)
 
-    def _outcome(self, known: Mapping[Any, Any]) -> _Trees:
+    def _outcome(self, marked: Mapping[Role, bool]) -> _Trees:
         for role, line in self.program.roles.items():
-            if role is not Role.ASSUME and (role,) not in known:
+            if role is not Role.ASSUME and role not in marked:
                 raise self._error(line, f"some paths never call {role}().")
-        own = (True, known[Role.TARGET,])
-        return (*own, False, False) if known[Role.SENSITIVE,] else (False, False, *own)
+        own = (True, marked[Role.TARGET], not marked[Role.TARGET])
+        return own + _OUTSIDER if marked[Role.SENSITIVE] else _OUTSIDER + own
 
-    def _value(self, expression: Linear, known: Mapping[Any, Any], line: int) -> Linear:
+    def _value(self, expression: Linear, known: Mapping[str, Linear], line: int) -> Linear:
         if not expression.weights:
             return expression
         terms = []
+        self.work += len(expression.weights) // 4
         for unknown, weight in expression.weights.items():
             if isinstance(unknown, int):
                 terms.append((weight, Linear.of(unknown)))
@@ -174,7 +154,7 @@ class _Walk:
                 raise self._error(line, f"{unknown!r} is not defined on every path to here.")
         return combine(terms, expression.constant, expression.denominator)
 
-    def _product(self, product: Product, known: Mapping[Any, Any], line: int) -> Linear:
+    def _product(self, product: Product, known: Mapping[str, Linear], line: int) -> Linear:
         left, right = (self._value(side, known, line) for side in (product.left, product.right))
         if (value := left.over(right) if product.divides else left.times(right)) is not None:
             numbers = (value.constant, value.denominator, *value.weights.values())
@@ -199,16 +179,13 @@ class _Walk:
     def _fork(self, test: Inequality, below: Fork | bool, above: Fork | bool) -> Fork | bool:
         if below is above:
             return below
-        return self.forks.setdefault((test, below, above), Fork(test, below, above))
+        key = (test, below, above)
+        return self.forks.get(key) or self.forks.setdefault(key, Fork(*key))
 
-    def _check_limits(self, line: int) -> None:
-        self.fork_count += 1
-        if self.fork_count >= _MOST_FORKS:
-            raise self._error(
-                line, f"the program has over {_MOST_FORKS:,} paths, the most allowed."
-            )
-        if self.step_count > _MOST_STEPS:
-            raise self._error(line, f"its paths have over {_MOST_STEPS:,} steps, the most allowed.")
+    def _spend(self, work: int, line: int) -> None:
+        self.work += work + _WORK_PER_TEST
+        if self.work > _MOST_WORK:
+            raise self._error(line, "the program has too many different paths to follow.")
         if self.deadline.passed:
             raise TimeoutError
 

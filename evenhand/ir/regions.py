@@ -4,7 +4,7 @@ Every draw has a density, so a boundary has probability 0 and `<` is as good as 
 """
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -62,11 +62,16 @@ class Inequality:
     bound: Fraction
 
 
-@dataclass(frozen=True, eq=False)
 class Fork:
-    test: Inequality
-    below: "Fork | bool"
-    above: "Fork | bool"
+    """A test, and what follows on each side of it. Several forks may lead to the same one."""
+
+    def __init__(self, test: Inequality, below: "Fork | bool", above: "Fork | bool") -> None:
+        self.test, self.below, self.above = test, below, above
+        self.tested: int = mask(position for position, _ in test.direction)
+        """A mask of the draws that are tested here or further on."""
+        for side in (below, above):
+            if isinstance(side, Fork):
+                self.tested |= side.tested
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,3 +80,27 @@ class Region:
 
     draws: Sequence[Draw]
     tree: Fork | bool
+
+
+def mask(positions: Iterable[int]) -> int:
+    """A set of draws as the bits of a number."""
+    bits = 0
+    for position in positions:
+        bits |= 1 << position
+    return bits
+
+
+def tied_sets(directions: Iterable[Direction]) -> list[tuple[int, list[Direction]]]:
+    """The directions in sets that share no draw, and so are independent, each with its mask."""
+    sets: list[tuple[int, list[Direction]]] = []
+    seen = 0
+    for direction in directions:
+        bits, members = mask([position for position, _ in direction]), [direction]
+        if bits & seen:
+            tied = [each for each in sets if each[0] & bits]
+            sets = [each for each in sets if not each[0] & bits]
+            for other_bits, others in tied:
+                bits, members = bits | other_bits, members + others
+        seen |= bits
+        sets.append((bits, members))
+    return sets

@@ -20,19 +20,19 @@ class Convolution:
     def __init__(self, polytope: Polytope, importance: Floats) -> None:
         self.polytope, self.importance = polytope, importance
         self.steps = _FIRST_STEPS_PER_TERM * len(polytope.laws)
-        self.work = 0
         self.least, self.most = 0.0, 1.0
         self.refine()
 
     def bounds(self) -> tuple[Floats, Floats]:
         return np.array([self.least]), np.array([self.most])
 
-    def refine(self) -> None:
+    def refine(self) -> int:
+        """Halve the grid's step. Returns the work done."""
         polytope, count = self.polytope, len(self.polytope.laws)
         weights = polytope.weights[0]
         spans = np.abs(weights) * (polytope.high - polytope.low)
         step = max(spans.sum(), 1e-9) / self.steps
-        size = next_fast_len(self.steps + 2 * count, real=True)
+        size: int = next_fast_len(self.steps + 2 * count, real=True)
         spectrum, start = np.ones(size // 2 + 1, dtype=complex), 0.0
         terms = zip(polytope.laws, weights, spans, polytope.low, polytope.high, strict=True)
         for law, weight, span, low, high in terms:
@@ -48,5 +48,5 @@ class Convolution:
         possibly = masses[(sums + count * step >= least) & (sums <= most)].sum()
         error = polytope.slack + ROUNDING * size * sum(law.peak for law in polytope.laws)
         self.least, self.most = max(self.least, surely - error), min(self.most, possibly + error)
-        self.work += size * count
         self.steps *= 2
+        return 3 * size * (count + 3) + 5_000 * count

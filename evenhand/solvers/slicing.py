@@ -21,6 +21,7 @@ _LEAST_PIVOT_WEIGHT = 1e-7
 _NEVER = 1e3
 _CELLS_AT_ONCE = 200_000
 _FEW_BOXES = 100
+_MOST_BYTES = 50_000_000
 
 
 class _Boxes(NamedTuple):
@@ -55,7 +56,6 @@ class Slicing:
         self.importance = importance
         self.slack = np.array([polytope.slack for polytope in polytopes])
         self.rounding = ROUNDING * sum(law.peak for law in polytopes[0].laws)
-        self.work = 0
 
         faces = [_faces(polytope) for polytope in polytopes]
         counts = [max(len(each[kind]) for each in faces) for kind in range(3)]
@@ -80,9 +80,12 @@ class Slicing:
         error = self.slack + self.rounding * np.bincount(owner)
         return np.maximum(least - error, 0), np.minimum(most + error, 1)
 
-    def refine(self) -> None:
-        """Split the boxes that leave the most doubt."""
+    def refine(self) -> int | None:
+        """Split the boxes that leave the most doubt. Returns the work done, or None if no use."""
         boxes = self.boxes
+        is_rounding = (boxes.most - boxes.least).mean() < self.rounding
+        if is_rounding or sum(field.nbytes for field in boxes) > _MOST_BYTES:
+            return None
         doubt = (boxes.most - boxes.least) * self.importance[boxes.owner]
         share = 0.1 if len(doubt) < _FEW_BOXES else 0.9
         is_split = doubt >= share * doubt.mean()
@@ -97,13 +100,12 @@ class Slicing:
             low[boxes.axis[some], np.arange(count, 2 * count)] = boxes.cut[some]
             parts.append(self._measure(boxes.owner[twice], low, high))
         self.boxes = _Boxes._make(np.concatenate(f, axis=-1) for f in zip(*parts, strict=True))
-        self.work += len(doubt) + 5_000
+        return 2 * len(chosen) * (self.table[..., 0].size + 30) + 4 * len(doubt) + 30_000
 
     def _measure(self, owner: Integers, low: Floats, high: Floats) -> _Boxes:
         moments = [_moments(*each) for each in zip(self.laws, low, high, strict=True)]
         mass, mean, variance, drift = np.array(moments).transpose(1, 0, 2)
         table = self.table.take(owner, axis=2)
-        self.work += table.size
         offset, error, slopes = table[:, 0], table[:, 1], table[:, 2:]
         sizes, squares, half = np.abs(slopes), slopes * slopes, (high - low) / 2
         middle, radius = offset + _dot(slopes, low + half), error + _dot(sizes, half)

@@ -32,7 +32,7 @@ def rates(report):
     return [group.rate.figure[View.VERIFIED] for group in report.result.groups]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20, 60))
 def test_random_programs_agree_with_running_them(verify, seed):
     text = random_program(seed)
     report = verify(text, max_width=0.02)
@@ -87,6 +87,23 @@ def test_markers_capture_values_where_they_stand(verify):
 def test_a_product_may_use_a_variable_that_is_constant_on_each_path(verify):
     decision = "w = 2\nif s < 1:\n    w = -4\nfairnessTarget(u * w / (w * w) < 0.25)"
     assert [r.lower for r in rates(verify(COIN + "u = step([(0, 1, 1)])", decision))] == [1, 0.5]
+
+
+def test_paths_that_end_up_alike_are_followed_once(verify):
+    draws = "".join(f"x{at} = step([(0, 1, 1)])\n" for at in range(40))
+    points = "".join(f"if x{at} < 0.25:\n    score += 1\n" for at in range(40))
+    report = verify(COIN + draws, f"score = 0\n{points}fairnessTarget(score >= 10 + s)")
+    for bounds, least in zip(rates(report), (11, 12), strict=True):
+        ways = sum(math.comb(40, count) * 3 ** (40 - count) for count in range(least, 41))
+        assert bounds.lower == bounds.upper == Fraction(ways, 4**40)
+
+
+@pytest.mark.parametrize("work", [0, 100_000, 1_000_000])
+def test_bounds_hold_when_the_work_runs_out(verify, monkeypatch, work):
+    monkeypatch.setattr(volumes, "_MOST_WORK", work)
+    parts = NORMALS + "qualified(x + y > 0 and y + z > 0)", "fairnessTarget(x + z > 0)"
+    for bounds in rates(verify(*parts, max_width=0)):
+        assert bounds.lower < 3 / 4 < bounds.upper if bounds else work == 0
 
 
 def test_a_rare_group_keeps_tight_bounds(verify):
@@ -165,11 +182,11 @@ def test_impossible_paths_are_pruned(verify, branches):
             "line 9: fairnessTarget.. is called twice",
         ),
         ("w = 3\n" + "w = w * w\n" * 40 + ORTHANT, "thousands of digits"),
-        ("if gaussian(0, 1) > 0:\n    x += 1\n" * 12 + ORTHANT, "over 500 paths"),
+        ("if gaussian(0, 1) > 0:\n    x += 1\nx *= 2\n" * 12 + ORTHANT, "too many different"),
     ],
 )
 def test_faults_on_a_path_name_their_line(verify, monkeypatch, decision, message):
-    monkeypatch.setattr(encoder, "_MOST_FORKS", 500)
+    monkeypatch.setattr(encoder, "_MOST_WORK", 10_000)
     with pytest.raises(eh.InputError, match=message):
         verify(NORMALS, decision)
 

@@ -10,14 +10,15 @@ from fractions import Fraction
 
 from evenhand.encoders.programs import GroupFormulas, ProgramEncoding
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
-from evenhand.ir.clock import Deadline
+from evenhand.ir.clock import NEVER, Deadline
+from evenhand.ir.formula import Formula
 from evenhand.ir.verdict import Verdict
 from evenhand.solvers.goal import Goal
 from evenhand.solvers.layer import solve
 from evenhand.verifiers.groups.counting import declared_rates
 from evenhand.verifiers.groups.judging import judge
 from evenhand.verifiers.groups.metrics import Rates, ratio
-from evenhand.verifiers.groups.results import Result, Settings
+from evenhand.verifiers.groups.results import Metric, Result, Settings
 
 SENSITIVE = "sensitive"
 
@@ -34,6 +35,8 @@ def judge_program(
     """Refine the rates to `max_width` or, without one, until the verdict is decided."""
     rates: Rates = [None, None]
     # Both groups go from coarse to fine together, so that a time limit leaves bounds on each.
+    if encoding and deadline != NEVER:
+        rates = [_rate(group, Fraction(1), deadline) for group in encoding.groups]
     width, last = _FIRST_WIDTH, max(max_width or 0, _LAST_WIDTH)
     while True:
         width = max(width, last)
@@ -44,7 +47,9 @@ def judge_program(
         result = judge(groups, None, settings, None)
         is_decided = result.overall.verdict is not Verdict.UNKNOWN
         is_narrow = all(rate and rate.width <= last for rate in rates)
-        if (is_decided and max_width is None) or is_narrow or width == last or deadline.passed:
+        if is_narrow or width == last or deadline.passed or encoding is None:
+            break
+        if max_width is None and (is_decided or _is_undefined(encoding, settings)):
             break
         width /= 3
     if is_decided:
@@ -62,19 +67,44 @@ def _rate(group: GroupFormulas, width: Fraction, deadline: Deadline) -> Bounds |
         member &= solve(group.member, Goal(sought, deadline))
         if member.width > sought:
             break
-    if not member.lower:
-        return None
     if group.favored is group.member:
-        return Bounds.exactly(1)
+        return Bounds.exactly(1) if member.lower else None
     spare = max(width * member.lower - member.width, width * member.lower / 2)
-    rate = ratio(solve(group.favored, Goal(float(spare) * 0.99, deadline)), member)
-    return rate and rate & ANY_PROBABILITY
+    goal = Goal(float(spare) * 0.99, deadline)
+    favored = solve(group.favored, goal)
+    if (rate := ratio(favored, member)) and rate.width <= width:
+        return rate & ANY_PROBABILITY
+
+    # The work ran out. The other outcome may be the easier one, and the two add up to the group.
+    others = solve(group.unfavored, goal)
+    favored &= Bounds(member.lower - others.upper, member.upper - others.lower)
+    others &= Bounds(member.lower - favored.upper, member.upper - favored.lower)
+    if not (member.lower or favored.lower or others.lower):
+        return None
+    shares = Bounds(_share(favored.lower, others.upper), 1 - _share(others.lower, favored.upper))
+    return shares & (ratio(favored, member) or ANY_PROBABILITY)
+
+
+def _share(part: Fraction, rest: Fraction) -> Fraction:
+    return part and part / (part + rest)
+
+
+def _is_impossible(formula: Formula) -> bool:
+    return not solve(formula, Goal(max_width=1)).upper
+
+
+def _is_undefined(encoding: ProgramEncoding, settings: Settings) -> bool:
+    """Whether no refining could decide anything."""
+    needed = [group.member for group in encoding.groups]
+    if Metric.STATISTICAL_PARITY not in settings.limits:
+        needed.append(encoding.groups[1].favored)
+    return any(map(_is_impossible, needed))
 
 
 def _why_unknown(encoding: ProgramEncoding, rates: Rates, max_width: float | None) -> str | None:
     """None where the general reason is the right one."""
     for group, side in zip(encoding.groups, ("in", "outside"), strict=True):
-        if not solve(group.member, Goal(max_width=1)).upper:
+        if _is_impossible(group.member):
             return (
                 f"Nobody who meets the program's conditions is {side} the sensitive group, so "
                 "there is nothing to compare."
