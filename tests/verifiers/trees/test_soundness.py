@@ -103,9 +103,9 @@ def test_values_too_close_to_split_are_no_rival():
             id="one row holds the threshold in its gap",
         ),
         pytest.param(
-            [(0, 0)] * 20 + [(2, 0)] * 3 + [(2, 1)] + [(4, 1)] * 20,
+            [(0, 0)] * 60 + [(2, 0)] * 5 + [(4, 1)] * 39 + [(4, 0)] * 21,
             2,
-            [("miss", 3, ", y == 1")],
+            [("miss", 3, "")],
             {},
             id="rows are added between two cuts",
         ),
