@@ -103,7 +103,7 @@ def test_values_too_close_to_split_are_no_rival():
             id="one row holds the threshold in its gap",
         ),
         pytest.param(
-            [(0, 0)] * 60 + [(2, 0)] * 5 + [(4, 1)] * 39 + [(4, 0)] * 21,
+            [(0, 0)] * 60 + [(0, 1)] + [(2, 0)] * 5 + [(4, 1)] * 39 + [(4, 0)] * 21,
             2,
             [("miss", 3, "")],
             {},
