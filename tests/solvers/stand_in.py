@@ -75,7 +75,7 @@ def abc(_, command):
     prefix, clauses = read(command.split()[-1])
     shape = "".join(kind for kind, _ in groupby(each[0] for each in prefix))
     value, moves = play(prefix, clauses, single)
-    for kind, variable, _ in prefix if shape.startswith("er") else ():
+    for kind, variable, _ in prefix if shape.startswith("er") and value else ():
         for literal in (variable, -variable) if kind == "r" else ():
             anyhow = [("e", each[1], None) for each in prefix]
             if {literal} not in clauses and not play(anyhow, [*clauses, {-literal}], float)[0]:

@@ -140,6 +140,14 @@ def test_the_best_assignment_is_found_among_values_too_small_for_a_float():
         assert search.solve_plain(formula).assignment == (sign,)
 
 
+def test_an_unused_block_does_not_blur_the_outer_one():
+    prefix = [*choices(range(1, 4)), *coins([99]), *choices(range(4, 8)), *coins(range(8, 13))]
+    for seed in range(40):
+        formula = Formula(three_cnf(seed, 12, 20), prefix)
+        solution = search.solve_plain(formula)
+        assert_true_of(formula, solution.bounds, solution.assignment)
+
+
 def test_a_large_formula_gets_narrow_bounds_in_floats(monkeypatch):
     monkeypatch.setattr(search, "_SMALL_WORK", 0)
     formula = Formula(three_cnf(0, 14, 20), coins(range(1, 15), Fraction(123_457, 1_000_003)))

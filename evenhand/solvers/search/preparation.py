@@ -48,7 +48,8 @@ def prepare(formula: Formula, deadline: Deadline) -> Prepared:
         for each in run:
             is_defined = len(kinds) in defined
             kinds.append(DEFINED if is_defined else _KINDS[each.quantifier])
-            depths.append(depth - is_defined)
+            # The reported variables go first, even where an unused block has joined two others.
+            depths.append(depth - is_defined + (len(depths) > outer))
             if each.chance is not None:
                 weights += [each.chance, 1 - each.chance]
             else:

@@ -90,9 +90,8 @@ def advance(
 def _start_branch(problem: Problem, sat: Sat, parts: Parts, stack: Stack) -> None:
     depth, frames, numbers = sat.counters[DEPTH], stack.frames, stack.numbers
     part, literal = frames[depth, PART], frames[depth, LITERAL]
-    # The first branch overwrites the model, so it vouches for that one alone.
-    is_first = literal != TRUE_LITERAL and frames[depth, SIDE] != SECOND
-    if is_first and sat.model[literal // 2] == literal:
+    # A first branch that changed the model left its own literal there, so this is never stale.
+    if literal != TRUE_LITERAL and sat.model[literal // 2] == literal:
         assume(sat, literal, depth)
         answer = SATISFIABLE
     else:
