@@ -2,8 +2,8 @@ from .api.certify import certify as certify
 from .api.change import before_after as before_after
 from .api.compare import check_encoding as check_encoding
 from .api.compare import compare as compare
+from .api.mitigate import mitigate as mitigate
 from .api.programs import verify_program as verify_program
-from .api.scan import mitigate as mitigate
 from .api.scan import scan as scan
 from .api.solve import solve as solve
 from .api.verify import verify as verify

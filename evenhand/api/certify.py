@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
@@ -16,7 +16,7 @@ from evenhand.ir.errors import InputError, listing, require_count, require_jobs,
 from evenhand.ir.groups import require_distinct_spellings, split_into_groups
 from evenhand.ir.schema import Column, is_numeric, require_columns
 from evenhand.readers.bias import read_bias
-from evenhand.readers.pipelines import unwrap
+from evenhand.readers.pipelines import seeded, unwrap
 from evenhand.readers.tables import TableSource, read_table
 from evenhand.reports.certify import CertifyReport
 
@@ -84,7 +84,7 @@ def certify(
     train, test = read_table(train), read_table(test)
     inputs = _inputs(train, test, label, features)
     task = Task(
-        learner=_seeded(learner, random_state),
+        learner=seeded(learner, random_state),
         train=train,
         test=test,
         features=inputs,
@@ -182,12 +182,3 @@ def _tolerances(inputs: pd.DataFrame, given: Mapping[str, float | str]) -> dict[
         amounts[name] = amount * extent / 100 if text.endswith("%") else amount
         require_number(f"tolerance for {name!r}", amounts[name], 0, 1e300)
     return amounts
-
-
-def _seeded(learner: Any, random_state: int) -> Any:
-    unset = {
-        name: random_state
-        for name, value in learner.get_params().items()
-        if name.rpartition("__")[2] == "random_state" and value is None
-    }
-    return clone(learner).set_params(**unset)

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from evenhand.api.certify import _seeded as seeded
 from evenhand.api.scan_steps import (
     DEFAULT_BINS,
     Bins,
@@ -27,7 +26,9 @@ from evenhand.ir.errors import InputError, first_line, require_count, require_nu
 from evenhand.ir.schema import Column, Flags, Value, require_columns
 from evenhand.ir.wording import to_words
 from evenhand.readers.decisions import BlackBox, as_input, equal_to
-from evenhand.readers.tables import TableSource, read_table
+from evenhand.readers.pipelines import seeded
+from evenhand.readers.spelling import read_table_for
+from evenhand.readers.tables import TableSource
 from evenhand.reports.mitigate import MitigationReport, Standing
 from evenhand.verifiers.subgroups.findings import Gap, Measure, Settings
 from evenhand.verifiers.subgroups.gaps import Split, radius_for
@@ -88,7 +89,8 @@ def mitigate(
     settings = Settings(min_support, confidence, _MAX_FINDINGS, 1, Deadline.after(time_limit))
     if not isinstance(model, BaseEstimator):
         raise InputError(f"mitigate needs a scikit-learn classifier to clone, not {model!r:.80}.")
-    train, test = _labelled(train, label, "training"), _labelled(test, label, "test")
+    train = _labelled(read_table_for([model], train, features), label, "training")
+    test = _labelled(read_table_for([model], test, features), label, "test")
     rules = Rules(protected, categorical, bins, text, terms, min_support, max_rules)
     random = np.random.default_rng(random_state)
     is_tuning = random.permutation(len(test)) < _TUNING_SHARE * len(test)
@@ -135,8 +137,7 @@ def mitigate(
     )
 
 
-def _labelled(source: TableSource, label: str, kind: str) -> pd.DataFrame:
-    table = read_table(source)
+def _labelled(table: pd.DataFrame, label: str, kind: str) -> pd.DataFrame:
     require_columns(table, [label], "label", f"the {kind} table")
     if gaps := int(table[label].isna().sum()):
         raise InputError(f"label: the column {label!r} is empty in {gaps:,} of the {kind} rows.")

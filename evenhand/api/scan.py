@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evenhand.api.mitigate import mitigate as mitigate
 from evenhand.api.scan_steps import (
     DEFAULT_BINS,
     Bins,
@@ -22,7 +21,8 @@ from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError, require_count, require_number
 from evenhand.ir.schema import Flags, require_columns
 from evenhand.readers.decisions import equal_to
-from evenhand.readers.tables import TableSource, read_table
+from evenhand.readers.spelling import read_table_for
+from evenhand.readers.tables import TableSource
 from evenhand.reports.scan import ScanReport
 from evenhand.verifiers.subgroups.findings import Settings
 from evenhand.verifiers.subgroups.sampling import sample_rows, sample_texts
@@ -103,7 +103,7 @@ def scan(
     settings = Settings(min_support, confidence, max_findings, effort, deadline, n_jobs)
     require_number("margin", margin, 0, 1, strict=True)
     require_count("random_state", random_state)
-    table = read_table(data)
+    table = read_table_for([model], data, features)
     if label is not None:
         require_columns(table, [label], "label")
     space = Rules(protected, categorical, bins, text, terms, min_support, max_rules).over(table)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn import preprocessing
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
@@ -45,6 +45,16 @@ def unwrap(model: Any) -> tuple[list[Any], Any]:
         return [], model
     inner, final = unwrap(model.steps[-1][1])
     return [step for _, step in model.steps[:-1] if not _passes(step)] + inner, final
+
+
+def seeded(learner: Any, random_state: int) -> Any:
+    """A clone in which every `random_state` that was not set is this one."""
+    unset = {
+        name: random_state
+        for name, value in learner.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    }
+    return clone(learner).set_params(**unset)
 
 
 def behaves_as(model: Any, kinds: type | tuple[type, ...], *methods: str) -> bool:

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
+from tests.solvers.stand_in import install
 
 RANDOM = np.random.default_rng(0)
 TABLE = pd.DataFrame(RANDOM.integers(0, 3, (40, 3)), columns=["u", "v", "group"])
@@ -67,3 +68,31 @@ def test_nothing_is_overwritten(tmp_path):
     with pytest.raises(eh.InputError, match="not empty"):
         exported(tmp_path, MODELS[0])
     assert (tmp_path / "index.json").read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["SharpSSAT", "abc"])
+@pytest.mark.parametrize("groups", ["list", "search"])
+def test_an_outside_solver_gives_the_same_rates(command, tmp_path, name, groups):
+    TABLE.to_csv(tmp_path / "table.csv", index=False)
+    arguments = ["verify", tmp_path / "table.csv", "--rules", "u > 0", "--protected", "group"]
+    arguments += [
+        "--favorable",
+        "true",
+        "--population",
+        "independent",
+        "--groups",
+        groups,
+        "--json",
+    ]
+    own, other = (
+        command(*arguments).json,
+        command(*arguments, "--solver", install(tmp_path, name)).json,
+    )
+    for entry, expected in zip(other["groups"], own["groups"], strict=True):
+        assert entry["verified"][0] <= expected["verified"][0] <= entry["verified"][1]
+        assert entry["verified"] == pytest.approx(expected["verified"], abs=1e-5)
+    assert (other["most_favored"], other["least_favored"]) == (
+        own["most_favored"],
+        own["least_favored"],
+    )
+    assert any("The proofs trust" in line for line in other["assumptions"])

@@ -7,14 +7,14 @@ and under the best. A lead of at least 0 is a correct prediction. A flip moves i
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from evenhand.ir.compiling import compiled
 from evenhand.ir.schema import Flags, Floats, Integers
 
 Array = Any
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled
 def gather_below(keys: Floats, limits: Floats, values: Floats, positions: Integers) -> Integers:
     """Copy each row's keys up to its limit, as far as they fit, and count them."""
     found = np.zeros(len(keys), dtype=np.int64)
@@ -30,7 +30,7 @@ def gather_below(keys: Floats, limits: Floats, values: Floats, positions: Intege
     return found
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled
 def count_votes(
     voters: Array, spans: Integers, seats: Integers, labels: Integers, counts: Array
 ) -> None:
@@ -52,7 +52,7 @@ def count_votes(
                     tied[label] = seats[query, level]
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled
 def _leads(counts: Array, seats: int, truth: int) -> tuple[int, int]:
     all_tied = 0
     for label in range(counts.shape[1]):
@@ -71,7 +71,7 @@ def _leads(counts: Array, seats: int, truth: int) -> tuple[int, int]:
     return worst, min(best, -1) if room < seats - own else best
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled
 def all_leads(counts: Array, seats: Integers, truths: Integers) -> Integers:
     """By worst or best order, then query, then K."""
     leads = np.empty((2, *seats.shape), dtype=np.int64)
@@ -82,7 +82,7 @@ def all_leads(counts: Array, seats: Integers, truths: Integers) -> Integers:
     return leads
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled
 def add_flip_effects(
     voters: Array,
     spans: Integers,
@@ -121,7 +121,7 @@ def add_flip_effects(
                             effects[side, level, voter, new] += change[side, labels[voter], new]
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled
 def add_charges(
     voters: Array,
     spans: Integers,

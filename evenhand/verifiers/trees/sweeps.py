@@ -11,8 +11,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from evenhand.ir.compiling import compiled
 from evenhand.ir.schema import Flags, Floats, Integers
-from evenhand.verifiers.trees.compiling import compiled
 from evenhand.verifiers.trees.impurity import (
     ADDITIONS,
     FLIPPABLE,
