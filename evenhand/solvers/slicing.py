@@ -55,6 +55,7 @@ class Slicing:
         self.pivot, *self.laws = polytopes[0].laws
         self.importance = importance
         self.slack = np.array([polytope.slack for polytope in polytopes])
+        self.settled = np.zeros((3, len(polytopes)))
         self.rounding = ROUNDING * sum(law.peak for law in polytopes[0].laws)
 
         faces = [_faces(polytope) for polytope in polytopes]
@@ -75,21 +76,30 @@ class Slicing:
         self.boxes = self._measure(np.arange(len(polytopes)), low, high)
 
     def bounds(self) -> tuple[Floats, Floats]:
-        owner = self.boxes.owner
-        least, most = np.bincount(owner, self.boxes.least), np.bincount(owner, self.boxes.most)
-        error = self.slack + self.rounding * np.bincount(owner)
+        least, most, count = self.settled + self._totals(slice(None))
+        error = self.slack + self.rounding * count
         return np.maximum(least - error, 0), np.minimum(most + error, 1)
+
+    def _totals(self, which: slice | Flags) -> Floats:
+        boxes, size = self.boxes, len(self.slack)
+        weights = (boxes.least[which], boxes.most[which], None)
+        return np.array([np.bincount(boxes.owner[which], each, size) for each in weights])
 
     def refine(self) -> int | None:
         """Split the boxes that leave the most doubt. Returns the work done, or None if no use."""
         boxes = self.boxes
-        is_rounding = (boxes.most - boxes.least).mean() < self.rounding
-        if is_rounding or sum(field.nbytes for field in boxes) > _MOST_BYTES:
+        if (boxes.most - boxes.least).mean() < self.rounding:
             return None
         doubt = (boxes.most - boxes.least) * self.importance[boxes.owner]
         share = 0.1 if len(doubt) < _FEW_BOXES else 0.9
         is_split = doubt >= share * doubt.mean()
-        chosen, kept = np.flatnonzero(is_split), np.flatnonzero(~is_split)
+        is_kept = ~is_split
+        if sum(field.nbytes for field in boxes) > _MOST_BYTES:
+            # To bound the memory, the surer half of the boxes add their bounds and are forgotten.
+            is_split = doubt >= np.quantile(doubt, 0.8)
+            is_kept = ~is_split & (doubt >= np.median(doubt))
+            self.settled += self._totals(~is_split & ~is_kept)
+        chosen, kept = np.flatnonzero(is_split), np.flatnonzero(is_kept)
         parts = [tuple(field.take(kept, axis=-1) for field in boxes)]
         size = max(_CELLS_AT_ONCE // self.table[..., 0].size, 1)
         for start in range(0, len(chosen), size):

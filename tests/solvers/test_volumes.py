@@ -69,6 +69,14 @@ def test_sums_of_uniforms(count, sign):
     check(area, sum(terms) / math.factorial(count), 1e-4)
 
 
+def test_boxes_forgotten_to_save_memory_still_count(monkeypatch):
+    monkeypatch.setattr("evenhand.solvers.slicing._MOST_BYTES", 20_000)
+    monkeypatch.setattr("evenhand.solvers.volumes._MOST_WORK", 2_000_000)
+    area = region([STANDARD] * 3, [([1, 1, 0], 0), ([0, 1, 1], 0), ([1, 0, 1], 0)])
+    bounds = solve(Formula(Matrix(region=area)), Goal())
+    assert bounds.lower < 1 / 4 < bounds.upper < bounds.lower + 0.01
+
+
 def distribution(draw):
     if draw is STANDARD:
         return norm.cdf, norm.ppf
