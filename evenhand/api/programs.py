@@ -3,15 +3,14 @@
 import os
 
 from evenhand.encoders.programs import encode_program
-from evenhand.ir.bounds import as_written
 from evenhand.ir.clock import Deadline
-from evenhand.ir.errors import InputError, require_number
+from evenhand.ir.errors import require_number
 from evenhand.ir.simulation import ProgramPopulation
 from evenhand.readers.programs import read_program
 from evenhand.reports.verify import Circumstances, VerifyReport
 from evenhand.solvers.goal import Goal
 from evenhand.verifiers.groups.programs import SENSITIVE, judge_program
-from evenhand.verifiers.groups.results import Metric, Settings
+from evenhand.verifiers.groups.results import Settings, read_limits
 
 
 def verify_program(
@@ -39,17 +38,9 @@ def verify_program(
         Seconds after which the proofs stop with the bounds that they have.
     """
     deadline = Deadline.after(time_limit)
-    for name, value in (
-        ("min_ratio", min_ratio),
-        ("max_difference", max_difference),
-        ("max_width", max_width),
-    ):
-        if value is not None:
-            require_number(name, value, 0, 1)
-    asked = {Metric.DISPARATE_IMPACT: min_ratio, Metric.STATISTICAL_PARITY: max_difference}
-    limits = {metric: as_written(limit) for metric, limit in asked.items() if limit is not None}
-    if not limits:
-        raise InputError("Set one of min_ratio and max_difference.")
+    if max_width is not None:
+        require_number("max_width", max_width, 0, 1)
+    limits = read_limits(min_ratio=min_ratio, max_difference=max_difference)
     settings = Settings([SENSITIVE], limits, {SENSITIVE: False}, None, 0, is_declared=True)
 
     program = read_program(path)

@@ -22,12 +22,18 @@ def solve(
 ) -> SolveReport:
     """The probability that an SSAT formula is true, when both players play their best.
 
-    Args:
-        formula: The path of an SDIMACS file, or SDIMACS text of several lines.
-        solver: SharpSSAT or ssatABC, by name or by path. The default is the built-in solver.
-        exact: Give the value as a fraction, however large the formula is.
-        time_limit: Seconds after which to stop and report bounds.
-        cache_mb: Megabytes that the built-in solver may use to remember solved parts.
+    Parameters
+    ----------
+    formula
+        The path of an SDIMACS file, or SDIMACS text of several lines.
+    solver
+        SharpSSAT or ssatABC, by name or by path. The default is the built-in solver.
+    exact
+        Whether to give the value as a fraction, however large the formula is.
+    time_limit
+        Seconds after which to stop and report bounds.
+    cache_mb
+        Megabytes that the built-in solver may use to remember solved parts.
     """
     deadline = Deadline.after(time_limit)
     require_choice("exact", exact, (False, True))

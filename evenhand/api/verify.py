@@ -1,14 +1,12 @@
 """Does a fitted model treat groups alike?"""
 
 from collections.abc import Mapping, Sequence
-from fractions import Fraction
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
 
 from evenhand.api.declared import verify_declared
-from evenhand.ir.bounds import as_written
 from evenhand.ir.clock import Deadline
 from evenhand.ir.declared import DeclaredPopulation
 from evenhand.ir.errors import (
@@ -40,7 +38,7 @@ from evenhand.solvers.outside import find_solver
 from evenhand.verifiers.groups.attribution import attribute
 from evenhand.verifiers.groups.judging import judge
 from evenhand.verifiers.groups.proofs import find_rates
-from evenhand.verifiers.groups.results import Metric, Settings
+from evenhand.verifiers.groups.results import Metric, Settings, read_limits
 
 
 def verify(
@@ -128,7 +126,11 @@ def verify(
     width = DEFAULT_WIDTH if max_width is None else max_width
     require_number("max_width", width, 0, 1)
     goal = Goal(width, Deadline.after(time_limit), None if solver is None else find_solver(solver))
-    limits = _limits(min_ratio, max_difference, max_odds_difference, label)
+    limits = read_limits(
+        min_ratio=min_ratio, max_difference=max_difference, max_odds_difference=max_odds_difference
+    )
+    if max_odds_difference is not None and label is None:
+        raise InputError("max_odds_difference needs label, the column of true outcomes.")
     if confidence is not None:
         require_number("confidence", confidence, 0, 1, strict=True)
     require_choice("groups", groups, ("auto", "list", "search"))
@@ -225,25 +227,3 @@ def _searches(
     return groups == "search" or (
         groups == "auto" and not obstacle and are_too_many_to_list(grouping)
     )
-
-
-def _limits(
-    min_ratio: float | None,
-    max_difference: float | None,
-    max_odds_difference: float | None,
-    label: str | None,
-) -> dict[Metric, Fraction]:
-    if max_odds_difference is not None and label is None:
-        raise InputError("max_odds_difference needs label, the column of true outcomes.")
-    limits = {}
-    for metric, name, limit in (
-        (Metric.DISPARATE_IMPACT, "min_ratio", min_ratio),
-        (Metric.STATISTICAL_PARITY, "max_difference", max_difference),
-        (Metric.EQUALIZED_ODDS, "max_odds_difference", max_odds_difference),
-    ):
-        if limit is not None:
-            require_number(name, limit, 0, 1)
-            limits[metric] = as_written(limit)
-    if not limits:
-        raise InputError("Set one of min_ratio, max_difference and max_odds_difference.")
-    return limits

@@ -1,23 +1,74 @@
-"""The options that every `evenhand certify` command takes."""
+"""What every `evenhand certify` command takes, and does with it."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-Train = Annotated[Path, typer.Argument(metavar="TRAIN", help="The training table.")]
-Test = Annotated[Path, typer.Argument(metavar="TEST", help="The rows whose predictions matter.")]
-Label = Annotated[str, typer.Option(metavar="COLUMN", help="The column to learn.")]
-Bias = Annotated[
-    str | None,
-    typer.Option(metavar="TERMS", help="How the true training set may differ, such as 'flip(1%)'."),
-]
-Protected = Annotated[
-    str, typer.Option(metavar="COLUMNS", help="Split the results by these columns of TEST.")
-]
-Require = Annotated[
-    float | None,
-    typer.Option(metavar="SHARE", help="Exit with 0 only if this share of rows is certified."),
-]
+from evenhand.cli.shared import Features, Jobs, Seed, TableFormat, TimeLimit, flag, names, option
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from evenhand.reports.report import Report
+
+Vary = Annotated[str, option("COLUMNS", "These may take any value seen in TRAIN.")]
 Refute = Annotated[bool, typer.Option(help="Search for a witness for each uncertified row.")]
-Radius = Annotated[bool, typer.Option("--radius", help="Find each row's largest certified budget.")]
+Radius = Annotated[bool, flag("--radius", "Find each row's largest certified budget.")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question(TableFormat):
+    train: Annotated[Path, typer.Argument(metavar="TRAIN", help="The training table.")]
+    test: Annotated[Path, typer.Argument(metavar="TEST", help="The rows whose predictions matter.")]
+    label: Annotated[str, option("COLUMN", "The column to learn.")]
+    bias: Annotated[
+        str | None, option("TERMS", "How the true training set may differ: 'flip(1%)'.")
+    ] = None
+    features: Features = None
+    protected: Annotated[str, option("COLUMNS", "Split the results by these columns of TEST.")] = ""
+    require: Annotated[
+        float | None, option("SHARE", "Exit with 0 only if this share is certified.")
+    ] = None
+    time_limit: TimeLimit = None
+    jobs: Jobs = None
+    seed: Seed = 0
+
+    @cached_property
+    def training(self) -> "pd.DataFrame":
+        return self.read(self.train)
+
+    @cached_property
+    def testing(self) -> "pd.DataFrame":
+        return self.read(self.test)
+
+    @cached_property
+    def inputs(self) -> "pd.DataFrame":
+        """The training table's features."""
+        from evenhand.ir.schema import require_columns
+
+        table, where = self.training, "the training table"
+        require_columns(table, self.label, "label", where)
+        if self.features is None:
+            return table.drop(columns=self.label)
+        return table[require_columns(table, names(self.features), "features", where)]
+
+    def ask(self, learner: Any, **options: Any) -> "Report":
+        import evenhand as eh
+
+        return eh.certify(
+            learner,
+            self.training,
+            self.testing,
+            label=self.label,
+            bias=self.bias,
+            features=list(self.inputs),
+            protected=names(self.protected),
+            require=self.require,
+            time_limit=self.time_limit,
+            n_jobs=self.jobs,
+            random_state=self.seed,
+            **options,
+        )

@@ -30,14 +30,9 @@ class Scoring(StrEnum):
 
 
 def command(
-    train: certify.Train,
-    test: certify.Test,
-    label: certify.Label,
-    bias: certify.Bias = None,
-    vary: Annotated[
-        str,
-        typer.Option(metavar="COLUMNS", help="These may take any value seen in TRAIN."),
-    ] = "",
+    question: certify.Question,
+    output: shared.Output,
+    vary: certify.Vary = "",
     tolerance: Annotated[
         str,
         typer.Option(metavar="AMOUNTS", help="How far columns may move, such as age=2,income=1%."),
@@ -60,53 +55,20 @@ def command(
         bool, typer.Option(help="Balance the classes over the folds, as GridSearchCV does.")
     ] = True,
     scoring: Annotated[Scoring, typer.Option(help="What the best K maximizes.")] = Scoring.ACCURACY,
-    features: shared.Features = None,
-    protected: certify.Protected = "",
-    require: certify.Require = None,
     refute: certify.Refute = True,
     radius: certify.Radius = False,
-    encoding: shared.Encoding = "utf-8-sig",
-    time_limit: shared.TimeLimit = None,
-    jobs: shared.Jobs = None,
-    seed: shared.Seed = 0,
-    as_json: shared.Json = False,
-    html: shared.Html = None,
 ) -> None:
     """Certify the predictions of a nearest-neighbor classifier."""
     from sklearn.model_selection import GridSearchCV, KFold
 
-    from evenhand.api.certify import certify as run
-    from evenhand.ir.schema import require_columns
-    from evenhand.readers.tables import read_table
-
     ks = _whole_numbers(neighbors)
     require_count("--folds", folds, least=2)
-    training, testing = (read_table(path, encoding=encoding) for path in (train, test))
-    others = [name for name in training.columns if name != label]
-    chosen = others if features is None else shared.names(features)
-    inputs = require_columns(training, chosen, "features", "the training table")
-    learner = _pipeline(training[inputs], ks[0], metric, scaler)
+    learner = _pipeline(question.inputs, ks[0], metric, scaler)
     if len(ks) > 1:
         grid, cv = {"classify__n_neighbors": ks}, folds if stratified else KFold(folds)
         learner = GridSearchCV(learner, grid, cv=cv, scoring=scoring.value)
-    report = run(
-        learner,
-        training,
-        testing,
-        label=label,
-        bias=bias,
-        features=inputs,
-        protected=shared.names(protected),
-        vary=shared.names(vary),
-        tolerance=shared.pairs("--tolerance", tolerance),
-        require=require,
-        refute=refute,
-        radius=radius,
-        time_limit=time_limit,
-        n_jobs=jobs,
-        random_state=seed,
-    )
-    shared.finish(report, as_json, html)
+    moves = {"vary": shared.names(vary), "tolerance": shared.pairs("--tolerance", tolerance)}
+    output.finish(question.ask(learner, **moves, refute=refute, radius=radius))
 
 
 def _whole_numbers(text: str) -> list[int]:

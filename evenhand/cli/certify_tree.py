@@ -12,10 +12,8 @@ if TYPE_CHECKING:
 
 
 def command(
-    train: certify.Train,
-    test: certify.Test,
-    label: certify.Label,
-    bias: certify.Bias = None,
+    question: certify.Question,
+    output: shared.Output,
     max_depth: Annotated[
         int, typer.Option("--max-depth", "--depth", metavar="N", help="The depth of the tree.")
     ] = 2,
@@ -26,20 +24,9 @@ def command(
     min_samples_split: Annotated[
         int, typer.Option(metavar="N", help="The fewest rows in a node that is split.")
     ] = 2,
-    features: shared.Features = None,
-    protected: certify.Protected = "",
-    vary: Annotated[
-        str, typer.Option(metavar="COLUMNS", help="Let these take any value seen in training.")
-    ] = "",
-    require: certify.Require = None,
+    vary: certify.Vary = "",
     refute: certify.Refute = True,
     radius: certify.Radius = False,
-    time_limit: shared.TimeLimit = None,
-    jobs: shared.Jobs = None,
-    seed: shared.Seed = 0,
-    encoding: shared.Encoding = "utf-8-sig",
-    as_json: shared.Json = False,
-    html: shared.Html = None,
 ) -> None:
     """Certify a decision tree against missing, flipped and fake training rows.
 
@@ -52,37 +39,14 @@ def command(
 
     from sklearn.tree import DecisionTreeClassifier
 
-    from evenhand.api import certify as api
-    from evenhand.ir.schema import require_columns
-    from evenhand.readers.tables import read_table
-
-    train_table, test_table = (read_table(path, encoding=encoding) for path in (train, test))
-    inputs = [name for name in train_table.columns if name != label]
-    if features is not None:
-        inputs = require_columns(train_table, shared.names(features), "features", "TRAIN")
     tree = DecisionTreeClassifier(
         criterion=criterion,
         max_depth=max_depth,
         min_samples_leaf=min_samples_leaf,
         min_samples_split=min_samples_split,
     )
-    report = api.certify(
-        _with_encoding(tree, train_table[inputs], test_table),
-        train_table,
-        test_table,
-        label=label,
-        bias=bias,
-        features=inputs,
-        protected=shared.names(protected),
-        vary=shared.names(vary),
-        require=require,
-        refute=refute,
-        radius=radius,
-        time_limit=time_limit,
-        n_jobs=jobs,
-        random_state=seed,
-    )
-    shared.finish(report, as_json, html)
+    learner = _with_encoding(tree, question.inputs, question.testing)
+    output.finish(question.ask(learner, vary=shared.names(vary), refute=refute, radius=radius))
 
 
 def _with_encoding(tree: Any, inputs: "pd.DataFrame", test: "pd.DataFrame") -> Any:

@@ -5,7 +5,7 @@ import typer
 from evenhand.cli import shared
 
 
-def command(as_json: shared.Json = False, html: shared.Html = None) -> None:
+def command(output: shared.Output) -> None:
     """Verify a loan model on generated data."""
     from evenhand.api.verify import verify
     from evenhand.learners.baselines import fit_on_half
@@ -20,4 +20,4 @@ def command(as_json: shared.Json = False, html: shared.Html = None) -> None:
     inputs = ["age", "work", "income", "debt"]
     model, unseen = fit_on_half("logistic", table, "loan", inputs, seed=0)
     report = verify(model, unseen, protected=["sex", "region"], favorable="approved", label="loan")
-    shared.publish(report, as_json, html)
+    output.publish(report)

@@ -3,6 +3,7 @@
 import io
 import sys
 import traceback
+from collections.abc import Callable
 
 import typer
 
@@ -17,6 +18,7 @@ from evenhand.cli import (
     solve,
     verify,
 )
+from evenhand.cli.shared import with_bundles
 from evenhand.ir.errors import InputError
 
 _BAD_INPUT = 2
@@ -36,17 +38,26 @@ certify = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
 )
-app.command("demo")(demo.command)
-app.command("verify")(verify.command)
-app.command("scan")(scan.command)
-app.command("compare")(compare.compare)
-app.command("check")(compare.check)
-app.command("diff")(diff.command)
-app.command("solve")(solve.command)
+_COMMANDS: dict[typer.Typer, dict[str, Callable[..., None]]] = {
+    app: {
+        "demo": demo.command,
+        "verify": verify.command,
+        "scan": scan.command,
+        "compare": compare.compare,
+        "check": compare.check,
+        "diff": diff.command,
+        "solve": solve.command,
+    },
+    certify: {
+        "tree": certify_tree.command,
+        "knn": certify_knn.command,
+        "bagflip": certify_bagflip.command,
+    },
+}
+for group, commands in _COMMANDS.items():
+    for name, command in commands.items():
+        group.command(name)(with_bundles(command))
 app.add_typer(certify, name="certify")
-certify.command("tree")(certify_tree.command)
-certify.command("knn")(certify_knn.command)
-certify.command("bagflip")(certify_bagflip.command)
 
 
 def main(arguments: list[str] | None = None) -> None:

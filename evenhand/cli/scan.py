@@ -6,72 +6,50 @@ from typing import Annotated, Any
 
 import typer
 
-from evenhand.cli.shared import Encoding, Features, Html, Jobs, Json, Seed, TimeLimit, finish, names
-from evenhand.cli.subject import AllowPickle, Data, Decision, Fit, Label, ModelFile, load_subject
+from evenhand.cli.shared import Jobs, Output, TimeLimit, names, option
+from evenhand.cli.subject import Data, SubjectOptions
 from evenhand.ir.errors import InputError, first_line
-
-
-def _option(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help)
 
 
 def command(
     data: Data,
-    protected: Annotated[str, _option("COLUMNS", "The columns that rules are made of.")] = "",
-    model: ModelFile = None,
-    fit: Fit = None,
-    decision: Decision = None,
-    label: Label = None,
+    judged: SubjectOptions,
+    output: Output,
+    protected: Annotated[str, option("COLUMNS", "The columns that rules are made of.")] = "",
     favorable: Annotated[
-        str | None, _option("VALUE", "The decision to count. Needed with over two classes.")
+        str | None, option("VALUE", "The decision to count. Needed with over two classes.")
     ] = None,
     min_support: Annotated[
-        float, _option("SHARE", "The least share of the rows in a subgroup.")
+        float, option("SHARE", "The least share of the rows in a subgroup.")
     ] = 0.05,
-    bins: Annotated[int, _option("N", "The most bins for a numeric column.")] = 10,
+    bins: Annotated[int, option("N", "The most bins for a numeric column.")] = 10,
     categorical: Annotated[
-        str, _option("COLUMNS", "Protected columns whose numbers are codes.")
+        str, option("COLUMNS", "Protected columns whose numbers are codes.")
     ] = "",
-    max_rules: Annotated[int | None, _option("N", "The most rules in a rule set.")] = None,
+    max_rules: Annotated[int | None, option("N", "The most rules in a rule set.")] = None,
     text: Annotated[
-        str | None, _option("COLUMN", "Scan the identity terms in these texts instead.")
+        str | None, option("COLUMN", "Scan the identity terms in these texts instead.")
     ] = None,
     terms: Annotated[
-        Path | None, _option("FILE", 'Your own terms, as TOML: religion = ["sikh", "jain"].')
+        Path | None, option("FILE", 'Your own terms, as TOML: religion = ["sikh", "jain"].')
     ] = None,
-    confidence: Annotated[float, _option("SHARE", "For all intervals together.")] = 0.95,
+    confidence: Annotated[float, option("SHARE", "For all intervals together.")] = 0.95,
     census: Annotated[
         bool,
         typer.Option("--census", help="The rows are everyone: every gap on them counts."),
     ] = False,
-    max_findings: Annotated[int, _option("N", "The most findings for each rate.")] = 10,
+    max_findings: Annotated[int, option("N", "The most findings for each rate.")] = 10,
     sample: Annotated[
         bool, typer.Option("--sample", help="Also measure on perturbed rows or replaced terms.")
     ] = False,
-    margin: Annotated[float, _option("SHARE", "Sample until the margin is this small.")] = 0.05,
-    effort: Annotated[float, _option("TIMES", "More work for proof in a large search.")] = 1,
-    features: Features = None,
-    allow_pickle: AllowPickle = False,
-    encoding: Encoding = "utf-8-sig",
+    margin: Annotated[float, option("SHARE", "Sample until the margin is this small.")] = 0.05,
+    effort: Annotated[float, option("TIMES", "More work for proof in a large search.")] = 1,
     time_limit: TimeLimit = None,
     jobs: Jobs = None,
-    seed: Seed = 0,
-    as_json: Json = False,
-    html: Html = None,
 ) -> None:
     """Which subgroups does this black box treat differently?"""
     own_terms = None if terms is None else _read_terms(terms)
-    subject = load_subject(
-        data,
-        model=model,
-        fit=fit,
-        decision=decision,
-        label=label,
-        features=features,
-        allow_pickle=allow_pickle,
-        encoding=encoding,
-        seed=seed,
-    )
+    subject = judged.load(data)
 
     from evenhand.api.scan import scan
 
@@ -79,7 +57,7 @@ def command(
         subject.model,
         subject.table,
         names(protected),
-        label=label,
+        label=judged.label,
         favorable=favorable,
         features=subject.features,
         min_support=min_support,
@@ -95,9 +73,10 @@ def command(
         effort=effort,
         time_limit=time_limit,
         n_jobs=jobs,
-        random_state=seed,
+        random_state=judged.seed,
     )
-    finish(report, as_json, html)
+    subject.announce()
+    output.finish(report)
 
 
 def _read_terms(path: Path) -> dict[str, Any]:

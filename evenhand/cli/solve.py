@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from evenhand.cli.shared import Json, TimeLimit, finish
+from evenhand.cli.shared import Json, Output, TimeLimit
 
 
 def command(
@@ -25,4 +25,4 @@ def command(
     from evenhand.api.solve import solve
 
     report = solve(formula, solver=solver, exact=exact, time_limit=time_limit, cache_mb=cache_mb)
-    finish(report, as_json, None)
+    Output(as_json=as_json).finish(report)

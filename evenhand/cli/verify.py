@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from evenhand.cli import shared, subject
+from evenhand.cli.shared import flag, option
 from evenhand.ir.errors import InputError
 
 _FOR_PROGRAMS = {
@@ -17,94 +18,56 @@ _FOR_PROGRAMS = {
     "as_json",
     "html",
 }
+_DATA = "The table, with one row a person; or a .fr program. A declared --population needs none."
+_POPULATION = "What proofs are about: network, independent, rows, or a .json or .toml file."
 
 
 def command(
+    *,
     context: typer.Context,
-    data: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="DATA",
-            help="The table, with one row a person; or a .fr program. A declared --population "
-            "needs no table.",
-        ),
-    ] = None,
-    protected: Annotated[
-        str | None,
-        typer.Option(metavar="COLUMNS", help="The columns that make the groups: sex,race."),
-    ] = None,
+    data: Annotated[Path | None, typer.Argument(metavar="DATA", help=_DATA)] = None,
+    protected: Annotated[str | None, option("COLUMNS", "The columns that make the groups.")] = None,
     favorable: subject.Favorable = None,
-    model: subject.ModelFile = None,
-    fit: subject.Fit = None,
-    decision: subject.Decision = None,
-    rules: subject.RuleText = None,
-    label: subject.Label = None,
-    features: shared.Features = None,
-    min_ratio: Annotated[
-        float, typer.Option(metavar="RATIO", help="The least that lowest / highest rate may be.")
-    ] = 0.8,
+    options: subject.SubjectOptions,
+    min_ratio: Annotated[float, option("RATIO", "The least lowest / highest rate.")] = 0.8,
     max_difference: Annotated[
-        float | None, typer.Option(metavar="GAP", help="The most that highest - lowest may be.")
+        float | None, option("GAP", "The most highest - lowest rate.")
     ] = None,
     max_odds_difference: Annotated[
-        float | None,
-        typer.Option(metavar="GAP", help="The widest gap allowed in true or false positive rates."),
+        float | None, option("GAP", "The widest gap in true or false positive rates.")
     ] = None,
-    reference: Annotated[
-        str, typer.Option(metavar="COLUMN=VALUE", help="Take ratios against this control group.")
-    ] = "",
+    reference: Annotated[str, option("COLUMN=VALUE", "Take ratios against this group.")] = "",
     bins: subject.Bins = "",
-    population: subject.Population = "network",
-    confidence: Annotated[
-        float, typer.Option(metavar="LEVEL", help="The confidence for all groups together.")
-    ] = 0.95,
-    census: Annotated[
-        bool, typer.Option("--census", help="The rows are everyone: their exact rates decide.")
-    ] = False,
-    min_group_size: Annotated[
-        int, typer.Option(metavar="ROWS", help="Show smaller groups, but leave them out.")
-    ] = 0,
-    max_width: Annotated[
-        float | None, typer.Option(metavar="WIDTH", help="Refine proved bounds to this width.")
-    ] = None,
-    groups: Annotated[
-        str, typer.Option(metavar="HOW", help="list each group, search for the extremes, or auto.")
-    ] = "auto",
-    solver: Annotated[
-        str | None, typer.Option(metavar="PROGRAM", help="Ask SharpSSAT or ssatABC instead.")
-    ] = None,
-    export: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Write every query there as SDIMACS.")
-    ] = None,
-    explain: Annotated[
-        bool, typer.Option("--explain", help="Show which columns carry the disparity.")
-    ] = False,
-    allow_pickle: subject.AllowPickle = False,
-    encoding: shared.Encoding = "utf-8-sig",
-    decimal: shared.Decimal = None,
+    population: Annotated[str, option("KIND", _POPULATION)] = "network",
+    structure: Annotated[str, option("EDGES", "The network's edges: income=age:work.")] = "",
+    confidence: Annotated[float, option("LEVEL", "For all groups together.")] = 0.95,
+    census: Annotated[bool, flag("--census", "The rows are everyone: exact rates decide.")] = False,
+    min_group_size: Annotated[int, option("ROWS", "Show smaller groups, but leave them out.")] = 0,
+    groups: Annotated[str, option("HOW", "list them, search for the extremes, or auto.")] = "auto",
+    explain: Annotated[bool, flag("--explain", "Show which columns carry the disparity.")] = False,
+    max_width: Annotated[float | None, option("WIDTH", "Refine proved bounds this far.")] = None,
+    solver: Annotated[str | None, option("PROGRAM", "Ask SharpSSAT or ssatABC instead.")] = None,
+    export: Annotated[Path | None, option("FOLDER", "Write every query there as SDIMACS.")] = None,
     time_limit: shared.TimeLimit = None,
     jobs: shared.Jobs = None,
-    seed: shared.Seed = 0,
-    as_json: shared.Json = False,
-    html: shared.Html = None,
+    output: shared.Output,
 ) -> None:
     """Does the model treat groups alike?
 
     Give the model with --model, --fit, --rules or --decision. A FairSquare program (.fr) holds
     its own population, groups and model.
     """
+    import evenhand as eh
+
+    common: dict[str, Any] = {
+        "min_ratio": min_ratio,
+        "max_difference": max_difference,
+        "max_width": max_width,
+        "time_limit": time_limit,
+    }
     if data is not None and data.suffix.lower() == ".fr":
         _refuse_table_options(context)
-        from evenhand.api.programs import verify_program
-
-        proved = verify_program(
-            data,
-            min_ratio=min_ratio,
-            max_difference=max_difference,
-            max_width=max_width,
-            time_limit=time_limit,
-        )
-        shared.finish(proved, as_json, html)
+        output.finish(eh.verify_program(data, **common))
     if data is None and not population.lower().endswith((".json", ".toml")):
         raise InputError(
             "Missing argument DATA: a table or a .fr program. Only a --population declared in a "
@@ -112,57 +75,43 @@ def command(
         )
     if protected is None:
         raise InputError("Missing option --protected, the columns that make the groups.")
-    judged = subject.load_subject(
-        data,
-        model=model,
-        fit=fit,
-        decision=decision,
-        rules=rules,
-        label=label,
-        features=features,
-        allow_pickle=allow_pickle,
-        encoding=encoding,
-        decimal=decimal,
-        seed=seed,
-    )
-    from evenhand.api.verify import verify
-
-    # The library checks these and names what is wrong with them.
-    choices: Any = {"population": population, "groups": groups}
-    if explain:
-        choices["explain"] = True
-    report = verify(
+    judged = options.load(data)
+    edges = {
+        child: text.split(":") for child, text in shared.pairs("--structure", structure).items()
+    }
+    how: Any = groups
+    report = eh.verify(
         judged.model,
         judged.table,
         protected=shared.names(protected),
         favorable=favorable,
-        label=label,
+        label=options.label,
         features=judged.features,
-        min_ratio=min_ratio,
-        max_difference=max_difference,
+        population=population,
+        structure=edges or None,
         max_odds_difference=max_odds_difference,
         reference=shared.pairs("--reference", reference),
         bins=subject.cuts(bins),
         confidence=None if census else confidence,
         min_group_size=min_group_size,
-        max_width=max_width,
-        time_limit=time_limit,
-        n_jobs=jobs,
+        groups=how,
+        explain=explain,
         solver=solver,
         export=export,
-        **choices,
+        n_jobs=jobs,
+        **common,
     )
     judged.announce()
-    shared.finish(report, as_json, html)
+    output.finish(report)
 
 
 def _refuse_table_options(context: typer.Context) -> None:
     """An option that was typed is refused even if it has its default value."""
     typed = [
-        option.opts[0]
-        for option in context.command.params
-        if option.name not in _FOR_PROGRAMS
-        and (source := context.get_parameter_source(option.name or ""))
+        each.opts[0]
+        for each in context.command.params
+        if each.name not in _FOR_PROGRAMS
+        and (source := context.get_parameter_source(each.name or ""))
         and source.name == "COMMANDLINE"
     ]
     if typed:

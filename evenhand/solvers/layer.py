@@ -23,6 +23,7 @@ STRUCTURED_ENGINES: tuple[Engine, ...] = (
 
 # A network of real size is out of the general search's reach, and must not hang a default call.
 _LAST_RESORT_SECONDS = 20
+_MOST_ENTRIES_SEARCHED = 20_000
 
 
 def solve(formula: Formula, goal: Goal) -> Bounds:
@@ -39,9 +40,15 @@ def solve(formula: Formula, goal: Goal) -> Bounds:
             best = bounds & (best or ANY_PROBABILITY)
             if goal.is_met(best):
                 break
-    if best is None and formula.network and goal.deadline == Deadline():
+    return best or _search(formula, goal)
+
+
+def _search(formula: Formula, goal: Goal) -> Bounds:
+    if sum(len(choice.counts) for choice in formula.network.values()) > _MOST_ENTRIES_SEARCHED:
+        return ANY_PROBABILITY
+    if formula.network and goal.deadline == Deadline():
         goal = replace(goal, deadline=Deadline.after(_LAST_RESORT_SECONDS))
-    return best or search.solve(formula, goal)
+    return search.solve(formula, goal)
 
 
 def optimize(formula: Formula, goal: Goal) -> tuple[Bounds, Picked | None]:

@@ -11,11 +11,11 @@ from scipy.stats import norm
 
 from evenhand.ir.formula import Formula, Matrix, Quantified, Quantifier
 from evenhand.ir.regions import Fork, Inequality, Normal, Pieces, Region
-from evenhand.solvers import laws
 from evenhand.solvers.goal import Goal
 from evenhand.solvers.layer import solve
-from evenhand.solvers.polytopes import Polytope
-from evenhand.solvers.slicing import Slicing
+from evenhand.solvers.volumes import laws
+from evenhand.solvers.volumes.polytopes import Polytope
+from evenhand.solvers.volumes.slicing import Slicing
 
 STANDARD = Normal(Fraction(1))
 UNIFORM = Pieces([Fraction(0), Fraction(1)], [Fraction(1)])
@@ -70,7 +70,7 @@ def test_sums_of_uniforms(count, sign):
 
 
 def test_boxes_forgotten_to_save_memory_still_count(monkeypatch):
-    monkeypatch.setattr("evenhand.solvers.slicing._MOST_BYTES", 20_000)
+    monkeypatch.setattr("evenhand.solvers.volumes.slicing._MOST_BYTES", 20_000)
     monkeypatch.setattr("evenhand.solvers.volumes._MOST_WORK", 2_000_000)
     area = region([STANDARD] * 3, [([1, 1, 0], 0), ([0, 1, 1], 0), ([1, 0, 1], 0)])
     bounds = solve(Formula(Matrix(region=area)), Goal())

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from fractions import Fraction
 
-from evenhand.ir.bounds import Bounds
+from evenhand.ir.bounds import Bounds, as_written
+from evenhand.ir.errors import InputError, require_number
 from evenhand.ir.groups import Group
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Verdict
@@ -27,6 +28,22 @@ class View(StrEnum):
 
 Figure = Mapping[View, Bounds | None]
 """None where the figure is undefined, or where that view of it does not exist."""
+
+
+_ARGUMENTS = {
+    "min_ratio": Metric.DISPARATE_IMPACT,
+    "max_difference": Metric.STATISTICAL_PARITY,
+    "max_odds_difference": Metric.EQUALIZED_ODDS,
+}
+
+
+def read_limits(**arguments: float | None) -> dict[Metric, Fraction]:
+    given = {name: limit for name, limit in arguments.items() if limit is not None}
+    if not given:
+        raise InputError(f"Set one of {' and '.join(arguments)}.")
+    for name, limit in given.items():
+        require_number(name, limit, 0, 1)
+    return {_ARGUMENTS[name]: as_written(limit) for name, limit in given.items()}
 
 
 @dataclass(frozen=True)

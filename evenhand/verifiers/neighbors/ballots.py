@@ -113,7 +113,7 @@ class Tally:
         """The scores by worst or best order, K, flipped row and its new class."""
         ballots = self.ballots
         effects = np.zeros((*self.scores.shape, len(self.labels), self.classes))
-        close: Flags = ((self._leads >= -2) & (self._leads < 2)).any(axis=0)
+        close = np.asarray(((self._leads >= -2) & (self._leads < 2)).any(axis=0))
         arrays = ballots.voters, ballots.spans, ballots.seats, self.labels, self._counts
         kernels.add_flip_effects(*arrays, close, self._truths, self._weights(), effects)
         for new in range(self.classes):

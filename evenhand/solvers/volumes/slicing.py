@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.ir.schema import Flags, Floats, Integers
-from evenhand.solvers.laws import REACH, ROUNDING, Law
-from evenhand.solvers.polytopes import Polytope
+from evenhand.solvers.volumes.laws import REACH, ROUNDING, Law
+from evenhand.solvers.volumes.polytopes import Polytope
 
 _LEAST_PIVOT_WEIGHT = 1e-7
 _NEVER = 1e3

@@ -14,7 +14,7 @@ import numpy as np
 
 from evenhand.ir.regions import Direction, Draw, Inequality, Normal
 from evenhand.ir.schema import Floats
-from evenhand.solvers.laws import FAR, NORMAL, REACH, ROUNDING, Law, PiecesLaw, standardized
+from evenhand.solvers.volumes.laws import FAR, NORMAL, REACH, ROUNDING, Law, PiecesLaw, standardized
 
 Slab = tuple[Direction, Inequality | None, Inequality | None]
 """A weighted sum of draws, with the inequalities whose bounds it lies above and below."""

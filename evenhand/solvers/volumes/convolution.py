@@ -10,8 +10,8 @@ import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
 
 from evenhand.ir.schema import Floats
-from evenhand.solvers.laws import ROUNDING
-from evenhand.solvers.polytopes import Polytope
+from evenhand.solvers.volumes.laws import ROUNDING
+from evenhand.solvers.volumes.polytopes import Polytope
 
 _FIRST_STEPS_PER_TERM = 128
 

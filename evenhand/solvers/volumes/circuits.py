@@ -15,8 +15,8 @@ from typing import NamedTuple
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.clock import Deadline
 from evenhand.ir.regions import Direction, Fork, Normal, Pieces, Region, tied_sets
-from evenhand.solvers.laws import FAR, normal_mass, standardized
-from evenhand.solvers.polytopes import Slab
+from evenhand.solvers.volumes.laws import FAR, normal_mass, standardized
+from evenhand.solvers.volumes.polytopes import Slab
 
 Tied = tuple[Slab, ...]
 """The inequalities of one polytope."""

@@ -14,12 +14,12 @@ from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import Deadline
 from evenhand.ir.formula import Formula
 from evenhand.ir.regions import Pieces, Region
-from evenhand.solvers.circuits import Circuit, OutOfReachError, Tied
-from evenhand.solvers.convolution import Convolution
 from evenhand.solvers.goal import Goal
-from evenhand.solvers.laws import Law, PiecesLaw
-from evenhand.solvers.polytopes import Polytope, restate
-from evenhand.solvers.slicing import Slicing
+from evenhand.solvers.volumes.circuits import Circuit, OutOfReachError, Tied
+from evenhand.solvers.volumes.convolution import Convolution
+from evenhand.solvers.volumes.laws import Law, PiecesLaw
+from evenhand.solvers.volumes.polytopes import Polytope, restate
+from evenhand.solvers.volumes.slicing import Slicing
 
 # Counted in array cells, not seconds, so that two runs agree.
 _MOST_WORK = 100_000_000
