@@ -16,6 +16,7 @@ from evenhand.ir.errors import InputError, listing, require_count, require_jobs,
 from evenhand.ir.groups import require_distinct_spellings, split_into_groups
 from evenhand.ir.schema import Column, is_numeric, require_columns
 from evenhand.readers.bias import read_bias
+from evenhand.readers.cells import refuse_numbers_as_text
 from evenhand.readers.pipelines import seeded, unwrap
 from evenhand.readers.tables import TableSource, read_table
 from evenhand.reports.certify import CertifyReport
@@ -162,6 +163,8 @@ def _inputs(
     unlike = [name for name in inputs if is_numeric(train[name]) != is_numeric(test[name])]
     # A column of gaps alone has no type of its own.
     if unlike := [name for name in unlike if train[name].count() and test[name].count()]:
+        for table in (train, test):
+            refuse_numbers_as_text(table[unlike[0]])
         raise InputError(f"Only one of the two tables holds numbers in {listing(unlike)}.")
     return tuple(inputs)
 

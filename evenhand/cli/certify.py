@@ -48,12 +48,15 @@ class Question(TableFormat):
     def inputs(self) -> "pd.DataFrame":
         """The training table's features."""
         from evenhand.ir.schema import require_columns
+        from evenhand.learners.baselines import require_clean
 
         table, where = self.training, "the training table"
         require_columns(table, self.label, "label", where)
-        if self.features is None:
-            return table.drop(columns=self.label)
-        return table[require_columns(table, names(self.features), "features", where)]
+        inputs = table.drop(columns=self.label)
+        if self.features is not None:
+            inputs = table[require_columns(table, names(self.features), "features", where)]
+        require_clean(inputs)
+        return inputs
 
     def ask(self, learner: Any, **options: Any) -> "Report":
         import evenhand as eh

@@ -1,5 +1,6 @@
 """Exact confidence limits for a share, rounded outward."""
 
+import math
 from bisect import bisect_left
 
 import numpy as np
@@ -9,7 +10,8 @@ from scipy.special import betainccinv, betaincinv
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.errors import require_count, require_number
 
-# Far above the error of SciPy's inverse beta function, far below anything a user can see.
+# Where SciPy gives NaN, a limit is 0 or 1.
+# The margin is far above the error of its inverse beta function, and far below what users see.
 _MARGIN = 1e-12
 
 
@@ -17,7 +19,7 @@ def lower_limit(successes: ArrayLike, trials: ArrayLike, risk: ArrayLike) -> NDA
     """Clopper-Pearson: the true share is below this with probability at most `risk`."""
     hits = np.asarray(successes, dtype=float)
     limit = betaincinv(np.where(hits > 0, hits, 1), np.asarray(trials) - hits + 1, risk)
-    return np.where(hits > 0, limit * (1 - _MARGIN), 0.0)
+    return np.where(hits > 0, np.fmax(limit * (1 - _MARGIN), 0.0), 0.0)
 
 
 def upper_limit(successes: ArrayLike, trials: ArrayLike, risk: ArrayLike) -> NDArray[np.float64]:
@@ -25,7 +27,7 @@ def upper_limit(successes: ArrayLike, trials: ArrayLike, risk: ArrayLike) -> NDA
     hits = np.asarray(successes, dtype=float)
     misses = np.asarray(trials) - hits
     limit = betainccinv(hits + 1, np.where(misses > 0, misses, 1), risk)
-    return np.where(misses > 0, np.minimum(limit * (1 + _MARGIN), 1.0), 1.0)
+    return np.where(misses > 0, np.fmin(limit * (1 + _MARGIN), 1.0), 1.0)
 
 
 def intervals(
@@ -62,4 +64,6 @@ def rows_needed(
         (interval,) = intervals([rate * rows], [rows], confidence, groups)
         return max(rate - interval.lower, interval.upper - rate) <= precision
 
-    return bisect_left(range(2**53), True, lo=1, key=is_enough)
+    # Hoeffding's inequality gives a number that is enough.
+    most = math.ceil(math.log(2 * groups / (1 - confidence)) / (2 * precision**2))
+    return bisect_left(range(most), True, lo=1, key=is_enough)

@@ -18,6 +18,7 @@ from evenhand.ir.errors import InputError, first_line, require_choice, require_c
 from evenhand.ir.groups import require_distinct_spellings
 from evenhand.ir.schema import Column, is_numeric, require_columns
 from evenhand.learners.rules import RuleClassifier
+from evenhand.readers.cells import refuse_numbers_as_text
 
 KINDS: dict[str, Callable[[int], Any]] = {
     "tree": lambda seed: DecisionTreeClassifier(max_depth=6, random_state=seed),
@@ -31,8 +32,6 @@ KINDS: dict[str, Callable[[int], Any]] = {
 
 _MOST_CATEGORIES = 100
 _MOST_CLASSES = 100
-_MOST_NUMBERED_CATEGORIES = 10
-_AMOUNT = r"[-+($\u20ac\u00a3\u00a5 ]*\d[\d.,]*\)? ?\D{0,8}"
 
 
 def with_preparation(classifier: Any, inputs: pd.DataFrame) -> Pipeline:
@@ -47,6 +46,14 @@ def with_preparation(classifier: Any, inputs: pd.DataFrame) -> Pipeline:
     return Pipeline([("prepare", prepare), ("classify", classifier)])
 
 
+def require_clean(inputs: pd.DataFrame) -> None:
+    """Refuse slips that `with_preparation` would take for categories of their own."""
+    for name, cells in inputs.items():
+        refuse_numbers_as_text(cells)
+        if not is_numeric(cells) and cells.nunique() <= _MOST_CATEGORIES:
+            require_distinct_spellings(name, cells.drop_duplicates())
+
+
 def fit_on_half(
     kind: str, table: pd.DataFrame, label: str, features: Sequence[str] | None, seed: int
 ) -> tuple[Any, pd.DataFrame]:
@@ -59,8 +66,7 @@ def fit_on_half(
     if label in inputs or not inputs:
         raise InputError(f"features must name at least one column, and not the label {label!r}.")
 
-    for name in inputs:
-        _refuse_numbers_as_text(table[name])
+    require_clean(table[inputs])
 
     labelled = np.flatnonzero(table[label].notna())
     chosen = np.random.default_rng(seed).permutation(labelled)[: len(labelled) // 2]
@@ -80,18 +86,3 @@ def fit_on_half(
     except (ValueError, TypeError) as error:
         raise InputError(f"Cannot fit a {kind} model to {label!r}: {first_line(error)}") from error
     return model, table.drop(index=train.index).reset_index(drop=True)
-
-
-def _refuse_numbers_as_text(cells: pd.Series) -> None:
-    """One stray word, or a unit, would turn a column of amounts into unrelated categories."""
-    if is_numeric(cells):
-        return
-    counts = cells.dropna().astype(str).value_counts()
-    is_amount = np.asarray(counts.index.str.fullmatch(_AMOUNT), dtype=bool)
-    if is_amount.sum() > _MOST_NUMBERED_CATEGORIES and counts[is_amount].sum() > 0.8 * counts.sum():
-        plain_numbers = pd.to_numeric(counts.index, errors="coerce").notna()
-        if not plain_numbers.all():
-            raise InputError(
-                f"The column {cells.name!r} holds amounts, but {counts.index[~plain_numbers][0]!r} "
-                "is not a plain number. Correct it, or leave the column out with --features."
-            )

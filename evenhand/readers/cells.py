@@ -8,11 +8,15 @@ import numpy as np
 import pandas as pd
 
 from evenhand.ir.errors import InputError
+from evenhand.ir.schema import is_numeric
 
 GAP_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."})
 """Gaps in a column of numbers or flags. In a column of text they are categories."""
 
 _FLAGS = {"true": True, "false": False}
+_SETS_OF_FLAGS = ({"true"}, {"false"}, {"true", "false"})
+_MOST_NUMBERED_CATEGORIES = 10
+_AMOUNT = r"[-+($\u20ac\u00a3\u00a5 ]*\d[\d.,]*\)? ?\D{0,8}"
 _GROUPED_BY_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 _WHOLE = re.compile(r"[-+]?\d{1,18}")
 
@@ -76,9 +80,6 @@ def typed(table: pd.DataFrame, decimal: str | None, *, points_are_decimal: bool)
     return pd.DataFrame(dict(enumerate(columns))).set_axis(table.columns, axis=1)
 
 
-_SETS_OF_FLAGS = ({"true"}, {"false"}, {"true", "false"})
-
-
 def _readings(texts: Sequence[str]) -> dict[str, list[float | None]]:
     """The texts as numbers, under each decimal mark that makes numbers or gaps of them all."""
     readings = {}
@@ -97,3 +98,18 @@ def _readings(texts: Sequence[str]) -> dict[str, list[float | None]]:
             if any(number is not None for number in numbers):
                 readings[mark] = numbers
     return readings
+
+
+def refuse_numbers_as_text(cells: pd.Series) -> None:
+    """One stray word, or a unit, would turn a column of amounts into unrelated categories."""
+    if is_numeric(cells):
+        return
+    counts = cells.dropna().astype(str).value_counts()
+    is_amount = np.asarray(counts.index.str.fullmatch(_AMOUNT), dtype=bool)
+    if is_amount.sum() > _MOST_NUMBERED_CATEGORIES and counts[is_amount].sum() > 0.8 * counts.sum():
+        plain_numbers = pd.to_numeric(counts.index, errors="coerce").notna()
+        if not plain_numbers.all():
+            raise InputError(
+                f"The column {cells.name!r} holds amounts, but {counts.index[~plain_numbers][0]!r} "
+                "is not a plain number. Correct it, or leave the column out of the features."
+            )

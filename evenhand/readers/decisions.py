@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from evenhand.ir.errors import InputError, first_line, listing
 from evenhand.ir.groups import require_distinct_spellings
-from evenhand.ir.schema import Column, Flags, Value, find_value, plain, require_columns
+from evenhand.ir.schema import Column, Flags, Value, find_value, is_numeric, plain, require_columns
+from evenhand.readers.cells import refuse_numbers_as_text
 from evenhand.readers.pipelines import unwrap
 
 _BATCH_ROWS = 100_000
@@ -54,6 +55,8 @@ class BlackBox:
                 answer = answer.loc[rows.index] if labelled else answer
             decisions: NDArray[Any] = np.asarray(answer)
         except Exception as error:
+            for _, cells in rows.items():  # The usual cause, which scikit-learn does not name.
+                refuse_numbers_as_text(cells)
             raise InputError(f"No decisions from {self.name}: {first_line(error)}") from error
         if decisions.shape not in ((len(rows),), (len(rows), 1)):
             raise InputError(
@@ -150,6 +153,11 @@ def classes_of(black_box: BlackBox, decisions: pd.Series) -> list[Any]:
     if black_box.classes:
         return list(black_box.classes)
     distinct = Column.of(decisions).values
+    if len(distinct) > 2 and is_numeric(distinct) and (distinct % 1).any():
+        raise InputError(
+            f"Decisions are needed, and {black_box.name} gives scores such as "
+            f"{plain(distinct[distinct % 1 > 0].iloc[0])}. Apply your cut-off first."
+        )
     require_distinct_spellings(black_box.inputs[0] if black_box.is_column else "decision", distinct)
     return list(distinct.array)
 

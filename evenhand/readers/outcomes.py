@@ -25,7 +25,8 @@ def read_outcomes(
 ) -> Outcomes:
     decisions = black_box.decide(table)
     classes = classes_of(black_box, decisions)
-    if len(classes) == 1 and favorable is not None and find_value(favorable, classes) is None:
+    is_unseen = favorable is not None and find_value(favorable, classes) is None
+    if is_unseen and len(classes) == 1 and not black_box.classes:
         classes.append(favorable)  # Nobody was selected, so the good outcome never shows.
     good = read_favorable(favorable, classes)
     truth = () if label is None else read_truth(table[label], good, classes)

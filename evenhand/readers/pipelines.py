@@ -73,32 +73,21 @@ def feature_sources(steps: Sequence[Any], columns: Sequence[str]) -> list[str]:
     return _through(steps, list(columns), [])
 
 
-def known_categories(steps: Sequence[Any], columns: Sequence[str]) -> dict[str, list[Any]]:
-    """The categories that the fitted steps' encoders know for each column, as far as is clear."""
-    visited: Visits = []
-    with suppress(NotCompilable):
-        _through(steps, list(columns), visited)
-    known: dict[str, list[Any]] = {}
-    for step, inputs in visited:
-        # An imputer may append indicator columns, which carry a column's name a second time.
-        for column, categories in zip(inputs, getattr(step, "categories_", ()), strict=False):
-            known.setdefault(column, list(categories))
-    return known
-
-
 def steps_by_column(
     steps: Sequence[Any], columns: Sequence[str]
 ) -> dict[str, list[tuple[Any, int]]]:
-    """For each column, the transformers that it passes through, and its position in each."""
+    """For each column, the fitted transformers that it passes through, and its position in each.
+
+    The lists end at the first step that may mix columns.
+    """
     visited: Visits = []
-    _through(steps, list(columns), visited)
+    with suppress(NotCompilable):
+        _through(steps, list(columns), visited)
+    containers = (str, type(None), Pipeline, FeatureUnion, ColumnTransformer, FrozenEstimator)
     passed: dict[str, list[tuple[Any, int]]] = {}
     for step, inputs in visited:
-        if not isinstance(
-            step, str | Pipeline | FeatureUnion | ColumnTransformer | FrozenEstimator | None
-        ):
-            for position, column in enumerate(inputs):
-                passed.setdefault(column, []).append((step, position))
+        for position, column in enumerate(() if isinstance(step, containers) else inputs):
+            passed.setdefault(column, []).append((step, position))
     return passed
 
 

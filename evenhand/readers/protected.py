@@ -10,7 +10,7 @@ import pandas as pd
 from evenhand.ir.distributions import Bins
 from evenhand.ir.errors import InputError
 from evenhand.ir.groups import Group, group_name, group_numbers, split_into_groups
-from evenhand.ir.schema import Value, is_numeric, plain, require_columns, require_value
+from evenhand.ir.schema import Column, Value, is_numeric, plain, require_columns, require_value
 
 Cuts = Mapping[str, Sequence[float] | Literal["each"]]
 
@@ -28,7 +28,7 @@ def read_grouping(table: pd.DataFrame, protected: Sequence[str], bins: Cuts | No
     cuts = by_column("bins", bins, table[names])
     grouping = pd.DataFrame({name: _grouping(table[name], cuts.get(name)) for name in names})
     complete = grouping.dropna()
-    if not any((complete[name] != complete[name].iloc[0]).any() for name in names if len(complete)):
+    if not any(len(Column.of(complete[name])) > 1 for name in names):
         only = {name: plain(complete[name].iloc[0]) for name in names if len(complete)}
         found = f"only {group_name(only)}" if only else "no complete protected values"
         raise InputError(f"At least two groups are needed, and the table has {found}.")

@@ -16,7 +16,7 @@ from evenhand.ir.errors import InputError, listing
 from evenhand.ir.schema import Column, find_value, plain
 from evenhand.readers.cells import GAP_WORDS, tidy
 from evenhand.readers.decisions import fitted_names
-from evenhand.readers.pipelines import known_categories, unwrap
+from evenhand.readers.pipelines import steps_by_column, unwrap
 from evenhand.readers.tables import TableSource, read_table
 
 
@@ -44,6 +44,8 @@ def _spelled_for(model: Any, table: pd.DataFrame, features: Sequence[str] | None
     for name, known in _categories(model, table, features).items():
         column = Column.of(table[name])
         values = list(map(plain, column.values.array))
+        if values == [None] and any(isinstance(category, str) for category in known):
+            table[name] = table[name].astype(object)  # Gaps alone are read as numbers.
         if unknown := set(values) - set(map(plain, known)) - {None}:
             tidied = list(tidy(pd.Series(known)).array)
             respelled = {value: _respelled(value, known, tidied) for value in unknown}
@@ -76,8 +78,12 @@ def _categories(
     names = fitted_names(model) or features or ()
     if len(names) != getattr(model, "n_features_in_", None):
         return {}
-    known = known_categories(unwrap(model)[0], names)
-    return {name: categories for name, categories in known.items() if name in table.columns}
+    known: dict[str, list[Any]] = {}
+    for name, passed in steps_by_column(unwrap(model)[0], names).items():
+        for step, position in passed:
+            if hasattr(step, "categories_") and name in table.columns:
+                known.setdefault(name, list(step.categories_[position]))
+    return known
 
 
 def _respelled(value: Any, known: Sequence[Any], tidied: Sequence[Any]) -> Any:

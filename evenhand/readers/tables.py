@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
@@ -18,6 +19,7 @@ TableSource: TypeAlias = pd.DataFrame | str | Path
 
 _SEPARATORS = ("\t", ";", "|", ",")
 _LINES_EXAMINED = 500
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
 def read_table(
@@ -64,11 +66,9 @@ def _read_file(path: Path, encoding: str, decimal: str | None) -> pd.DataFrame:
         cause = error.strerror or first_line(error)
     except UnicodeError:
         cause = f"it is not {encoding.removesuffix('-sig')} text. Name its encoding (--encoding)"
-    except ImportError:
-        cause = "Parquet needs the package pyarrow"
     except InputError as error:
         cause = str(error)
-    except (ValueError, LookupError, EOFError, BadZipFile, csv.Error) as error:
+    except (ImportError, ValueError, LookupError, EOFError, BadZipFile, csv.Error) as error:
         cause = first_line(error)
     raise InputError(f"Cannot read {path}: {cause.rstrip('.')}.")
 
@@ -143,19 +143,19 @@ def _header_position(records: Sequence[Sequence[str]]) -> int | None:
 def _as_table(
     header: Sequence[str], cells: pd.DataFrame, decimal: str | None, *, points_are_decimal: bool
 ) -> pd.DataFrame:
-    rows = len(cells)
     cells = _without_footnotes(cells.apply(tidy).dropna(how="all"))
-    if len(cells) < rows:  # The gaps in those rows made floats of whole numbers.
-        floats = cells.select_dtypes(float)
-        whole = ((floats % 1 == 0) & (floats.abs() < 2**53)).all()
-        cells = cells.astype(dict.fromkeys(floats.columns[whole], "int64"))
+    cells = cells.iloc[int(_starts_with_units(cells)) : len(cells) - _ends_with_totals(cells)]
     names = list(tidy(pd.Series(header, dtype=object)).fillna(""))
     surplus = cells.iloc[:, len(names) :].notna().any(axis=1).to_numpy()
     if surplus.any():
         raise InputError(f"row {surplus.argmax() + 1} has more cells than the header")
     kept = [at for at, name in enumerate(names) if name or cells[at].notna().any()]
     table = cells[kept].set_axis([names[at] or f"Unnamed: {at}" for at in kept], axis=1)
-    return typed(table, decimal, points_are_decimal=points_are_decimal)
+    table = typed(table, decimal, points_are_decimal=points_are_decimal)
+    # The gaps in the dropped rows made floats of whole numbers.
+    floats = table.select_dtypes(float)
+    whole = ((floats % 1 == 0) & (floats.abs() < 2**53)).all()
+    return table.astype(dict.fromkeys(floats.columns[whole], "int64"))
 
 
 def _without_footnotes(cells: pd.DataFrame) -> pd.DataFrame:
@@ -169,3 +169,19 @@ def _without_footnotes(cells: pd.DataFrame) -> pd.DataFrame:
     could_be_names = above.is_unique and not numbers.iloc[:end].any()
     is_data = could_be_names or below.isin(above).any() or numbers.iloc[end:].any()
     return cells if is_data else cells.iloc[:end]
+
+
+def _starts_with_units(cells: pd.DataFrame) -> bool:
+    """Whether the first row has nothing but words, each above a column of numbers."""
+    if len(cells) < 2:
+        return False
+    columns = (cells[at].head(_LINES_EXAMINED).dropna() for at in cells.iloc[0].dropna().index)
+    numeric = (own.astype(str).str.match(r"[-+]?[.,]?\d") for own in columns)
+    return all(not own.iloc[0] and own.iloc[1:].mean() > 0.9 for own in numeric)
+
+
+def _ends_with_totals(cells: pd.DataFrame) -> bool:
+    if len(cells) < 2:
+        return False
+    column, first = next(iter(cells.iloc[-1].dropna().items()))
+    return bool(_TOTAL.fullmatch(str(first))) and bool((cells[column] == first).sum() == 1)

@@ -1,20 +1,22 @@
 """Signs, in a fitted model, that it was trained on the rows it is being judged on."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.special import pdtrc
-from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from evenhand.readers.decisions import as_input
+from evenhand.ir.schema import is_numeric
+from evenhand.readers.decisions import as_input, fitted_names
 from evenhand.readers.features import transformed
-from evenhand.readers.pipelines import unwrap
+from evenhand.readers.pipelines import steps_by_column, unwrap
 
 _TREES_EXAMINED = 10
 _VECTORS_EXAMINED = 50
@@ -24,7 +26,10 @@ _COINCIDENCE = 1e-9
 def sign_of_training(model: Any, rows: pd.DataFrame) -> str | None:
     """What shows that `rows` are, or include, the training rows. None if nothing does."""
     steps, estimator = unwrap(model)
-    if any(_has_same_means(scaler, rows) for scaler in _scalers(steps)):
+    if isinstance(estimator, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        inner, estimator = unwrap(estimator.estimator_)
+        steps += inner
+    if _has_scaled(steps, fitted_names(model) or list(rows), rows):
         return "its scaler was fitted on exactly these values"
 
     def features() -> Any:
@@ -47,31 +52,30 @@ def sign_of_training(model: Any, rows: pd.DataFrame) -> str | None:
     return None
 
 
-def _scalers(steps: list[Any]) -> Iterator[StandardScaler]:
-    """The scalers that see the user's columns by name."""
-    for step in steps:
-        if isinstance(step, StandardScaler) and hasattr(step, "feature_names_in_"):
-            yield step
-        elif isinstance(step, Pipeline):
-            yield from _scalers([inner for _, inner in step.steps])
-        elif isinstance(step, ColumnTransformer):
-            yield from _scalers([part for _, part, _ in step.transformers_])
-
-
-def _has_same_means(scaler: StandardScaler, rows: pd.DataFrame) -> bool:
-    names = list(scaler.feature_names_in_)
-    if scaler.mean_ is None or np.max(scaler.n_samples_seen_) != len(rows):
-        return False
-    means = rows.reindex(columns=names).mean(numeric_only=True).reindex(names)
-    return bool(np.allclose(means.astype(float), scaler.mean_, rtol=1e-7, atol=0))
+def _has_scaled(steps: list[Any], names: Sequence[str], rows: pd.DataFrame) -> bool:
+    """Whether every scaler that saw a column as it is has these rows' count and mean."""
+    matches = []
+    for name, passed in steps_by_column(steps, names).items():
+        changing = ((step, at) for step, at in passed if not isinstance(step, SimpleImputer))
+        scaler, position = next(changing, (None, 0))
+        if isinstance(scaler, StandardScaler) and scaler.mean_ is not None and name in rows:
+            cells = rows[name]
+            if is_numeric(cells) and not cells.hasnans:
+                is_same = np.isclose(cells.mean(), scaler.mean_[position], rtol=1e-7, atol=0)
+                matches.append(is_same and np.max(scaler.n_samples_seen_) == len(rows))
+    return bool(matches) and all(matches)
 
 
 def _trees(estimator: Any) -> list[Any]:
     members = [estimator] if hasattr(estimator, "tree_") else getattr(estimator, "estimators_", [])
-    if hasattr(estimator, "estimators_features_"):  # These trees see only some of the features.
-        return []
     members = members.ravel() if isinstance(members, np.ndarray) else members
-    return [tree for tree in members[:_TREES_EXAMINED] if getattr(tree, "tree_", None)]
+    if hasattr(estimator, "estimators_features_"):  # Bagging may give each tree other features.
+        every = np.arange(estimator.n_features_in_)
+        own = zip(members, estimator.estimators_features_, strict=True)
+        members = [tree for tree, features in own if np.array_equal(features, every)]
+    width = getattr(estimator, "n_features_in_", None)
+    trees = (each for each in members if hasattr(each, "tree_") and each.n_features_in_ == width)
+    return list(islice(trees, _TREES_EXAMINED))
 
 
 def _share_drawn(estimator: Any) -> float:

@@ -7,7 +7,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -156,6 +156,8 @@ def test_a_mismatch_only_at_the_thresholds_is_an_error(model):
         GradientBoostingClassifier(n_estimators=10, subsample=0.8, random_state=0),
         GridSearchCV(KNeighborsClassifier(), {"n_neighbors": [5]}, cv=2),
         SVC(),
+        with_preparation(LogisticRegression(), TRAIN[INPUTS]),
+        FixedThresholdClassifier(RandomForestClassifier(5, random_state=0), threshold=0.4),
     ],
 )
 def test_training_rows_are_never_certified(model):
@@ -197,6 +199,9 @@ def test_results_do_not_depend_on_workers_and_samples_repeat():
         ({"model": make_pipeline(StandardScaler(), LogisticRegression())}, "not fitted"),
         ({"model": GridSearchCV(LogisticRegression(), {})}, "not fitted"),
         ({"model": fitted(LinearRegression())}, "regressor"),
+        ({"model": DecisionTreeClassifier().fit(TRAIN[INPUTS], 0 * TRAIN.y)}, "classes 0"),
+        ({"model": lambda table: table.u.clip(0, 1)}, "gives scores"),
+        ({"table": FRESH.assign(sex=[["F"], ["M"]] * 1000)}, "cannot be compared"),
         ({"model": 5}, "model must be"),
         ({"model": "decision"}, "no column 'decision'"),
         ({"table": FRESH.head(0)}, "no rows"),

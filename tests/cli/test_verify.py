@@ -123,6 +123,12 @@ def test_a_file_is_read_as_the_model_learned_it(command, tmp_path, spellings):
         assert sum(group["favored"] for group in report["groups"]) == own
 
 
+def test_a_stray_word_among_numbers_is_named():
+    table = LOANS.assign(debt=["#DIV/0!", *map(str, LOANS.debt[1:])])
+    with pytest.raises(eh.InputError, match="'debt' holds amounts, but '#DIV/0!'"):
+        eh.verify(trained(LogisticRegression()), table, protected="sex", favorable="approved")
+
+
 def test_unknown_categories_are_reported():
     table = LOANS.replace({"part-time": "casual"})
     report = eh.verify(trained(LogisticRegression()), table, protected="sex", favorable="approved")

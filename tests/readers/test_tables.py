@@ -37,6 +37,8 @@ AS_SAVED = {
     "empty rows": CLEAN.replace("True\n", "True\n,,,,\n\n  \n"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "footnote": CLEAN + "\nSource: payroll\n",
+    "units": CLEAN.replace("hired\n", "hired\n,,-,$,\n"),
+    "totals": CLEAN + "Total,,12.75,37100,\n",
     "a word for the gap": CLEAN.replace(",,", ",N/A,"),
     "a question mark for the gap": CLEAN.replace(",,", ",?,"),
     "separate accents": CLEAN.replace("É", "E\u0301"),
@@ -63,6 +65,10 @@ def test_other_containers(tmp_path):
 def test_a_saved_index_is_not_taken_for_a_title(tmp_path):
     table = read(tmp_path, EXPECTED[["sex", "pay"]].to_csv())
     assert list(table) == ["Unnamed: 0", "sex", "pay"]
+
+
+def test_a_first_row_with_gaps_is_kept(tmp_path):
+    assert len(read(tmp_path, CLEAN.replace("hired\n", "hired\nF,,n/a,?,\n"))) == 4
 
 
 def test_a_last_row_with_only_its_first_value_is_kept(tmp_path):
