@@ -34,7 +34,6 @@ Terms = Mapping[str, Sequence[str]]
 DEFAULT_BINS = 10
 _MOST_BINS = 100
 _MOST_COLUMNS = 64
-_MOST_CLASSES = 100
 
 
 @dataclass(frozen=True)
@@ -141,16 +140,9 @@ def read_model(
 
 def counted_class(box: BlackBox, decisions: pd.Series, favorable: object) -> Value:
     """The class whose rate is compared. Of two, either gives the same scores."""
-    classes = classes_of(box, decisions)
-    if len(classes) > _MOST_CLASSES and not box.classes:
-        raise InputError(
-            f"There are {len(classes):,} different decisions from {box.name}, such as "
-            f"{plain(classes[1])!r}. Turn scores into decisions with a threshold."
-        )
+    classes = classes_of(box, decisions, favorable)
     if favorable is None and len(classes) <= 2:
         return plain(classes[-1])
-    if len(classes) == 1 and find_value(favorable, classes) is None:
-        return plain(favorable)  # Nobody got it.
     return read_favorable(favorable, classes)
 
 

@@ -19,6 +19,7 @@ from evenhand.readers.cells import refuse_numbers_as_text
 from evenhand.readers.pipelines import unwrap
 
 _BATCH_ROWS = 100_000
+_MOST_CLASSES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,18 +149,22 @@ def _model_inputs(
     return tuple(listed)
 
 
-def classes_of(black_box: BlackBox, decisions: pd.Series) -> list[Any]:
+def classes_of(black_box: BlackBox, decisions: pd.Series, favorable: object) -> list[Any]:
     """The classes that the black box declares, or else the decisions that it made."""
     if black_box.classes:
         return list(black_box.classes)
     distinct = Column.of(decisions).values
-    if len(distinct) > 2 and is_numeric(distinct) and (distinct % 1).any():
+    has_fractions = is_numeric(distinct) and (distinct % 1).any()
+    if len(distinct) > (2 if has_fractions else _MOST_CLASSES):
         raise InputError(
-            f"Decisions are needed, and {black_box.name} gives scores such as "
-            f"{plain(distinct[distinct % 1 > 0].iloc[0])}. Apply your cut-off first."
+            f"There are {len(distinct):,} different decisions from {black_box.name}, such as "
+            f"{plain(distinct.iloc[1])!r}. Turn scores into decisions with a threshold."
         )
     require_distinct_spellings(black_box.inputs[0] if black_box.is_column else "decision", distinct)
-    return list(distinct.array)
+    classes = list(distinct.array)
+    # If nobody was selected, the good outcome never shows.
+    is_unseen = favorable is not None and find_value(favorable, classes) is None
+    return [*classes, favorable] if is_unseen and len(classes) == 1 else classes
 
 
 def read_favorable(favorable: object, classes: Iterable[Any]) -> Value:

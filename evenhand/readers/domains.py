@@ -2,7 +2,7 @@
 
 A continuous column is cut at points. Every step that it passes is monotone, or bins it at edges
 that are among the points. So inside a cell each test is as at both ends, unless they disagree, and
-a linear term lies between its values at the ends. Cells whose ends disagree are halved until
+a linear term lies between its values at the ends. Cells whose ends disagree are split until
 their mass is negligible, and that mass is reported.
 """
 
@@ -36,7 +36,14 @@ _SPLIT_INTO = 32
 _MOST_ROUNDS = 12
 _NEGLIGIBLE = 1e-15
 _MONOTONE_FUNCTIONS = (None, np.log, np.log1p, np.log2, np.log10, np.sqrt, np.cbrt, np.arcsinh)
-_ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
+_NOT_MONOTONE = (
+    preprocessing.KBinsDiscretizer,
+    preprocessing.OneHotEncoder,
+    preprocessing.OrdinalEncoder,
+    preprocessing.SplineTransformer,
+    preprocessing.TargetEncoder,
+    SimpleImputer,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +54,7 @@ class Domain:
     model: Model
     columns: Mapping[str, Column]
     unsure: Mapping[str, Integers]
-    """For each continuous column, the cells in which some test changes."""
+    """For each continuous column, the cells in which the model may be misread."""
 
 
 def read_domain(
@@ -88,8 +95,11 @@ def read_domain(
 
     subject = _subject(model, values, favorable, features)
     compiled = subject.compiled or Model()
-    margins = tuple(_over_cells(margin, continuous) for margin in compiled.margins)
     unsure = _unsure(compiled, continuous)
+    for name in continuous if is_linear else ():
+        # A bin's edge lies between neighboring floats. Its jump must not widen every weight.
+        unsure[name] = np.flatnonzero(np.nextafter(values[name][:-1], np.inf) == values[name][1:])
+    margins = tuple(_over_cells(margin, unsure) for margin in compiled.margins)
     return Domain(subject, replace(compiled, margins=margins), subject.columns, unsure)
 
 
@@ -156,16 +166,14 @@ def _unsure(model: Model, continuous: Sequence[str]) -> dict[str, Integers]:
     }
 
 
-def _over_cells(margin: AtLeast, continuous: Sequence[str]) -> AtLeast:
-    def between_ends(weights: Mapping[Any, Integers], pick: np.ufunc) -> dict[Any, Integers]:
-        return {
-            name: pick(own, np.r_[own[1:], own[-1]]) if name in continuous else own
-            for name, own in weights.items()
-        }
-
-    return AtLeast(
-        between_ends(margin.low, np.minimum), between_ends(margin.high, np.maximum), margin.bound
-    )
+def _over_cells(margin: AtLeast, unsure: Mapping[str, Integers]) -> AtLeast:
+    low, high = dict(margin.low), dict(margin.high)
+    for name in unsure.keys() & low.keys():
+        other_end = np.minimum(np.arange(len(low[name])) + 1, len(low[name]) - 1)
+        other_end[unsure[name]] = unsure[name]
+        low[name] = np.minimum(low[name], low[name][other_end])
+        high[name] = np.maximum(high[name], high[name][other_end])
+    return AtLeast(low, high, margin.bound)
 
 
 def _known_edges(model: Any, subject: Subject, continuous: Sequence[str]) -> dict[str, Floats]:
@@ -210,12 +218,4 @@ def _flags_gaps(step: Any, position: int) -> bool:
 def _is_monotone(step: Any) -> bool:
     if isinstance(step, preprocessing.FunctionTransformer):
         return step.func in _MONOTONE_FUNCTIONS
-    return not isinstance(
-        step,
-        (
-            *_ENCODERS,
-            preprocessing.SplineTransformer,
-            preprocessing.KBinsDiscretizer,
-            SimpleImputer,
-        ),
-    )
+    return not isinstance(step, _NOT_MONOTONE)

@@ -24,10 +24,7 @@ def read_outcomes(
     black_box: BlackBox, table: pd.DataFrame, favorable: object, label: str | None
 ) -> Outcomes:
     decisions = black_box.decide(table)
-    classes = classes_of(black_box, decisions)
-    is_unseen = favorable is not None and find_value(favorable, classes) is None
-    if is_unseen and len(classes) == 1 and not black_box.classes:
-        classes.append(favorable)  # Nobody was selected, so the good outcome never shows.
+    classes = classes_of(black_box, decisions, favorable)
     good = read_favorable(favorable, classes)
     truth = () if label is None else read_truth(table[label], good, classes)
     return Outcomes(good, equal_to(decisions, good), truth)

@@ -200,7 +200,7 @@ def test_results_do_not_depend_on_workers_and_samples_repeat():
         ({"model": GridSearchCV(LogisticRegression(), {})}, "not fitted"),
         ({"model": fitted(LinearRegression())}, "regressor"),
         ({"model": DecisionTreeClassifier().fit(TRAIN[INPUTS], 0 * TRAIN.y)}, "classes 0"),
-        ({"model": lambda table: table.u.clip(0, 1)}, "gives scores"),
+        ({"model": lambda table: table.u.clip(0, 1)}, "Turn scores into decisions"),
         ({"table": FRESH.assign(sex=[["F"], ["M"]] * 1000)}, "cannot be compared"),
         ({"model": 5}, "model must be"),
         ({"model": "decision"}, "no column 'decision'"),

@@ -75,6 +75,16 @@ def test_a_linear_model_of_normals(width):
         assert upper - lower <= width
 
 
+def test_a_binned_column_among_scaled_ones_keeps_the_bounds_close():
+    people = NORMALS.replaced("w", eh.Normal(0, 1)).replaced("z", eh.Normal(0, 1))
+    binning = KBinsDiscretizer(12, strategy="uniform")
+    prepare = make_column_transformer((binning, ["v"]), (StandardScaler(), ["u", "w", "z"]))
+    model = trained(make_pipeline(prepare, LogisticRegression()), people)
+    women = people.sample(100_000).query("sex == 'f'")
+    lower, upper = rates(model, people)[0]
+    assert upper - 0.015 <= lower - 0.01 < model.predict(women).mean() < upper + 0.01
+
+
 def test_coarse_cells_still_enclose_the_rate():
     model = LogisticRegression().fit(pd.DataFrame({"v": [50, 60, 130, 160]}), [0, 1, 0, 1])
     truth = norm.sf(-model.intercept_[0] / model.coef_[0, 0], 100, 30)
