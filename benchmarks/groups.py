@@ -149,6 +149,23 @@ def verdicts(arguments):
     print_table(f"Right / wrong verdicts in {runs} runs; the rest are unknown", columns, rows)
 
 
+def classes(arguments):
+    table = eh.read_table(arguments.data / "tables" / "adult.csv")
+    targets = {
+        "education, in three levels": pd.cut(table["education-num"], [0, 9, 12, 20], labels=False),
+        "relationship, of six kinds": table["relationship"],
+    }
+    inputs, rows = table.drop(columns=["education", "education-num", "relationship"]), []
+    for name, target in targets.items():
+        model = with_preparation(MODELS["logistic"](), inputs).fit(inputs[::2], target[::2])
+        for favorable in model.classes_[:3]:
+            options = {"protected": ["sex"], "favorable": favorable}
+            report, seconds = timed(lambda m=model, o=options: eh.verify(m, table[1::2], **o))
+            width = max(np.ptp(group["verified"]) for group in report.to_dict()["groups"])
+            rows.append([name, favorable, f"{width:.4f}", f"{seconds:.1f} s"])
+    print_table("Several classes", ["Target", "Favorable", "Widest bounds", "Time"], rows)
+
+
 def solvers(arguments):
     """Each side solves the same queries. Of a linear model's two files, a program gets one."""
     programs = [find_solver(path) for path in arguments.solver]
@@ -201,7 +218,7 @@ def search(arguments):
     print_table(title, ["Model", "Least favored", "Most favored", "Time"], rows)
 
 
-PARTS = {part.__name__: part for part in (speed, fit, paper, verdicts, solvers, search)}
+PARTS = {part.__name__: part for part in (speed, fit, paper, verdicts, classes, solvers, search)}
 
 if __name__ == "__main__":
     options = parser(__doc__)

@@ -19,22 +19,29 @@ Waves = NDArray[np.complex128]
 _MOST_SUMMED_DIRECTLY = 160
 
 
-def arc_mass(coefficients: Waves, errors: Floats, start: float, stop: float) -> tuple[float, float]:
-    """Bounds on the mass from `start` to `stop`. `errors` bounds each coefficient's error."""
-    count = len(coefficients)
+def step(count: int, start: float, stop: float) -> tuple[Waves, Waves]:
+    """A and K such that the indicator of an arc is within K of A everywhere.
+
+    Each is the real part of the sum of its k-th coefficient times exp(2 pi i k x).
+    """
     orders = np.arange(1, count)
     share = orders / count
     # The cotangent is taken on the nearer side of one half, where it is well conditioned.
     cotangent = np.sign(0.5 - share) / np.tan(np.pi * np.minimum(orders, count - orders) / count)
     saw = (np.pi * share * (1 - share) * cotangent + share) / (np.pi * orders)
-    kernel = (1 - share) / count
+    at_start, at_stop = waves(np.array([-start, -stop]), count)[:, 1:]
+    return (
+        np.r_[stop - start, -1j * saw * (at_start - at_stop)],
+        np.r_[1, (1 - share) * (at_start + at_stop)] / count,
+    )
 
-    at_start, at_stop = (coefficients * waves(np.array([-start, -stop]), count))[:, 1:]
-    mass = float(coefficients[0].real)
-    middle = (stop - start) * mass + saw @ (at_start - at_stop).imag
-    gap = mass / count + kernel @ (at_start + at_stop).real
-    error = 2 * errors[0] + 2 * (saw + kernel) @ errors[1:] + count * 2.0**-42
-    return float(middle - gap - error), float(middle + gap + error)
+
+def arc_mass(coefficients: Waves, errors: Floats, start: float, stop: float) -> tuple[float, float]:
+    """Bounds on the mass from `start` to `stop`. `errors` bounds each coefficient's error."""
+    middle, kernel = step(len(coefficients), start, stop)
+    error = (np.abs(middle) + np.abs(kernel)) @ errors + len(coefficients) * 2.0**-42
+    centre, gap = (middle @ coefficients).real, (kernel @ coefficients).real + error
+    return float(centre - gap), float(centre + gap)
 
 
 def waves(positions: Floats, count: int) -> Waves:

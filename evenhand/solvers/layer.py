@@ -12,9 +12,16 @@ from evenhand.solvers.goal import Engine, Goal
 from evenhand.solvers.outside import OutsideSolver
 from evenhand.solvers.relaxations import Picked
 
-# In the order tried. Listing a few outcomes gives a rational, which can settle an exact tie.
+
+def _list_if_few(formula: Formula, goal: Goal) -> Bounds | None:
+    """Listing gives a rational, which can settle an exact tie. Pairs of sums cost far more."""
+    most = 2_000_000 if len(formula.matrix.constraints) > 1 else 2_000
+    return enumeration.solve(formula, goal, most)
+
+
+# In the order tried.
 STRUCTURED_ENGINES: tuple[Engine, ...] = (
-    partial(enumeration.solve, most=2_000),
+    _list_if_few,
     boxes.solve,
     sums.solve,
     mixed.solve,

@@ -8,7 +8,7 @@ likely outcomes that sit next to the bound are counted exactly.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import NEVER
-from evenhand.ir.events import AtLeast, Box, Event, total
+from evenhand.ir.events import EVERYTHING, AtLeast, Box, Event, total
 from evenhand.ir.network import Key, Network, ancestry
 from evenhand.ir.schema import Flags, Floats
 from evenhand.solvers import elimination, fourier
@@ -34,10 +34,8 @@ def bound_threshold(
     network: Network, constraint: AtLeast, goal: Goal, *, insist: bool = True
 ) -> Bounds | None:
     """Without `insist`, it stops short of the goal where reaching it would take seconds."""
-    network = ancestry(network, constraint.low)
-    if (plan := elimination.plan(network, constraint.low)) is None:
+    if (whole := Sum.of(network, constraint, goal)) is None:
         return None
-    whole = _Sum(network, plan, constraint, _occurring(network, constraint, {}), goal)
     best = whole.refine(_USUAL_ORDERS)
 
     # Outliers on both sides defeat clipping. Counting those on one side as failures gives a lower
@@ -57,28 +55,19 @@ def bound_threshold(
 
 def bound_in_box(network: Network, constraint: AtLeast, box: Box, goal: Goal) -> Bounds | None:
     """Bounds on the probability that the outcomes lie in the box and the constraint holds."""
-    unweighed = {key: np.zeros(network[key].size, dtype=np.int64) for key in box}
-    constraint = replace(
-        constraint, low={**unweighed, **constraint.low}, high={**unweighed, **constraint.high}
-    )
-    if (plan := elimination.plan(network, constraint.low)) is None:
+    if (whole := Sum.of(network, constraint, goal, also=box)) is None:
         return None
-    counted = _occurring(network, constraint, box)
+    counted = {
+        key: own & Event(key, box.get(key, EVERYTHING)).holds(np.arange(len(own)))
+        for key, own in whole.counted.items()
+    }
     if not all(flags.any() for flags in counted.values()):
         return Bounds.exactly(0)
-    return _Sum(network, plan, constraint, counted, goal, is_whole=False).refine(_USUAL_ORDERS)
-
-
-def _occurring(network: Network, constraint: AtLeast, box: Box) -> dict[Key, Flags]:
-    occurs = {key: np.zeros(network[key].size, dtype=bool) for key in constraint.low}
-    for key, flags in occurs.items():
-        outcomes = network[key].outcomes
-        flags[outcomes] = Event(key, box[key]).holds(outcomes) if key in box else True
-    return occurs
+    return replace(whole, counted=counted, is_whole=False).refine(_USUAL_ORDERS)
 
 
 @dataclass(frozen=True, eq=False)
-class _Sum:
+class Sum:
     """The event that the constraint holds and every outcome is among those `counted`."""
 
     network: Network
@@ -88,7 +77,22 @@ class _Sum:
     goal: Goal
     is_whole: bool = True
 
-    def above(self, reach: int) -> "_Sum":
+    @classmethod
+    def of(
+        cls, network: Network, constraint: AtLeast, goal: Goal, also: Iterable[Key] = ()
+    ) -> "Sum | None":
+        """Choices in `also` weigh 0 if they have no weights. None if the network is too wide."""
+        unweighed = {key: np.zeros(network[key].size, dtype=np.int64) for key in also}
+        low, high = ({**unweighed, **side} for side in (constraint.low, constraint.high))
+        network = ancestry(network, low)
+        if (plan := elimination.plan(network, low)) is None:
+            return None
+        occurs = {
+            key: np.bincount(network[key].outcomes, minlength=len(low[key])) > 0 for key in low
+        }
+        return cls(network, plan, AtLeast(low, high, constraint.bound), occurs, goal)
+
+    def above(self, reach: int) -> "Sum":
         """Without the outcomes that weigh more than `reach` below their choice's median."""
         counted = {}
         for key, weights in self.constraint.low.items():
@@ -182,17 +186,33 @@ class _Sum:
         most = max(min(most, base + reaches[0].min()), self.clipped.bound)
         return least, most, 2 * outside
 
+    @cached_property
+    def period(self) -> float:
+        """The sum that goes once around the circle: the bulk, and a gap where its ends meet."""
+        return (self.bulk[1] - self.bulk[0]) * 1.06 + 1
+
+    def positions(self, key: Key) -> Floats:
+        """Each entry's place on the circle, from that of the least weight."""
+        least = float(self.clipped.low[key][self.counted[key]].min())
+        return (self.entries(key)[0] - least) / self.period
+
+    def arc(self, *, possibly: bool) -> tuple[float, float]:
+        """Where on the circle the constraint surely holds, or possibly does."""
+        start = self.clipped.bound - self.slack * possibly - self.ends[0] - 0.5
+        stop = (self.bulk[0] + self.bulk[1] + self.period) / 2 - self.ends[0]
+        return start / self.period, stop / self.period
+
+    def expected(self, factors: Mapping[Key, fourier.Waves], count: int) -> fourier.Waves:
+        return self.plan.expect(lambda key, part: factors[key][:, part], count, self.goal.deadline)
+
     def _bounds(self, orders: int, *, count_likely: bool) -> Bounds:
-        least, most, outside = self.bulk
-        period = (most - least) * 1.06 + 1
         allowed = max(self.goal.max_width, 1e-9) / max(len(self.counted), 1)
         factors, growth = {}, np.ones(orders)
         for key in self.counted:
-            choice, (weights, chances) = self.network[key], self.entries(key)
-            centre = float(self.clipped.low[key][self.counted[key]].min())
+            choice = self.network[key]
             factors[key], errors = fourier.transform(
-                (weights - centre) / period,
-                chances,
+                self.positions(key),
+                self.entries(key)[1],
                 choice.contexts,
                 (choice.context_count, orders),
                 allowed / 4,
@@ -200,9 +220,7 @@ class _Sum:
             growth *= 1 + errors
             if self.goal.deadline.passed:
                 return ANY_PROBABILITY
-        coefficients = self.plan.expect(
-            lambda key, part: factors[key][:, part], orders, self.goal.deadline
-        )
+        coefficients = self.expected(factors, orders)
         if len(coefficients) < orders:
             return ANY_PROBABILITY
         errors = growth * (1 + 4 * self.plan.rounding) - 1
@@ -212,19 +230,13 @@ class _Sum:
             sums, chances, surely, possibly = self._likely_near_bound
             rows = np.zeros(len(sums), dtype=np.int64)
             own, more = fourier.transform(
-                (sums - self.ends[0]) / period, chances, rows, (1, orders), 1
+                (sums - self.ends[0]) / self.period, chances, rows, (1, orders), 1
             )
             coefficients, errors = coefficients - own[0], errors + more + self.plan.rounding
 
-        def mass_from(bound: int) -> tuple[float, float]:
-            start = (bound - self.ends[0] - 0.5) / period
-            stop = ((most + least + period) / 2 - self.ends[0]) / period
-            return fourier.arc_mass(coefficients, errors, start, stop)
-
-        return Bounds.probability(
-            surely + mass_from(self.clipped.bound)[0] - outside,
-            possibly + mass_from(self.clipped.bound - self.slack)[1] + outside,
-        )
+        lower = fourier.arc_mass(coefficients, errors, *self.arc(possibly=False))[0]
+        upper = fourier.arc_mass(coefficients, errors, *self.arc(possibly=True))[1]
+        return Bounds.probability(surely + lower - self.bulk[2], possibly + upper + self.bulk[2])
 
     @cached_property
     def _likely_near_bound(self) -> tuple[Floats, Floats, float, float]:

@@ -1,6 +1,7 @@
 """Sums with too many outcomes to list, against exact convolution or exact counting."""
 
 from fractions import Fraction
+from itertools import product
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from scipy.stats import binom
 
 from evenhand.ir.events import AtLeast
 from evenhand.ir.network import Choice
-from evenhand.solvers import elimination, fourier, threshold
+from evenhand.solvers import fourier, pairs, threshold
 from evenhand.solvers.goal import Goal
 from evenhand.solvers.threshold import bound_threshold
 from tests.oracles import contains
@@ -110,8 +111,34 @@ def test_a_transform_stays_within_its_stated_error(points):
 def test_the_trimmed_range_leaves_out_no_more_than_it_says():
     weights = dict.fromkeys(range(100), np.array([0, 1]))
     network = dict.fromkeys(weights, Choice.tally({}, 2, 0, np.array([0, 1])))
-    every = dict.fromkeys(weights, np.ones(2, dtype=bool))
-    plan, constraint = elimination.plan(network, weights), AtLeast(weights, weights, 50)
-    least, most, outside = threshold._Sum(network, plan, constraint, every, Goal(0.005)).bulk
+    least, most, outside = threshold.Sum.of(
+        network, AtLeast(weights, weights, 50), Goal(0.005)
+    ).bulk
     assert 20 < least < most < 80
     assert binom.cdf(least, 100, 0.5) + binom.sf(most, 100, 0.5) <= outside
+
+
+@pytest.mark.parametrize("tilt", [-0.9, 0, 0.9])
+def test_two_constraints_reach_the_width(tilt):
+    random = np.random.default_rng(0)
+    network = dict.fromkeys("abc", Choice.tally({}, 120, 0, np.arange(120)))
+    values = {key: random.normal(0, 1e9, (2, 120)) for key in network}
+    weights = [
+        {key: (mix @ own).astype(np.int64) for key, own in values.items()}
+        for mix in np.array([[1, 0], [tilt, (1 - tilt**2) ** 0.5]])
+    ]
+    first, second = (AtLeast(own, own, -(10**8)) for own in weights)
+    holds = [sum(np.ix_(*own.values())) >= -(10**8) for own in weights]
+    bounds = pairs.bound_pair(network, first, second, Goal(0.005))
+    assert contains(bounds, Fraction(int((holds[0] & holds[1]).sum()), 120**3))
+    assert bounds.width <= 0.005
+
+
+def test_two_steps_are_enclosed_at_every_point():
+    network = {"a": Choice.tally({}, 3, 0, np.arange(3), np.array([1, 1000, 1]))}
+    end = 10_000
+    for u, v in product([-100, -1, 0, 100, 5000], repeat=2):
+        first, second = (AtLeast(*[{"a": np.array([-end, w, end])}] * 2, 0) for w in (u, v))
+        truth = Fraction(1 + 1000 * (u >= 0 and v >= 0), 1002)
+        sums = [threshold.Sum.of(network, each, Goal(1e-6)) for each in (first, second)]
+        assert contains(pairs._bounds(sums, 96, 24)[0], truth)
