@@ -8,7 +8,7 @@ target sees a row's label after the flips.
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from evenhand.ir.conditions import ALWAYS, Condition
+from evenhand.ir.conditions import ALWAYS, Condition, atoms
 
 
 class Kind(StrEnum):
@@ -35,6 +35,10 @@ class Bias:
     terms: tuple[Term, ...] = ()
     text: str = ""
     """As the user wrote it."""
+
+    def tested_columns(self, kind: Kind) -> list[str]:
+        """The columns that the targets of one kind look at. An added row must have them all."""
+        return [atom.column for term in self.of_kind(kind) for atom in atoms(term.target)]
 
     def of_kind(self, kind: Kind) -> tuple[Term, ...]:
         return tuple(term for term in self.terms if term.kind is kind)

@@ -61,6 +61,9 @@ class Bounds:
             return [
                 float(round(middle) if self.lower <= round(middle) <= self.upper else middle)
             ] * 2
+        return self.rounded_outward()
+
+    def rounded_outward(self) -> list[float]:
         lower, upper = float(self.lower), float(self.upper)
         return [
             lower if lower <= self.lower else math.nextafter(lower, -math.inf),

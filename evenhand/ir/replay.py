@@ -10,7 +10,6 @@ from sklearn.base import clone
 
 from evenhand.ir.bias import Kind, Term
 from evenhand.ir.certification import Task, Witness
-from evenhand.ir.conditions import atoms
 from evenhand.ir.errors import InputError, first_line
 from evenhand.ir.schema import Flags, is_numeric
 
@@ -84,7 +83,7 @@ def _well_formed(task: Task, witness: Witness) -> bool:
     for positions in ([row for row, _ in witness.flip], witness.remove):
         if len({row for row in positions if 0 <= row < len(task.train)}) < len(positions):
             return False
-    tested = {atom.column for term in task.bias.of_kind(Kind.MISS) for atom in atoms(term.target)}
+    tested = task.bias.tested_columns(Kind.MISS)
     if not all(row.keys() >= {*task.features, task.label, *tested} for row in witness.add):
         return False
     labels = {label for _, label in witness.flip} | {row[task.label] for row in witness.add}

@@ -1,6 +1,5 @@
 """The report of `solve`."""
 
-import math
 import os
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.ir.bounds import Bounds
-from evenhand.ir.errors import InputError
+from evenhand.ir.files import write_text
 from evenhand.ir.formula import Formula, Quantifier
 from evenhand.ir.verdict import Basis, Verdict
 from evenhand.reports.document import Block, Finding, Notes
@@ -61,10 +60,7 @@ class SolveReport(Report):
 
     def to_sdimacs(self, path: str | os.PathLike[str]) -> None:
         """Write the formula in the strict form that other solvers read."""
-        try:
-            Path(path).write_text(to_sdimacs(self.formula), encoding="ascii")
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+        write_text(Path(path), to_sdimacs(self.formula))
 
     def blocks(self) -> list[Block]:
         blocks: list[Block] = [Finding(self._answer(), self.verdict)]
@@ -104,13 +100,9 @@ class SolveReport(Report):
         return [] if self.solver is None else [f"{self.solver} is trusted to be right."]
 
     def _fields(self) -> dict[str, Any]:
-        lower, upper = float(self.bounds.lower), float(self.bounds.upper)
         return {
             "probability": self.probability,
-            "bounds": [
-                lower if lower <= self.bounds.lower else math.nextafter(lower, 0),
-                upper if upper >= self.bounds.upper else math.nextafter(upper, 1),
-            ],
+            "bounds": self.bounds.rounded_outward(),
             "fraction": self._ratio(),
             "assignment": self.assignment,
             "solver": self.solver or "built-in",

@@ -121,8 +121,9 @@ class Space:
             raise Undecided
         if answer == z3.unsat:
             return None
+        model = solver.model()
         return {
-            key: solver.model().eval(z3.Int(name, solver.ctx), model_completion=True).as_long()
+            key: model.eval(z3.Int(name, solver.ctx), model_completion=True).as_long()
             for key, name in self.names.items()
         }
 

@@ -8,7 +8,7 @@ from evenhand.ir.bounds import Bounds
 from evenhand.ir.clock import NEVER, Deadline
 from evenhand.ir.formula import Formula
 from evenhand.solvers.goal import Goal
-from evenhand.solvers.lowering import lower
+from evenhand.solvers.lowering import lower, sides
 from evenhand.solvers.search.preparation import Prepared, prepare
 from evenhand.solvers.search.run import Run
 from evenhand.solvers.solution import Solution, outer_assignment
@@ -22,10 +22,8 @@ _NEAR_UNDERFLOW = Fraction(1, 2**900)
 
 def solve(formula: Formula, goal: Goal) -> Bounds:
     """Bounds for any formula. For a small one with exact weights, they are one rational."""
-    low = _bound(lower(formula, "low"), goal.deadline)
-    if all(constraint.is_exact for constraint in formula.matrix.constraints):
-        return low
-    return Bounds(low.lower, _bound(lower(formula, "high"), goal.deadline).upper)
+    found = [_bound(lower(formula, side), goal.deadline) for side in sides(formula)]
+    return Bounds(found[0].lower, found[-1].upper)
 
 
 def solve_plain(

@@ -5,7 +5,6 @@ if all other parts are satisfiable, which the search makes sure of before it ope
 """
 
 from evenhand.solvers.search.state import (
-    CONFLICTS,
     FALSE,
     FALSE_LITERAL,
     LEARNED,
@@ -68,7 +67,6 @@ def satisfy(sat: Sat, literal: int, base: int, variables: Array, start: int, end
     while True:
         if conflict:
             conflicts += 1
-            counters[CONFLICTS] += 1
             if level == _ROOT_LEVEL:
                 return UNSATISFIABLE
             clause = _learn(sat, conflict, level)

@@ -19,8 +19,6 @@ EXISTS, DEFINED, FOR_ALL, RANDOM = range(4)
 # The counters, which all parts share.
 (
     WORK,
-    DECISIONS,
-    CONFLICTS,
     HITS,
     RESTARTS,
     TRAIL_END,
@@ -36,7 +34,7 @@ EXISTS, DEFINED, FOR_ALL, RANDOM = range(4)
     DEPTH,
     SAVED_END,
     COUNTERS,
-) = range(18)
+) = range(16)
 
 # A stored clause: its size, whether it was of use lately, the next clause that watches each of its
 # first two literals, and then the literals.

@@ -16,7 +16,6 @@ from evenhand.solvers.search.state import (
     CEILING,
     CHILD,
     CHILDREN_END,
-    DECISIONS,
     DEFINED,
     DEPTH,
     ENTRY,
@@ -141,7 +140,6 @@ def _open_part(problem: Problem, sat: Sat, parts: Parts, cache: Cache, stack: St
         floor, ceiling = 0 * one, one
 
     depth = sat.counters[DEPTH] = depth + 1
-    sat.counters[DECISIONS] += 1
     frames[depth, PART], frames[depth, ENTRY] = part, entry
     frames[depth, SAVED] = sat.counters[SAVED_END]
     numbers[depth, FLOOR], numbers[depth, CEILING] = floor, ceiling

@@ -10,7 +10,7 @@ import pandas as pd
 
 from evenhand.ir.certification import Witness
 from evenhand.ir.replay import changed_rows, confirms
-from evenhand.ir.schema import Integers, is_numeric
+from evenhand.ir.schema import Integers
 from evenhand.verifiers.neighbors.openings import Opener, Opening
 from evenhand.verifiers.neighbors.plans import Duel
 from evenhand.verifiers.neighbors.selection import Flips, Selection
@@ -106,10 +106,7 @@ class Attack:
 
     @cached_property
     def _input(self) -> pd.DataFrame:
-        row = changed_rows(self.task, [self.row], self.values)
-        # A gap alone would turn a column of text into one of numbers.
-        gaps = [name for name, value in self.values.items() if pd.isna(value)]
-        return row.astype({name: object for name in gaps if not is_numeric(self.task.train[name])})
+        return changed_rows(self.task, [self.row], self.values)
 
     @cached_property
     def _encoded(self) -> Any:

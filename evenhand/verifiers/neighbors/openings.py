@@ -9,7 +9,7 @@ import pandas as pd
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Task, Witness
-from evenhand.ir.conditions import AllOf, OneOf, atoms
+from evenhand.ir.conditions import AllOf, OneOf
 from evenhand.ir.replay import changed_table
 from evenhand.ir.schema import Column, Integers, is_numeric, plain
 from evenhand.verifiers.neighbors.plans import Duel, Step
@@ -40,9 +40,7 @@ class Opener:
         positions = np.arange(len(task.train))
         self.unchanged = Opening(Witness(), space, positions, classes.codes, adversary.counts)
         self._misses = [term for term in task.bias.of_kind(Kind.MISS) if term.count]
-        tested = [
-            atom.column for term in task.bias.of_kind(Kind.MISS) for atom in atoms(term.target)
-        ]
+        tested = task.bias.tested_columns(Kind.MISS)
         columns = list(dict.fromkeys([*task.features, task.label, *tested]))
         self._template = task.train[columns].iloc[:1].to_dict("records")[0]
 

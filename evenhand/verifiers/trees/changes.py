@@ -7,7 +7,6 @@ import numpy as np
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Witness
-from evenhand.ir.conditions import atoms
 from evenhand.ir.schema import Integers
 from evenhand.verifiers.trees.budget import LARGEST, Budget
 from evenhand.verifiers.trees.paths import Path
@@ -64,7 +63,7 @@ class Change:
     def witness(self, problem: Problem) -> Witness:
         task, classes = problem.task, problem.classes
         flips = np.flatnonzero(self.flipped != problem.labels).tolist()
-        tested = [a.column for term in task.bias.of_kind(Kind.MISS) for a in atoms(term.target)]
+        tested = task.bias.tested_columns(Kind.MISS)
         add: list[dict[str, Any]] = []
         for rows in self.added:
             constants = rows.constants | {task.label: classes[rows.arrival.addition.label]}
