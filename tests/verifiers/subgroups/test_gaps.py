@@ -36,6 +36,13 @@ def test_the_radius_keeps_the_chance_of_leaving_the_disc_within_the_risk(risk):
     assert 0.6 * risk < chance <= risk
 
 
+@pytest.mark.parametrize("rule_sets", [2, 1000, 10**12])
+def test_rule_sets_that_share_the_risk_stay_within_it_together(rule_sets):
+    radius = float(radius_for(0.025, math.log(rule_sets)))
+    chance = math.erfc(radius / math.sqrt(2)) / 2 + math.exp(-(radius**2) / 2) / 4
+    assert 0.6 * 0.025 < rule_sets * chance <= 0.025
+
+
 def test_the_staircase_covers_the_whole_disc():
     split, angles = Split.of(40, 20, (70, 130)), np.linspace(0, math.pi / 2, 5000)
     inside = lower_limit(40, 60, norm.sf(4 * np.cos(angles)))
