@@ -71,22 +71,14 @@ def narrowed(box: Box, event: Event) -> Box | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Tree:
-    """A decision tree that accepts or rejects. The arrays run over nodes, parents first."""
+class Branches:
+    """The tests of one or more trees. The arrays run over nodes, parents first."""
 
     events: Sequence[Event]
     test: Integers
     """The position in `events` of the node's test, or LEAF."""
     yes: Integers
     no: Integers
-    accepts: Flags
-
-    @classmethod
-    def any_of(cls, events: Sequence[Event]) -> "Tree":
-        """The tree of a clause: a chain of tests, then a rejecting and an accepting leaf."""
-        nodes = np.arange(len(events) + 2)
-        test = np.where(nodes < len(events), nodes, LEAF)
-        return cls(events, test, np.full(len(nodes), nodes[-1]), nodes + 1, nodes == nodes[-1])
 
     @cached_property
     def keys(self) -> list[Key]:
@@ -105,11 +97,13 @@ class Tree:
         rows = np.array([position[event.key] for event in self.events], dtype=np.int64)
         return edges, np.cumsum(lengths) - lengths, rows
 
-    def walk(self, outcomes: Assignments, count: int) -> Iterator[tuple[Integers, Integers]]:
-        """Level by level: the assignments that reach this depth, and the node of each."""
+    def walk(
+        self, outcomes: Assignments, count: int, roots: Sequence[int] | Integers = (0,)
+    ) -> Iterator[tuple[Integers, Integers]]:
+        """Level by level: the assignments that reach this depth of a tree, and the node of each."""
         edges, edges_before, row_of_event = self._index
         values = np.array([outcomes[key] for key in self.keys], dtype=np.int64)
-        going, nodes = np.arange(count), np.zeros(count, dtype=np.int64)
+        going, nodes = np.tile(np.arange(count), len(roots)), np.repeat(roots, count)
         while len(going):
             yield going, nodes
             inner = self.test[nodes] != LEAF
@@ -122,6 +116,34 @@ class Tree:
             )
             nodes = np.where((passed - edges_before[tests]) & 1, self.yes[nodes], self.no[nodes])
 
+    def boxes(self, root: int = 0) -> Iterator[tuple[int, Box]]:
+        """Each node that can be reached, parents first, with the outcomes that reach it."""
+        tests, yes, no = self.test.tolist(), self.yes.tolist(), self.no.tolist()
+        pending: list[tuple[int, Box | None]] = [(root, {})]
+        while pending:
+            node, box = pending.pop()
+            if box is None:
+                continue
+            yield node, box
+            if tests[node] != LEAF:
+                event = self.events[tests[node]]
+                pending.append((yes[node], narrowed(box, event)))
+                pending.append((no[node], narrowed(box, event.negated())))
+
+
+@dataclass(frozen=True, eq=False)
+class Tree(Branches):
+    """A decision tree that accepts or rejects."""
+
+    accepts: Flags
+
+    @classmethod
+    def any_of(cls, events: Sequence[Event]) -> "Tree":
+        """The tree of a clause: a chain of tests, then a rejecting and an accepting leaf."""
+        nodes = np.arange(len(events) + 2)
+        test = np.where(nodes < len(events), nodes, LEAF)
+        return cls(events, test, np.full(len(nodes), nodes[-1]), nodes + 1, nodes == nodes[-1])
+
     def clauses(self, variables: Sequence[int]) -> Iterator[tuple[int, ...]]:
         """One for each rejecting leaf: some test on the way to it goes the other way."""
         tests, yes, no = self.test.tolist(), self.yes.tolist(), self.no.tolist()
@@ -133,20 +155,6 @@ class Tree:
                 pending += [(yes[node], (*away, -variable)), (no[node], (*away, variable))]
             elif not self.accepts[node]:
                 yield away
-
-    def boxes(self) -> Iterator[tuple[int, Box]]:
-        """Each node that can be reached, parents first, with the outcomes that reach it."""
-        tests, yes, no = self.test.tolist(), self.yes.tolist(), self.no.tolist()
-        pending: list[tuple[int, Box | None]] = [(0, {})]
-        while pending:
-            node, box = pending.pop()
-            if box is None:
-                continue
-            yield node, box
-            if tests[node] != LEAF:
-                event = self.events[tests[node]]
-                pending.append((yes[node], narrowed(box, event)))
-                pending.append((no[node], narrowed(box, event.negated())))
 
     def holds(self, outcomes: Assignments, count: int) -> Flags:
         accepted = np.zeros(count, dtype=bool)
@@ -166,6 +174,10 @@ class AtLeast:
     low: Mapping[Key, Integers]
     high: Mapping[Key, Integers]
     bound: int
+
+    @property
+    def keys(self) -> list[Key]:
+        return list(self.low)
 
     @property
     def is_exact(self) -> bool:
@@ -191,13 +203,3 @@ def total(weights: Mapping[Key, Integers], outcomes: Assignments, count: int) ->
     for key, by_outcome in weights.items():
         sums += by_outcome[outcomes[key]]
     return sums
-
-
-def all_hold(
-    constraints: Sequence[AtLeast], outcomes: Assignments, count: int
-) -> tuple[Flags, Flags]:
-    """Where all the constraints surely hold, and where they possibly do."""
-    both = np.ones((2, count), dtype=bool)
-    for constraint in constraints:
-        both &= constraint.holds(outcomes, count)
-    return both[0], both[1]

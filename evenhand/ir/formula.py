@@ -14,6 +14,7 @@ from fractions import Fraction
 from evenhand.ir.events import AtLeast, Event
 from evenhand.ir.network import Key, Network
 from evenhand.ir.regions import Region
+from evenhand.ir.scores import Score
 
 Clause = Sequence[int]
 """Literals: a variable's number, negated for "not"."""
@@ -43,6 +44,7 @@ class Matrix:
     constraints: Sequence[AtLeast] = ()
     region: Region | None = None
     """Where some real draws must fall. They are independent of all else, and are drawn last."""
+    scores: Sequence[Score] = ()
 
     def event(self, literal: int) -> Event:
         return self.events[literal] if literal > 0 else self.events[-literal].negated()
@@ -50,7 +52,7 @@ class Matrix:
     @property
     def keys(self) -> set[Key]:
         """The choices that it mentions."""
-        weighed = (key for constraint in self.constraints for key in constraint.low)
+        weighed = (key for each in [*self.constraints, *self.scores] for key in each.keys)
         return {event.key for event in self.events.values()}.union(weighed)
 
 

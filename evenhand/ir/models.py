@@ -6,29 +6,32 @@ or every threshold on one column, is a statement about a single many-valued vari
 
 from dataclasses import dataclass
 
-from evenhand.ir.events import AtLeast, Tree, all_hold
+from evenhand.ir.events import AtLeast, Tree
 from evenhand.ir.network import Assignments, Key
 from evenhand.ir.schema import Flags
+from evenhand.ir.scores import Score, all_hold
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Favors a row if every tree accepts it and every margin holds, or, if inverted, unless so."""
+    """Favors a row if all of its parts hold, or, if inverted, unless they do."""
 
     trees: tuple[Tree, ...] = ()
     """A decision tree, or one small tree for each clause of a set of rules."""
     margins: tuple[AtLeast, ...] = ()
     """A linear model's lead over each rival class. The weights bracket its own rounding."""
     inverted: bool = False
+    scores: tuple[Score, ...] = ()
+    """The lead of an ensemble or a network over each rival class."""
 
     @property
     def columns(self) -> list[Key]:
-        tested = [key for tree in self.trees for key in tree.keys]
-        return list(dict.fromkeys([*tested, *(key for each in self.margins for key in each.low)]))
+        parts = self.trees + self.margins + self.scores
+        return list(dict.fromkeys(key for part in parts for key in part.keys))
 
     def favors(self, values: Assignments, count: int) -> tuple[Flags, Flags]:
         """The rows that it surely favors, and those that it possibly does."""
-        surely, possibly = all_hold(self.margins, values, count)
+        surely, possibly = all_hold(self.margins + self.scores, values, count)
         for tree in self.trees:
             accepted = tree.holds(values, count)
             surely, possibly = surely & accepted, possibly & accepted

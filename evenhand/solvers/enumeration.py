@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.ir.bounds import Bounds
-from evenhand.ir.events import all_hold
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import Key, Network
 from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.ir.scores import all_hold
 from evenhand.solvers.branching import as_tree
 from evenhand.solvers.elimination import count_outcomes
 from evenhand.solvers.goal import Goal
@@ -50,7 +50,8 @@ def solve(formula: Formula, goal: Goal, most: int) -> Bounds | None:
     if (listing := list_outcomes(network, most)) is None:
         return None
     accepted = _clauses_hold(formula.matrix, listing)
-    surely, possibly = all_hold(formula.matrix.constraints, listing.outcomes, len(listing))
+    thresholds = [*formula.matrix.constraints, *formula.matrix.scores]
+    surely, possibly = all_hold(thresholds, listing.outcomes, len(listing))
     numerators, denominator = exact_chances(network, listing)
     return Bounds(
         Fraction(int(numerators[accepted & surely].sum()), denominator),

@@ -1,5 +1,6 @@
 """What is asked of an engine, and what it answers."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -18,6 +19,8 @@ class Goal:
     deadline: Deadline = NEVER
     solver: OutsideSolver | None = None
     """A program to ask in place of the built-in engines."""
+    effort: float = math.inf
+    """The share of a fixed amount of work that may go into splitting a score's inputs."""
 
     def is_met(self, bounds: Bounds) -> bool:
         return bounds.is_exact or bounds.width <= self.max_width or self.deadline.passed

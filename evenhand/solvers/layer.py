@@ -41,6 +41,8 @@ def solve(formula: Formula, goal: Goal) -> Bounds:
         return _with_region(formula, goal)[0]
     if formula.picks or goal.solver:
         return optimize(formula, goal)[0]
+    if formula.matrix.scores:
+        return enumeration.solve(formula, goal, 200_000) or ANY_PROBABILITY
     best = None
     for engine in STRUCTURED_ENGINES:
         if (bounds := engine(formula, goal)) is not None:

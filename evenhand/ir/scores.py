@@ -1,0 +1,106 @@
+"""Thresholds on scores that are not sums over columns: sums of trees, and ReLU networks.
+
+Like `AtLeast`, each brackets a floating-point computation: it surely holds for some outcomes, and
+possibly for a few more.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evenhand.ir.events import LEAF, AtLeast, Branches
+from evenhand.ir.network import Assignments, Key
+from evenhand.ir.schema import Flags, Floats, Integers
+
+_WALKS_IN_CACHE = 2**16
+_UNITS_IN_A_BATCH = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class TreeSum(Branches):
+    """The leaves that are reached, one in each tree, sum to `bound` or more.
+
+    It surely holds by the `low` values, and possibly by the `high` ones. Both run over all nodes,
+    and are 0 at a test. No sum of their magnitudes, one from each tree, reaches 2**53.
+    """
+
+    roots: Integers
+    low: Integers
+    high: Integers
+    bound: int
+
+    def totals(self, outcomes: Assignments, count: int) -> tuple[Integers, Integers]:
+        """The sums of the low values, and of the high ones."""
+        sums = np.zeros((2, count))
+        batch = max(_WALKS_IN_CACHE // len(self.roots), 256)
+        for start in range(0, count, batch):
+            size = min(batch, count - start)
+            part = {key: outcomes[key][start : start + size] for key in self.keys}
+            for going, nodes in self.walk(part, size, self.roots):
+                arrived = np.flatnonzero(self.test[nodes] == LEAF)
+                for own, values in zip(sums, (self.low, self.high), strict=True):
+                    reached = np.bincount(going[arrived], values[nodes[arrived]], size)
+                    own[start : start + size] += reached
+        return sums[0].astype(np.int64), sums[1].astype(np.int64)
+
+    def holds(self, outcomes: Assignments, count: int) -> tuple[Flags, Flags]:
+        """Where it surely holds, and where it possibly does."""
+        low, high = self.totals(outcomes, count)
+        return low >= self.bound, high >= self.bound
+
+    def negated(self) -> "TreeSum":
+        return replace(self, low=-self.high, high=-self.low, bound=1 - self.bound)
+
+
+@dataclass(frozen=True, eq=False)
+class ReluNetwork:
+    """The one output of a network is positive. Every layer but the last ends in a ReLU."""
+
+    inputs: Mapping[Key, Floats]
+    """A row for each outcome, with its features. Side by side, they enter the first layer."""
+    weights: Sequence[Floats]
+    """For each layer, a row for each of its inputs and a column for each of its units."""
+    biases: Sequence[Floats]
+    error: float
+    """Bounds how far the model's arithmetic, and that of `output`, lie from the real output."""
+
+    @property
+    def keys(self) -> list[Key]:
+        return list(self.inputs)
+
+    def output(self, outcomes: Assignments, count: int) -> Floats:
+        outputs = np.empty(count)
+        batch = max(_UNITS_IN_A_BATCH // max(max(each.shape) for each in self.weights), 1)
+        for start in range(0, count, batch):
+            part = slice(start, start + batch)
+            units = np.hstack([table[outcomes[key][part]] for key, table in self.inputs.items()])
+            for depth, (weights, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+                units = (np.maximum(units, 0) if depth else units) @ weights + bias
+            outputs[part] = units[:, 0]
+        return outputs
+
+    def holds(self, outcomes: Assignments, count: int) -> tuple[Flags, Flags]:
+        """Where it surely holds, and where it possibly does."""
+        output = self.output(outcomes, count)
+        return output > 2 * self.error, output >= -2 * self.error
+
+    def negated(self) -> "ReluNetwork":
+        return replace(
+            self,
+            weights=(*self.weights[:-1], -self.weights[-1]),
+            biases=(*self.biases[:-1], -self.biases[-1]),
+        )
+
+
+Score = TreeSum | ReluNetwork
+
+
+def all_hold(
+    thresholds: Sequence[AtLeast | Score], outcomes: Assignments, count: int
+) -> tuple[Flags, Flags]:
+    """Where all the thresholds surely hold, and where they possibly do."""
+    both = np.ones((2, count), dtype=bool)
+    for threshold in thresholds:
+        both &= threshold.holds(outcomes, count)
+    return both[0], both[1]
