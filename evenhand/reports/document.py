@@ -24,6 +24,8 @@ class Table:
     text_columns: int = 1
     """This many columns are aligned left; the rest hold numbers."""
     caption: str = ""
+    personal: bool = False
+    """Whether it holds values of single rows. A page shows those only on request."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,16 @@ class Notes:
     lines: Sequence[str]
 
 
-Block = Finding | Table | Notes
+@dataclass(frozen=True)
+class Section:
+    """One report among several."""
+
+    title: str
+    verdict: Verdict | None
+    blocks: Sequence["Block"]
+
+
+Block = Finding | Table | Notes | Section
 
 UNDEFINED = "n/a"
 

@@ -100,7 +100,7 @@ class MitigationReport(Report):
             Finding(self._summary()),
             comparison,
             Notes("Did the harm move?", self._moves()),
-            *self.after.scan.tables("Afterwards: "),
+            *self.after.scan.gap_tables("Afterwards: "),
             tried,
             Notes("What the fresh scan covered", self.after.scan.coverage()),
             Notes("What this rests on", self._assumptions()),

@@ -2,13 +2,19 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import pandas as pd
 
 from evenhand.ir.files import write_text
 from evenhand.ir.verdict import Verdict
 from evenhand.reports.document import Block
+from evenhand.reports.frames import frames_of, write_csv
 from evenhand.reports.html import to_page
 from evenhand.reports.terminal import to_text
+
+if TYPE_CHECKING:
+    from evenhand.reports.provenance import Provenance
 
 FORMAT_VERSION = 1
 
@@ -17,6 +23,8 @@ class Report(ABC):
     kind: ClassVar[str]
     """The `report` key of the JSON."""
     title: ClassVar[str]
+    provenance: "Provenance | None" = None
+    """What the report was made from, if that was recorded."""
 
     @property
     @abstractmethod
@@ -33,11 +41,25 @@ class Report(ABC):
 
     def to_dict(self) -> dict[str, Any]:
         """The report as strict JSON values, with None for anything undefined."""
-        return {"report": self.kind, "format_version": FORMAT_VERSION, **self._fields()}
+        return {
+            "report": self.kind,
+            "format_version": FORMAT_VERSION,
+            **self._fields(),
+            "provenance": self.provenance and self.provenance.to_dict(),
+        }
 
-    def to_html(self, path: str | Path) -> None:
-        """Write the report as one web page that needs no network."""
-        write_text(path, to_page(self.title, self.blocks()))
+    def tables(self, *, witnesses: bool = False) -> dict[str, pd.DataFrame]:
+        """The report's figures by name, as numbers. `witnesses` adds values of single rows."""
+        return frames_of(self._fields(), witnesses=witnesses)
+
+    def to_csv(self, folder: str | Path, *, witnesses: bool = False) -> list[Path]:
+        """Write each of `tables()` to a file of its name, in which no text is a formula."""
+        return write_csv(folder, self.tables(witnesses=witnesses))
+
+    def to_html(self, path: str | Path, witnesses: bool = False) -> None:
+        """Write one web page that needs no network. `witnesses` adds values of single rows."""
+        blocks = [*self.blocks(), *(self.provenance.blocks() if self.provenance else ())]
+        write_text(path, to_page(self.title, blocks, witnesses=witnesses))
 
     def __str__(self) -> str:
         return to_text(self.blocks())

@@ -102,13 +102,13 @@ class ScanReport(Report):
         return [axis for axis in axes if isinstance(axis, Ranges)]
 
     def blocks(self) -> list[Block]:
-        blocks: list[Block] = [Finding(self._summary()), *self.tables()]
+        blocks: list[Block] = [Finding(self._summary()), *self.gap_tables()]
         if self.sampled is not None:
             blocks.append(self._sampled_block(self.sampled))
         blocks.append(Notes("What the search covered", self.coverage()))
         return [*blocks, Notes("What this rests on", self.assumptions())]
 
-    def tables(self, prefix: str = "") -> list[Block]:
+    def gap_tables(self, prefix: str = "") -> list[Block]:
         """One table for each rate that has findings."""
         among, counted = f"among the rows where {self.label} is", repr(self.counted)
         titles = {

@@ -8,11 +8,12 @@ from collections.abc import Iterable
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
+from rich.rule import Rule
 from rich.table import Table as Grid
 from rich.text import Text
 
 from evenhand.ir.verdict import Verdict
-from evenhand.reports.document import Block, Finding, Notes, Table
+from evenhand.reports.document import Block, Finding, Notes, Section, Table
 
 _PROSE_WIDTH = 100
 _COLORS = {Verdict.CERTIFIED: "green", Verdict.REFUTED: "red", Verdict.UNKNOWN: "yellow"}
@@ -40,6 +41,9 @@ def show(blocks: Iterable[Block], console: Console) -> None:
                 for line in lines:
                     bullets.add_row("-", _text(line))
                 console.print(_text(title, "bold"), bullets, width=prose_width)
+            case Section(title, _, inner):
+                console.print(Rule(_text(title, "bold"), align="left"), width=prose_width)
+                show(inner, console)
 
 
 def to_text(blocks: Iterable[Block]) -> str:
