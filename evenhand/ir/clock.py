@@ -1,22 +1,32 @@
-"""Time limits and progress for long work."""
+"""Time limits, Ctrl-C and progress for long work."""
 
 import math
+import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
 
-from rich.console import Console
-from rich.progress import Progress
+from rich.console import Console, RenderableType
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
 from evenhand.ir.errors import require_number
 
 _QUIET_SECONDS = 2.0
 
+STOP_FILE: ContextVar[Path | None] = ContextVar("STOP_FILE", default=None)
+"""In a worker, the file whose arrival means that the caller was interrupted."""
+
 
 @dataclass(frozen=True)
 class Deadline:
-    """The moment at which work returns what it has. Wall-clock time, so workers can share it."""
+    """The moment at which work returns what it has. Wall-clock time, so workers can share it.
+
+    Under `interruptible`, Ctrl-C makes every deadline pass, `NEVER` too.
+    """
 
     at: float = math.inf
 
@@ -29,32 +39,124 @@ class Deadline:
 
     @property
     def remaining(self) -> float:
-        return max(self.at - time.time(), 0.0)
+        return 0.0 if interrupted() else max(self.at - time.time(), 0.0)
 
     @property
     def passed(self) -> bool:
-        return time.time() >= self.at
+        return time.time() >= self.at or interrupted()
 
 
 NEVER = Deadline()
 
 
+@dataclass
+class Interruption:
+    fired: bool = False
+    """Whether Ctrl-C was pressed. It keeps its value after the block ends."""
+    stop_files: list[Path] = field(default_factory=list)
+    """The files to create then, which tell workers in other processes."""
+
+
+_listening: list[Interruption] = []
+
+
+def interrupted() -> bool:
+    """Whether Ctrl-C has asked the work in hand to stop."""
+    if any(each.fired for each in _listening):
+        return True
+    stop_file = STOP_FILE.get()
+    return stop_file is not None and stop_file.exists()
+
+
 @contextmanager
-def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function that counts finished steps. A bar shows on a terminal once work is slow."""
-    console = Console(stderr=True)
-    watched = console.is_terminal or console.is_jupyter
-    bar = Progress(console=console, transient=True, redirect_stdout=False, disable=not watched)
-    task = bar.add_task(description, total=total)
-    show_at = time.monotonic() + _QUIET_SECONDS
+def interruptible() -> Iterator[Interruption]:
+    """Let the first Ctrl-C pass every deadline, so that work returns its results so far.
 
-    def advance(steps: int) -> None:
-        bar.advance(task, steps)
-        if time.monotonic() >= show_at:
-            bar.start()
+    A second one raises KeyboardInterrupt. Nested blocks share the outermost one's state. Off the
+    main thread, or in a program that handles or ignores SIGINT itself, nothing is changed.
+    """
+    if listening := _listening[:]:
+        yield listening[0]
+        return
+    state = Interruption()
+    if not _on_main_thread() or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield state
+        return
 
+    def stop(*_: object) -> None:
+        if state.fired:
+            raise KeyboardInterrupt
+        state.fired = True
+        for path in state.stop_files:
+            path.touch()
+
+    _listening.append(state)
+    signal.signal(signal.SIGINT, stop)
     try:
-        yield advance
+        yield state
     finally:
-        if bar.live.is_started:
-            bar.stop()
+        _listening.clear()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@contextmanager
+def announcing(stop_file: Path) -> Iterator[None]:
+    """Create the file if Ctrl-C comes during the block, or came before it."""
+    with ExitStack() as stack:
+        for state in _listening[:]:
+            state.stop_files.append(stop_file)
+            stack.callback(state.stop_files.remove, stop_file)
+        if interrupted():
+            stop_file.touch()
+        yield
+
+
+class _Display(Progress):
+    def get_renderables(self) -> Iterator[RenderableType]:
+        yield from super().get_renderables()
+        if interrupted():
+            yield "Stopping with the results so far. Press Ctrl-C again to drop them."
+
+
+_shown: list[_Display] = []
+
+
+@contextmanager
+def progress(description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Yield a function that counts finished steps. Without a `total`, the bar only shows life.
+
+    On a terminal, the bars of all open blocks appear once the outermost has been slow, whether or
+    not a step has finished. Workers and other threads show nothing.
+    """
+    if not _on_main_thread() or STOP_FILE.get():
+        yield lambda steps: None
+        return
+    with ExitStack() as stack:
+        display = _shown[0] if _shown else stack.enter_context(_display())
+        task = display.add_task(description, total=total)
+        stack.callback(display.remove_task, task)
+        yield lambda steps: display.advance(task, steps)
+
+
+@contextmanager
+def _display() -> Iterator[_Display]:
+    console = Console(stderr=True)
+    columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    display = _Display(*columns, console=console, transient=True, redirect_stdout=False)
+    timer = threading.Timer(_QUIET_SECONDS, display.start)
+    if console.is_terminal or console.is_jupyter:
+        timer.start()
+    _shown.append(display)
+    try:
+        yield display
+    finally:
+        _shown.clear()
+        timer.cancel()
+        if timer.is_alive():
+            timer.join()
+        if display.live.is_started:
+            display.stop()
+
+
+def _on_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
