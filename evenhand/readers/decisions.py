@@ -15,8 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 from evenhand.ir.errors import InputError, first_line, listing
 from evenhand.ir.groups import require_distinct_spellings
 from evenhand.ir.schema import Column, Flags, Value, find_value, is_numeric, plain, require_columns
+from evenhand.readers.boosters import NativeClassifier, as_classifier, lightgbm_of
 from evenhand.readers.cells import refuse_numbers_as_text
-from evenhand.readers.pipelines import unwrap
+from evenhand.readers.wrappers import Thresholded, parts_of
 
 _BATCH_ROWS = 100_000
 _MOST_CLASSES = 100
@@ -73,34 +74,52 @@ def read_black_box(
     """Find out what `model` is and which columns of `table` it takes."""
     if isinstance(model, str):
         require_columns(table, model, "model")
-        return BlackBox(f"the column {model!r}", (model,), (), lambda rows: rows[model], True)
+        return BlackBox(name_of(model), (model,), (), lambda rows: rows[model], True)
     if isinstance(model, type) or not (hasattr(model, "predict") or callable(model)):
         raise InputError(
             "model must be a fitted classifier, an object with predict, a function or a column "
             f"name, not {model if isinstance(model, type) else type(model).__name__}."
         )
     listed = None if features is None else require_columns(table, features, "features")
+    model = as_classifier(model)
+    name = name_of(model)
     if not hasattr(model, "predict"):
-        name = f"the function {getattr(model, '__name__', type(model).__name__)}"
         return BlackBox(name, tuple(listed or table.columns), (), model)
 
-    name = f"the model {type(model).__name__}"
-    if isinstance(model, BaseEstimator) and is_regressor(model):
-        raise InputError(f"A classifier is needed, and {name} is a regressor.")
-    _require_fitted(model, name)
+    require_classifier(model)
     inputs = _model_inputs(model, name, table, listed)
     classes = tuple(getattr(model, "classes_", ()))
     return BlackBox(name, inputs, classes, lambda rows: model.predict(as_input(model, rows)))
 
 
-def _require_fitted(model: Any, name: str) -> None:
+def name_of(model: Any) -> str:
+    if isinstance(model, str):
+        return f"the column {model!r}"
+    if isinstance(model, Thresholded):
+        return f"{name_of(model.estimator)} at the threshold {model.threshold:g}"
+    if isinstance(model, NativeClassifier):
+        return "the model Booster"
+    if hasattr(model, "predict"):
+        return f"the model {type(model).__name__}"
+    return f"the function {getattr(model, '__name__', type(model).__name__)}"
+
+
+def require_classifier(model: Any) -> None:
+    """Refuse a regressor, and a model that is not fitted."""
+    name, estimator = name_of(model), parts_of(model).estimator
+    if isinstance(model, BaseEstimator) and is_regressor(model):
+        raise InputError(f"A classifier is needed, and {name} is a regressor.")
     # Other people's estimators may need no fitting, or leave no trace of it.
-    estimator = unwrap(model)[1]
-    if type(estimator).__module__.startswith("sklearn."):
+    if type(estimator).__module__.startswith(("sklearn.", "xgboost.", "lightgbm.")):
         try:
             check_is_fitted(estimator)
         except NotFittedError as error:
             raise InputError(f"Fit {name} first: it is not fitted.") from error
+    if lightgbm_of(estimator) is not None and callable(estimator.objective):
+        raise InputError(
+            f"With a custom objective, {name} predicts raw scores, not classes. Pass a function "
+            "that turns them into decisions."
+        )
 
 
 def as_input(model: Any, rows: pd.DataFrame) -> Any:
@@ -115,9 +134,9 @@ def takes_bare_array(model: Any) -> bool:
 
 def _entry(model: Any) -> Any:
     """The step that first sees the user's columns."""
-    steps, estimator = unwrap(model)
-    if not steps:
-        return estimator
+    parts = parts_of(model)
+    if not (steps := parts.steps):
+        return parts.estimator
     return _entry(steps[0]) if isinstance(steps[0], Pipeline) else steps[0]
 
 
