@@ -1,22 +1,92 @@
-"""Writing a file so that a failure never destroys its earlier contents."""
+"""Files: read once in an audit, and written so that nothing is destroyed."""
 
 import os
+import shutil
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from functools import wraps
 from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
 
 from evenhand.ir.errors import InputError
 
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
-def write_text(path: str | Path, text: str) -> None:
-    target = Path(path).expanduser().resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+_INPUTS: ContextVar[tuple[Path, ...]] = ContextVar("inputs", default=())
+_READ: ContextVar[dict[Hashable, Any] | None] = ContextVar("read", default=None)
+
+
+@contextmanager
+def setting(variable: ContextVar[_Result], value: _Result) -> Iterator[None]:
+    token = variable.set(value)
     try:
-        if target.exists() and not target.is_file():  # A device or a pipe cannot be replaced.
-            target.write_text(text, encoding="utf-8")
+        yield
+    finally:
+        variable.reset(token)
+
+
+def protecting(inputs: Iterable[Path]) -> AbstractContextManager[None]:
+    """A context in which nothing is written over these files."""
+    return setting(_INPUTS, (*_INPUTS.get(), *inputs))
+
+
+def require_not_input(path: str | Path) -> None:
+    if source := next((each for each in _INPUTS.get() if is_same_file(each, path)), None):
+        raise InputError(f"Cannot write {path}: that would overwrite the input {source}.")
+
+
+def is_same_file(one: str | Path, other: str | Path) -> bool:
+    """Whether two paths lead to one file, by any spelling or link, or will once it is written."""
+    first, second = (os.path.expanduser(path) for path in (one, other))  # noqa: PTH111
+    try:
+        return Path(first).samefile(second) and Path(first).is_file()
+    except OSError:
+        return os.path.realpath(first) == os.path.realpath(second)
+
+
+def write_text(path: str | Path, text: str, *, overwrite: bool = True) -> None:
+    """Write the whole file or none of it. A file that is replaced keeps its permissions."""
+    require_not_input(path)
+    content = text.encode(errors="backslashreplace")
+    try:
+        given = Path(path).expanduser()
+        if not overwrite and os.path.lexists(given):
+            raise InputError(f"{path} already exists, and is left as it is.")
+        if given.exists() and not given.is_file():  # A device or a pipe cannot be replaced.
+            given.write_bytes(content)
             return
+        target = given.resolve()
+        draft = target.with_name(f".{target.name[:50]}.{os.getpid()}.part")
         try:
-            draft.write_text(text, encoding="utf-8")
+            with draft.open("wb") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                file.write(content)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def reading_once() -> AbstractContextManager[None]:
+    """A context in which the functions marked `once` remember their results."""
+    return setting(_READ, {} if _READ.get() is None else _READ.get())
+
+
+def once(read: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Mark a reader whose result the checks of an audit share. Its arguments must be hashable."""
+
+    @wraps(read)
+    def remembered(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        if (results := _READ.get()) is None:
+            return read(*arguments, **options)
+        key = (read, arguments, frozenset(options.items()))
+        if key not in results:
+            results[key] = read(*arguments, **options)
+        result: _Result = results[key]
+        return result
+
+    return remembered

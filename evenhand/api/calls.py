@@ -1,0 +1,176 @@
+"""What happens around every call of a verb: Ctrl-C is handled, and provenance is recorded."""
+
+import inspect
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Set
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from functools import wraps
+from numbers import Number
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from evenhand.ir.clock import interruptible
+from evenhand.ir.files import setting
+from evenhand.ir.schema import plain
+from evenhand.readers.digests import file_digest, object_digest, table_digest, text_digest
+from evenhand.reports.provenance import Input, Provenance
+from evenhand.reports.report import Report
+
+_Arguments = ParamSpec("_Arguments")
+_Report = TypeVar("_Report", bound=Report)
+
+_COMMAND: ContextVar[Provenance | None] = ContextVar("command", default=None)
+_MODELS = ("model", "other")
+_WITHOUT_EFFECT = ("n_jobs",)
+_KNOWN_PACKAGES = ("evenhand", "sklearn", "xgboost", "lightgbm")
+_ADDRESS = re.compile(r" at 0x[0-9A-Fa-f]+")
+
+
+def verb(function: Callable[_Arguments, _Report]) -> Callable[_Arguments, _Report]:
+    """Mark a public function that returns a report."""
+    signature = inspect.signature(function)
+
+    @wraps(function)
+    def call(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Report:
+        # Recorded first: a model may change as it is used, and an output may replace a file.
+        provenance = _COMMAND.get() or _provenance(
+            function.__name__, signature.bind(*arguments, **options)
+        )
+        with interruptible():
+            report = function(*arguments, **options)
+        object.__setattr__(report, "provenance", provenance)
+        return report
+
+    return call
+
+
+def on_behalf_of(command: Provenance) -> AbstractContextManager[None]:
+    """A context in which verbs record this command and its files, in place of their own call."""
+    return setting(_COMMAND, command)
+
+
+def file_input(name: str, path: str | os.PathLike[str]) -> Input:
+    expanded = os.path.expanduser(path)  # noqa: PTH111 (Path.expanduser raises for a stray "~")
+    return Input(name, "file", os.fspath(path), file_digest(Path(expanded)))
+
+
+def as_setting(value: Any) -> Any:
+    """An argument as a JSON value."""
+    if isinstance(value, Mapping):
+        return {str(key): as_setting(each) for key, each in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(map(as_setting, value), key=repr)
+    if _is_list(value):
+        return [as_setting(each) for each in value]
+    return plain(value)
+
+
+def _provenance(name: str, call: inspect.BoundArguments) -> Provenance:
+    typed = set(call.arguments)
+    call.apply_defaults()
+    inputs, settings, shown = [], {}, []
+    for key, value in call.arguments.items():
+        if key in _WITHOUT_EFFECT:
+            continue
+        parameter = call.signature.parameters[key]
+        if source := _input(parameter, value, call.arguments):
+            inputs.append(source)
+            text = repr(source.source) if source.kind == "file" else key
+        else:
+            settings[key] = as_setting(value)
+            text = repr(settings[key])
+        if parameter.default is parameter.empty and parameter.kind is not parameter.KEYWORD_ONLY:
+            shown.append(text)
+        elif key in typed and (source or settings[key] != _default(parameter)):
+            shown.append(f"{key}={text}")
+    line = f"evenhand.{name}({', '.join(shown)})"
+    return Provenance(line, inputs, settings, settings.get("random_state"))
+
+
+def _default(parameter: inspect.Parameter) -> Any:
+    is_required = parameter.default is parameter.empty
+    return parameter.empty if is_required else as_setting(parameter.default)
+
+
+def _input(parameter: inspect.Parameter, value: Any, call: Mapping[str, Any]) -> Input | None:
+    """What an argument holds, unless it is a setting, which is recorded in full."""
+    name = parameter.name
+    if isinstance(value, str | os.PathLike):
+        if isinstance(value, str) and "Path" not in str(parameter.annotation):
+            return None
+        if isinstance(value, str) and "\n" in value:
+            return Input(name, "text", f"{len(value):,} characters", text_digest(value))
+        source = file_input(name, value)
+        return source if source.sha256 else None
+    if isinstance(value, pd.DataFrame) or hasattr(value, "to_pandas"):
+        return _table_input(name, value, call)
+    if isinstance(value, pd.Series):
+        return _table_input(name, value.to_frame(name), {})
+    if _is_setting(value):
+        return None
+    return _object_input(name, value)
+
+
+def _is_list(value: Any) -> bool:
+    is_vector = isinstance(value, np.ndarray) and value.ndim == 1
+    return is_vector or isinstance(value, list | tuple | range | pd.Index | Set)
+
+
+def _is_setting(value: Any) -> bool:
+    if isinstance(value, Mapping):  # A saved report is an input.
+        return "format_version" not in value and all(map(_is_setting, value.values()))
+    if _is_list(value):
+        return all(map(_is_setting, value))
+    return value is None or isinstance(value, str | Number | np.generic)
+
+
+def _table_input(name: str, table: Any, call: Mapping[str, Any]) -> Input:
+    """Only the columns that can matter are hashed, so that a wide table costs no more."""
+    try:
+        if (used := _columns_used(call)) is not None:
+            table = table[[column for column in table.columns if column in used]]
+        frame = table if isinstance(table, pd.DataFrame) else table.to_pandas()
+        columns = ", ".join(sorted(map(str, frame.columns)))
+        return Input(name, "table", f"{len(frame):,} rows of {columns}", table_digest(frame))
+    except (AttributeError, TypeError, ValueError, ImportError, NotImplementedError):
+        # Cells that are lists have no digest. Of a worse fault, the table's reader names the cause.
+        return Input(name, "table", type(table).__name__, None)
+
+
+def _columns_used(call: Mapping[str, Any]) -> set[Any] | None:
+    """Every name in the arguments and among the models' inputs. None if a model may read any."""
+    models = [call[key] for key in _MODELS if key in call]
+    used = set(_leaves([value for value in call.values() if _is_setting(value)]))
+    for model in models:
+        if (names := getattr(model, "feature_names_in_", None)) is not None:
+            used.update(names)
+        elif not isinstance(model, str) and call.get("features") is None:
+            return None
+    return used if models else None
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, Mapping):
+        yield from _leaves([*value, *value.values()])
+    elif _is_list(value):
+        for each in value:
+            yield from _leaves(each)
+    else:
+        yield value
+
+
+def _object_input(name: str, value: Any) -> Input:
+    """Other people's classes get no digest: their state may hold anything, and change with use."""
+    kind = type(value)
+    if isinstance(value, Report):
+        value = value.to_dict()
+    is_known = isinstance(value, dict) or kind.__module__.partition(".")[0] in _KNOWN_PACKAGES
+    source = getattr(value, "__name__", kind.__name__)
+    if name == "learner" and is_known:
+        source = " ".join(_ADDRESS.sub("", repr(value)).split())
+    return Input(name, "object", str(source), object_digest(value) if is_known else None)

@@ -1,0 +1,72 @@
+"""What a report was made from, and how to make it again. It holds no value of any row."""
+
+import json
+import platform
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+from evenhand.reports.document import UNDEFINED, Block, Notes, Table
+
+_PACKAGES = (
+    *("evenhand", "numpy", "scipy", "pandas", "scikit-learn", "numba", "python-sat", "z3-solver"),
+    *("xgboost", "xgboost-cpu", "lightgbm"),
+)
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    """The argument or option that it was given as."""
+    kind: str
+    """"file", "table", "text" or "object"."""
+    source: str
+    """A file's path as it was typed, or else a few words."""
+    sha256: str | None
+    """None for what cannot be read twice or has no fixed contents: a pipe, a function."""
+
+
+@dataclass(frozen=True)
+class Provenance:
+    reproduce: str
+    """The command, or the Python call."""
+    inputs: Sequence[Input]
+    settings: Mapping[str, Any]
+    """Every other argument, defaults included, as JSON values."""
+    seed: int | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "reproduce": self.reproduce,
+            "inputs": [dict(vars(each)) for each in self.inputs],
+            "settings": dict(self.settings),
+            "seed": self.seed,
+            "versions": dict(_versions()),
+        }
+
+    def blocks(self) -> list[Block]:
+        inputs = [[each.name, each.source, each.sha256 or UNDEFINED] for each in self.inputs]
+        settings = [
+            f"{name} = {json.dumps(value, ensure_ascii=False)}"
+            for name, value in self.settings.items()
+            if value not in (None, "", [], {})
+        ]
+        blocks: list[Block] = [Notes("Run", [self.reproduce])]
+        if inputs:
+            blocks.append(Table("Inputs", ["Input", "Source", "SHA-256"], inputs, text_columns=3))
+        if settings:
+            blocks.append(Notes("Settings", [", ".join(settings)]))
+        versions = ", ".join(f"{name} {version}" for name, version in _versions().items())
+        return [*blocks, Notes("Versions", [versions])]
+
+
+@cache
+def _versions() -> Mapping[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return versions
