@@ -1,15 +1,22 @@
-"""Columns and their values, in the user's own names and spelling."""
+"""Columns and their values, in the user's own names and spelling.
+
+pandas is imported on use: formulas need only the array types here, and `solve` starts without it.
+"""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from evenhand.ir.errors import InputError, listing, suggestion
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Value = str | int | float | bool | None
 Integers = NDArray[np.int64]
@@ -19,6 +26,10 @@ Flags = NDArray[np.bool_]
 
 def plain(value: Any) -> Value:
     """A table cell as a value that strict JSON can hold. A gap is None."""
+    if type(value) in (str, int, bool):
+        return value  # type: ignore[no-any-return]
+    import pandas as pd
+
     if pd.isna(value) is True:
         return None
     if isinstance(value, np.number | np.bool_ | np.str_):
@@ -30,6 +41,8 @@ def plain(value: Any) -> Value:
 
 def is_numeric(column: pd.Series) -> bool:
     """Whether a column holds quantities. Booleans and categoricals do not."""
+    import pandas as pd
+
     return bool(pd.api.types.is_any_real_numeric_dtype(column.dtype))
 
 
@@ -37,6 +50,8 @@ def require_columns(
     table: pd.DataFrame, names: str | Iterable[str], role: str, where: str = "the table"
 ) -> list[str]:
     """The columns that the argument `role` names, once each is known to be in the table."""
+    import pandas as pd
+
     wanted = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
     for position, name in enumerate(wanted):
         if not pd.api.types.is_hashable(name) or name not in table.columns:
@@ -80,7 +95,9 @@ class Column:
     codes: Integers
 
     @classmethod
-    def of(cls, cells: pd.Series) -> "Column":
+    def of(cls, cells: pd.Series) -> Column:
+        import pandas as pd
+
         try:
             codes, distinct = pd.factorize(cells, sort=True)
         except TypeError as error:

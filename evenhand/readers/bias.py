@@ -13,6 +13,7 @@ from evenhand.ir.conditions import ALWAYS
 from evenhand.ir.errors import suggestion
 from evenhand.ir.schema import Column, Value, find_value, is_numeric, plain
 from evenhand.readers.conditions import ConditionParser
+from evenhand.readers.names import as_named
 
 MOST_TERMS = 8
 MOST_ROWS = 10**9
@@ -73,10 +74,11 @@ class _Parser(ConditionParser):
 
     def column(self, node: ast.expr) -> str:
         name = super().column(node)
+        if name in ("y", "label") and name not in self.train.columns:
+            return self.label
+        (name,) = as_named(self.train, name)
         if name in self.train.columns:
             return name
-        if name in ("y", "label"):
-            return self.label
         hint = suggestion(name, list(self.train.columns))
         self.fail(node, f"the training table has no column {name!r}. {hint}")
 

@@ -1,4 +1,4 @@
-"""A file's values, spelled as the model's encoders learned them.
+"""A file's column names and values, spelled as the model learned them.
 
 A file has no types, and whoever trained the model may have read it otherwise than we do: with
 spaces kept, a code as text, or "NA" as a gap. An encoder would take those for unknown categories.
@@ -16,6 +16,7 @@ from evenhand.ir.errors import InputError, listing
 from evenhand.ir.schema import Column, find_value, plain
 from evenhand.readers.cells import GAP_WORDS, tidy
 from evenhand.readers.decisions import fitted_names
+from evenhand.readers.names import as_named, renamed
 from evenhand.readers.pipelines import steps_by_column, unwrap
 from evenhand.readers.tables import TableSource, read_table
 
@@ -31,6 +32,8 @@ def read_table_for(
 def spelled_for(
     models: Sequence[Any], table: pd.DataFrame, features: Sequence[str] | None
 ) -> pd.DataFrame:
+    table = renamed(table, [name for model in models for name in fitted_names(model) or ()])
+    (features,) = as_named(table, features)
     first, *others = (_spelled_for(model, table, features) for model in models)
     if unlike := [
         name for other in others for name in table if not other[name].equals(first[name])

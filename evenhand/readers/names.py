@@ -1,0 +1,53 @@
+"""Column names in another letter case or spacing, where only one column can be meant."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVarTuple, cast
+
+import pandas as pd
+
+_Arguments = TypeVarTuple("_Arguments")
+
+
+def as_named(table: pd.DataFrame, *arguments: *_Arguments) -> tuple[*_Arguments]:
+    """The arguments, with the column names in them spelled as the table spells them.
+
+    Each is a name, a list of names or a mapping from names. Anything else, and a name that means
+    no column or several, comes back as it is, for `require_columns` to refuse.
+    """
+    return cast("tuple[*_Arguments]", tuple(_as_named(table, given) for given in arguments))
+
+
+def renamed(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """The table with its columns spelled as in `names`, such as a model's or another table's."""
+    wanted = dict.fromkeys(names)
+    lacking = _by_letters(name for name in wanted if name not in table.columns)
+    spare = _by_letters(name for name in table.columns if name not in wanted) if lacking else {}
+    return table.rename(columns={spare[key]: lacking[key] for key in lacking if key in spare})
+
+
+def _as_named(table: pd.DataFrame, given: Any) -> Any:
+    if isinstance(given, str):
+        is_exact = given in table.columns
+        return given if is_exact else _by_letters(table.columns).get(_letters(given), given)
+    if isinstance(given, Mapping):
+        respelled = {_as_named(table, name): value for name, value in given.items()}
+        return respelled if len(respelled) == len(given) else given
+    if isinstance(given, list | tuple):
+        return [_as_named(table, name) if isinstance(name, str) else name for name in given]
+    return given
+
+
+def _by_letters(names: Iterable[object]) -> dict[str, str]:
+    """The names that no other one could be taken for."""
+    alike: dict[str, list[str]] = {}
+    for name in names:
+        if isinstance(name, str):
+            alike.setdefault(_letters(name), []).append(name)
+    return {letters: own[0] for letters, own in alike.items() if len(own) == 1}
+
+
+def _letters(name: str) -> str:
+    # A hyphen before a digit may be a minus sign: `lag_-1` is not `lag_1`.
+    return re.sub(r"[\s_]|-(?!\d)", "", unicodedata.normalize("NFKC", name).casefold())
