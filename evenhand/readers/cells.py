@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,37 +10,53 @@ import pandas as pd
 from evenhand.ir.errors import InputError
 from evenhand.ir.schema import is_numeric
 
-GAP_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."})
+SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
+GAP_WORDS = frozenset(
+    {"na", "n/a", "<na>", "nan", "null", "none", "?", "-", ".", *map(str.lower, SPREADSHEET_ERRORS)}
+)
 """Gaps in a column of numbers or flags. In a column of text they are categories."""
 
 _FLAGS = {"true": True, "false": False}
-_SETS_OF_FLAGS = ({"true"}, {"false"}, {"true", "false"})
+_INVISIBLE = str.maketrans({"\u00a0": " ", "\u200b": None, "\ufeff": None})
+_CELLS_TRIED_FIRST = 100
 _MOST_NUMBERED_CATEGORIES = 10
 _AMOUNT = r"[-+($\u20ac\u00a3\u00a5 ]*\d[\d.,]*\)? ?\D{0,8}"
 _GROUPED_BY_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
-_WHOLE = re.compile(r"[-+]?\d{1,18}")
+_GROUPING = {".": "[,' \u2019]", ",": "[.' \u2019]"}
 
 
-def _number_pattern(mark: str, grouping: str) -> re.Pattern[str]:
-    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{grouping}' \u2019]\d{{3}})+"
-    digits = rf"(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+"
-    return re.compile(rf"[-+]?(?:(?:{digits})(?:e[-+]?\d+)?|inf|infinity)")
+def _number_pattern(mark: str) -> str:
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:{_GROUPING[mark]}[0-9]{{3}})+"
+    digits = rf"(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+"
+    return rf"[-+]?(?:(?:{digits})(?:e[-+]?[0-9]+)?|inf|infinity)"
 
 
-_NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+def is_text(cells: pd.Series) -> bool:
+    return bool(cells.dtype == "category" or pd.api.types.is_string_dtype(cells.dtype))
 
 
-def _is_text(cells: pd.Series) -> bool:
-    return bool(pd.api.types.is_string_dtype(cells.dtype))
+def tidy_text(text: str) -> str:
+    """Text without the spaces around it or unseen ones in it, and with accents in one form."""
+    return unicodedata.normalize("NFC", text).translate(_INVISIBLE).strip()
 
 
 def tidy(cells: pd.Series) -> pd.Series:
-    """Text without the spaces around it and with accents in one form. Blank text is a gap."""
-    if not _is_text(cells):
+    """`tidy_text` for each cell of a column of text. Blank text is a gap."""
+    if cells.dtype == "category":
+        codes, distinct = pd.factorize(tidy(pd.Series(cells.array.categories, dtype="str")))
+        if distinct.equals(cells.array.categories):
+            return cells
+        return pd.Series(pd.Categorical.from_codes(np.r_[codes, -1][cells.array.codes], distinct))
+    if not is_text(cells):
         return cells
-    codes, distinct = pd.factorize(cells)
-    texts = [unicodedata.normalize("NFC", str(text)).strip() or np.nan for text in distinct]
-    return pd.Series(np.array([*texts, np.nan], dtype=object)[codes], cells.index, dtype=object)
+    texts = _beyond_ascii(cells.astype("str"), tidy_text).str.strip()
+    return texts.mask(blank) if (blank := texts == "").any() else texts
+
+
+def _beyond_ascii(texts: pd.Series, change: Callable[[str], str]) -> pd.Series:
+    """Change the texts that are not ASCII. Most columns have none, and are spared a slow loop."""
+    others = ~texts.str.isascii() & texts.notna()
+    return texts.mask(others, texts[others].map(change)) if others.any() else texts
 
 
 def could_be_thousands(texts: Iterable[str]) -> bool:
@@ -48,56 +64,99 @@ def could_be_thousands(texts: Iterable[str]) -> bool:
     return all("." not in text or _GROUPED_BY_POINT.fullmatch(text.strip()) for text in texts)
 
 
-def typed(table: pd.DataFrame, decimal: str | None, *, points_are_decimal: bool) -> pd.DataFrame:
+def typed(
+    columns: Sequence[pd.Series], decimal: str | None, *, points_are_decimal: bool
+) -> list[pd.Series]:
     """Give each column of tidy text the type that all of its cells fit.
 
     A number such as 1,234 is read as the table's other numbers show, and refused if they do not.
     """
-    columns = [table.iloc[:, position] for position in range(table.shape[1])]
-    factored = {at: pd.factorize(cells) for at, cells in enumerate(columns) if _is_text(cells)}
-    readings = {at: _readings(distinct) for at, (_, distinct) in factored.items()}
+    texts = {at: _distinct(cells) for at, cells in enumerate(columns) if is_text(cells)}
+    readings = {at: _readings(own) for at, own in texts.items()}
     shown = {next(iter(ways)) for ways in readings.values() if len(ways) == 1}
-    if any(cells.dtype.kind == "f" and (cells.dropna() % 1).any() for cells in columns):
+    if any(map(_has_fractions, columns)):
         shown.add(".")
+    mark = decimal or (next(iter(shown)) if len(shown) == 1 else None)
 
-    for at, (codes, distinct) in factored.items():
-        ways, values = readings[at], list(distinct)
-        mark = decimal or (next(iter(shown)) if len(shown) == 1 else None)
+    result = list(columns)
+    for at, own in texts.items():
+        cells, ways = columns[at], readings[at]
         if len(ways) == 2 and mark is None:
-            unclear = [text for text, a, b in zip(values, *ways.values(), strict=True) if a != b]
-            if unclear and (not points_are_decimal or "," in unclear[0]):
+            unclear = own[(ways["."] != ways[","]) & ways["."].notna()]
+            if len(unclear) and (not points_are_decimal or "," in unclear.iloc[0]):
                 raise InputError(
-                    f"{unclear[0]} in the column {table.columns[at]!r} has either decimals or "
+                    f"{unclear.iloc[0]} in the column {cells.name!r} has either decimals or "
                     "thousands. Name the decimal mark (--decimal)"
                 )
-        if ways:
-            values = ways.get(mark or ".") or next(iter(ways.values()))
-        elif {text.casefold() for text in values} - GAP_WORDS in _SETS_OF_FLAGS:
-            values = [_FLAGS.get(text.casefold()) for text in values]
-        gap = [None] if (codes < 0).any() else []
-        filled = pd.Series([np.nan if value is None else value for value in [*values, *gap]])
-        columns[at] = filled.iloc[codes].set_axis(table.index)
-    return pd.DataFrame(dict(enumerate(columns))).set_axis(table.columns, axis=1)
+        values = ways.get(mark or ".", next(iter(ways.values()))) if ways else _flags_or_text(own)
+        result[at] = _spread(values, cells)
+    return list(map(_whole_if_possible, result))
 
 
-def _readings(texts: Sequence[str]) -> dict[str, list[float | None]]:
+def _has_fractions(cells: pd.Series) -> bool:
+    return cells.dtype.kind == "f" and bool((cells > np.floor(cells)).any())
+
+
+def _distinct(cells: pd.Series) -> pd.Series:
+    """The categories in use, with a gap for each other one; or else every cell."""
+    if cells.dtype != "category":
+        return cells
+    categories = pd.Series(cells.array.categories, dtype="str")
+    return categories.where(
+        np.bincount(cells.array.codes + 1, minlength=len(categories) + 1)[1:] > 0
+    )
+
+
+def _spread(values: pd.Series, cells: pd.Series) -> pd.Series:
+    """A value for each cell, from one for each of `_distinct(cells)`."""
+    if cells.dtype == "category":
+        codes = cells.array.codes
+        values = pd.Series(values.array.take(codes, allow_fill=bool(codes.min() < 0)), copy=False)
+    if values.isna().all():
+        values = pd.Series(np.nan, values.index)
+    return (values.infer_objects() if values.dtype == object else values).rename(cells.name)
+
+
+def _whole_if_possible(cells: pd.Series) -> pd.Series:
+    """The gaps in dropped rows made floats of whole numbers."""
+    if cells.dtype.kind != "f":
+        return cells
+    numbers = cells.to_numpy()
+    parts = (numbers[:_CELLS_TRIED_FIRST], numbers)
+    is_whole = all(((own == own.round()) & (np.abs(own) < 2**53)).all() for own in parts)
+    return cells.astype("int64") if is_whole else cells
+
+
+def _words(texts: pd.Series) -> pd.Series:
+    """The texts in lower case and plain characters, with the words for a gap as gaps."""
+    plain = _beyond_ascii(texts, lambda text: unicodedata.normalize("NFKC", text))
+    words = plain.str.lower().str.replace("\u2212", "-")
+    return words.mask(words.isin(GAP_WORDS))
+
+
+def _flags_or_text(texts: pd.Series) -> pd.Series:
+    if not _words(texts.iloc[:_CELLS_TRIED_FIRST]).dropna().isin(_FLAGS).all():
+        return texts
+    words = _words(texts)
+    are_flags = words.notna().any() and words.dropna().isin(_FLAGS).all()
+    return words.map(_FLAGS).astype(object) if are_flags else texts
+
+
+def _readings(texts: pd.Series) -> dict[str, pd.Series]:
     """The texts as numbers, under each decimal mark that makes numbers or gaps of them all."""
-    readings = {}
-    for mark, pattern in _NUMBERS.items():
-        numbers: list[float | None] = []
-        for text in texts:
-            text = unicodedata.normalize("NFKC", text).casefold().replace("\u2212", "-")
-            if text in GAP_WORDS:
-                numbers.append(None)
-            elif pattern.fullmatch(text):
-                digits = re.sub(rf"[^-+\w{mark}]", "", text).replace(mark, ".")
-                numbers.append(int(digits) if _WHOLE.fullmatch(digits) else float(digits))
-            else:
-                break
-        else:
-            if any(number is not None for number in numbers):
-                readings[mark] = numbers
-    return readings
+    marks = list(_GROUPING)
+    for tried in (texts.iloc[:_CELLS_TRIED_FIRST], texts):
+        present = (words := _words(tried)).dropna()
+        marks = [mark for mark in marks if present.str.fullmatch(_number_pattern(mark)).all()]
+        if not marks:
+            return {}
+    return {
+        mark: pd.to_numeric(
+            words.str.replace(_GROUPING[mark], "", regex=True).str.replace(mark, ".")
+        )
+        for mark in marks
+        if len(present)
+    }
 
 
 def refuse_numbers_as_text(cells: pd.Series) -> None:
