@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from evenhand.cli import certify, shared
+from evenhand.cli.shared import flag, option
 from evenhand.ir.errors import InputError, require_count
 
 if TYPE_CHECKING:
@@ -34,27 +35,25 @@ def command(
     output: shared.Output,
     vary: certify.Vary = "",
     tolerance: Annotated[
-        str,
-        typer.Option(metavar="AMOUNTS", help="How far columns may move, such as age=2,income=1%."),
+        str, option("AMOUNTS", "How far columns may move, such as age=2,income=1%.")
     ] = "",
     neighbors: Annotated[
         str,
         typer.Option(
-            "--neighbors",
-            "-k",
-            metavar="K",
-            help="K, or several to cross-validate, such as 5,9,15.",
+            "--neighbors", "-k", metavar="K", help="K, or several to cross-validate: 5,9,15."
         ),
     ] = "5",
-    metric: Annotated[Metric, typer.Option(help="The distance.")] = Metric.EUCLIDEAN,
+    metric: Annotated[Metric, option("NAME", "euclidean or manhattan.")] = Metric.EUCLIDEAN,
     scaler: Annotated[
-        Scaler, typer.Option(help="For columns of numbers. Others are one-hot encoded.")
+        Scaler, option("NAME", "For columns of numbers: standard, minmax, robust or none.")
     ] = Scaler.STANDARD,
-    folds: Annotated[int, typer.Option(metavar="N", help="Folds for choosing K.")] = 5,
+    folds: Annotated[int, option("N", "Folds for choosing K.")] = 5,
     stratified: Annotated[
-        bool, typer.Option(help="Balance the classes over the folds, as GridSearchCV does.")
+        bool, flag("--stratified/--no-stratified", "Balance the classes over the folds.")
     ] = True,
-    scoring: Annotated[Scoring, typer.Option(help="What the best K maximizes.")] = Scoring.ACCURACY,
+    scoring: Annotated[
+        Scoring, option("NAME", "What the best K maximizes: accuracy or balanced_accuracy.")
+    ] = Scoring.ACCURACY,
     refute: certify.Refute = True,
     radius: certify.Radius = False,
 ) -> None:

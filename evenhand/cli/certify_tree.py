@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from evenhand.cli import certify, shared
+from evenhand.cli.shared import option
 from evenhand.ir.errors import require_choice, require_count
 
 if TYPE_CHECKING:
@@ -17,13 +18,9 @@ def command(
     max_depth: Annotated[
         int, typer.Option("--max-depth", "--depth", metavar="N", help="The depth of the tree.")
     ] = 2,
-    criterion: Annotated[str, typer.Option(metavar="NAME", help="gini or entropy.")] = "gini",
-    min_samples_leaf: Annotated[
-        int, typer.Option(metavar="N", help="The fewest rows in a leaf.")
-    ] = 1,
-    min_samples_split: Annotated[
-        int, typer.Option(metavar="N", help="The fewest rows in a node that is split.")
-    ] = 2,
+    criterion: Annotated[str, option("NAME", "gini or entropy.")] = "gini",
+    min_samples_leaf: Annotated[int, option("N", "The fewest rows in a leaf.")] = 1,
+    min_samples_split: Annotated[int, option("N", "The fewest rows in a node that is split.")] = 2,
     vary: certify.Vary = "",
     refute: certify.Refute = True,
     radius: certify.Radius = False,

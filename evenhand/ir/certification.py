@@ -1,14 +1,19 @@
 """The question that every certifier of training data answers, and the form of its answer."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import wraps
 from typing import Any
 
 import pandas as pd
 
 from evenhand.ir.bias import Bias
-from evenhand.ir.clock import NEVER, Deadline
+from evenhand.ir.clock import NEVER, Deadline, interruptible, progress
 from evenhand.ir.verdict import Basis, Verdict
+
+TIME_PASSED = "The time limit passed"
+"""How the reason for an unknown row begins if the task's deadline is to blame."""
+OUT_OF_TIME = f"{TIME_PASSED}. A longer run may decide it."
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,3 +77,29 @@ class Certification:
     basis: tuple[Basis, ...] = (Basis.PROOF,)
     details: Mapping[str, Any] = field(default_factory=dict)
     """Facts particular to the method, as values that JSON can hold."""
+
+
+def certifier(decide: Callable[[Task], Certification]) -> Callable[[Task], Certification]:
+    """Let a certifier show progress throughout, and say so if Ctrl-C cut it short."""
+
+    @wraps(decide)
+    def run(task: Task) -> Certification:
+        with interruptible() as interruption, progress("Certifying"):
+            result = decide(task)
+        return _as_interrupted(result) if interruption.fired else result
+
+    return run
+
+
+def _as_interrupted(result: Certification) -> Certification:
+    cause = "The run was interrupted"
+    note = f"{cause}. Its certificates and witnesses hold, but a radius may fall short."
+    return replace(
+        result,
+        rows=tuple(
+            replace(row, reason=row.reason and row.reason.replace(TIME_PASSED, cause))
+            for row in result.rows
+        ),
+        assumptions=(note, *result.assumptions),
+        details={**result.details, "interrupted": True},
+    )

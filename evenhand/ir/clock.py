@@ -21,6 +21,10 @@ STOP_FILE: ContextVar[Path | None] = ContextVar("STOP_FILE", default=None)
 """In a worker, the file whose arrival means that the caller was interrupted."""
 
 
+class OutOfTime(Exception):
+    """A deadline passed during work that has no partial result."""
+
+
 @dataclass(frozen=True)
 class Deadline:
     """The moment at which work returns what it has. Wall-clock time, so workers can share it.
@@ -44,6 +48,10 @@ class Deadline:
     @property
     def passed(self) -> bool:
         return time.time() >= self.at or interrupted()
+
+    def check(self) -> None:
+        if self.passed:
+            raise OutOfTime
 
 
 NEVER = Deadline()

@@ -46,12 +46,17 @@ def spread(
 
 
 def spread_with_progress(
-    description: str, work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None
+    description: str,
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    n_jobs: int | None,
+    *,
+    prefer: Literal["threads"] | None = None,
 ) -> list[Result]:
     """All the results of `spread`, under a bar that counts the items."""
     items, results = list(items), []
     with progress(description, len(items)) as advance:
-        for result in spread(work, items, n_jobs):
+        for result in spread(work, items, n_jobs, prefer=prefer):
             results.append(result)
             advance(1)
     return results

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.ir.clock import NEVER, Deadline
+from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Integers
 from evenhand.learners.coding import Coded
@@ -146,8 +146,9 @@ class Batch:
     samples: Sequence[Integers]
     """For each member, its positions in `rows`."""
 
-    def members(self, deadline: Deadline = NEVER) -> Iterator[Member]:
+    def members(self, deadline: Deadline | None) -> Iterator[Member]:
+        """Without a deadline, not even Ctrl-C cuts the batch short."""
         for number, sample in zip(self.numbers, self.samples, strict=True):
-            if deadline.passed:
+            if deadline and deadline.passed:
                 return
             yield self.recipe.train(number, self.rows.take(sample), self.labels[sample])

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
 from evenhand.ir.clock import Deadline, progress
 from evenhand.ir.schema import Integers
+from evenhand.ir.workers import spread
 from evenhand.learners.checkpoints import Checkpoint
 from evenhand.learners.coding import Coded
 from evenhand.learners.members import Batch, Member, Recipe, Stream, Votes, randomness
@@ -105,7 +105,7 @@ def vote(recipe: Recipe, members: Sequence[Member], test: Coded, n_jobs: int | N
 
 
 def _train(batch: Batch) -> list[Member]:
-    return list(batch.members())
+    return list(batch.members(None))
 
 
 def _train_and_vote(batch: Batch, test: Coded, deadline: Deadline) -> Votes:
@@ -123,13 +123,8 @@ def _run(
     tasks: Iterable[Callable[[], Result]],
     n_jobs: int | None,
 ) -> Iterator[tuple[range, Result]]:
-    """A task carries its data inside it. Dask would keep a large argument on a single worker,
-    and could not finish without that worker."""
     with progress(description, sum(map(len, batches))) as advance, _one_thread():
-        results = Parallel(n_jobs, return_as="generator", batch_size=1)(
-            delayed(partial(_on_one_thread, task))() for task in tasks
-        )
-        for position, result in enumerate(results):
+        for position, result in enumerate(spread(_on_one_thread, tasks, n_jobs)):
             yield batches[position], result
             advance(len(batches[position]))
 

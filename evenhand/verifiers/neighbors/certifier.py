@@ -1,20 +1,22 @@
 """From a task to a verdict on each test row."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import effective_n_jobs
 
 from evenhand.ir.bias import Kind
-from evenhand.ir.certification import Certification, RowResult, Task
-from evenhand.ir.clock import progress
+from evenhand.ir.certification import Certification, RowResult, Task, certifier
+from evenhand.ir.clock import OutOfTime, progress
 from evenhand.ir.errors import InputError, first_line
 from evenhand.ir.replay import fit_as_given
 from evenhand.ir.schema import Column, Integers
 from evenhand.ir.verdict import Verdict
+from evenhand.ir.workers import spread
 from evenhand.verifiers.neighbors.inputs import Inputs, Variant
 from evenhand.verifiers.neighbors.judge import Doubt, Judge, Ruling
 from evenhand.verifiers.neighbors.recipe import Recipe, read_recipe
@@ -25,15 +27,22 @@ _ROWS_AT_ONCE = 128
 _JUDGES_KEPT = 16
 
 
+@certifier
 def certify_neighbors(task: Task) -> Certification:
     """Certify or refute each prediction of a KNeighborsClassifier, or of a search over its K."""
     recipe = read_recipe(task)
     classes = _classes(task)
+    metric = "euclidean" if recipe.power == 2 else "manhattan"
     try:
         # Fitting with any K lets scikit-learn report a bad table or setting in its own words.
         fit_as_given(replace(task, learner=recipe.learner(1), test=task.test.iloc[:1]))
         selection = Selection(task, recipe, classes) if recipe.search else None
         k = selection.winner(NO_FLIPS) if selection else recipe.ks[0]
+        scores = selection.given_scores.tolist() if selection else []
+    except OutOfTime:  # Without K there are no predictions yet.
+        rows = (_result(None, Ruling(doubt=Doubt.TIME), None),) * len(task.test)
+        assumptions, unsettled = _assumptions(task, recipe), {"n_neighbors": None, "metric": metric}
+        return Certification(rows, "nearest-neighbor classifier", assumptions, details=unsettled)
     except InputError:
         raise
     except (ValueError, TypeError, IndexError) as error:
@@ -48,16 +57,13 @@ def certify_neighbors(task: Task) -> Certification:
     size = min(_ROWS_AT_ONCE, -(-len(codes) // (1 if workers == 1 else 4 * workers)))
     batches = [range(len(codes))[start : start + size] for start in range(0, len(codes), size)]
     outcomes: list[tuple[Ruling, int | None]] = []
-    with progress("Certifying", len(codes)) as advance:
-        parallel = Parallel(workers, return_as="generator")
-        for decided in parallel(delayed(court.decide)(batch) for batch in batches):
+    with progress("Deciding rows", len(codes)) as advance:
+        for decided in spread(court.decide, batches, task.n_jobs):
             outcomes += decided
             advance(len(decided))
 
-    metric = "euclidean" if recipe.power == 2 else "manhattan"
     details: dict[str, object] = {"n_neighbors": k, "metric": metric}
     if selection:
-        scores = selection.given_scores.tolist()
         details["search"] = [
             {"n_neighbors": each, "score": scores[selection.ks.index(each)]} for each in recipe.ks
         ]
@@ -80,19 +86,20 @@ class Court:
 
     def decide(self, rows: Sequence[int]) -> list[tuple[Ruling, int | None]]:
         judge, task = self.judge, self.judge.task
-        if task.deadline.passed:
-            return [(Ruling(doubt=Doubt.TIME), None)] * len(rows)
 
         @lru_cache(_JUDGES_KEPT)
         def judge_for(total: int) -> Judge:
             bias = task.bias.scaled_to(total)
             return Judge(judge.inputs, judge.classes, judge.selection, bias, refute=False)
 
-        rulings, radii = {}, {}
-        for row, variants in zip(rows, judge.inputs.variants(rows), strict=True):
-            rulings[row] = judge.rule(variants, int(self.predictions[row]))
-            if task.radius:
-                radii[row] = self._radius(variants, rulings[row], judge_for)
+        rulings, radii = dict.fromkeys(rows, Ruling(doubt=Doubt.TIME)), {}
+        with suppress(OutOfTime):
+            task.deadline.check()
+            for row, variants in zip(rows, judge.inputs.variants(rows), strict=True):
+                rulings[row] = judge.rule(variants, int(self.predictions[row]))
+                if task.radius:
+                    radii[row] = self._radius(variants, rulings[row], judge_for)
+                task.deadline.check()
         if task.refute:
             still_open = {row: int(self.predictions[row]) for row in rows if rulings[row].doubt}
             rulings |= judge.attack_scales(still_open)
@@ -109,10 +116,9 @@ class Court:
         low, high = (total, max(len(task.train), total) + 1) if ruling.is_certified else (-1, total)
         while high - low > 1 and not task.deadline.passed:
             middle = min((low + high) // 2, 2 * low + 2)
-            if judge_for(middle).rule(variants, prediction).is_certified:
-                low = middle
-            else:
-                high = middle
+            with suppress(OutOfTime):
+                is_certified = judge_for(middle).rule(variants, prediction).is_certified
+                low, high = (middle, high) if is_certified else (low, middle)
         return low
 
 

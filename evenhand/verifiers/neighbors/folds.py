@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
+from evenhand.ir.clock import Deadline
 from evenhand.ir.schema import Floats, Integers
 from evenhand.verifiers.neighbors.kernels import gather_below
 from evenhand.verifiers.neighbors.recipe import Recipe
@@ -18,10 +19,17 @@ _SAMPLE_STRIDE = 16
 
 
 class Fold:
-    """For each held-out row and each K in ascending order: who surely votes, and who may."""
+    """For each held-out row and each K in ascending order: who surely votes, and who may.
 
-    def __init__(self, recipe: Recipe, table: Any, train: Integers, held_out: Integers) -> None:
-        self.recipe, self._table = recipe, table
+    Comparing all pairs of rows is slow, so whatever does it raises OutOfTime at the deadline.
+    """
+
+    def __init__(
+        self, recipe: Recipe, table: Any, deadline: Deadline, split: tuple[Integers, Integers]
+    ) -> None:
+        deadline.check()
+        self.recipe, self._table, self._deadline = recipe, table, deadline
+        train, held_out = split
         self.train, self.held_out = train, held_out
         self.ks = np.sort(recipe.ks)
         self.width = min(int(self.ks[-1]) + _LISTED_TIES, len(train))
@@ -39,6 +47,7 @@ class Fold:
             queries = np.column_stack([queries, np.ones(len(queries))])
         step = max(_CELLS_AT_ONCE // len(train), 16)
         for start in range(0, len(held_out), step):
+            deadline.check()
             block = slice(start, start + step)
             if recipe.power == 2:
                 lengths, order = _smallest(queries[block] @ points, self.width)
@@ -73,6 +82,7 @@ class Fold:
         stored: dict[bytes, int] = {}  # Duplicate rows seat the same ones, which are kept once.
         size = 0
         for level in np.flatnonzero((self.sure < self.ks).any(axis=0)).tolist():
+            self._deadline.check()
             tied = np.flatnonzero(self.sure[:, level] < self.ks[level])
             nearest, answer_of = _ask(space, encoded, tied, int(self.ks[level]))
             for start in range(0, len(tied), _ROWS_AT_ONCE):

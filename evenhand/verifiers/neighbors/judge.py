@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 
 from evenhand.ir.bias import Bias, Kind
-from evenhand.ir.certification import Witness
+from evenhand.ir.certification import OUT_OF_TIME, Witness
 from evenhand.ir.errors import listing
 from evenhand.ir.replay import changed_rows
 from evenhand.ir.schema import Column
@@ -33,7 +33,7 @@ _RIVALS_TRIED = 4
 class Doubt(StrEnum):
     """Why a row is neither certified nor refuted."""
 
-    TIME = "The time limit passed. A longer time_limit would decide more."
+    TIME = OUT_OF_TIME
     NOT_SOUGHT = "No certificate was found, and no witness was sought. Set refute=True."
     TIES = (
         "It can change under some order of tied distances, but no change was found under the "

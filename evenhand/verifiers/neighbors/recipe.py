@@ -11,6 +11,7 @@ from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError, first_line, listing, require_choice, require_count
 from evenhand.readers.pipelines import behaves_as, unwrap
+from evenhand.readers.steps import require_plain_pipeline
 from evenhand.verifiers.neighbors.steps import chain, require_blind_to_labels
 
 _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
@@ -43,6 +44,7 @@ class Recipe:
 
 
 def read_recipe(task: Task) -> Recipe:
+    require_plain_pipeline(task.learner)
     outer_steps, final = unwrap(task.learner)
     search = final if hasattr(final, "param_grid") else None
     candidates = [unwrap(each) for each in (_candidates(search) if search else [final])]
@@ -75,6 +77,7 @@ def _candidates(search: Any) -> list[Any]:
     require_choice(
         "GridSearchCV's scoring", search.scoring, [None, "accuracy", "balanced_accuracy"]
     )
+    require_plain_pipeline(search.estimator)
     if hasattr(unwrap(search.estimator)[1], "classes_"):
         raise InputError("The search's classifier is frozen, so it is never retrained.")
     if callable(search.refit) or not search.refit:

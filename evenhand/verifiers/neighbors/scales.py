@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn import preprocessing
+from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 
 from evenhand.ir.bias import Bias, Kind
@@ -23,7 +24,7 @@ from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Floats, is_numeric
 from evenhand.verifiers.neighbors.space import Space
-from evenhand.verifiers.neighbors.steps import SCALERS, Stage, has_refitted_steps, trace
+from evenhand.verifiers.neighbors.steps import SCALERS, Stage, refitted_parts, trace
 from evenhand.verifiers.neighbors.targets import admitted_range
 
 _UNBOUNDED = (0.0, math.inf)
@@ -47,8 +48,13 @@ def bound_scales(task: Task, bias: Bias, space: Space) -> Scales:
     width = space.points.shape[1]
     weights, drift, heaviest = np.ones((2, width)), np.zeros(width), np.ones(width)
     changes = bias.count(Kind.MISS) + bias.count(Kind.FAKE)
-    if not changes or not has_refitted_steps(space.recipe.steps):
+    if not changes or not (refitted := refitted_parts(space.recipe.steps)):
         return Scales(weights, drift, heaviest)
+    if any(type(step) is ColumnTransformer for step in refitted):
+        raise InputError(
+            "miss and fake refit a ColumnTransformer in which a function chooses the columns, "
+            "which is not modelled. List them."
+        )
     columns, unbounded = [], []
     for feature, lineage in enumerate(trace(space.steps, len(task.features), "miss or fake")):
         name = task.features[lineage.source]

@@ -4,16 +4,17 @@ import copy
 import threading
 import warnings
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed
 from sklearn import model_selection
 from sklearn.base import clone
 
 from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Column, Flags, Floats, Integers
+from evenhand.ir.workers import spread_with_progress
 from evenhand.verifiers.neighbors.ballots import BEST, WORST, Ballots, Tally
 from evenhand.verifiers.neighbors.folds import Fold
 from evenhand.verifiers.neighbors.recipe import Recipe
@@ -61,9 +62,10 @@ class Selection:
         )
         """Whether the folds ignore the labels, and no row plays two parts in one fold."""
         # Rows are taken from an array much faster than from a DataFrame.
-        self._inputs = self._table if recipe.inner_steps else checked(self._table)
-        folds = Parallel(task.n_jobs, prefer="threads")(
-            delayed(Fold)(recipe, self._inputs, *split) for split in splits
+        inputs = self._table if recipe.inner_steps else checked(self._table)
+        self._fold = partial(Fold, recipe, inputs, task.deadline)
+        folds = spread_with_progress(
+            "Cross-validating", self._fold, splits, task.n_jobs, prefer="threads"
         )
         self._ballots = Ballots.of(folds)
         self._folds: dict[Hashable, Fold] = {
@@ -157,12 +159,7 @@ class Selection:
         def fold(split: tuple[Integers, Integers]) -> Fold:
             if len(split[0]) < self.ks[-1]:
                 raise ValueError("A fold trains on too few rows.")
-            return _remember(
-                self._folds,
-                _key(*split),
-                self._room,
-                lambda: Fold(self.recipe, self._inputs, *split),
-            )
+            return _remember(self._folds, _key(*split), self._room, lambda: self._fold(split))
 
         return Ballots.of([fold(split) for split in self._split(labels)])
 

@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.utils import check_array
 
 from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Floats, Integers
+from evenhand.readers.steps import as_array
 from evenhand.verifiers.neighbors.recipe import Recipe
 from evenhand.verifiers.neighbors.steps import chain
 
@@ -74,7 +74,7 @@ def dense(matrix: Any) -> Floats:
             f"The steps turn {matrix.shape[0]:,} rows into {matrix.shape[1]:,} features, and the "
             f"limit is {MOST_CELLS:,} cells. Leave out columns that only identify a row."
         )
-    points = np.ascontiguousarray(matrix.toarray() if sparse.issparse(matrix) else matrix, float)
+    points = np.ascontiguousarray(as_array(matrix), float)
     if (largest := max(points.max(), -points.min())) > _LARGEST_COORDINATE:
         raise InputError(f"A feature reaches {largest:g}, where distances overflow. Scale it.")
     return points

@@ -1,19 +1,19 @@
 """What the transformers before the classifier do to each column."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from sklearn import decomposition, impute, preprocessing
+from sklearn import impute, preprocessing
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from evenhand.ir.errors import InputError
 from evenhand.readers.pipelines import NotCompilable, feature_sources
+from evenhand.readers.steps import is_blind_to_labels, is_increasing, parts, works_row_by_row
 
 SCALERS = (
     preprocessing.MaxAbsScaler,
@@ -28,20 +28,6 @@ _MONOTONE = (
     preprocessing.QuantileTransformer,
     VarianceThreshold,
 )
-_BLIND_TO_LABELS = (
-    *_MONOTONE,
-    decomposition.PCA,
-    decomposition.TruncatedSVD,
-    impute.MissingIndicator,
-    impute.SimpleImputer,
-    preprocessing.KBinsDiscretizer,
-    preprocessing.Normalizer,
-    preprocessing.OneHotEncoder,
-    preprocessing.OrdinalEncoder,
-    preprocessing.PolynomialFeatures,
-    preprocessing.SplineTransformer,
-)
-_INCREASING_FUNCTIONS = (None, np.arcsinh, np.cbrt, np.log, np.log10, np.log1p, np.sqrt, np.tanh)
 
 
 @dataclass(frozen=True)
@@ -58,7 +44,7 @@ class Stage:
     @property
     def is_monotone(self) -> bool:
         if type(self.step) is preprocessing.FunctionTransformer:
-            return self.step.func in _INCREASING_FUNCTIONS
+            return is_increasing(self.step.func)
         if type(self.step) is impute.SimpleImputer:
             return bool(pd.isna(self.step.missing_values))
         return type(self.step) in _MONOTONE
@@ -83,32 +69,19 @@ def _copied(table: Any) -> Any:
 
 def require_blind_to_labels(steps: Sequence[Any]) -> None:
     """Refuse a step that a flipped label could change, or that may look across test rows."""
-    for step in _refitted_leaves(steps):
-        if type(step) is preprocessing.FunctionTransformer:
-            if step.func is None or isinstance(step.func, np.ufunc):
-                continue
-        elif type(step) in _BLIND_TO_LABELS:
-            continue
-        raise InputError(
-            f"The step {type(step).__name__} is not modelled, since it may depend on the labels. "
-            "If it is fitted elsewhere, wrap it in sklearn.frozen.FrozenEstimator."
-        )
+    for step, _ in parts(steps):
+        if not (is_blind_to_labels(step) and works_row_by_row(step)):
+            raise InputError(
+                f"The step {type(step).__name__} is not modelled, since it may depend on the "
+                "labels or on other test rows. If it is fitted elsewhere, wrap it in "
+                "sklearn.frozen.FrozenEstimator."
+            )
 
 
-def has_refitted_steps(steps: Sequence[Any]) -> bool:
-    return any(
-        type(step) is not preprocessing.FunctionTransformer for step in _refitted_leaves(steps)
-    )
-
-
-def _refitted_leaves(steps: Sequence[Any]) -> Iterator[Any]:
-    lists = {Pipeline: "steps", ColumnTransformer: "transformers", FeatureUnion: "transformer_list"}
-    for step in steps:
-        if type(step) in lists:
-            parts = [entry[1] for entry in getattr(step, lists[type(step)])]
-            yield from _refitted_leaves([*parts, getattr(step, "remainder", None)])
-        elif not isinstance(step, str | FrozenEstimator | None):
-            yield step
+def refitted_parts(steps: Sequence[Any]) -> list[Any]:
+    """The transformers that learn something from the training rows."""
+    fixed = (FrozenEstimator, preprocessing.FunctionTransformer)
+    return [step for step, _ in parts(steps) if type(step) not in fixed]
 
 
 def trace(steps: Sequence[Any], width: int, purpose: str) -> list[Lineage]:

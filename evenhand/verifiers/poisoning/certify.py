@@ -2,15 +2,17 @@
 
 from sklearn.base import clone
 
-from evenhand.ir.certification import Certification, Task
+from evenhand.ir.certification import Certification, Task, certifier
 from evenhand.ir.errors import InputError, first_line
 from evenhand.learners.bagflip import BagFlip
 from evenhand.learners.partitions import PartitionEnsemble
 from evenhand.readers.pipelines import behaves_as, unwrap
+from evenhand.readers.steps import require_plain_pipeline
 from evenhand.verifiers.poisoning.partitioned import certify_partitions
 from evenhand.verifiers.poisoning.smoothed import certify_bagflip
 
 
+@certifier
 def certify_poisoning(task: Task) -> Certification:
     """Train the ensemble, count its votes, and give each test row its radius."""
     if task.vary or task.tolerance:
@@ -18,6 +20,7 @@ def certify_poisoning(task: Task) -> Certification:
             "vary and tolerance do not apply to an ensemble. To let the test row change, use "
             "BagFlip with a bias such as 'backdoor(0.5%, changes=1)'."
         )
+    require_plain_pipeline(task.learner)
     steps, ensemble = unwrap(clone(task.learner))
     name = type(ensemble).__name__
     if not behaves_as(ensemble, (BagFlip, PartitionEnsemble), "fit", "votes", "predict"):

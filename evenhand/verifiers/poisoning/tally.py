@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.ir.certification import RowResult, Task
+from evenhand.ir.certification import TIME_PASSED, RowResult, Task
 from evenhand.ir.conditions import ALWAYS
 from evenhand.ir.schema import Integers
 from evenhand.ir.verdict import Verdict
@@ -45,7 +45,7 @@ class Tally:
     def rows(self, radii: Integers, needed: int, reasons: list[str]) -> tuple[RowResult, ...]:
         """`reasons` has, for each row, why it would be unknown if every vote were in."""
         if self.late:
-            reason = f"The time limit passed with {self.late:,} of the models still to vote."
+            reason = f"{TIME_PASSED} with {self.late:,} of the models still to vote."
             reasons = [reason] * len(radii)
         predictions = self.classes[self.winner].astype(object)
         predictions[self.top == 0] = None

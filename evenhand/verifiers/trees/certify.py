@@ -4,17 +4,18 @@ import math
 from collections.abc import Iterator
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from evenhand.ir.bias import Bias, Kind
-from evenhand.ir.certification import Certification, RowResult, Task, Witness
+from evenhand.ir.certification import Certification, RowResult, Task, Witness, certifier
 from evenhand.ir.clock import NEVER, progress
 from evenhand.ir.replay import fit_as_given
 from evenhand.ir.schema import Integers
 from evenhand.ir.verdict import Verdict
+from evenhand.ir.workers import spread
 from evenhand.verifiers.trees.budget import Budget
 from evenhand.verifiers.trees.learner import require_modelled_tree
 from evenhand.verifiers.trees.problem import Problem
@@ -39,6 +40,7 @@ class _Job:
     rows: Integers
 
 
+@certifier
 def certify_tree(task: Task) -> Certification:
     """Decide whether each test row keeps its prediction on every allowed training set."""
     require_modelled_tree(task)
@@ -49,7 +51,7 @@ def certify_tree(task: Task) -> Certification:
 
     rounds = _DEFAULT_ROUNDS if task.deadline == NEVER else None
     everyone = _Job(task.bias, np.arange(len(predicted)))
-    found = _decide(problem, predicted, [everyone], task.refute, rounds, "Certifying")
+    found = _decide(problem, predicted, [everyone], task.refute, rounds, "Deciding rows")
     outcomes = list(found.values())
     radii = [None] * size
     if task.radius and task.bias.terms:
@@ -84,9 +86,8 @@ def _decide(
             allowance = work / sum(len(batch.rows) for batch in batches)
             patience = min(_FIRST_PATIENCE * growth, _MOST_PATIENCE)
             effort = Effort(allowance, patience, refute, guesses=refute * min(number, 3))
-            calls = (delayed(_run)(problem, b, predicted[b.rows[0]], effort) for b in batches)
             try:
-                results = Parallel(task.n_jobs, return_as="generator")(calls)
+                results = spread(partial(_run, problem, predicted, effort), batches, task.n_jobs)
                 for batch, found in zip(batches, results, strict=True):
                     outcomes.update(zip(batch.rows.tolist(), found, strict=True))
                     advance(sum(outcome is not Doubt.WORK for outcome in found))
@@ -105,8 +106,10 @@ def _batches(job: _Job, predicted: Integers, outcomes: dict[int, Outcome]) -> It
             yield replace(job, rows=batch)
 
 
-def _run(problem: Problem, job: _Job, prediction: int, effort: Effort) -> list[Outcome]:
-    return search(Budget(problem, job.bias), job.rows, int(prediction), effort)
+def _run(problem: Problem, predicted: Integers, effort: Effort, job: _Job) -> list[Outcome]:
+    if problem.task.deadline.passed:
+        return [Doubt.TIME] * len(job.rows)
+    return search(Budget(problem, job.bias), job.rows, int(predicted[job.rows[0]]), effort)
 
 
 def _radii(problem: Problem, predicted: Integers, outcomes: list[Outcome]) -> Integers:

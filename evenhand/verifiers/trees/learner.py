@@ -4,34 +4,30 @@ Flips leave a step alone if it never reads the labels. Missing and fake rows ref
 a step passes only if the refit cannot alter how a split may divide the given rows.
 """
 
-from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 from sklearn import preprocessing
-from sklearn.compose import ColumnTransformer, make_column_selector
-from sklearn.feature_selection import VarianceThreshold
+from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
-from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError, require_choice
 from evenhand.readers.pipelines import behaves_as, unwrap
+from evenhand.readers.steps import is_blind_to_labels, parts, require_plain_pipeline
 
 _MODELLED = {"criterion", "max_depth", "min_samples_leaf", "min_samples_split", "random_state"}
-_BLIND_TO_LABELS = ("sklearn.preprocessing.", "sklearn.impute.", "sklearn.decomposition.")
 
 
 def require_modelled_tree(task: Task) -> None:
     tree = unwrap(task.learner)[1]
     if not behaves_as(tree, DecisionTreeClassifier, "fit", "_fit", "predict", "predict_proba"):
         _refuse(type(tree).__name__, "Pass a DecisionTreeClassifier with fixed options.")
-    if _replaces_fit(task.learner):
-        _refuse(type(task.learner).__name__, "Pass a plain Pipeline.")
+    require_plain_pipeline(task.learner)
     require_choice("criterion", tree.criterion, ("gini", "entropy", "log_loss"))
     for name, default in DecisionTreeClassifier().get_params().items():
         value = getattr(tree, name)
@@ -49,7 +45,7 @@ def require_modelled_steps(task: Task, steps: list[Any]) -> None:
     refitted = task.bias.of_kind(Kind.MISS) or task.bias.of_kind(Kind.FAKE)
     for step, is_last in parts(steps):
         name = type(step).__name__
-        if not _is_blind_to_labels(step):
+        if not is_blind_to_labels(step):
             _refuse(f"The step {name}", "It may read the labels, which the bias changes.")
         if refitted and (cause := _refit_matters(task, step, is_last)):
             raise InputError(
@@ -57,57 +53,18 @@ def require_modelled_steps(task: Task, steps: list[Any]) -> None:
             )
 
 
-def parts(steps: list[Any], is_last: bool = True) -> Iterator[tuple[Any, bool]]:
-    """Every transformer within the steps, and whether its output goes straight to the tree."""
-    steps = [step for step in steps if step is not None and not isinstance(step, str)]
-    for position, step in enumerate(steps):
-        ends = is_last and position == len(steps) - 1
-        yield step, ends
-        if type(step) is Pipeline:
-            yield from parts([inner for _, inner in step.steps], ends)
-        elif type(step) is FeatureUnion:
-            for _, branch in step.transformer_list:
-                yield from parts([branch], ends)
-        elif type(step) is ColumnTransformer:
-            for _, branch, selection in step.transformers_:
-                if np.size(selection):
-                    yield from parts([branch], ends)
-
-
-def _replaces_fit(learner: Any) -> bool:
-    if not isinstance(learner, Pipeline):
-        return False
-    return not behaves_as(learner, Pipeline, "fit", "_fit") or _replaces_fit(learner.steps[-1][1])
-
-
-def _is_blind_to_labels(step: Any) -> bool:
-    kind = type(step)
-    return kind in (
-        Pipeline,
-        FeatureUnion,
-        ColumnTransformer,
-        FrozenEstimator,
-        VarianceThreshold,
-    ) or (kind.__module__.startswith(_BLIND_TO_LABELS) and kind is not preprocessing.TargetEncoder)
-
-
 def _refit_matters(task: Task, step: Any, is_last: bool) -> str | None:
     match step:
         case ColumnTransformer():
-            selections = [selection for _, _, selection in step.transformers]
-            if any(callable(s) and not isinstance(s, make_column_selector) for s in selections):
-                return "a function chooses its columns; list them"
+            return "a function chooses its columns; list them"
         case preprocessing.OneHotEncoder() | preprocessing.OrdinalEncoder():
             return _encoder_refit_matters(step, is_last)
         case SimpleImputer():
             return _imputer_refit_matters(task, step)
-        case Pipeline() | FeatureUnion() | FrozenEstimator():
-            pass
-        case preprocessing.FunctionTransformer() | preprocessing.Binarizer():
-            pass
+        case FrozenEstimator() | preprocessing.FunctionTransformer() | preprocessing.Binarizer():
+            return None
         case _:
             return "wrap the fitted step in FrozenEstimator, or drop it (a tree needs no scaling)"
-    return None
 
 
 def _encoder_refit_matters(encoder: Any, is_last: bool) -> str | None:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
@@ -20,7 +19,8 @@ from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Column, Flags, Integers, is_numeric
 from evenhand.readers.pipelines import NotCompilable, feature_sources, unwrap
-from evenhand.verifiers.trees.learner import parts, require_modelled_steps
+from evenhand.readers.steps import as_array, parts, works_row_by_row
+from evenhand.verifiers.trees.learner import require_modelled_steps
 from evenhand.verifiers.trees.sweeps import Positions, Values
 
 MOST_VALUES = 200_000_000
@@ -62,6 +62,8 @@ class Problem:
             values = prepare.fit_transform(train.copy(), task.train[task.label])
             queries = prepare.transform(test.copy())
         values, queries = _as_features(values, train), _as_features(queries, test)
+        if doubtful := [step for step, _ in parts(steps) if not works_row_by_row(step)]:
+            _require_rows_apart(prepare, test, queries, type(doubtful[0]).__name__)
 
         adds, removes = task.bias.of_kind(Kind.MISS), task.bias.of_kind(Kind.FAKE)
         sources = _sources(task, steps) if adds or removes else []
@@ -112,6 +114,17 @@ class Problem:
         )
 
 
+def _require_rows_apart(prepare: Any, test: pd.DataFrame, queries: Values, suspect: str) -> None:
+    """A witness is replayed on some of the test rows, which must look as they do among all."""
+    for row in {0, len(test) // 2, len(test) - 1}:
+        alone = _as_features(prepare.transform(test.iloc[[row]].copy()), test)
+        if not np.allclose(alone, queries[:, [row]], rtol=1e-5, atol=1e-6):
+            raise InputError(
+                f"The step {suspect} is not modelled: what it makes of a test row depends on the "
+                "other test rows."
+            )
+
+
 def _unseen(train: pd.Series, test: pd.Series) -> Flags:
     codes = Column.of(pd.concat([train.astype(object), test.astype(object)])).codes
     return ~np.isin(codes[len(train) :], codes[: len(train)])
@@ -128,7 +141,7 @@ def _as_features(matrix: Any, table: pd.DataFrame) -> Values:
             f"limit is {MOST_VALUES:,} values. Leave out columns with very many categories."
         )
     matrix = check_array(matrix, accept_sparse=True, dtype=np.float32, ensure_all_finite=False)
-    features = np.array((matrix.toarray() if sparse.issparse(matrix) else matrix).T, order="C")
+    features = np.array(as_array(matrix).T, order="C")
     if np.isnan(features).any():
         gaps = ", ".join(map(repr, table.columns[table.isna().any()])) or "a step's output"
         raise InputError(

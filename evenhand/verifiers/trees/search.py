@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from evenhand.ir.certification import Witness
+from evenhand.ir.certification import OUT_OF_TIME, Witness
 from evenhand.ir.replay import confirms
 from evenhand.ir.schema import Integers
 from evenhand.verifiers.trees import nearby
@@ -36,7 +36,7 @@ class Doubt(Enum):
         "retraining confirmed no change. Another random_state or a smaller bias may decide it."
     )
     WORK = "The search ran out of work. A time limit lets it go on; a shallower tree needs less."
-    TIME = "Time ran out. A longer time limit may decide it."
+    TIME = OUT_OF_TIME
     MEMORY = "Memory ran out. More memory, or fewer jobs, may decide it."
 
 
