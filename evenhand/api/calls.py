@@ -3,9 +3,11 @@
 import inspect
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import wraps
 from numbers import Number
 from pathlib import Path
@@ -14,7 +16,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.clock import interruptible
+from evenhand.ir.clock import interruptible, progress
 from evenhand.ir.files import setting
 from evenhand.ir.schema import plain
 from evenhand.readers.digests import file_digest, object_digest, table_digest, text_digest
@@ -37,12 +39,16 @@ def verb(function: Callable[_Arguments, _Report]) -> Callable[_Arguments, _Repor
 
     @wraps(function)
     def call(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Report:
-        # Recorded first: a model may change as it is used, and an output may replace a file.
+        # Recorded first, since a model may change as it is used.
         provenance = _COMMAND.get() or _provenance(
             function.__name__, signature.bind(*arguments, **options)
         )
-        with interruptible():
+        with interruptible() as stop, progress("Working"):
             report = function(*arguments, **options)
+        if stop.fired:
+            print("Interrupted: the report holds what was known by then.", file=sys.stderr)
+        inputs = [*provenance.inputs, *getattr(report, "further_inputs", ())]
+        provenance = replace(provenance, inputs=inputs, interrupted=stop.fired)
         object.__setattr__(report, "provenance", provenance)
         return report
 

@@ -1,17 +1,24 @@
 """Options and output that the commands share."""
 
+import csv
 import inspect
+import io
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from dataclasses import dataclass, fields, is_dataclass
-from functools import wraps
+from functools import partial, wraps
+from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
+from evenhand.cli.invocation import recorded
 from evenhand.ir.errors import InputError
+from evenhand.ir.files import is_same_file, once, require_not_input, setting
 from evenhand.ir.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -20,6 +27,7 @@ if TYPE_CHECKING:
     from evenhand.reports.report import Report
 
 _EXIT_STATUS = {None: 0, Verdict.CERTIFIED: 0, Verdict.REFUTED: 1, Verdict.UNKNOWN: 3}
+_COLLECTED: ContextVar[list["Report"] | None] = ContextVar("collected", default=None)
 
 
 def option(metavar: str, text: str) -> Any:
@@ -38,16 +46,23 @@ Features = Annotated[str | None, option("COLUMNS", "The model's inputs, separate
 
 
 def with_bundles(command: Callable[..., None]) -> Callable[..., None]:
-    """Let a command take a dataclass of options as one argument. Typer sees each field."""
+    """Let a command take a dataclass of options as one argument. Typer sees each field.
+
+    While the command runs, its reports record it, and nothing is written over its inputs.
+    """
     own = inspect.signature(command).parameters
     kinds = {name: each.annotation for name, each in own.items()}
     bundles: dict[str, Any] = {name: kind for name, kind in kinds.items() if is_dataclass(kind)}
 
     @wraps(command)
     def run(**given: Any) -> None:
+        context = given["context"] if "context" in own else given.pop("context")
         for name, bundle in bundles.items():
             given[name] = bundle(**{field.name: given.pop(field.name) for field in fields(bundle)})
-        command(**given)
+        with recorded(context, leave_out=OUTPUT_OPTIONS):
+            for output in (each for each in given.values() if isinstance(each, Output)):
+                output.require_safe()
+            command(**given)
 
     spread = [
         parameter.replace(kind=parameter.KEYWORD_ONLY)
@@ -56,6 +71,9 @@ def with_bundles(command: Callable[..., None]) -> Callable[..., None]:
             inspect.signature(bundles[name]).parameters.values() if name in bundles else [each]
         )
     ]
+    if "context" not in own:
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        spread.append(inspect.Parameter("context", keyword, annotation=typer.Context))
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in spread}
     vars(run)["__signature__"] = inspect.Signature(spread)
     return run
@@ -71,18 +89,55 @@ class TableFormat:
     ] = None
 
     def read(self, path: Path) -> "pd.DataFrame":
-        from evenhand.readers.tables import read_table
+        return _read_table(path, **self.table_options)
 
-        return read_table(path, encoding=self.encoding, decimal=self.decimal)
+    @property
+    def table_options(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(TableFormat)}
+
+
+@once
+def _read_table(path: Path, **options: Any) -> "pd.DataFrame":
+    from evenhand.readers.tables import read_table
+
+    return read_table(path, **options)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Output:
     as_json: Json = False
     html: Annotated[Path | None, option("FILE", "Also write the report as a web page.")] = None
+    junit: Annotated[Path | None, option("FILE", "Also write the verdicts as JUnit XML.")] = None
+    csv: Annotated[Path | None, option("FOLDER", "Also write the tables there as CSV.")] = None
+    witnesses: Annotated[
+        bool, flag("--witnesses", "Let those files hold values of single rows.")
+    ] = False
+
+    def require_safe(self) -> None:
+        """Refuse, before any work, to write over an input or to write one file twice."""
+        paths = [path for path in (self.html, self.junit, self.csv) if path is not None]
+        for path in paths:
+            require_not_input(path)
+        for one, other in combinations(paths, 2):
+            if is_same_file(one, other):
+                raise InputError(f"Two outputs cannot both be written to {one}.")
 
     def publish(self, report: "Report") -> None:
-        """Print the report first, so that a page that cannot be written loses nothing."""
+        """Print the report first, so that a file that cannot be written loses nothing."""
+        if (collected := _COLLECTED.get()) is not None:
+            collected.append(report)
+            return
+        try:
+            self._print(report)
+        finally:  # Nor does a pipe that closes early, as `head` does.
+            self._write(report)
+
+    def finish(self, report: "Report") -> NoReturn:
+        """Publish the report, and exit with the status of its verdict."""
+        self.publish(report)
+        raise typer.Exit(exit_status(report))
+
+    def _print(self, report: "Report") -> None:
         from rich.console import Console
 
         from evenhand.reports.terminal import show
@@ -93,18 +148,52 @@ class Output:
             show(report.blocks(), Console())
         else:
             print(report)
-        if self.html is not None:
-            report.to_html(self.html)
 
-    def finish(self, report: "Report") -> NoReturn:
-        """Publish the report, and exit with the status of its verdict."""
-        self.publish(report)
-        raise typer.Exit(_EXIT_STATUS[report.verdict])
+    def _write(self, report: "Report") -> None:
+        from evenhand.reports.junit import write_junit
+
+        writers: list[tuple[Path | None, Callable[..., object]]] = [
+            (self.html, report.to_html),
+            (self.junit, partial(write_junit, report)),
+            (self.csv, report.to_csv),
+        ]
+        causes = []
+        for path, write in writers:
+            try:
+                if path is not None:
+                    write(path, witnesses=self.witnesses)
+            except InputError as error:
+                causes.append(str(error))
+        if causes:
+            raise InputError(" ".join(causes))
+
+
+OUTPUT_OPTIONS = frozenset(field.name for field in fields(Output))
+
+
+def exit_status(report: "Report") -> int:
+    """Work that was interrupted has not finished, even if nothing was required of it."""
+    if report.verdict is None and report.provenance and report.provenance.interrupted:
+        return _EXIT_STATUS[Verdict.UNKNOWN]
+    return _EXIT_STATUS[report.verdict]
+
+
+def collecting(reports: list["Report"]) -> AbstractContextManager[None]:
+    """A context in which commands add their reports to the list, and publish nothing."""
+    return setting(_COLLECTED, reports)
 
 
 def names(text: str) -> list[str]:
-    """The names in a list that was typed with commas between them."""
-    return [name.strip() for name in text.split(",") if name.strip()]
+    """The names in a list that was typed with commas. Double quotes keep a comma in a name."""
+    lines = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
+    return [name.strip() for line in lines for name in line if name.strip()]
+
+
+def joined(items: Iterable[str]) -> str:
+    """The text that `names` reads as these items."""
+    line = io.StringIO()
+    csv.writer(line).writerow(items)
+    return line.getvalue().removesuffix("\r\n")
 
 
 def pairs(option: str, text: str) -> dict[str, str]:

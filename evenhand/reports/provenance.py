@@ -37,6 +37,7 @@ class Provenance:
     settings: Mapping[str, Any]
     """Every other argument, defaults included, as JSON values."""
     seed: int | None
+    interrupted: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -44,6 +45,7 @@ class Provenance:
             "inputs": [dict(vars(each)) for each in self.inputs],
             "settings": dict(self.settings),
             "seed": self.seed,
+            "interrupted": self.interrupted,
             "versions": dict(_versions()),
         }
 
@@ -54,7 +56,8 @@ class Provenance:
             for name, value in self.settings.items()
             if value not in (None, "", [], {})
         ]
-        blocks: list[Block] = [Notes("Run", [self.reproduce])]
+        stopped = ["This run was interrupted, so a full one may decide more."] * self.interrupted
+        blocks: list[Block] = [Notes("Run", [self.reproduce, *stopped])]
         if inputs:
             blocks.append(Table("Inputs", ["Input", "Source", "SHA-256"], inputs, text_columns=3))
         if settings:

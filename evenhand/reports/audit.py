@@ -1,0 +1,186 @@
+"""The report of an audit: several checks, and one verdict."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from evenhand.ir.bounds import as_written
+from evenhand.ir.verdict import Basis, Verdict
+from evenhand.reports.document import Block, Finding, Notes, Section, Table
+from evenhand.reports.provenance import Input
+from evenhand.reports.report import Report
+from evenhand.reports.terminal import to_text
+
+_MOST_NAMED = 4
+_NOT_RUN, _NOT_REQUIRED = "did not run", "no requirement"
+_WORDS = {
+    Verdict.REFUTED: ("is refuted", "are refuted"),
+    _NOT_RUN: (_NOT_RUN, _NOT_RUN),
+    Verdict.UNKNOWN: ("is undecided", "are undecided"),
+    Verdict.CERTIFIED: ("is certified", "are certified"),
+    _NOT_REQUIRED: ("has no requirement", "have no requirement"),
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    """A report, or else the reason why there is none."""
+
+    name: str
+    report: Report | None
+    command: str = ""
+    error: str | None = None
+    crashed: bool = False
+    """Whether the error is a fault in a program, and not in the input."""
+    unused: Sequence[str] = ()
+    """The audit's shared keys that this check's command does not take."""
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """None only if the check ran to its end and nothing was required."""
+        if self.report is None:
+            return Verdict.UNKNOWN
+        provenance = self.report.provenance
+        is_cut_short = provenance is not None and provenance.interrupted
+        return self.report.verdict or (Verdict.UNKNOWN if is_cut_short else None)
+
+    @property
+    def finding(self) -> str:
+        return next((each.text for each in self.blocks if isinstance(each, Finding)), "")
+
+    def to_text(self, *, witnesses: bool = False) -> str:
+        """For logs, which many can read: values of single rows only on request."""
+        return to_text(b for b in self.blocks if witnesses or not getattr(b, "personal", False))
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        if self.report is None:
+            return [Finding(f"The check did not run. {self.error}", self.verdict)]
+        return self.report.blocks()
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        return {} if self.report is None else self.report.to_dict()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AuditReport(Report):
+    """Each check's report. The audit is certified only if every requirement is."""
+
+    name: str
+    checks: Sequence[Check]
+
+    kind = "audit"
+
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        return self.name
+
+    @property
+    def verdict(self) -> Verdict | None:
+        verdicts = [check.verdict for check in self.checks if check.verdict]
+        return Verdict.of_all(verdicts) if verdicts else None
+
+    @property
+    def reports(self) -> dict[str, Report]:
+        """The reports of the checks that ran, by name."""
+        return {check.name: check.report for check in self.checks if check.report is not None}
+
+    @property
+    def further_inputs(self) -> list[Input]:
+        """The files that the checks read, each once."""
+        records = [report.provenance for report in self.reports.values()]
+        by_source = {each.source: each for own in records if own for each in own.inputs}
+        return list(by_source.values())
+
+    @property
+    def confidence(self) -> float | None:
+        """For the statistical statements of all checks together, by the union bound."""
+        return float(max(1 - sum(self._risks), 0)) if self._risks else None
+
+    @property
+    def assumptions(self) -> list[str]:
+        lines = ["Each check rests on the assumptions that are listed with it."]
+        if len(risks := self._risks) > 1:
+            lines.append(
+                f"{len(risks)} checks rest on statistics. All their ranges hold together with at "
+                f"least {100 * (self.confidence or 0):g}% confidence, however the checks overlap."
+            )
+        return lines
+
+    @property
+    def _risks(self) -> list[Fraction]:
+        levels = [check.fields.get("confidence") for check in self.checks]
+        return [1 - as_written(level) for level in levels if level is not None]
+
+    def tables(self, *, witnesses: bool = False) -> dict[str, pd.DataFrame]:
+        summary = pd.DataFrame([_check_fields(check) for check in self.checks])
+        return {"checks": summary.drop(columns="unused")} | {
+            f"{name}-{own}": frame
+            for name, report in self.reports.items()
+            for own, frame in report.tables(witnesses=witnesses).items()
+        }
+
+    def blocks(self) -> list[Block]:
+        rows = [[check.name, _outcome(check), check.finding] for check in self.checks]
+        return [
+            Finding(self._summary(), self.verdict),
+            Table("Checks", ["Check", "Verdict", "Finding"], rows, text_columns=3),
+            Notes("What this rests on", self.assumptions),
+            *map(_section, self.checks),
+        ]
+
+    def _summary(self) -> str:
+        total, sentences = len(self.checks), []
+        for outcome, (of_one, of_several) in _WORDS.items():
+            if names := [check.name for check in self.checks if _outcome(check) == outcome]:
+                count = len(names) if sentences else f"{len(names)} of {total} checks"
+                words = of_one if len(names) == 1 else of_several
+                listed = f" ({'; '.join(names)})" if len(names) <= _MOST_NAMED else ""
+                sentences.append(f"{count if total > 1 else 'The one check'} {words}{listed}.")
+        return " ".join(sentences)
+
+    def _fields(self) -> dict[str, Any]:
+        used = {basis for check in self.checks for basis in check.fields.get("basis", ())}
+        return {
+            "verdict": self.verdict and self.verdict.value,
+            "title": self.name,
+            "basis": [basis.value for basis in Basis if basis.value in used],
+            "confidence": self.confidence,
+            "assumptions": self.assumptions,
+            "checks": [
+                _check_fields(check) | {"report": check.report and check.report.to_dict()}
+                for check in self.checks
+            ],
+        }
+
+
+def _outcome(check: Check) -> str:
+    return _NOT_RUN if check.report is None else check.verdict or _NOT_REQUIRED
+
+
+def _section(check: Check) -> Section:
+    lines = [check.command]
+    if check.unused:
+        lines.append(f"Shared keys that it does not use: {', '.join(check.unused)}.")
+    return Section(check.name, check.verdict, [*check.blocks, Notes("This check alone", lines)])
+
+
+def checks_of(report: Report) -> Sequence[Check]:
+    """Any report as checks: an audit's own, or the report itself as the only one."""
+    return report.checks if isinstance(report, AuditReport) else [Check(report.title, report)]
+
+
+def _check_fields(check: Check) -> dict[str, Any]:
+    return {
+        "name": check.name,
+        "verdict": check.verdict and check.verdict.value,
+        "finding": check.finding,
+        "error": check.error,
+        "command": check.command,
+        "unused": list(check.unused),
+    }
