@@ -10,6 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier
 
+from evenhand.api.calls import verb
 from evenhand.ir.certification import Certification, Task
 from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError, listing, require_count, require_jobs, require_number
@@ -22,6 +23,7 @@ from evenhand.readers.tables import TableSource, read_table
 from evenhand.reports.certify import CertifyReport
 
 
+@verb
 def certify(
     learner: Any,
     train: TableSource,

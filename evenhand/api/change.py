@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from evenhand.api.calls import verb
 from evenhand.ir.errors import InputError, first_line
 from evenhand.reports.change import ChangeReport
 from evenhand.reports.report import FORMAT_VERSION, Report
@@ -12,6 +13,7 @@ from evenhand.reports.report import FORMAT_VERSION, Report
 Saved = Report | Mapping[str, Any] | str | Path
 
 
+@verb
 def before_after(before: Saved, after: Saved) -> ChangeReport:
     """Put two reports of `verify` side by side. Each may be a report, its dict or its JSON file."""
     old, new = _fields(before), _fields(after)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from evenhand.api.calls import verb
 from evenhand.encoders.models import encode
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.clock import Deadline
@@ -37,6 +38,7 @@ _Decide = Callable[[Assignments], tuple[Value, bool]]
 """One side's decision on one input, and whether that is favorable."""
 
 
+@verb
 def compare(
     model: Any,
     other: Any,
@@ -102,6 +104,7 @@ def compare(
     )
 
 
+@verb
 def check_encoding(
     model: Any,
     data: TableSource,

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from evenhand.api.calls import verb
 from evenhand.api.scan_steps import (
     DEFAULT_BINS,
     Bins,
@@ -42,6 +43,7 @@ _LEAST_CANDIDATES = 1000
 _MAX_FINDINGS = 10
 
 
+@verb
 def mitigate(
     model: Any,
     train: TableSource,

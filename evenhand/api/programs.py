@@ -2,6 +2,7 @@
 
 import os
 
+from evenhand.api.calls import verb
 from evenhand.encoders.programs import encode_program
 from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import require_number
@@ -13,6 +14,7 @@ from evenhand.verifiers.groups.programs import SENSITIVE, judge_program
 from evenhand.verifiers.groups.results import Settings, read_limits
 
 
+@verb
 def verify_program(
     path: str | os.PathLike[str],
     *,

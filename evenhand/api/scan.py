@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evenhand.api.calls import verb
 from evenhand.api.scan_steps import (
     DEFAULT_BINS,
     Bins,
@@ -29,6 +30,7 @@ from evenhand.verifiers.subgroups.sampling import sample_rows, sample_texts
 from evenhand.verifiers.subgroups.terms import TextSpace
 
 
+@verb
 def scan(
     model: Any,
     data: TableSource,

@@ -2,6 +2,7 @@
 
 import os
 
+from evenhand.api.calls import verb
 from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError, require_choice, require_count, require_number
 from evenhand.readers.sdimacs import parse_sdimacs, read_sdimacs
@@ -12,6 +13,7 @@ from evenhand.solvers.outside import find_solver
 _MOST_CACHE_MB = 500_000
 
 
+@verb
 def solve(
     formula: str | os.PathLike[str],
     *,

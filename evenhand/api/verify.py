@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from evenhand.api.calls import verb
 from evenhand.api.declared import verify_declared
 from evenhand.ir.clock import Deadline
 from evenhand.ir.declared import DeclaredPopulation
@@ -41,6 +42,7 @@ from evenhand.verifiers.groups.proofs import find_rates
 from evenhand.verifiers.groups.results import Metric, Settings, read_limits
 
 
+@verb
 def verify(
     model: Any,
     data: TableSource | None = None,
