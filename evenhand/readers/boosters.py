@@ -137,3 +137,13 @@ def lightgbm_of(estimator: Any) -> Any:
     if isinstance(estimator, loaded("lightgbm", "LGBMClassifier")):
         return getattr(estimator, "_Booster", None)
     return estimator.booster if isinstance(estimator, NativeLightGBM) else None
+
+
+def learner_of(booster: Any) -> Any:
+    """An XGBoost Booster as the JSON that it saves."""
+    return json.loads(booster.save_raw("json"))["learner"]
+
+
+def forest_of(learner: Any) -> Any:
+    """Dart keeps its trees one level down."""
+    return learner["gradient_booster"].get("gbtree", learner["gradient_booster"])["model"]

@@ -1,5 +1,6 @@
 """Anything that decides, as a black box: an estimator, a function or a column of decisions."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,8 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 from evenhand.ir.errors import InputError, first_line, listing
 from evenhand.ir.groups import require_distinct_spellings
 from evenhand.ir.schema import Column, Flags, Value, find_value, is_numeric, plain, require_columns
-from evenhand.readers.boosters import NativeClassifier, as_classifier, lightgbm_of
+from evenhand.readers.boosters import NativeClassifier, as_classifier, lightgbm_of, xgboost_of
+from evenhand.readers.categories import as_categories, has_categories, learned_categories
 from evenhand.readers.cells import refuse_numbers_as_text
+from evenhand.readers.features import transformed
+from evenhand.readers.pipelines import NotCompilable, feature_sources
 from evenhand.readers.wrappers import Thresholded, parts_of
 
 _BATCH_ROWS = 100_000
@@ -34,6 +38,8 @@ class BlackBox:
     call: Callable[[pd.DataFrame], Any]
     is_column: bool = False
     """Recorded decisions, which cannot be asked about other rows."""
+    as_input: Callable[[pd.DataFrame], Any] = lambda rows: rows
+    """Rows in the form that the model was fitted on."""
 
     def decide(self, table: pd.DataFrame) -> pd.Series:
         """One decision for each row, indexed from 0. Each row is predicted once, in batches."""
@@ -89,7 +95,8 @@ def read_black_box(
     require_classifier(model)
     inputs = _model_inputs(model, name, table, listed)
     classes = tuple(getattr(model, "classes_", ()))
-    return BlackBox(name, inputs, classes, lambda rows: model.predict(as_input(model, rows)))
+    form = input_form(model, table[list(inputs)])
+    return BlackBox(name, inputs, classes, lambda rows: model.predict(form(rows)), as_input=form)
 
 
 def name_of(model: Any) -> str:
@@ -124,7 +131,41 @@ def require_classifier(model: Any) -> None:
 
 def as_input(model: Any, rows: pd.DataFrame) -> Any:
     """The rows in the form that the model was fitted on."""
-    return rows.to_numpy() if takes_bare_array(model) else rows
+    return input_form(model, rows)(rows)
+
+
+def input_form(model: Any, table: pd.DataFrame) -> Callable[[pd.DataFrame], Any]:
+    """What gives that form to any rows like those of `table`, which holds the model's inputs."""
+    if takes_bare_array(model):
+        return lambda rows: rows.to_numpy()
+    estimator, known = parts_of(model).estimator, booster_categories(model, table)
+
+    def form(rows: pd.DataFrame) -> pd.DataFrame:
+        rows = rows.copy(deep=False)
+        for name, categories in known.items():
+            rows[name] = as_categories(rows[name], categories, estimator)
+        return rows
+
+    return form
+
+
+def booster_categories(model: Any, table: pd.DataFrame) -> dict[str, list[Any]]:
+    """The learned categories of those inputs that reach XGBoost or LightGBM unchanged."""
+    parts = parts_of(model)
+    if takes_bare_array(model) or not has_categories(parts.estimator):
+        return {}
+    try:
+        sources = feature_sources(parts.steps, fitted_names(model, table.columns) or list(table))
+        frame = transformed(parts.steps, table.copy())
+    except (NotCompilable, ValueError, TypeError):  # If the steps fail, `predict` will say so.
+        return {}
+    if not isinstance(frame, pd.DataFrame):
+        return {}
+    return {
+        sources[position]: categories
+        for position, categories in learned_categories(parts.estimator, frame).items()
+        if frame.iloc[:, position].astype(object).equals(table[sources[position]].astype(object))
+    }
 
 
 def takes_bare_array(model: Any) -> bool:
@@ -140,15 +181,31 @@ def _entry(model: Any) -> Any:
     return _entry(steps[0]) if isinstance(steps[0], Pipeline) else steps[0]
 
 
-def fitted_names(model: Any) -> list[str] | None:
-    names = getattr(_entry(model), "feature_names_in_", None)
-    return None if names is None else list(names)
+def fitted_names(model: Any, columns: Iterable[Any] = ()) -> list[str] | None:
+    """The columns that the model was fitted on. Boosters respell them, which `columns` undoes."""
+    entry = _entry(model)
+    if (names := getattr(entry, "feature_names_in_", None)) is None:
+        return None
+    is_lightgbm = lightgbm_of(entry) is not None
+    if not is_lightgbm and xgboost_of(entry) is None:
+        return list(names)
+    names, spelled = list(map(str, names)), defaultdict(list)
+    for column in columns:
+        spelled[str(column).replace(" ", "_") if is_lightgbm else str(column)].append(column)
+    if is_lightgbm and names == [f"Column_{position}" for position in range(len(names))]:
+        return None  # What LightGBM calls the columns of an array.
+    if twins := next((spelled[name] for name in names if len(spelled[name]) > 1), None):
+        raise InputError(
+            f"The model does not tell the columns {listing(twins)} apart. List its inputs in "
+            "features, or drop the one that it does not take."
+        )
+    return [spelled[name][0] if spelled[name] else name for name in names]
 
 
 def _model_inputs(
     model: Any, name: str, table: pd.DataFrame, listed: list[str] | None
 ) -> tuple[str, ...]:
-    if (fitted := fitted_names(model)) is not None:
+    if (fitted := fitted_names(model, listed or table.columns)) is not None:
         if listed is not None and set(listed) != set(fitted):
             raise InputError(
                 f"features lists {listing(listed)}, but {name} was fitted on {listing(fitted)}."

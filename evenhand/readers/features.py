@@ -28,13 +28,14 @@ class Features:
     """For each column: a row for each of its values, and a column for each of its features."""
     precision: float
     """The relative rounding error of the least precise type among them."""
+    is_sparse: bool
 
-    def values(self, feature: int) -> Floats:
-        """One feature at each value of its column."""
+    def values(self, feature: int, absent: float = 0.0) -> Floats:
+        """One feature at each value of its column. `absent` stands for what is not stored."""
         table = self.tables[self.sources[feature]]
         own = int(np.searchsorted(self.positions[self.sources[feature]], feature))
         stored = slice(table.indptr[own], table.indptr[own + 1])
-        values = np.zeros(table.shape[0])
+        values = np.full(table.shape[0], absent)
         values[table.indices[stored]] = table.data[stored]
         return values
 
@@ -59,8 +60,12 @@ def tabulate(
     fitted_on: Sequence[str],
     columns: Mapping[str, Column],
     as_input: Callable[[pd.DataFrame], Any],
+    intake: Callable[[Any], Any],
 ) -> Features:
-    """`fitted_on` names the first step's inputs, and `columns` holds those that the table has."""
+    """`fitted_on` names the first step's inputs, and `columns` holds those that the table has.
+
+    `intake` does to the steps' output what the estimator does before it uses it.
+    """
     sources = feature_sources(steps, fitted_on)
     positions = pd.Series(sources).groupby(sources, sort=False).indices
     blocks: dict[str, list[Any]] = {name: [] for name in positions}
@@ -69,7 +74,7 @@ def tabulate(
     for start in range(0, longest, batch):
         numbers = np.arange(start, min(start + batch, longest))
         codes = {name: numbers % len(column) for name, column in columns.items()}
-        matrix = transformed(steps, as_input(rows_of(columns, codes)))
+        matrix = intake(transformed(steps, as_input(rows_of(columns, codes))))
         if matrix.shape[1] != len(sources):
             raise NotCompilable("its features could not be traced back to the columns")
         if isinstance(matrix, pd.DataFrame):
@@ -86,4 +91,4 @@ def tabulate(
         name: parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csc")
         for name, parts in blocks.items()
     }
-    return Features(sources, positions, tables, precision)
+    return Features(sources, positions, tables, precision, sparse.issparse(matrix))

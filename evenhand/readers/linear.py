@@ -6,6 +6,7 @@ rounded outward. No weight is dropped.
 """
 
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import reduce
 from typing import Any
 
@@ -18,6 +19,7 @@ from evenhand.ir.events import AtLeast
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Floats
+from evenhand.readers.cuts import Cut, Link, Question, logistic
 from evenhand.readers.features import Features, precision_of
 from evenhand.readers.pipelines import NotCompilable
 
@@ -39,28 +41,51 @@ _ROUND_NUMBER_BITS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class _Scores:
-    """One row for each class, with the intercept last. The first of the highest scores wins."""
+class Scores:
+    """One row for each class, with the intercept last."""
 
     weights: Floats
     magnitudes: Floats
     """What the model's arithmetic adds up for each weight, signs aside."""
     extra_terms: int
     precision: float
-    last_wins_ties: bool = False
+
+    @classmethod
+    def of(cls, weights: Floats, magnitudes: Floats, terms: int, precision: float) -> "Scores":
+        """A lone score is the second class's, and the first one's is zero."""
+        if len(weights) == 1:
+            weights, magnitudes = (np.vstack([0 * each, each]) for each in (weights, magnitudes))
+        return cls(weights, magnitudes, terms, precision)
 
 
-def read(estimator: Any, features: Features, favorable: int) -> Model:
-    scores = _scores(estimator)
-    rivals = [rival for rival in range(len(scores.weights)) if rival != favorable]
-    return Model(margins=tuple(_margin(scores, features, favorable, rival) for rival in rivals))
+def read(estimator: Any, features: Features, question: Question) -> Model:
+    scores, own = _scores(estimator), question.label
+    if len(scores.weights) > 2:
+        cuts = {rival: Cut.leading(own, rival) for rival in question.rivals(len(scores.weights))}
+        return Model(margins=tuple(margin(scores, features, own, *each) for each in cuts.items()))
+    second_wins = Cut.at_least(0) if hasattr(estimator, "kernel") else Cut.above(0)
+    cut = question.on_score(second_wins, _link(estimator, scores.precision))
+    return Model(margins=(margin(scores, features, 1, 0, cut),))
+
+
+def _link(estimator: Any, precision: float) -> Link | None:
+    def clipped(score: float) -> tuple[float, float]:
+        chance, slack = (min(max(score, -1), 1) + 1) / 2, 4 * precision
+        return (
+            1.0 if score >= 1 else max(chance - slack, 0),
+            0.0 if score <= -1 else min(chance + slack, 1),
+        )
+
+    if hasattr(estimator, "kernel"):  # libsvm finds its probabilities by iteration.
+        return None
+    return clipped if getattr(estimator, "loss", None) == "modified_huber" else logistic(precision)
 
 
 def _dense(matrix: Any) -> Floats:
     return np.atleast_2d(matrix.toarray() if sparse.issparse(matrix) else matrix).astype(float)
 
 
-def _scores(estimator: Any) -> _Scores:
+def _scores(estimator: Any) -> Scores:
     is_kernel_machine = hasattr(estimator, "kernel")
     if is_kernel_machine and (estimator.kernel != "linear" or len(estimator.classes_) > 2):
         raise NotCompilable("an SVC is linear only with a linear kernel and two classes")
@@ -72,13 +97,11 @@ def _scores(estimator: Any) -> _Scores:
         vectors = abs(sparse.csr_array(estimator.support_vectors_))
         magnitudes[:, :-1] = np.abs(_dense(estimator.dual_coef_)) @ vectors
         extra_terms = 2 * vectors.shape[0]
-    if len(weights) == 1:
-        weights, magnitudes = (np.vstack([0 * each, each]) for each in (weights, magnitudes))
-    precision = precision_of(estimator.coef_.dtype)
-    return _Scores(weights, magnitudes, extra_terms, precision, is_kernel_machine)
+    return Scores.of(weights, magnitudes, extra_terms, precision_of(estimator.coef_.dtype))
 
 
-def _margin(scores: _Scores, features: Features, favorable: int, rival: int) -> AtLeast:
+def margin(scores: Scores, features: Features, favorable: int, rival: int, cut: Cut) -> AtLeast:
+    """The cut on one class's score less another's."""
     pair = [favorable, rival]
     difference, magnitude = (
         -np.diff(scores.weights[pair], axis=0)[0],
@@ -111,12 +134,12 @@ def _margin(scores: _Scores, features: Features, favorable: int, rival: int) -> 
         c: np.ceil(np.ldexp(shares[c] + error * sizes[c], shift)).astype(np.int64) for c in sizes
     }
     unit = max(int(reduce(np.gcd, map(np.gcd.reduce, [*low.values(), *high.values()]))), 1)
-    wins_ties = (favorable > rival) == scores.last_wins_ties
-    return AtLeast(
-        {column: weights // unit for column, weights in low.items()},
-        {column: weights // unit for column, weights in high.items()},
-        bound=0 if wins_ties else 1,
-    )
+    low, high = ({c: weights // unit for c, weights in side.items()} for side in (low, high))
+    reach = sum(int(np.maximum(-low[column], high[column]).max()) for column in low)
+    possibly, surely = cut.in_units(unit / Fraction(2) ** shift, reach)
+    low[next(iter(low))] -= surely - possibly
+    constraint = AtLeast(low, high, possibly)
+    return constraint.negated() if cut.inverted else constraint
 
 
 def _is_round(weights: Floats, features: Features, rounding: float) -> bool:

@@ -1,23 +1,65 @@
-"""A fitted scikit-learn model to a compiled one, checked against the model's own `predict`."""
+"""A fitted model to a compiled one, checked against the model's own `predict`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn import ensemble
 
 from evenhand.ir.conditions import Condition
 from evenhand.ir.errors import InputError, first_line
 from evenhand.ir.models import Model
 from evenhand.ir.network import Assignments
 from evenhand.ir.schema import Column, Flags, Value, plain
-from evenhand.readers import linear, rules, trees
-from evenhand.readers.decisions import BlackBox, as_input, equal_to, fitted_names
-from evenhand.readers.features import rows_of, tabulate
-from evenhand.readers.pipelines import NotCompilable, behaves_as, unwrap
+from evenhand.readers import (
+    ensembles,
+    lightgbm_trees,
+    linear,
+    networks,
+    rules,
+    trees,
+    xgboost_trees,
+)
+from evenhand.readers.boosters import NativeLightGBM, NativeXGBoost, loaded, xgboost_of
+from evenhand.readers.categories import as_codes
+from evenhand.readers.cuts import SINGLE, Question
+from evenhand.readers.decisions import BlackBox, equal_to, fitted_names
+from evenhand.readers.features import Features, precision_of, rows_of, tabulate
+from evenhand.readers.pipelines import NotCompilable, behaves_as
 from evenhand.readers.probes import probes
+from evenhand.readers.questions import question_for
+from evenhand.readers.wrappers import parts_of
 
-_READERS = ((trees.KINDS, trees.read), (linear.KINDS, linear.read))
+
+@dataclass(frozen=True)
+class _Reader:
+    kinds: type | tuple[type, ...]
+    read: Callable[[Any, Features, Question], Model]
+    intake: Callable[[Any, Any], Any] = lambda estimator, matrix: matrix
+    """What the estimator does to its input before it uses it."""
+
+
+def _readers() -> list[_Reader]:
+    xgboost = (NativeXGBoost, *loaded("xgboost", "XGBClassifier"))
+    lightgbm = (NativeLightGBM, *loaded("lightgbm", "LGBMClassifier"))
+    return [
+        _Reader(trees.KINDS, trees.read),
+        _Reader(linear.KINDS, linear.read),
+        _Reader(networks.KINDS, networks.read),
+        _Reader(ensembles.FORESTS, ensembles.read_forest),
+        _Reader(ensemble.AdaBoostClassifier, ensembles.read_adaboost),
+        _Reader(ensemble.GradientBoostingClassifier, ensembles.read_gradient_boosting),
+        _Reader(
+            ensemble.HistGradientBoostingClassifier,
+            ensembles.read_histogram_boosting,
+            ensembles.histogram_intake,
+        ),
+        _Reader(xgboost, xgboost_trees.read, as_codes),
+        _Reader(lightgbm, lightgbm_trees.read, lightgbm_trees.intake),
+    ]
 
 
 def compile_model(
@@ -44,28 +86,43 @@ def read_model(
     model: Any, black_box: BlackBox, columns: Mapping[str, Column], favorable: Value
 ) -> Model:
     """Compile without the checks."""
-    steps, estimator = unwrap(model)
+    parts = parts_of(model)
+    steps, estimator = parts.steps, parts.estimator
     classes = list(map(plain, black_box.classes))
     if isinstance(getattr(estimator, "condition_", None), Condition):
-        if steps:
-            raise NotCompilable("rules are compiled only without other steps before them")
+        if steps or parts.wrappers:
+            raise NotCompilable("rules are compiled only without other steps around them")
         inputs = dict(zip(estimator.columns_, black_box.inputs, strict=True))
         return rules.read(estimator.condition_, inputs, columns, favorable == classes[1])
 
-    methods = ("predict", "decision_function")
-    read = next((read for kinds, read in _READERS if behaves_as(estimator, kinds, *methods)), None)
-    if read is None:
+    methods = ("predict", "predict_proba", "decision_function")
+    reader = next(
+        (each for each in _readers() if behaves_as(estimator, each.kinds, *methods)), None
+    )
+    if reader is None:
         raise NotCompilable(f"there is no reader for {type(estimator).__name__}")
+    if len(classes) < 2 and not behaves_as(estimator, trees.KINDS):
+        raise NotCompilable("it knows only one class")
+    position = classes.index(favorable)
+    question = question_for(parts.wrappers, classes, position, _response_precision(estimator))
     try:
         features = tabulate(
             steps,
-            fitted_names(model) or black_box.inputs,
+            fitted_names(model, black_box.inputs) or black_box.inputs,
             {name: columns[name] for name in black_box.inputs},
-            lambda rows: as_input(model, rows),
+            black_box.as_input,
+            partial(reader.intake, estimator),
         )
     except (ValueError, TypeError) as error:
         raise NotCompilable(f"its steps fail on some values ({first_line(error)})") from error
-    return read(estimator, features, classes.index(favorable))
+    return reader.read(estimator, features, question)
+
+
+def _response_precision(estimator: Any) -> float:
+    if xgboost_of(estimator) is not None:
+        return SINGLE
+    weights = getattr(estimator, "coefs_", [getattr(estimator, "coef_", np.zeros(0))])
+    return precision_of(weights[0].dtype)
 
 
 def _require_agreement(

@@ -4,13 +4,17 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from evenhand.ir.events import LEAF, AtLeast, Tree, total
+from evenhand.ir.events import LEAF, AtLeast, Branches, total
 from evenhand.ir.models import Model
 from evenhand.ir.network import Assignments, Key
 from evenhand.ir.schema import Integers
+from evenhand.ir.scores import ReluNetwork, Score, TreeSum
 
 _ROWS_NEAR_A_MARGIN = 16
 _EDGES_OF_A_TEST = 4
+_ROWS_SEARCHED = 1024
+_PROBES_OF_A_SCORE = 2048
+_VALUES_TRIED = 16
 
 _Change = tuple[Key, Integers, Integers]
 """A column, some rows, and the value to give each of them."""
@@ -20,7 +24,12 @@ def probes(
     model: Model, values: Assignments, sizes: Mapping[Key, int], count: int
 ) -> dict[Key, Integers]:
     """Real rows, each with one column moved to the nearest value on one side of a threshold."""
-    changes = [change for tree in model.trees for change in _at_splits(tree, values, sizes, count)]
+    changes = [
+        change
+        for tree in model.trees
+        for change in _at_splits(tree, *_visits(tree, values, count), sizes)
+    ]
+    changes += [change for each in model.scores for change in _at_score(each, values, sizes, count)]
     changes += [change for each in model.margins for change in _at_margin(each, values, count)]
     rows = np.concatenate([np.zeros(1, dtype=np.int64), *(rows for _, rows, _ in changes)])
     changed = {column: codes[rows] for column, codes in values.items()}
@@ -31,21 +40,29 @@ def probes(
     return changed
 
 
-def _at_splits(
-    tree: Tree, values: Assignments, sizes: Mapping[Key, int], count: int
-) -> Iterator[_Change]:
-    visitor = np.full(len(tree.test), -1)
-    for rows, nodes in tree.walk(values, count):
+def _visits(
+    trees: Branches, values: Assignments, count: int, roots: Integers | tuple[int] = (0,)
+) -> tuple[Integers, Integers]:
+    """The tests that some row reaches, and such a row for each."""
+    visitor = np.full(len(trees.test), -1)
+    for rows, nodes in trees.walk(values, count, roots):
         visitor[nodes] = rows
+    nodes = np.flatnonzero((visitor >= 0) & (trees.test != LEAF))
+    return nodes, visitor[nodes]
+
+
+def _at_splits(
+    trees: Branches, nodes: Integers, visitors: Integers, sizes: Mapping[Key, int]
+) -> Iterator[_Change]:
     moves: dict[Key, list[tuple[int, int]]] = {}
-    for node in np.flatnonzero((visitor >= 0) & (tree.test != LEAF)):
-        event = tree.events[tree.test[node]]
+    for node, visitor in zip(nodes.tolist(), visitors.tolist(), strict=True):
+        event = trees.events[trees.test[node]]
         # A gap comes last among a column's values, and has a direction of its own.
         near = {sizes[event.key] - 1}
         near.update(
             max(edge - back, 0) for edge in event.edges[:_EDGES_OF_A_TEST] for back in (0, 1)
         )
-        moves.setdefault(event.key, []).extend((visitor[node], value) for value in near)
+        moves.setdefault(event.key, []).extend((visitor, value) for value in near)
     for column, pairs in moves.items():
         rows, new = np.array(pairs).T
         yield column, rows, new
@@ -60,3 +77,33 @@ def _at_margin(margin: AtLeast, values: Assignments, count: int) -> Iterator[_Ch
         enough = np.searchsorted(weights[order], weights[values[column][rows]] - surplus[rows])
         for position in (enough - 1, enough):
             yield column, rows, order[position.clip(0, len(order) - 1)]
+
+
+def _at_score(
+    score: Score, values: Assignments, sizes: Mapping[Key, int], count: int
+) -> Iterator[_Change]:
+    """Only near the boundary does one misread split or weight change a decision."""
+    rows = spread(count, _ROWS_SEARCHED)
+    searched = {key: values[key][rows] for key in score.keys}
+    if isinstance(score, TreeSum):
+        surplus = score.totals(searched, len(rows))[0] - score.bound
+    else:
+        surplus = score.output(searched, len(rows))
+    rows = rows[np.argsort(np.abs(surplus))[:_ROWS_NEAR_A_MARGIN]]
+    near = {key: values[key][rows] for key in score.keys}
+    if isinstance(score, ReluNetwork):
+        tried = max(min(_PROBES_OF_A_SCORE // (len(rows) * len(near)), _VALUES_TRIED), 2)
+        for column in near:
+            new = spread(sizes[column], tried)
+            yield column, np.repeat(rows, len(new)), np.tile(new, len(rows))
+    else:
+        nodes, visitors = _visits(score, near, len(rows), score.roots)
+        # Each test once, however many trees ask it.
+        distinct = np.unique(score.test[nodes], return_index=True)[1]
+        chosen = distinct[spread(len(distinct), _PROBES_OF_A_SCORE // 3)]
+        yield from _at_splits(score, nodes[chosen], rows[visitors[chosen]], sizes)
+
+
+def spread(count: int, most: int) -> Integers:
+    """Up to `most` of the positions below `count`, evenly spaced, with the first and the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
