@@ -2,42 +2,39 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
+from evenhand.api.question import Question
 from evenhand.ir.declared import DeclaredPopulation, is_continuous
 from evenhand.ir.distributions import Bins
 from evenhand.ir.errors import InputError
-from evenhand.ir.schema import require_columns
-from evenhand.readers.domains import read_domain
-from evenhand.readers.outcomes import read_truth
-from evenhand.readers.protected import Cuts, by_column, read_reference
+from evenhand.ir.events import Event, Tree
+from evenhand.ir.models import Model
+from evenhand.ir.schema import Flags, require_columns
+from evenhand.readers.cutoffs import Decider, cut_probabilities, read_threshold
+from evenhand.readers.domains import Domain, read_domain
+from evenhand.readers.protected import by_column, read_reference
 from evenhand.readers.spelling import mismatches
 from evenhand.reports.verify import Circumstances, VerifyReport
 from evenhand.solvers.goal import Goal
 from evenhand.verifiers.groups.counting import declared_rates
 from evenhand.verifiers.groups.declared import prove_declared
+from evenhand.verifiers.groups.estimates import draw_declared, wide_rates, with_estimates
 from evenhand.verifiers.groups.judging import judge
+from evenhand.verifiers.groups.metrics import Rates
 from evenhand.verifiers.groups.results import Settings
 
 
 def verify_declared(
-    model: Any,
-    population: DeclaredPopulation,
-    settings: Settings,
-    goal: Goal,
-    favorable: object,
-    label: str | None,
-    features: Sequence[str] | None,
-    reference: Mapping[str, object] | None,
-    bins: Cuts | None,
+    question: Question, population: DeclaredPopulation, settings: Settings
 ) -> VerifyReport:
+    label, goal = question.label, question.goal
     header = pd.DataFrame(columns=population.columns)
     protected = require_columns(header, settings.protected, "protected", "the population")
     require_columns(header, [label] if label else [], "label", "the population")
     grouped, variables = population, {name: name for name in protected}
-    for name, cuts in by_column("bins", bins, header[protected]).items():
+    for name, cuts in by_column("bins", question.bins, header[protected]).items():
         if not isinstance(cuts, str):
             variables[name] = f"_group {name}"
             grouped = grouped.replaced(variables[name], Bins(name, cuts))
@@ -45,24 +42,65 @@ def verify_declared(
         if is_continuous(grouped.parts[0][1][name]):
             raise InputError(f"{name!r} is continuous. Give bins for it.")
 
-    domain = read_domain(model, grouped, favorable, features, goal.max_width)
+    decider = Decider(question.model, header, question.favorable, question.features)
+    if question.threshold is not None:
+        if (number := read_threshold(question.threshold)) is None:
+            raise InputError(
+                "A declared population has no rows to take a median of. Give a number."
+            )
+        decider = cut_probabilities(decider, number)
+    domain = read_domain(
+        decider.model, grouped, question.favorable, question.features, goal.max_width
+    )
     black_box, good = domain.subject.black_box, domain.subject.outcomes.favorable
     truth = {}
     if label:
-        truth[label] = read_truth(domain.columns[label].values, good, black_box.classes)
+        truth[label] = question.truth(domain.columns[label].values, good, black_box.classes)
     keys, verified = prove_declared(grouped, domain, list(variables.values()), truth, goal)
     groups = [dict(zip(protected, key, strict=True)) for key in keys]
     if sum(None not in key for key in keys) < 2:
         raise InputError("At least two groups are needed, and the population has fewer.")
 
-    control = read_reference(pd.DataFrame(groups, dtype=object), reference)
+    control = read_reference(pd.DataFrame(groups, dtype=object), question.reference)
     if control and len(control) < len(protected):
         raise InputError("Under a declared population, reference must name every protected column.")
     settings = replace(settings, protected=protected, reference=control)
-    result = judge(declared_rates(groups, verified, settings), None, settings, None)
+    shares = _label_shares(grouped, domain, list(variables.values()), truth, goal)
+    rates = declared_rates(groups, verified, settings, shares)
+    timed_out = goal.deadline.passed
+    if (wide := wide_rates(rates, goal)) and not question.deadline_for_estimates().passed:
+        counts = draw_declared(
+            grouped, domain, list(variables.values()), truth, keys, question.random_state
+        )
+        rates = with_estimates(rates, {at: counts[at] for at in wide}, settings)
+
     values = pd.DataFrame({name: domain.columns[name].values for name in black_box.inputs})
-    remarks = mismatches(model, values, black_box.inputs)
+    remarks = mismatches(question.model, values, black_box.inputs)
     circumstances = Circumstances(
-        good, black_box.name, None, None, remarks, goal, goal.deadline.passed
+        good,
+        black_box.name,
+        None,
+        None,
+        remarks,
+        goal,
+        timed_out,
+        decider.cutoff,
+        question.random_state,
     )
-    return VerifyReport(result, settings, circumstances, population)
+    return VerifyReport(judge(rates, None, settings, None), settings, circumstances, population)
+
+
+def _label_shares(
+    population: DeclaredPopulation,
+    domain: Domain,
+    protected: Sequence[str],
+    truth: Mapping[str, Sequence[Flags]],
+    goal: Goal,
+) -> list[Rates]:
+    """Each label's share in each group is the rate of a model that favors just that label."""
+    models = (Model((Tree.any_of([Event.where(n, own)]),)) for n in truth for own in truth[n])
+    exact = Goal(0, goal.deadline, goal.solver)
+    return [
+        prove_declared(population, replace(domain, model=model), protected, {}, exact)[1]
+        for model in models
+    ]

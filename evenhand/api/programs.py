@@ -42,7 +42,7 @@ def verify_program(
     deadline = Deadline.after(time_limit)
     if max_width is not None:
         require_number("max_width", max_width, 0, 1)
-    limits = read_limits(min_ratio=min_ratio, max_difference=max_difference)
+    limits = read_limits(None, min_ratio=min_ratio, max_difference=max_difference)
     settings = Settings([SENSITIVE], limits, {SENSITIVE: False}, None, 0, is_declared=True)
 
     program = read_program(path)

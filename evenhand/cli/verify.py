@@ -8,6 +8,7 @@ import typer
 from evenhand.cli import shared, subject
 from evenhand.cli.shared import flag, option
 from evenhand.ir.errors import InputError
+from evenhand.ir.files import write_text
 
 _FOR_PROGRAMS = {
     "data",
@@ -20,6 +21,11 @@ _FOR_PROGRAMS = {
 }
 _DATA = "The table, with one row a person; or a .fr program. A declared --population needs none."
 _POPULATION = "What proofs are about: network, independent, rows, or a .json or .toml file."
+_THRESHOLD = (
+    "Decide at this score, or at the median. For a column of scores, --favorable is high (at least "
+    "the number, or above the median) or low (below it). For a model, it is the class whose "
+    "probability is the score."
+)
 
 
 def command(
@@ -29,6 +35,11 @@ def command(
     protected: Annotated[str | None, option("COLUMNS", "The columns that make the groups.")] = None,
     favorable: subject.Favorable = None,
     options: subject.SubjectOptions,
+    threshold: Annotated[str | None, option("SCORE", _THRESHOLD)] = None,
+    favorable_label: Annotated[
+        str | None, option("VALUE", "The good value of --label, if it is not --favorable.")
+    ] = None,
+    weights: Annotated[str | None, option("COLUMN", "Count each row by this weight.")] = None,
     min_ratio: Annotated[float, option("RATIO", "The least lowest / highest rate.")] = 0.8,
     max_difference: Annotated[
         float | None, option("GAP", "The most highest - lowest rate.")
@@ -36,13 +47,25 @@ def command(
     max_odds_difference: Annotated[
         float | None, option("GAP", "The widest gap in true or false positive rates.")
     ] = None,
+    max_opportunity_difference: Annotated[
+        float | None, option("GAP", "The widest gap in true positive rates.")
+    ] = None,
+    max_predictive_difference: Annotated[
+        float | None, option("GAP", "The widest gap in positive predictive values.")
+    ] = None,
     reference: Annotated[str, option("COLUMN=VALUE", "Take ratios against this group.")] = "",
+    bands: Annotated[str | None, option("RATIOS", "Sort the ratios into bands: 0.8,0.9.")] = None,
     bins: subject.Bins = "",
+    unknown: Annotated[str, option("VALUES", "Protected values that count as missing.")] = "",
     population: Annotated[str, option("KIND", _POPULATION)] = "network",
     structure: Annotated[str, option("EDGES", "The network's edges: income=age:work.")] = "",
     confidence: Annotated[float, option("LEVEL", "For all groups together.")] = 0.95,
     census: Annotated[bool, flag("--census", "The rows are everyone: exact rates decide.")] = False,
     min_group_size: Annotated[int, option("ROWS", "Show smaller groups, but leave them out.")] = 0,
+    min_group_share: Annotated[float, option("SHARE", "The same, by share: 0.02 for 2%.")] = 0,
+    left_out: Annotated[
+        Path | None, option("FILE", "List the rows left out, and why, as CSV.")
+    ] = None,
     groups: Annotated[str, option("HOW", "list them, search for the extremes, or auto.")] = "auto",
     explain: Annotated[bool, flag("--explain", "Show which columns carry the disparity.")] = False,
     max_width: Annotated[float | None, option("WIDTH", "Refine proved bounds this far.")] = None,
@@ -79,29 +102,42 @@ def command(
     edges = {
         child: text.split(":") for child, text in shared.pairs("--structure", structure).items()
     }
-    how: Any = groups
+    unchecked: dict[str, Any] = {  # The library names what is wrong with these texts.
+        "groups": groups,
+        "threshold": threshold,
+        "bands": None if bands is None else shared.names(bands.replace(":", ",")),
+    }
     report = eh.verify(
         judged.model,
         judged.table,
         protected=shared.names(protected),
         favorable=favorable,
         label=options.label,
+        favorable_label=favorable_label,
+        weights=weights,
+        unknown=shared.names(unknown),
         features=judged.features,
         population=population,
         structure=edges or None,
         max_odds_difference=max_odds_difference,
+        max_opportunity_difference=max_opportunity_difference,
+        max_predictive_difference=max_predictive_difference,
         reference=shared.pairs("--reference", reference),
         bins=subject.cuts(bins),
         confidence=None if census else confidence,
         min_group_size=min_group_size,
-        groups=how,
+        min_group_share=min_group_share,
         explain=explain,
         solver=solver,
         export=export,
         n_jobs=jobs,
+        random_state=options.seed,
+        **unchecked,
         **common,
     )
     judged.announce()
+    if left_out is not None:
+        write_text(left_out, report.rows_left_out().to_csv(index=False))
     output.finish(report)
 
 

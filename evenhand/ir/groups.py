@@ -41,8 +41,9 @@ def group_numbers(table: pd.DataFrame, protected: Sequence[str]) -> Integers:
     codes: Integers = np.zeros(len(table), dtype=np.int64)
     for name in protected:
         column = Column.of(table[name])
-        require_distinct_spellings(name, column.values)
         first_gap = int(column.values.notna().sum())
+        _require_few([name], first_gap)
+        require_distinct_spellings(name, column.values)
         codes, _ = pd.factorize(codes * (first_gap + 1) + column.codes.clip(max=first_gap), True)
     return codes
 
@@ -51,11 +52,7 @@ def split_into_groups(table: pd.DataFrame, protected: Sequence[str]) -> list[Gro
     """Every combination of protected values that occurs, in order. Each row is in exactly one."""
     codes = group_numbers(table, protected)
     sizes = np.bincount(codes)
-    if len(sizes) > MOST_GROUPS:
-        raise InputError(
-            f"protected: {', '.join(map(str, protected))} make {len(sizes):,} groups, and the "
-            f"limit is {MOST_GROUPS:,}. Put a numeric column into bins first, or name fewer."
-        )
+    _require_few(protected, len(sizes))
     members = np.split(np.argsort(codes.astype(np.int16), kind="stable"), np.cumsum(sizes)[:-1])
     firsts = [rows[0] for rows in members]
     values = {name: _plain_values(table[name].iloc[firsts]) for name in protected}
@@ -65,12 +62,20 @@ def split_into_groups(table: pd.DataFrame, protected: Sequence[str]) -> list[Gro
     ]
 
 
+def _require_few(protected: Sequence[str], count: int) -> None:
+    if count > MOST_GROUPS:
+        raise InputError(
+            f"protected: {', '.join(map(str, protected))} make {count:,} groups, and the "
+            f"limit is {MOST_GROUPS:,}. Put a numeric column into bins first, or name fewer."
+        )
+
+
 def require_distinct_spellings(name: str, distinct: pd.Series) -> None:
     """Refuse values that differ only in case, spacing or a period: they may be one value or two."""
     seen: dict[str, object] = {}
     for value in distinct.dropna():
         text = unicodedata.normalize("NFKC", str(value)).casefold().removesuffix(".")
-        other = seen.setdefault(" ".join(text.split()), value)
+        other = seen.setdefault("".join(text.split()), value)
         if other != value:
             raise InputError(
                 f"The column {name!r} has both {other!r} and {value!r}. "

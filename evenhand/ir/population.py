@@ -13,7 +13,7 @@ from evenhand.ir.distributions import Categorical, Given
 from evenhand.ir.errors import require_count
 from evenhand.ir.groups import Group
 from evenhand.ir.network import Choice, Key, Network, draw
-from evenhand.ir.schema import Column, Integers, Value, plain
+from evenhand.ir.schema import Column, Floats, Integers, Value, plain
 
 
 class Learner(Protocol):
@@ -52,6 +52,14 @@ class LearnedPopulation:
     kind: str
     groups: Sequence[Group]
     learner: Learner
+    weights: Integers | None = None
+    """How many times each row of the table counts."""
+
+    @property
+    def shares(self) -> Floats:
+        weights = self.weights
+        sizes = [len(g.rows) if weights is None else weights[g.rows].sum() for g in self.groups]
+        return np.array(sizes, dtype=float) / float(sum(sizes))
 
     @property
     def description(self) -> str:
@@ -60,8 +68,7 @@ class LearnedPopulation:
     def sample(self, n: int, random_state: int | None = 0) -> pd.DataFrame:
         require_count("n", n)
         random = np.random.default_rng(random_state)
-        sizes = np.array([len(group.rows) for group in self.groups])
-        membership = random.choice(len(sizes), size=n, p=sizes / sizes.sum())
+        membership = random.choice(len(self.groups), size=n, p=self.shares)
         codes = {name: np.empty(n, dtype=np.int64) for name in self.learner.columns}
         for position in np.unique(membership):
             members = np.flatnonzero(membership == position)
@@ -73,15 +80,15 @@ class LearnedPopulation:
 
     def declared(self) -> DeclaredPopulation:
         """The same people as a declared population, to edit and to verify without rows."""
-        total = sum(len(group.rows) for group in self.groups)
         networks = (self.learner.learn(group.rows, complete=True) for group in self.groups)
         return DeclaredPopulation(
             [
                 (
-                    len(group.rows) / total,
+                    share,
                     {_name(key): self._table(key, own) for key, own in network.items()},
                 )
-                for group, network in zip(self.groups, networks, strict=True)
+                for share, network in zip(self.shares.tolist(), networks, strict=True)
+                if share
             ]
         )
 

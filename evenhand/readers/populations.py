@@ -1,7 +1,7 @@
 """Distributions learned from rows: a network, independent columns, or the rows themselves."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +23,8 @@ _MOST_GIVEN_PARENTS = 3
 class _FromRows:
     columns: Mapping[str, Column]
     model: Model | None
+    weights: Integers | None = field(default=None, kw_only=True)
+    """How many times each row of the table counts."""
 
     @cached_property
     def _needed(self) -> list[str]:
@@ -33,19 +35,31 @@ class _FromRows:
         """The model's columns, and then perhaps the others."""
         return list(dict.fromkeys([*self._needed, *(self.columns if complete else ())]))
 
+    def _weighed(self, rows: Integers) -> tuple[Integers, Integers | None]:
+        """The rows that count, and their weights. No rate is reported for rows that have none."""
+        if self.weights is None or not (own := self.weights[rows]).any():
+            return rows, None
+        return rows[own > 0], own[own > 0]
+
     def _values(
-        self, name: str, rows: Integers, parents: Mapping[Key, int], contexts: Integers | int
+        self,
+        name: str,
+        rows: Integers,
+        parents: Mapping[Key, int],
+        contexts: Integers | int,
+        counts: Integers | None = None,
     ) -> Choice:
         column = self.columns[name]
-        return Choice.tally(parents, len(column), contexts, column.codes[rows])
+        return Choice.tally(parents, len(column), contexts, column.codes[rows], counts)
 
 
 class RowsLearner(_FromRows):
     description = "the rows themselves"
 
     def learn(self, rows: Integers, *, complete: bool = False) -> Network:
+        rows, counts = self._weighed(rows)
         positions = np.arange(len(rows))
-        network: dict[Key, Choice] = {_ROW: Choice.tally({}, len(rows), 0, positions)}
+        network: dict[Key, Choice] = {_ROW: Choice.tally({}, len(rows), 0, positions, counts)}
         for name in self._names(complete):
             network[name] = self._values(name, rows, {_ROW: len(rows)}, positions)
         return network
@@ -55,7 +69,8 @@ class IndependentLearner(_FromRows):
     description = "each group's own values in every column, drawn independently"
 
     def learn(self, rows: Integers, *, complete: bool = False) -> Network:
-        return {name: self._values(name, rows, {}, 0) for name in self._names(complete)}
+        rows, counts = self._weighed(rows)
+        return {name: self._values(name, rows, {}, 0, counts) for name in self._names(complete)}
 
 
 class NetworkLearner(_FromRows):
@@ -74,6 +89,7 @@ class NetworkLearner(_FromRows):
         return influences(self.model, needed) if self.model and needed else []
 
     def learn(self, rows: Integers, *, complete: bool = False) -> Network:
+        rows, counts = self._weighed(rows)
         names = self._names(complete)
         bins = np.empty((len(names), len(rows)), dtype=np.uint8)
         sizes = []
@@ -92,8 +108,10 @@ class NetworkLearner(_FromRows):
                 contexts = contexts * sizes[parent] + bins[parent].astype(np.int64)
             own, key = bins[child].astype(np.int64), ("bin", names[child])
             given: dict[Key, int] = {("bin", names[parent]): sizes[parent] for parent in parents}
-            network[key] = self._bin_table(given, sizes[child], contexts, own)
-            network[names[child]] = self._values(names[child], rows, {key: sizes[child]}, own)
+            network[key] = self._bin_table(given, sizes[child], contexts, own, counts)
+            network[names[child]] = self._values(
+                names[child], rows, {key: sizes[child]}, own, counts
+            )
         return network
 
     def _families(
@@ -102,9 +120,14 @@ class NetworkLearner(_FromRows):
         return find_parents(bins, sizes, self._influence)
 
     def _bin_table(
-        self, given: Mapping[Key, int], size: int, contexts: Integers | int, own: Integers
+        self,
+        given: Mapping[Key, int],
+        size: int,
+        contexts: Integers | int,
+        own: Integers,
+        counts: Integers | None,
     ) -> Choice:
-        return Choice.tally(given, size, contexts, own)
+        return Choice.tally(given, size, contexts, own, counts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,17 +149,22 @@ class StructuredLearner(NetworkLearner):
         return ((position[n], tuple(position[p] for p in parents[n])) for n in in_order(parents))
 
     def _bin_table(
-        self, given: Mapping[Key, int], size: int, contexts: Integers | int, own: Integers
+        self,
+        given: Mapping[Key, int],
+        size: int,
+        contexts: Integers | int,
+        own: Integers,
+        counts: Integers | None,
     ) -> Choice:
         """Unjoined parents can take values that no row has. The child then ignores them."""
-        table = Choice.tally(given, size, contexts, own)
+        table = Choice.tally(given, size, contexts, own, counts)
         unseen = np.flatnonzero(table.totals == 0)
         return Choice.tally(
             given,
             size,
             np.r_[table.contexts, np.repeat(unseen, size)],
             np.r_[table.outcomes, np.tile(np.arange(size), len(unseen))],
-            np.r_[table.counts, np.tile(np.bincount(own), len(unseen))],
+            np.r_[table.counts, np.tile(np.bincount(own, counts), len(unseen))],
         )
 
 

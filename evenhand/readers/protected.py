@@ -10,7 +10,16 @@ import pandas as pd
 from evenhand.ir.distributions import Bins
 from evenhand.ir.errors import InputError
 from evenhand.ir.groups import Group, group_name, group_numbers, split_into_groups
-from evenhand.ir.schema import Column, Value, is_numeric, plain, require_columns, require_value
+from evenhand.ir.schema import (
+    Column,
+    Value,
+    find_value,
+    is_numeric,
+    plain,
+    require_columns,
+    require_value,
+)
+from evenhand.readers.numbers import as_numbers
 
 Cuts = Mapping[str, Sequence[float] | Literal["each"]]
 
@@ -21,12 +30,16 @@ _MOST_SHOWN = 20
 _LEAST_SHOWN = 30
 
 
-def read_grouping(table: pd.DataFrame, protected: Sequence[str], bins: Cuts | None) -> pd.DataFrame:
-    """The protected columns, with numbers in their bins."""
+def read_grouping(
+    table: pd.DataFrame, protected: Sequence[str], bins: Cuts | None, unknown: Sequence[object] = ()
+) -> pd.DataFrame:
+    """The protected columns, with numbers in their bins, and gaps for the `unknown` values."""
     if not (names := require_columns(table, protected, "protected")):
         raise InputError("protected must name at least one column.")
     cuts = by_column("bins", bins, table[names])
-    grouping = pd.DataFrame({name: _grouping(table[name], cuts.get(name)) for name in names})
+    grouping = pd.DataFrame(
+        {name: _grouping(_known(table[name], unknown), cuts.get(name)) for name in names}
+    )
     complete = grouping.dropna()
     if not any(len(Column.of(complete[name])) > 1 for name in names):
         only = {name: plain(complete[name].iloc[0]) for name in names if len(complete)}
@@ -74,6 +87,15 @@ def by_column(role: str, given: Mapping[str, Any] | None, table: pd.DataFrame) -
     return given or {}
 
 
+def _known(cells: pd.Series, unknown: Sequence[object]) -> pd.Series:
+    if not unknown:
+        return cells
+    column = Column.of(cells)
+    values = list(column.values.array)
+    positions = [at for value in unknown if (at := find_value(value, values)) is not None]
+    return cells.mask(np.isin(column.codes, positions)) if positions else cells
+
+
 def _grouping(cells: pd.Series, cuts: Any) -> pd.Series:
     if isinstance(cuts, str) and cuts == "each":
         return cells
@@ -86,7 +108,5 @@ def _grouping(cells: pd.Series, cuts: Any) -> pd.Series:
             )
         return cells
     bins = Bins(cells.name, cuts)
-    if not is_numeric(cells):
-        raise InputError(f"bins: the column {cells.name!r} does not hold numbers.")
-    codes = bins.positions(cells.to_numpy(dtype=float, na_value=np.nan))
+    codes = bins.positions(as_numbers(cells, "bins", f"the column {cells.name!r}"))
     return pd.Series(pd.Categorical.from_codes(codes, bins.labels), cells.index)

@@ -4,23 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from evenhand.ir.population import Population
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
-from evenhand.reports import verify_text
+from evenhand.readers.cutoffs import Cutoff
+from evenhand.reports import verify_charts, verify_text
 from evenhand.reports.document import Block, Notes
 from evenhand.reports.report import Report
+from evenhand.reports.verify_fields import figure_fields, result_fields
 from evenhand.solvers.goal import Goal
-from evenhand.verifiers.groups.results import (
-    Attribution,
-    Figure,
-    GroupResult,
-    Metric,
-    Rate,
-    Result,
-    Settings,
-    View,
-)
+from evenhand.verifiers.groups.omissions import Omission, Unknowns
+from evenhand.verifiers.groups.results import Attribution, Result, Settings, View
 
 
 @dataclass(frozen=True)
@@ -34,6 +31,15 @@ class Circumstances:
     remarks: Sequence[str]
     goal: Goal
     timed_out: bool
+    cutoff: Cutoff | None = None
+    random_state: int | None = None
+    unknowns: Unknowns | None = None
+    omissions: Sequence[Omission] = ()
+
+    @property
+    def decision(self) -> Value:
+        """What to call the favorable decision in a sentence."""
+        return self.cutoff.rule if self.cutoff and self.cutoff.side else self.favorable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,22 +94,46 @@ class VerifyReport(Report):
             lines.append(f"The proofs trust {solver.name}, given weights rounded outward.")
         if facts.training_sign:
             lines.append(f"Nothing is certified on training rows, and {facts.training_sign}.")
-        return [*lines, *facts.remarks, *self._notes_on_rows(), *self._notes_on_width()]
+        notes = (self._notes_on_scores(), self._notes_on_rows(), self._notes_on_width())
+        return [*lines, *facts.remarks, *(line for own in notes for line in own)]
+
+    def rows_left_out(self) -> pd.DataFrame:
+        """Each row that some figure leaves out: its position from 0, of what, and why."""
+        omissions = self.circumstances.omissions
+        each = np.repeat(np.arange(len(omissions)), [len(own.rows) for own in omissions])
+        rows = np.concatenate([np.empty(0, dtype=np.int64), *(own.rows for own in omissions)])
+        causes = pd.DataFrame(
+            [(o.figures, o.reason) for o in omissions], columns=["from", "reason"]
+        )
+        listed = causes.astype("category").iloc[each].assign(row=rows)[["row", "from", "reason"]]
+        return listed.sort_values("row", kind="stable", ignore_index=True)
 
     @property
     def _is_compiled(self) -> bool:
         return self.circumstances.why_not_compiled is None
 
+    def _notes_on_scores(self) -> list[str]:
+        if (cutoff := self.circumstances.cutoff) is None:
+            return []
+        line = f"The decision is favorable with {cutoff.rule}."
+        if cutoff.is_median and self.settings.confidence is not None:
+            line += " The ranges treat that cut-off as fixed in advance."
+        return [line]
+
     def _notes_on_rows(self) -> list[str]:
-        groups = self.result.groups
-        counts = {
-            f"the metrics, because {why}": sum(g.rate.rows for g in groups if g.left_out == why)
-            for why in dict.fromkeys(each.left_out for each in groups if each.left_out)
-        }
-        counts["the error rates, because the label is missing"] = sum(
-            each.rate.rows - each.odds[0].rows - each.odds[1].rows for each in groups if each.odds
-        )
-        return [f"Rows left out of {where}: {count:,}." for where, count in counts.items() if count]
+        facts, lines = self.circumstances, []
+        if weights := self.settings.weights:
+            lines.append(
+                f"Rows count by their weight in the column {weights.column!r}, which is taken as "
+                "given. There is no test of significance, since Fisher's needs plain counts."
+            )
+        if facts.unknowns and facts.unknowns.rows:
+            counts = (f"{name} for {count:,}" for name, count in facts.unknowns.by_column.items())
+            lines.append(f"Rows with an unknown protected value: {', '.join(counts)}.")
+        return lines + [
+            f"Rows left out of {each.figures}, because {each.reason}: {len(each.rows):,}."
+            for each in facts.omissions
+        ]
 
     def _notes_on_width(self) -> list[str]:
         rates = [rate for each in self.result.groups for rate in (each.rate, *each.odds)]
@@ -116,80 +146,66 @@ class VerifyReport(Report):
         limit = "time limit" if self.circumstances.timed_out else "limit on work or digits"
         return [
             f"The {limit} left proved bounds up to {float(widest):.2g} wide, where "
-            f"{self.circumstances.goal.max_width:g} was sought. They still hold."
+            f"{self.circumstances.goal.max_width:g} was sought. They still hold.",
+            *[
+                f"Estimates are statistical, and no verdict rests on them. They come from "
+                f"{self._draws:,} people drawn from that population, and their ranges hold "
+                f"together with {float(1 - self.settings.risk) * 100:g}% confidence."
+            ]
+            * bool(self._draws),
         ]
+
+    @property
+    def _draws(self) -> int:
+        groups = self.result.groups
+        by_kind = [
+            sum(r.draws for r in kind)
+            for kind in zip(*((g.rate, *g.odds) for g in groups), strict=True)
+        ]
+        # Under a declared population, the same people serve for the rates by label.
+        return max(by_kind[0], sum(by_kind[1:])) if self.settings.is_declared else sum(by_kind)
 
     def blocks(self) -> list[Block]:
         shown = verify_text.blocks(
-            self.result, self.settings, self.circumstances.favorable, self._is_compiled
+            self.result, self.settings, self.circumstances.decision, self._is_compiled
         )
+        shown[1:1] = verify_charts.charts(self.result, self.settings, self.circumstances.decision)
         if self.attribution:
             shown.append(verify_text.attribution(self.attribution, self.result, self._is_compiled))
         return [*shown, Notes("What this rests on", self.assumptions)]
 
     def _fields(self) -> dict[str, Any]:
-        result, settings, extremes = self.result, self.settings, self.result.extremes
-        most, least = (
-            each and each.group.values for each in (result.most_favored, result.least_favored)
-        )
-        if extremes:
-            most, least = extremes.most_favored, extremes.least_favored
+        result, facts = self.result, self.circumstances
+        cutoff, unknowns = facts.cutoff, facts.unknowns
+        estimate = {
+            "basis": Basis.STATISTICS.value,
+            "confidence": float(1 - self.settings.risk),
+            "draws": self._draws,
+            "random_state": None if facts.random_state is None else int(facts.random_state),
+        }
         return {
             "verdict": self.verdict.value,
             "reason": result.reason,
             "rows_needed": result.rows_needed,
             "basis": [basis.value for basis in self.basis],
-            "confidence": settings.confidence,
+            "confidence": self.settings.confidence,
             "population_verdict": self.population_verdict.value,
             "population": self.population.kind,
             "compiled": self._is_compiled,
-            "favorable": self.circumstances.favorable,
-            "rows": sum(each.rate.rows for each in result.groups),
-            "groups": [_group_fields(each) for each in result.groups],
-            "metrics": {
-                metric.value: {
-                    **_figure_fields(figure),
-                    "limit": float(settings.limits[metric]) if metric in settings.limits else None,
-                    "verdict": (verdict := result.overall.verdicts.get(metric)) and verdict.value,
-                }
-                for metric, figure in result.overall.figures.items()
-            },
-            "most_favored": most and dict(most),
-            "least_favored": least and dict(least),
-            "search": extremes
-            and {
-                "groups": extremes.group_count,
-                "highest_rate": extremes.highest.to_list(),
-                "lowest_rate": extremes.lowest.to_list(),
-            },
-            "reference": settings.reference and dict(settings.reference),
+            "favorable": facts.favorable,
+            "threshold": cutoff
+            and {"value": cutoff.value, "is_median": cutoff.is_median, "rule": cutoff.rule},
+            **result_fields(result, self.settings),
+            "unknowns": unknowns and {"rows": unknowns.rows, "by_column": dict(unknowns.by_column)},
+            "left_out": [
+                {"from": each.figures, "reason": each.reason, "rows": len(each.rows)}
+                for each in facts.omissions
+            ],
+            "estimate": estimate if self._draws else None,
             "attribution": [
                 {"column": each.column}
-                | {metric.value: _figure_fields(figure) for metric, figure in each.figures.items()}
+                | {metric.value: figure_fields(figure) for metric, figure in each.figures.items()}
                 for each in self.attribution
             ],
             "assumptions": self.assumptions,
         }
-
-
-def _group_fields(each: GroupResult) -> dict[str, Any]:
-    fields = {
-        "group": dict(each.group.values),
-        **_rate_fields(each.rate),
-        "ratio": _figure_fields(each.judgement.figures[Metric.DISPARATE_IMPACT]),
-        "verdict": each.judgement.verdict.value,
-        "population_verdict": each.judgement.population_verdict.value,
-        "left_out": each.left_out,
-    }
-    if each.odds:
-        fields["true_positive_rate"], fields["false_positive_rate"] = map(_rate_fields, each.odds)
-    return fields
-
-
-def _rate_fields(rate: Rate) -> dict[str, Any]:
-    return {"rows": rate.rows, "favored": rate.favored, **_figure_fields(rate.figure)}
-
-
-def _figure_fields(figure: Figure) -> dict[str, Any]:
-    fields: dict[str, Any] = {view.value: b and b.to_list() for view, b in figure.items()}
-    return fields | {"observed": fields["observed"] and fields["observed"][0]}

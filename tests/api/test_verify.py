@@ -188,7 +188,7 @@ def test_results_do_not_depend_on_workers_and_samples_repeat():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"protected": ["Sex"]}, "no column 'Sex'. Did you mean 'sex'"),
+        ({"protected": ["sexx"]}, "no column 'sexx'. Did you mean 'sex'"),
         ({"protected": []}, "at least one column"),
         ({"protected": ["sex", "sex"]}, "twice"),
         ({"favorable": None}, "favorable is required: which of 0, 1"),

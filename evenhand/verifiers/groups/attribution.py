@@ -15,7 +15,7 @@ from evenhand.ir.clock import progress
 from evenhand.ir.errors import InputError
 from evenhand.ir.groups import Group
 from evenhand.ir.population import LearnedPopulation
-from evenhand.ir.schema import Column, Flags, Integers, is_numeric
+from evenhand.ir.schema import Column, Floats, Integers, is_numeric
 from evenhand.readers.decisions import equal_to
 from evenhand.readers.features import rows_of
 from evenhand.readers.subjects import Subject
@@ -32,10 +32,12 @@ def attribute(
     if subject.black_box.is_column:
         raise InputError("explain needs a model, since a column of decisions has no inputs.")
     limits = {Metric.DISPARATE_IMPACT: Fraction(0)}
+    goal = replace(goal, effort=goal.effort / len(subject.black_box.inputs))
     found = []
     with progress("Evening out columns", len(subject.black_box.inputs)) as advance:
         for name in subject.black_box.inputs:
-            columns = {**subject.columns, name: evened(subject.columns[name], people.groups)}
+            even = evened(subject.columns[name], people.groups, people.weights)
+            columns = {**subject.columns, name: even}
             rows = rows_of(columns, {other: column.codes for other, column in columns.items()})
             favored = equal_to(subject.black_box.decide(rows), subject.outcomes.favorable)
             outcomes = replace(subject.outcomes, favored=favored, truth=())
@@ -54,24 +56,25 @@ def attribute(
     return sorted(found, key=ratio, reverse=True)
 
 
-def evened(column: Column, groups: Sequence[Group]) -> Column:
-    random = np.random.default_rng(0)
-    everyone = np.sort(column.codes[np.concatenate([group.rows for group in groups])])
-    codes = column.codes.copy()
+def evened(column: Column, groups: Sequence[Group], weights: Integers | None) -> Column:
+    random, codes = np.random.default_rng(0), column.codes.copy()
+    masses = np.ones(len(codes)) if weights is None else weights.astype(float)
+    everyone = np.bincount(codes, masses, len(column)) / masses.sum()
     for group in groups:
         rows = random.permutation(group.rows)
-        rows = rows[np.argsort(column.codes[rows], kind="stable")]
-        wanted = everyone[
-            ((np.arange(len(rows)) + 0.5) * len(everyone) / len(rows)).astype(np.int64)
-        ]
+        rows = rows[np.argsort(codes[rows], kind="stable")]
+        wanted = everyone * masses[rows].sum()
         if not is_numeric(column.values):
-            stay, spare = _matched(codes[rows], wanted), ~_matched(wanted, codes[rows])
-            rows, wanted = rows[~stay], random.permutation(wanted[spare])
-        codes[rows] = wanted
+            present = np.bincount(codes[rows], masses[rows], len(column))
+            ahead = _middles(masses[rows]) - (np.cumsum(present) - present)[codes[rows]]
+            rows = random.permutation(rows[ahead > wanted[codes[rows]]])
+            wanted = np.maximum(wanted - present, 0)
+        if wanted.any() and (moving := masses[rows].sum()):
+            ends = np.cumsum(wanted) * moving / wanted.sum()
+            codes[rows] = np.searchsorted(ends, _middles(masses[rows])).clip(max=len(column) - 1)
     return Column(column.values, codes)
 
 
-def _matched(own: Integers, other: Integers) -> Flags:
-    """Which of these sorted values have a partner among the others."""
-    rank = np.arange(len(own)) - np.searchsorted(own, own)
-    return np.asarray(rank < np.searchsorted(other, own, "right") - np.searchsorted(other, own))
+def _middles(masses: Floats) -> Floats:
+    """Where the middle of each lies, if they are laid end to end."""
+    return np.cumsum(masses) - masses / 2

@@ -3,17 +3,22 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import reduce
 
 import numpy as np
 
-from evenhand.ir.bounds import Bounds
+from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.groups import Group
 from evenhand.ir.intervals import intervals
 from evenhand.ir.schema import Flags, Integers, Value
+from evenhand.ir.weights import weighted_intervals
 from evenhand.verifiers.groups.metrics import Rates
-from evenhand.verifiers.groups.results import GroupRates, Metric, Rate, Settings, View
+from evenhand.verifiers.groups.predictive import with_predictive_values
+from evenhand.verifiers.groups.results import GroupRates, Rate, Settings, View
 
 RATE_NAMES = ("selection", "true_positive", "false_positive")
+
+_NO_FIGURE = dict.fromkeys(View)
 
 
 def row_sets(groups: Sequence[Group], truth: Sequence[Flags]) -> list[Integers]:
@@ -34,95 +39,150 @@ def count_rates(
 ) -> list[GroupRates]:
     """`rows` and `verified` are in the order of `row_sets`."""
     size = len(groups)
-    left_out = [_why_left_out(group, settings) for group in groups]
-    is_control = [
-        not out
-        and bool(settings.reference)
-        and (settings.reference or {}).items() <= g.values.items()
-        for g, out in zip(groups, left_out, strict=True)
+    counted = [
+        _count(own, favored[own], settings, bounds)
+        for own, bounds in zip(rows, verified, strict=True)
     ]
-    counts = [(int(favored[own].sum()), len(own)) for own in rows]
-    families = _families(size, sum(is_control), len(rows) - size, settings)
-    rates = _rates(counts[:size], verified[:size], settings, families[0])
-    odds = _rates(counts[size:], verified[size:], settings, families[1])
+    total = sum(rate.size for rate in counted[:size])
+    found = []
+    for at, group in enumerate(groups):
+        rate, *odds = counted[at::size]
+        left_out = _why_left_out(group, rate, total, settings)
+        is_control = bool(
+            settings.reference
+            and not left_out
+            and settings.reference.items() <= group.values.items()
+        )
+        precision = _precision(rows[at::size][1:], favored, settings) if odds else None
+        shares = tuple(Bounds.exactly(Fraction(each.size) / (rate.size or 1)) for each in odds)
+        found.append(GroupRates(group, rate, tuple(odds), left_out, is_control, precision, shares))
+    return list(map(with_predictive_values, _measured(found, settings)))
+
+
+def declared_rates(
+    groups: Sequence[Mapping[str, Value]],
+    verified: Rates,
+    settings: Settings,
+    label_shares: Sequence[Rates] = (),
+) -> list[GroupRates]:
+    """The groups of a declared population, which have no rows. None is an undefined rate.
+
+    `label_shares` has each group's share with a favorable label, then with an unfavorable one.
+    """
+    no_rows = np.empty(0, dtype=np.int64)
+    listed = [Group(values, no_rows) for values in groups]
+    found = count_rates(listed, [no_rows] * len(verified), verified, no_rows > 0, settings)
+    shares = [tuple(own[at] or ANY_PROBABILITY for own in label_shares) for at in range(len(found))]
     return [
-        GroupRates(group, rates[at], tuple(odds[at::size]), left_out[at], is_control[at])
-        for at, group in enumerate(groups)
+        with_predictive_values(replace(each, label_shares=own))
+        for each, own in zip(found, shares, strict=True)
     ]
 
 
 def scaled(groups: Sequence[GroupRates], factor: float, settings: Settings) -> list[GroupRates]:
     """The same observed rates with that many times the rows, and no proof."""
-    size, controls = len(groups), sum(each.is_control for each in groups)
-    families = _families(size, controls, size * len(groups[0].odds), settings)
 
-    def grown(rates: Sequence[Rate], family: int) -> list[Rate]:
-        counts = [(round(rate.favored * factor), round(rate.rows * factor)) for rate in rates]
-        return _rates(counts, [None] * len(rates), settings, family)
+    def grown(rate: Rate) -> Rate:
+        weighed = rate.weighed and rate.weighed.repeated(factor)
+        return Rate(round(rate.favored * factor), round(rate.rows * factor), _NO_FIGURE, weighed)
 
-    rates = grown([each.rate for each in groups], families[0])
-    return [
-        replace(each, rate=rate, odds=tuple(grown(each.odds, families[1])))
-        for each, rate in zip(groups, rates, strict=True)
-    ]
-
-
-def declared_rates(
-    groups: Sequence[Mapping[str, Value]], verified: Rates, settings: Settings
-) -> list[GroupRates]:
-    """The groups of a declared population, which have no rows. None is an undefined rate."""
-    no_rows = np.empty(0, dtype=np.int64)
-    listed = [Group(values, no_rows) for values in groups]
-    return count_rates(listed, [no_rows] * len(verified), verified, no_rows > 0, settings)
+    return _measured([_with_rates(g, list(map(grown, g.rates))) for g in groups], settings)
 
 
 def pooled(control: Sequence[Rate], groups: Sequence[GroupRates], settings: Settings) -> Rate:
     """The rate of the control groups as one."""
     if len(control) == 1:
         return control[0]
-    favored, rows = sum(rate.favored for rate in control), sum(rate.rows for rate in control)
-    parts = [
-        (Fraction(r.rows, rows), bounds) for r in control if (bounds := r.figure[View.VERIFIED])
-    ]
-    verified = Bounds(
-        sum((share * bounds.lower for share, bounds in parts), Fraction(0)),
-        sum((share * bounds.upper for share, bounds in parts), Fraction(0)),
-    )
-    family, _ = _families(len(groups), len(control), len(groups) * len(groups[0].odds), settings)
-    return _rates([(favored, rows)], [verified if parts else None], settings, family)[0]
+
+    def joined(one: Rate, other: Rate) -> Rate:
+        weighed = one.weighed and other.weighed and one.weighed + other.weighed
+        return Rate(one.favored + other.favored, one.rows + other.rows, _NO_FIGURE, weighed)
+
+    whole, draws = reduce(joined, control), sum(rate.draws for rate in control)
+
+    def mixed(view: View) -> Bounds | None:
+        lower = upper = Fraction(0)
+        for rate in control:
+            if (bounds := rate.seen_as(view)) is None:
+                return None
+            lower, upper = lower + rate.size * bounds.lower, upper + rate.size * bounds.upper
+        return Bounds(lower / whole.size, upper / whole.size)
+
+    whole = replace(whole, figure={view: mixed(view) for view in View}, draws=draws)
+    return _with_intervals([whole], settings, _families(groups, settings)[0])[0]
 
 
-def _families(groups: int, controls: int, error_rates: int, settings: Settings) -> tuple[int, int]:
-    """How many intervals share the risk: of selection rates, and of error rates.
-
-    They are one family only if a verdict depends on both, so a label alone widens no interval.
-    """
-    selection_rates = groups + (controls > 1)
-    if Metric.EQUALIZED_ODDS in settings.limits:
-        return selection_rates + error_rates, selection_rates + error_rates
-    return selection_rates, error_rates
+def _count(rows: Integers, hits: Flags, settings: Settings, verified: Bounds | None) -> Rate:
+    weighed = settings.weights.weigh(rows, hits) if settings.weights else None
+    if weighed and not weighed.total:
+        verified = None
+    return Rate(int(hits.sum()), len(rows), {**_NO_FIGURE, View.VERIFIED: verified}, weighed)
 
 
-def _why_left_out(group: Group, settings: Settings) -> str | None:
+def _precision(by_label: Sequence[Integers], favored: Flags, settings: Settings) -> Rate:
+    right, wrong = (own[favored[own]] for own in by_label)
+    rows = np.concatenate([right, wrong])
+    return _count(rows, np.arange(len(rows)) < len(right), settings, None)
+
+
+def _why_left_out(
+    group: Group, rate: Rate, total: Fraction | int, settings: Settings
+) -> str | None:
     if group.is_remainder:
         return "their groups are too many and too small to list"
     if group.has_gap:
         return "a protected value is missing"
-    if len(group.rows) < settings.min_group_size:
+    if rate.rows < settings.min_group_size:
         return f"the group has fewer than {settings.min_group_size:,} rows"
+    if rate.size < settings.min_group_share * total:
+        whole = "weight" if settings.weights else "rows"
+        return f"the group has under {float(settings.min_group_share * 100):g}% of the {whole}"
+    if rate.weighed and not rate.size:
+        return "the group has no weight"
     return None
 
 
-def _rates(
-    counts: Sequence[tuple[int, int]], verified: Rates, settings: Settings, family: int
-) -> list[Rate]:
-    observed = [Bounds.exactly(Fraction(*count)) if count[1] else None for count in counts]
+def _with_rates(group: GroupRates, rates: Sequence[Rate]) -> GroupRates:
+    precision = rates[-1] if group.precision else None
+    return replace(group, rate=rates[0], odds=tuple(rates[1:-1]), precision=precision)
+
+
+def _measured(groups: Sequence[GroupRates], settings: Settings) -> list[GroupRates]:
+    """With the views of every rate that come from the rows."""
+    kinds = zip(*(each.rates for each in groups), strict=True)
+    measured = [
+        _with_intervals(kind, settings, family)
+        for kind, family in zip(kinds, _families(groups, settings), strict=False)
+    ]
+    return [_with_rates(each, [kind[at] for kind in measured]) for at, each in enumerate(groups)]
+
+
+def _families(groups: Sequence[GroupRates], settings: Settings) -> list[int]:
+    """For each of a group's `rates`, how many intervals share the risk.
+
+    Those that a verdict depends on are one family, so a label alone widens no interval.
+    """
+    size, required = len(groups), settings.rates_required
+    deciding = size * len(required) + (sum(each.is_control for each in groups) > 1)
+    alone = (size, 2 * size, 2 * size, size)
+    return [deciding if kind in required else family for kind, family in enumerate(alone)]
+
+
+def _with_intervals(rates: Sequence[Rate], settings: Settings, family: int) -> list[Rate]:
+    observed = [
+        Bounds.exactly(Fraction(rate.weighed.hits if rate.weighed else rate.favored) / rate.size)
+        if rate.size
+        else None
+        for rate in rates
+    ]
     ranges: Rates = observed
-    if settings.confidence is not None and counts:
-        hits, rows = np.array(counts).T
+    if settings.confidence is not None and settings.weights:
+        weighed = [rate.weighed for rate in rates if rate.weighed]
+        ranges = weighted_intervals(weighed, settings.confidence, family)
+    elif settings.confidence is not None:
+        hits, rows = np.array([(rate.favored, rate.rows) for rate in rates]).T
         ranges = intervals(hits, rows, settings.confidence, family)
-    views = zip(observed, verified, ranges, strict=True)
     return [
-        Rate(*count, dict(zip(View, figure, strict=True)))
-        for count, figure in zip(counts, views, strict=True)
+        replace(rate, figure={**rate.figure, View.OBSERVED: own, View.INTERVAL: interval})
+        for rate, own, interval in zip(rates, observed, ranges, strict=True)
     ]

@@ -8,6 +8,8 @@ import math
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from fractions import Fraction
+from functools import cache
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.verdict import Verdict
@@ -15,6 +17,8 @@ from evenhand.verifiers.groups import metrics
 from evenhand.verifiers.groups.counting import pooled, scaled
 from evenhand.verifiers.groups.reasons import why_unknown
 from evenhand.verifiers.groups.results import (
+    ESTIMATES,
+    RATES_COMPARED,
     Extremes,
     Figure,
     GroupRates,
@@ -26,6 +30,7 @@ from evenhand.verifiers.groups.results import (
     Settings,
     View,
 )
+from evenhand.verifiers.groups.significance import with_significance
 
 # Advice on rows is found to within 5%, up to about 250,000 times the table.
 _GROWTH = 1.05
@@ -43,7 +48,7 @@ def judge(
     training_sign: str | None,
 ) -> Result:
     withheld = training_sign is not None and settings.confidence is not None
-    result = assess(groups, extremes, settings, withheld=withheld)
+    result = with_significance(assess(groups, extremes, settings, withheld=withheld), settings)
     if result.overall.verdict is not Verdict.UNKNOWN:
         return result
     if withheld and assess(groups, extremes, settings).overall.verdict is Verdict.CERTIFIED:
@@ -81,20 +86,20 @@ def assess(
         own = {name: {view: compared[view][name][position] for view in View} for name in names}
         if each.is_control and reference:
             own[Metric.DISPARATE_IMPACT] = {v: _to_itself(b) for v, b in reference.figure.items()}
-        judgement = _decide(own, settings, withheld=withheld, has_odds=each.has_odds)
+        judgement = _decide(own, [each], settings, withheld=withheld)
         results.append(GroupResult(**vars(each), judgement=judgement))
 
     figures = {name: {view: _worst(name, compared[view]) for view in View} for name in names}
     if any(each.group.is_remainder for each in groups):
         figures = {name: {**figure, View.OBSERVED: None} for name, figure in figures.items()}
     counted = [each for each in results if not each.left_out]
-    has_odds = all(each.has_odds for each in counted)
-    overall = _decide(figures, settings, withheld=withheld, has_odds=has_odds)
+    overall = _decide(figures, counted, settings, withheld=withheld)
 
-    deciding = View.VERIFIED if settings.is_declared else View.OBSERVED
-    ranked = sorted(
-        counted, key=lambda each: sum((each.rate.figure[deciding] or ANY_PROBABILITY).to_list())
-    )
+    def standing(each: GroupResult) -> Fraction:
+        bounds = each.rate.seen_as(View.ESTIMATE if settings.is_declared else View.OBSERVED)
+        return (bounds or ANY_PROBABILITY).lower + (bounds or ANY_PROBABILITY).upper
+
+    ranked = sorted(counted, key=standing)
     most, least = (ranked[-1], ranked[0]) if len(ranked) > 1 and not extremes else (None, None)
     return Result(results, overall, most, least, extremes, reference, None)
 
@@ -106,36 +111,39 @@ def _compare(
     reference: Rate | None,
     settings: Settings,
 ) -> _Compared:
-    unlisted: list[Bounds | None] = []
-    if view is View.VERIFIED and extremes:
-        unlisted = [extremes.highest, extremes.lowest]
-    elif view is View.INTERVAL and any(each.group.is_remainder for each in groups):
-        unlisted = [ANY_PROBABILITY] * 2
-    selection = [None if each.left_out else each.rate.figure[view] for each in groups] + unlisted
-
-    if settings.reference:
-        base = reference.figure[view] if reference else None
-        ratios = [
-            None if each.is_control else metrics.ratio(rate, base)
-            for each, rate in zip(groups, selection, strict=True)
-        ]
+    names = [name for name, kinds in RATES_COMPARED.items() if kinds[-1] < len(groups[0].rates)]
+    nothing = [None] * len(groups)
+    if view in ESTIMATES:
+        drawn = {k for g in groups for k, r in enumerate(g.rates) if r.draws and not g.left_out}
+        wanted = [name for name in names if not extremes and drawn & set(RATES_COMPARED[name])]
     else:
-        ratios = metrics.ratios_to_best(selection)
-    compared = {
-        Metric.DISPARATE_IMPACT: ratios,
-        Metric.STATISTICAL_PARITY: metrics.shortfalls(selection),
-    }
-    if groups[0].odds:
-        true_gaps, false_gaps = (
-            metrics.shortfalls(
-                [None if each.left_out else each.odds[side].figure[view] for each in groups]
-                + [ANY_PROBABILITY] * (len(unlisted) if view is View.INTERVAL else 0)
-            )
-            for side in (0, 1)
-        )
-        gaps = zip(true_gaps, false_gaps, strict=True)
-        compared[Metric.EQUALIZED_ODDS] = [metrics.greatest(pair) for pair in gaps]
-    return compared
+        wanted = names
+
+    @cache
+    def rates(kind: int) -> metrics.Rates:
+        listed = [None if each.left_out else each.rates[kind].seen_as(view) for each in groups]
+        if view is View.VERIFIED and extremes and not kind:
+            return [*listed, extremes.highest, extremes.lowest]
+        if view is View.INTERVAL and any(each.group.is_remainder for each in groups):
+            return [*listed, ANY_PROBABILITY, ANY_PROBABILITY]
+        return listed
+
+    @cache
+    def gaps(kind: int) -> metrics.Rates:
+        return metrics.shortfalls(rates(kind))
+
+    def compared(metric: Metric) -> metrics.Rates:
+        if metric is not Metric.DISPARATE_IMPACT:
+            return list(map(metrics.greatest, zip(*map(gaps, RATES_COMPARED[metric]), strict=True)))
+        if not settings.reference:
+            return metrics.ratios_to_best(rates(0))
+        base = reference.seen_as(view) if reference else None
+        return [
+            None if each.is_control else metrics.ratio(rate, base)
+            for each, rate in zip(groups, rates(0), strict=True)
+        ]
+
+    return {name: compared(name) if name in wanted else nothing for name in names}
 
 
 def _to_itself(rate: Bounds | None) -> Bounds | None:
@@ -148,7 +156,11 @@ def _worst(metric: Metric, compared: _Compared) -> Bounds | None:
 
 
 def _decide(
-    figures: Mapping[Metric, Figure], settings: Settings, *, withheld: bool, has_odds: bool
+    figures: Mapping[Metric, Figure],
+    groups: Sequence[GroupRates],
+    settings: Settings,
+    *,
+    withheld: bool,
 ) -> Judgement:
     def decided(metric: Metric, view: View) -> Verdict:
         if (bounds := figures[metric][view]) is None:
@@ -156,13 +168,13 @@ def _decide(
         meets = bounds.at_least if metric is Metric.DISPARATE_IMPACT else bounds.at_most
         verdict = meets(settings.limits[metric])
         # The error rates that exist can break the limit, but cannot vouch for those that do not.
-        incomplete = metric is Metric.EQUALIZED_ODDS and not has_odds
+        incomplete = any(each.lacks(metric, view) for each in groups)
         return Verdict.UNKNOWN if incomplete and verdict is Verdict.CERTIFIED else verdict
 
     proved = {metric: decided(metric, View.VERIFIED) for metric in settings.limits}
     verdicts, contradicted = {}, False
     for metric in settings.limits:
-        verdict = decided(metric, View.VERIFIED if settings.is_declared else View.INTERVAL)
+        verdict = decided(metric, settings.deciding_view)
         if settings.confidence is not None:
             if {verdict, proved[metric]} == {Verdict.CERTIFIED, Verdict.REFUTED}:
                 verdict, contradicted = Verdict.UNKNOWN, True

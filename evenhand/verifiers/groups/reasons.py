@@ -4,9 +4,17 @@ from collections.abc import Sequence
 
 from evenhand.ir.groups import group_name
 from evenhand.ir.verdict import Verdict
-from evenhand.verifiers.groups.results import GroupResult, Metric, Result, Settings, View
+from evenhand.verifiers.groups.results import GroupResult, Metric, Rate, Result, Settings, View
 
 _MOST_NAMED = 6
+_LACKING = {
+    Metric.EQUALIZED_ODDS: "An error rate is undefined for {}, where the rows do not have both a "
+    "favorable and an unfavorable label.",
+    Metric.EQUAL_OPPORTUNITY: "The true positive rate is undefined for {}, where no row has a "
+    "favorable label.",
+    Metric.PREDICTIVE_PARITY: "The positive predictive value is undefined for {}, where no row "
+    "with a label got the favorable decision.",
+}
 
 
 def why_unknown(result: Result, settings: Settings, training_sign: str | None) -> str:
@@ -16,16 +24,20 @@ def why_unknown(result: Result, settings: Settings, training_sign: str | None) -
         figures = result.overall.figures
         if any(figures[metric][View.VERIFIED] is None for metric in settings.limits):
             return "A required figure may be undefined, because it divides by what may be 0."
-        return "The proved bounds straddle the requirement. A smaller max_width may decide it."
+        return (
+            "The proved bounds straddle the requirement. A smaller max_width or a longer time "
+            "limit may decide it."
+        )
     if any(each.group.is_remainder for each in result.groups):
         return (
             "Most groups have too few rows to be judged on them, so only the proof speaks for "
             "those. Name fewer protected columns, or set a minimum group size."
         )
     if len(counted) < 2:
+        causes = dict.fromkeys(each.left_out for each in result.groups if each.left_out)
         return (
-            f"Fewer than two groups have {settings.min_group_size:,} rows, so there is nothing to "
-            "compare. Add rows, or lower the minimum group size."
+            "Fewer than two groups count, so there is nothing to compare. The others are left out "
+            f"because {', or '.join(causes)}. Add rows, or lower the minimum group size or share."
         )
     if training_sign:
         return (
@@ -39,12 +51,11 @@ def why_unknown(result: Result, settings: Settings, training_sign: str | None) -
         )
     if Metric.DISPARATE_IMPACT in settings.limits and (cause := _undefined_ratio(result, settings)):
         return f"Disparate impact is undefined, because {cause}."
-    lacking = [each for each in counted if not each.has_odds]
-    if lacking and result.overall.verdicts.get(Metric.EQUALIZED_ODDS) is Verdict.UNKNOWN:
-        return (
-            f"An error rate is undefined for {_names(lacking)}, where the rows do not have both "
-            "a favorable and an unfavorable label. Add such rows, or set a minimum group size."
-        )
+    for metric, verdict in result.overall.verdicts.items():
+        lacking = [each for each in counted if each.lacks(metric, View.OBSERVED)]
+        if lacking and verdict is Verdict.UNKNOWN:
+            cause = _LACKING[metric].format(_names(lacking))
+            return f"{cause} Add such rows, or set a minimum group size."
     undecided = [each for each in counted if each.judgement.verdict is Verdict.UNKNOWN]
     more = "More rows"
     if result.rows_needed:
@@ -58,16 +69,20 @@ def why_unknown(result: Result, settings: Settings, training_sign: str | None) -
 
 def _undefined_ratio(result: Result, settings: Settings) -> str | None:
     if not settings.reference:
-        anyone = any(each.rate.favored for each in result.groups if not each.left_out)
+        anyone = any(_has_favored(each.rate) for each in result.groups if not each.left_out)
         return None if anyone else "nobody got the favorable decision"
     name = group_name(settings.reference)
     if result.reference is None:
         return f"the reference group ({name}) is empty or left out"
-    if not result.reference.favored:
+    if not _has_favored(result.reference):
         return f"nobody in the reference group ({name}) got the favorable decision"
     if result.reference.rows == sum(each.rate.rows for each in result.groups if not each.left_out):
         return f"every group belongs to the reference ({name})"
     return None
+
+
+def _has_favored(rate: Rate) -> bool:
+    return bool(rate.weighed.hits if rate.weighed else rate.favored)
 
 
 def _names(results: Sequence[GroupResult]) -> str:

@@ -5,26 +5,52 @@ from dataclasses import dataclass
 from enum import StrEnum
 from fractions import Fraction
 
-from evenhand.ir.bounds import Bounds, as_written
+from evenhand.ir.bounds import ANY_PROBABILITY, Bounds, as_written
 from evenhand.ir.errors import InputError, require_number
 from evenhand.ir.groups import Group
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Verdict
+from evenhand.ir.weights import Weighed, Weights
+from evenhand.verifiers.groups.bands import Bands
+
+_USUAL_CONFIDENCE = 0.95
 
 
 class Metric(StrEnum):
     DISPARATE_IMPACT = "disparate_impact"
     STATISTICAL_PARITY = "statistical_parity"
     EQUALIZED_ODDS = "equalized_odds"
+    EQUAL_OPPORTUNITY = "equal_opportunity"
+    PREDICTIVE_PARITY = "predictive_parity"
+
+    @property
+    def direction(self) -> str:
+        """The side of its limit on which it must lie."""
+        return "at least" if self is Metric.DISPARATE_IMPACT else "at most"
+
+
+RATES_COMPARED = {
+    Metric.DISPARATE_IMPACT: (0,),
+    Metric.STATISTICAL_PARITY: (0,),
+    Metric.EQUALIZED_ODDS: (1, 2),
+    Metric.EQUAL_OPPORTUNITY: (1,),
+    Metric.PREDICTIVE_PARITY: (3,),
+}
+"""Which of a group's `rates` each metric compares."""
 
 
 class View(StrEnum):
-    """The three ways in which every figure is known."""
+    """The ways in which a figure is known."""
 
     OBSERVED = "observed"
     VERIFIED = "verified"
     INTERVAL = "interval"
+    ESTIMATE = "estimate"
+    ESTIMATE_INTERVAL = "estimate_interval"
 
+
+ESTIMATES = (View.ESTIMATE, View.ESTIMATE_INTERVAL)
+"""From people drawn out of the population, where the proved bounds are wide."""
 
 Figure = Mapping[View, Bounds | None]
 """None where the figure is undefined, or where that view of it does not exist."""
@@ -34,15 +60,19 @@ _ARGUMENTS = {
     "min_ratio": Metric.DISPARATE_IMPACT,
     "max_difference": Metric.STATISTICAL_PARITY,
     "max_odds_difference": Metric.EQUALIZED_ODDS,
+    "max_opportunity_difference": Metric.EQUAL_OPPORTUNITY,
+    "max_predictive_difference": Metric.PREDICTIVE_PARITY,
 }
 
 
-def read_limits(**arguments: float | None) -> dict[Metric, Fraction]:
+def read_limits(label: str | None, **arguments: float | None) -> dict[Metric, Fraction]:
     given = {name: limit for name, limit in arguments.items() if limit is not None}
     if not given:
-        raise InputError(f"Set one of {' and '.join(arguments)}.")
+        raise InputError(f"Set one of {', '.join(arguments)}.")
     for name, limit in given.items():
         require_number(name, limit, 0, 1)
+        if label is None and any(RATES_COMPARED[_ARGUMENTS[name]]):
+            raise InputError(f"{name} needs label, the column of true outcomes.")
     return {_ARGUMENTS[name]: as_written(limit) for name, limit in given.items()}
 
 
@@ -56,15 +86,48 @@ class Settings:
     min_group_size: int
     is_declared: bool = False
     """Whether the population was stated and not learned. Its proof then decides alone."""
+    min_group_share: Fraction = Fraction(0)
+    weights: Weights | None = None
+    bands: Bands | None = None
+
+    @property
+    def risk(self) -> Fraction:
+        """Of tests and estimates, which a census and a declared population have too."""
+        return 1 - as_written(self.confidence or _USUAL_CONFIDENCE)
+
+    @property
+    def leading_view(self) -> View:
+        return View.VERIFIED if self.is_declared else View.OBSERVED
+
+    @property
+    def deciding_view(self) -> View:
+        return View.VERIFIED if self.is_declared else View.INTERVAL
+
+    @property
+    def rates_required(self) -> set[int]:
+        """The selection rate, and those of a group's other `rates` that a verdict depends on."""
+        return {0, *(kind for metric in self.limits for kind in RATES_COMPARED[metric])}
 
 
 @dataclass(frozen=True)
 class Rate:
-    """The share of some rows that got the favorable decision."""
+    """The share of some rows that got the favorable decision, or that have the favorable label."""
 
     favored: int
     rows: int
     figure: Figure
+    weighed: Weighed | None = None
+    draws: int = 0
+    """The people behind the estimate."""
+
+    @property
+    def size(self) -> Fraction | int:
+        """The rows' weight, or their number."""
+        return self.weighed.total if self.weighed else self.rows
+
+    def seen_as(self, view: View) -> Bounds | None:
+        """Where a rate needed no estimate, its proved bounds stand in."""
+        return self.figure[View.VERIFIED if view in ESTIMATES and not self.draws else view]
 
 
 @dataclass(frozen=True)
@@ -90,16 +153,44 @@ class GroupRates:
     left_out: str | None
     """Why the group is not in the metrics, if it is not."""
     is_control: bool
+    precision: Rate | None
+    """The positive predictive value, if there is a label."""
+    label_shares: tuple[Bounds, ...]
+    """The group's shares with a favorable and with an unfavorable label."""
 
     @property
-    def has_odds(self) -> bool:
-        """Whether no error rate is undefined for lack of people."""
-        return all(rate.rows or rate.figure[View.VERIFIED] for rate in self.odds)
+    def rates(self) -> tuple[Rate, ...]:
+        return (self.rate, *self.odds, self.precision) if self.precision else (self.rate,)
+
+    def lacks(self, metric: Metric, view: View) -> bool:
+        """Whether the metric compares a rate by label that may be undefined for this group."""
+        own = (self.rates[kind].figure[view] for kind in RATES_COMPARED[metric] if kind)
+        return any(bounds in (None, ANY_PROBABILITY) for bounds in own)
 
 
 @dataclass(frozen=True)
 class GroupResult(GroupRates):
     judgement: Judgement
+    p_value: float | None = None
+    """Of Fisher's exact test against the reference or the most favored group."""
+
+    def is_below_min_ratio(self, settings: Settings) -> bool | None:
+        """Whether the ratio on the rows is strictly below it, whatever the range allows."""
+        ratio = self.judgement.figures[Metric.DISPARATE_IMPACT][View.OBSERVED]
+        limit = settings.limits.get(Metric.DISPARATE_IMPACT)
+        return None if ratio is None or limit is None else ratio.lower < limit
+
+
+@dataclass(frozen=True)
+class Significance:
+    comparisons: int
+    level: float
+
+    def adjusted(self, p_value: float) -> float:
+        return min(p_value * self.comparisons, 1.0)
+
+    def holds_for(self, p_value: float) -> bool:
+        return self.adjusted(p_value) <= self.level
 
 
 @dataclass(frozen=True)
@@ -126,6 +217,14 @@ class Result:
     """Why the verdict is unknown, and what would decide it."""
     rows_needed: int | None = None
     """How many rows would decide an unknown verdict, if the observed rates held."""
+    significance: Significance | None = None
+
+    def base(self, settings: Settings) -> tuple[Mapping[str, Value], Rate] | None:
+        """The group whose rate is the denominator of every ratio, and that rate."""
+        if settings.reference:
+            return (settings.reference, self.reference) if self.reference else None
+        best = self.most_favored
+        return (best.group.values, best.rate) if best else None
 
 
 @dataclass(frozen=True)

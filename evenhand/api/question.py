@@ -1,0 +1,44 @@
+"""The arguments of `verify` that a table and a declared population both take."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from evenhand.ir.clock import Deadline
+from evenhand.ir.schema import Flags, Value, plain, require_value
+from evenhand.readers.outcomes import read_truth
+from evenhand.readers.protected import Cuts
+from evenhand.solvers.goal import Goal
+
+_SECONDS_FOR_ESTIMATES = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    model: Any
+    favorable: object
+    threshold: object
+    features: Sequence[str] | None
+    label: str | None
+    favorable_label: object
+    reference: Mapping[str, object] | None
+    bins: Cuts | None
+    goal: Goal
+    time_limit: float | None
+    random_state: int | None
+
+    def truth(self, labels: pd.Series, good: Value, classes: Sequence[Any]) -> tuple[Flags, Flags]:
+        """Which labels are favorable, and which are not. By default they are spelled as `good`."""
+        if self.favorable_label is not None:
+            classes = list(labels.dropna().unique())
+            kind = f"the values of {self.label!r}"
+            good = plain(
+                classes[require_value(self.favorable_label, classes, "favorable_label", kind)]
+            )
+        return read_truth(labels, good, classes)
+
+    def deadline_for_estimates(self) -> Deadline:
+        """They matter most once the proofs have run out of time, so they get some of their own."""
+        return Deadline.after(self.time_limit and min(self.time_limit, _SECONDS_FOR_ESTIMATES))

@@ -1,0 +1,181 @@
+"""`verify` on a table, and on the population that is learned from it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from evenhand.api.question import Question
+from evenhand.ir.errors import InputError, listing, require_choice
+from evenhand.ir.groups import split_into_groups
+from evenhand.ir.population import LearnedPopulation, Learner
+from evenhand.ir.schema import require_columns
+from evenhand.readers.cutoffs import Decider, cut_scores
+from evenhand.readers.names import as_named
+from evenhand.readers.pooled import PooledLearner
+from evenhand.readers.populations import LEARNERS, StructuredLearner, read_structure
+from evenhand.readers.protected import (
+    are_too_many_to_list,
+    largest_groups,
+    read_grouping,
+    read_reference,
+)
+from evenhand.readers.spelling import mismatches, read_table_for
+from evenhand.readers.subjects import Subject, read_subject
+from evenhand.readers.tables import TableSource
+from evenhand.readers.training import sign_of_training
+from evenhand.readers.weights import read_weights
+from evenhand.reports.export import write_queries
+from evenhand.reports.verify import Circumstances, VerifyReport
+from evenhand.verifiers.groups.attribution import attribute
+from evenhand.verifiers.groups.estimates import draw_counts, wide_rates, with_estimates
+from evenhand.verifiers.groups.judging import judge
+from evenhand.verifiers.groups.omissions import count_unknowns, find_omissions
+from evenhand.verifiers.groups.proofs import find_rates
+from evenhand.verifiers.groups.results import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class RowOptions:
+    """The arguments of `verify` that only a table takes."""
+
+    population: str
+    structure: Mapping[str, Sequence[str]] | None
+    weights: str | None
+    unknown: Sequence[object]
+    groups: str
+    explain: bool
+    export: str | Path | None
+    n_jobs: int | None
+
+
+def verify_rows(
+    question: Question, data: TableSource | None, settings: Settings, options: RowOptions
+) -> VerifyReport:
+    require_choice("population", options.population, LEARNERS)
+    if options.structure is not None and options.population != "network":
+        raise InputError(f"structure gives the edges of a network, not of {options.population!r}.")
+    if data is None:
+        raise InputError("data is needed, unless the population is a declared one.")
+
+    table = read_table_for([question.model], data, question.features)
+    model, features, label = as_named(table, question.model, question.features, question.label)
+    protected, bins, reference = as_named(
+        table, settings.protected, question.bins, question.reference
+    )
+    question = replace(question, model=model, features=features, label=label)
+    grouping = read_grouping(table, protected, bins, options.unknown)
+    settings = replace(
+        settings, protected=list(grouping), reference=read_reference(grouping, reference)
+    )
+    may_search = _may_search(grouping, settings, options)
+    listed = None if may_search else split_into_groups(grouping, settings.protected)
+    if options.weights is not None:
+        weights = read_weights(table, *as_named(table, options.weights), listed or ())
+        settings = replace(settings, weights=weights)
+    units = settings.weights.units if settings.weights else None
+
+    edges = None
+    if options.structure is not None:
+        edges = read_structure(table, options.structure, settings.protected)
+    named = [name for child, parents in (edges or {}).items() for name in (child, *parents)]
+    decider = cut_scores(
+        Decider(model, table, question.favorable, features), question.threshold, units
+    )
+    subject = _read_subject(question, decider, table, [*grouping, *named])
+    if subject.compiled is None and (question.goal.solver or options.export):
+        raise InputError(f"There is no formula to hand on: {subject.why_not_compiled}.")
+
+    if may_search and subject.compiled:
+        pooled = PooledLearner.of(subject.columns, grouping, subject.compiled.columns)
+        people = LearnedPopulation("pooled", largest_groups(grouping), pooled)
+    elif options.groups == "search":
+        raise _needs_list("a model that cannot be compiled")
+    else:
+        learner: Learner
+        if edges is None:
+            learner = LEARNERS[options.population](subject.columns, subject.compiled, weights=units)
+        else:
+            learner = StructuredLearner(subject.columns, subject.compiled, edges, weights=units)
+        groups = listed or split_into_groups(grouping, settings.protected)
+        people = LearnedPopulation(options.population, groups, learner, units)
+    if options.export is not None:
+        write_queries(options.export, subject, people)
+
+    goal = question.goal
+    rates, extremes = find_rates(subject, people, settings, goal, options.n_jobs)
+    attribution = (
+        attribute(subject, people, settings, goal, options.n_jobs) if options.explain else []
+    )
+    timed_out, deadline = goal.deadline.passed, question.deadline_for_estimates()
+    counts = draw_counts(subject, people, wide_rates(rates, goal), question.random_state, deadline)
+    inputs = table[list(subject.black_box.inputs)]
+    training_sign = None if settings.confidence is None else sign_of_training(model, inputs)
+    result = judge(with_estimates(rates, counts, settings), extremes, settings, training_sign)
+    circumstances = Circumstances(
+        decider.cutoff.side
+        if decider.cutoff and decider.cutoff.side
+        else subject.outcomes.favorable,
+        subject.black_box.name,
+        subject.why_not_compiled,
+        training_sign,
+        mismatches(model, table, subject.black_box.inputs),
+        goal,
+        timed_out,
+        decider.cutoff,
+        question.random_state,
+        count_unknowns(grouping),
+        find_omissions(result.groups, subject.outcomes.truth, settings),
+    )
+    return VerifyReport(result, settings, circumstances, people, attribution)
+
+
+def _read_subject(
+    question: Question, decider: Decider, table: pd.DataFrame, also: Sequence[str]
+) -> Subject:
+    label = question.label
+    is_spelled_alike = question.favorable_label is None
+    if label is not None:
+        require_columns(table, [label], "label")
+        if is_spelled_alike and decider.cutoff and decider.cutoff.side:
+            raise InputError(
+                f"With scores, favorable_label is required: which value of {label!r} is the good "
+                f"outcome? It has {listing(table[label].dropna().drop_duplicates().tolist())}."
+            )
+    subject = read_subject(
+        decider.model,
+        decider.table,
+        decider.favorable,
+        features=decider.features,
+        label=label if is_spelled_alike else None,
+        also=also,
+    )
+    if label is None or is_spelled_alike:
+        return subject
+    truth = question.truth(table[label], None, ())
+    return replace(subject, outcomes=replace(subject.outcomes, truth=truth))
+
+
+def _may_search(grouping: pd.DataFrame, settings: Settings, options: RowOptions) -> bool:
+    """Whether to search for the extreme groups in place of listing them, if the model compiles."""
+    obstacles = {
+        "the population 'rows'": options.population == "rows",
+        "structure": options.structure,
+        "explain": options.explain,
+        "weights": options.weights is not None,
+        "a census": settings.confidence is None,
+        "a reference group": settings.reference is not None,
+        "a minimum group size": settings.min_group_size or settings.min_group_share,
+        "a requirement on error rates": any(settings.rates_required),
+    }
+    obstacle = next((name for name, applies in obstacles.items() if applies), None)
+    if options.groups == "search" and obstacle:
+        raise _needs_list(obstacle)
+    return options.groups == "search" or (
+        options.groups == "auto" and not obstacle and are_too_many_to_list(grouping)
+    )
+
+
+def _needs_list(obstacle: str) -> InputError:
+    return InputError(f"groups cannot be 'search' with {obstacle}, which needs them listed.")

@@ -1,0 +1,110 @@
+"""A result on groups, as JSON."""
+
+from fractions import Fraction
+from typing import Any
+
+from evenhand.ir.bounds import Bounds
+from evenhand.verifiers.groups.results import (
+    Figure,
+    GroupResult,
+    Metric,
+    Rate,
+    Result,
+    Settings,
+    View,
+)
+
+
+def result_fields(result: Result, settings: Settings) -> dict[str, Any]:
+    extremes, significance = result.extremes, result.significance
+    most, least = (
+        each and each.group.values for each in (result.most_favored, result.least_favored)
+    )
+    if extremes:
+        most, least = extremes.most_favored, extremes.least_favored
+    total = sum(each.rate.size for each in result.groups)
+    base = result.base(settings)
+    return {
+        "rows": sum(each.rate.rows for each in result.groups),
+        "groups": [_group_fields(each, total, result, settings) for each in result.groups],
+        "metrics": {
+            metric.value: {
+                **figure_fields(figure),
+                "direction": metric.direction,
+                "limit": float(settings.limits[metric]) if metric in settings.limits else None,
+                "verdict": (verdict := result.overall.verdicts.get(metric)) and verdict.value,
+            }
+            for metric, figure in result.overall.figures.items()
+        },
+        "most_favored": most and dict(most),
+        "least_favored": least and dict(least),
+        "search": extremes
+        and {
+            "groups": extremes.group_count,
+            "highest_rate": extremes.highest.to_list(),
+            "lowest_rate": extremes.lowest.to_list(),
+        },
+        "reference": settings.reference and dict(settings.reference),
+        "compared_with": base and {"group": dict(base[0]), **_rate_fields(base[1])},
+        "significance": significance
+        and {
+            "test": "Fisher's exact, two-sided",
+            "correction": "Bonferroni",
+            "comparisons": significance.comparisons,
+            "level": significance.level,
+        },
+        "bands": settings.bands and list(settings.bands.names),
+        "weights": settings.weights and settings.weights.column,
+    }
+
+
+def figure_fields(figure: Figure) -> dict[str, Any]:
+    value, interval = figure[View.ESTIMATE], figure[View.ESTIMATE_INTERVAL]
+    return {
+        "observed": _middle(figure[View.OBSERVED]),
+        "verified": _ends(figure[View.VERIFIED]),
+        "interval": _ends(figure[View.INTERVAL]),
+        "estimate": interval and {"value": _middle(value), "interval": _ends(interval)},
+    }
+
+
+def _group_fields(
+    each: GroupResult, total: Fraction | int, result: Result, settings: Settings
+) -> dict[str, Any]:
+    ratio = each.judgement.figures[Metric.DISPARATE_IMPACT]
+    test, p_value = result.significance, each.p_value
+    fields = {
+        "group": dict(each.group.values),
+        **_rate_fields(each.rate),
+        "share": float(each.rate.size / total) if total else None,
+        "ratio": figure_fields(ratio),
+        "below_min_ratio": each.is_below_min_ratio(settings),
+        "p_value": p_value,
+        "adjusted_p_value": test.adjusted(p_value) if test and p_value is not None else None,
+        "significant": test.holds_for(p_value) if test and p_value is not None else None,
+        "verdict": each.judgement.verdict.value,
+        "population_verdict": each.judgement.population_verdict.value,
+        "left_out": each.left_out,
+    }
+    if bands := settings.bands:
+        fields["band"] = bands.holding(ratio[settings.leading_view])
+        fields["possible_bands"] = list(bands.touched_by(ratio[settings.deciding_view]))
+    names = ("true_positive_rate", "false_positive_rate", "positive_predictive_value")
+    return fields | dict(zip(names, map(_rate_fields, each.rates[1:]), strict=False))
+
+
+def _rate_fields(rate: Rate) -> dict[str, Any]:
+    fields = {"rows": rate.rows, "favored": rate.favored, **figure_fields(rate.figure)}
+    if rate.weighed:
+        fields |= {"weight": float(rate.weighed.total), "favored_weight": float(rate.weighed.hits)}
+    if fields["estimate"]:
+        fields["estimate"]["draws"] = rate.draws
+    return fields
+
+
+def _middle(bounds: Bounds | None) -> float | None:
+    return None if bounds is None else float((bounds.lower + bounds.upper) / 2)
+
+
+def _ends(bounds: Bounds | None) -> list[float] | None:
+    return None if bounds is None else bounds.to_list()

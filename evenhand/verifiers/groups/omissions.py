@@ -1,0 +1,50 @@
+"""The rows that some figure leaves out, and why."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from evenhand.ir.schema import Flags, Integers
+from evenhand.verifiers.groups.results import GroupRates, Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Omission:
+    figures: str
+    """What the rows are left out of."""
+    reason: str
+    rows: Integers
+
+
+@dataclass(frozen=True)
+class Unknowns:
+    rows: int
+    """Those that lack a value in any protected column."""
+    by_column: Mapping[str, int]
+
+
+def count_unknowns(grouping: pd.DataFrame) -> Unknowns:
+    gaps = grouping.isna()
+    return Unknowns(int(gaps.any(axis=1).sum()), {n: int(gaps[n].sum()) for n in grouping})
+
+
+def find_omissions(
+    groups: Sequence[GroupRates], truth: Sequence[Flags], settings: Settings
+) -> list[Omission]:
+    by_reason: dict[str, list[Integers]] = {}
+    for each in groups:
+        if each.left_out:
+            by_reason.setdefault(each.left_out, []).append(each.group.rows)
+    found = [
+        Omission("the metrics", reason, np.sort(np.concatenate(rows)))
+        for reason, rows in by_reason.items()
+    ]
+    if truth:
+        unlabelled = np.flatnonzero(~(truth[0] | truth[1]))
+        found.append(Omission("the error rates", "the label is missing", unlabelled))
+    if settings.weights:
+        weightless = np.flatnonzero(settings.weights.units == 0)
+        found.append(Omission("all rates", "the weight is 0", weightless))
+    return [each for each in found if len(each.rows)]
