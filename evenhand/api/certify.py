@@ -1,6 +1,9 @@
 """Would a prediction survive biased or poisoned training data?"""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from fractions import Fraction
 from typing import Any
 
 import pandas as pd
@@ -21,6 +24,11 @@ from evenhand.readers.cells import refuse_numbers_as_text
 from evenhand.readers.pipelines import seeded, unwrap
 from evenhand.readers.tables import TableSource, read_table
 from evenhand.reports.certify import CertifyReport
+from evenhand.verifiers.budgets import over_budgets
+
+_MOST_BUDGETS = 200
+_AMOUNT = re.compile(r"(?P<count>[0-9]{1,12})|(?P<share>[0-9]{0,3}\.?[0-9]{1,20})\s*%")
+_RETRAINED = (DecisionTreeClassifier, KNeighborsClassifier)
 
 
 @verb
@@ -38,6 +46,7 @@ def certify(
     require: float | None = None,
     refute: bool = True,
     radius: bool = False,
+    curve: Sequence[int | str] = (),
     confidence: float = 0.95,
     time_limit: float | None = None,
     n_jobs: int | None = None,
@@ -69,7 +78,11 @@ def certify(
     refute
         Whether to search for a witness for each row that is not certified.
     radius
-        Whether to find each row's largest certified budget, which `report.curve()` needs.
+        Whether to find each row's largest certified budget.
+    curve
+        More budgets at which to decide every row, for `report.curve()` and the page's chart:
+        counts of training rows, or percentages such as ``"0.5%"``. The terms of `bias` share each
+        one in their own proportions.
     confidence
         For learners whose certificates are statistical: the confidence for all rows together.
     time_limit
@@ -106,7 +119,29 @@ def certify(
         raise InputError("There is nothing to certify: give a bias, such as 'flip(1%)'.")
     splitting = require_columns(test, protected, "protected", "the test table")
     groups = split_into_groups(test, splitting) if splitting else []
-    return CertifyReport(task, certifier(task), groups, require)
+    budgets = _budgets(curve, task)
+    # One vote of an ensemble already gives each row its radius, at one confidence for all budgets.
+    is_ensemble = not isinstance(_final_learner(learner), _RETRAINED)
+    result, reaches = over_budgets(task, certifier, () if is_ensemble else budgets)
+    return CertifyReport(task, result, groups, require, reaches, budgets)
+
+
+def _budgets(curve: Sequence[int | str], task: Task) -> list[int]:
+    if isinstance(curve, str) or not isinstance(curve, Iterable):
+        raise InputError(f"curve must list budgets, as [5, '0.5%', '1%'], not {curve!r}.")
+    budgets, rows = set(), len(task.train)
+    for given in curve:
+        if not (amount := _AMOUNT.fullmatch(str(given).strip())):
+            raise InputError(f"curve: {given!r} is neither a count of rows nor a percentage.")
+        budget = int(amount["count"] or math.ceil(Fraction(amount["share"]) * rows / 100))
+        if budget > rows:
+            raise InputError(f"curve: {given!r} is more than the {rows:,} training rows.")
+        budgets.add(budget)
+        if len(budgets) > _MOST_BUDGETS:
+            raise InputError(f"curve: the limit is {_MOST_BUDGETS} budgets. Try radius=True.")
+    if budgets and not task.bias.terms:
+        raise InputError("curve scales the bias, so give one, such as 'flip(1%)'.")
+    return sorted(budgets)
 
 
 def _final_learner(learner: Any) -> Any:

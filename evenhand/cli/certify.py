@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from evenhand.reports.report import Report
 
 Vary = Annotated[str, option("COLUMNS", "These may take any value seen in TRAIN.")]
-Refute = Annotated[bool, typer.Option(help="Search for a witness for each uncertified row.")]
+Refute = Annotated[
+    bool, flag("--refute/--no-refute", "Search for a witness for each uncertified row.")
+]
 Radius = Annotated[bool, flag("--radius", "Find each row's largest certified budget.")]
 
 
@@ -32,6 +34,7 @@ class Question(TableFormat):
     require: Annotated[
         float | None, option("SHARE", "Exit with 0 only if this share is certified.")
     ] = None
+    curve: Annotated[str, option("BUDGETS", "Also decide at these, such as 5,0.5%,1%.")] = ""
     time_limit: TimeLimit = None
     jobs: Jobs = None
     seed: Seed = 0
@@ -52,7 +55,8 @@ class Question(TableFormat):
 
         table, where = self.training, "the training table"
         require_columns(table, self.label, "label", where)
-        inputs = table.drop(columns=self.label)
+        # The order of a file's columns must not change the model.
+        inputs = table.drop(columns=self.label).sort_index(axis=1)
         if self.features is not None:
             inputs = table[require_columns(table, names(self.features), "features", where)]
         require_clean(inputs)
@@ -70,6 +74,7 @@ class Question(TableFormat):
             features=list(self.inputs),
             protected=names(self.protected),
             require=self.require,
+            curve=names(self.curve),
             time_limit=self.time_limit,
             n_jobs=self.jobs,
             random_state=self.seed,

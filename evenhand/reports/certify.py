@@ -1,9 +1,10 @@
 """The report of `certify`, for every kind of learner."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,17 @@ import pandas as pd
 
 from evenhand.ir.bias import Kind, Term
 from evenhand.ir.bounds import Bounds, as_written
-from evenhand.ir.certification import Certification, RowResult, Task, Witness
+from evenhand.ir.certification import Certification, RowResult, Task
 from evenhand.ir.errors import InputError, require_count
 from evenhand.ir.groups import Group, group_name
-from evenhand.ir.schema import plain
+from evenhand.ir.schema import Integers, plain
 from evenhand.ir.verdict import Basis, Verdict
+from evenhand.reports.certify_charts import Limits, curve_chart, share_chart
+from evenhand.reports.charts import Shares
 from evenhand.reports.document import Block, Finding, Notes, Table, percent
 from evenhand.reports.report import Report
+from evenhand.reports.witnesses import witness_fields, witness_records, witness_table
+from evenhand.verifiers.budgets import Reach
 
 _EVERYONE = "all rows"
 _CURVE_POINTS_SHOWN = 8
@@ -31,6 +36,9 @@ class CertifyReport(Report):
     result: Certification
     groups: Sequence[Group]
     require: float | None
+    reaches: Sequence[Reach]
+    budgets: Sequence[int] = ()
+    """Those that a curve was asked for."""
 
     kind = "certify"
     title = "Do the predictions survive biased training data?"
@@ -56,31 +64,44 @@ class CertifyReport(Report):
     def curve(self, budgets: Iterable[int] | None = None) -> pd.DataFrame:
         """The certified share at each budget, overall and in each group.
 
-        `budget` counts training rows. By default the budgets are 0 and those after which the
-        share drops. Where the test table has the label, `accuracy` is the share of rows that are
-        both certified and predicted correctly.
+        `budget` counts training rows. By default the budgets are those given to `certify`, or else
+        0 and those after which the share drops. `refuted` is the share with a witness. Where the
+        test table has the label, `accuracy` is the share that is both certified and correct.
         """
-        if not self._has_radii:
-            raise InputError("A curve needs each row's radius: call certify with radius=True.")
-        radii = np.array([-1 if row.radius is None else row.radius for row in self.rows])
-        steps = list(np.union1d([0], radii[radii >= 0]) if budgets is None else budgets)
+        if not self._has_curve:
+            raise InputError("A curve needs more budgets: call certify with curve or radius=True.")
+        steps, limits = self._steps if budgets is None else list(budgets), self._limits
         for budget in steps:
             require_count("A budget", budget)
-
-        def share(among: Any, of: int) -> Any:
-            return (len(among) - np.searchsorted(np.sort(among), steps)) / of
-
-        curve = pd.DataFrame({"budget": steps, "certified": share(radii, len(radii))})
+        curve: dict[str, Any] = {"budget": steps, "certified": limits.certified(steps)}
+        curve["refuted"] = limits.refuted(steps)
         if self.task.label in self.task.test.columns:
             truth = map(plain, self.task.test[self.task.label].array)
             right = [plain(row.prediction) == y for row, y in zip(self.rows, truth, strict=True)]
-            curve["accuracy"] = share(radii[right], len(radii))
-        by_group = {group_name(g.values): share(radii[g.rows], len(g.rows)) for g in self.groups}
-        return pd.concat([curve, pd.DataFrame(by_group)], axis=1)
+            if_right = replace(limits, certified_to=np.where(right, limits.certified_to, -1))
+            curve["accuracy"] = if_right.certified(steps)
+        by_group = {name: limits.among(rows).certified(steps) for name, rows in self._members[1:]}
+        return pd.DataFrame(curve | by_group)
 
     @property
-    def _has_radii(self) -> bool:
-        return any(row.radius is not None for row in self.rows)
+    def _has_curve(self) -> bool:
+        return bool(self.budgets) or any(row.radius is not None for row in self.rows)
+
+    @cached_property
+    def _limits(self) -> Limits:
+        return Limits.of(self.reaches)
+
+    @property
+    def _steps(self) -> list[int]:
+        if self.budgets:
+            return sorted({*self.budgets, self.task.bias.count()})
+        return sorted({0, *(max(reach.certified_to, 0) for reach in self.reaches)})
+
+    @property
+    def _members(self) -> list[tuple[str, Integers]]:
+        """Everyone, and then each group."""
+        groups = [(group_name(group.values), group.rows) for group in self.groups]
+        return [(_EVERYONE, np.arange(len(self.rows))), *groups]
 
     def _shares(self, positions: Any) -> dict[str, float]:
         counts = Counter(self.rows[position].verdict for position in positions)
@@ -113,32 +134,70 @@ class CertifyReport(Report):
                 {"group": dict(group.values), "rows": len(group.rows), **self._shares(group.rows)}
                 for group in self.groups
             ],
-            "curve": self.curve().to_dict("records") if self._has_radii else None,
-            "rows": [_row_fields(row) for row in self.rows],
+            "curve": self.curve().to_dict("records") if self._has_curve else None,
+            "rows": [self._row_fields(*both) for both in zip(self.rows, self.reaches, strict=True)],
         }
 
+    def _row_fields(self, row: RowResult, reach: Reach) -> dict[str, Any]:
+        optional = {
+            "witness": row.witness and witness_fields(row.witness),
+            "reason": row.reason,
+            "radius": row.radius,
+        }
+        if self.budgets:
+            optional |= {"certified_to": reach.certified_to, "refuted_from": reach.refuted_from}
+            if reach.witness and reach.witness is not row.witness:
+                optional["curve_witness"] = witness_fields(reach.witness)
+        given = {key: value for key, value in optional.items() if value is not None}
+        return {"prediction": plain(row.prediction), "verdict": row.verdict.value, **given}
+
+    def _table_fields(self) -> dict[str, Any]:
+        fields = self._fields()
+        fields["rows"] = [
+            {"test_row": position} | {k: v for k, v in row.items() if not k.endswith("witness")}
+            for position, row in enumerate(fields["rows"])
+        ]
+        if self._has_curve:
+            fields["group_curves"] = list(self._group_curves())
+            fields["curve"] = self.curve().drop(columns=[name for name, _ in self._members[1:]])
+        return fields | {"witnesses": list(witness_records(self.rows))}
+
+    def _group_curves(self) -> Iterator[dict[str, Any]]:
+        steps = self._steps
+        for group in self.groups:
+            own = self._limits.among(group.rows)
+            for line in zip(steps, own.certified(steps), own.refuted(steps), strict=True):
+                named = zip(("budget", "certified", "refuted"), line, strict=True)
+                yield {"group": group.values, **dict(named)}
+
     def blocks(self) -> list[Block]:
-        members: dict[str, Any] = {_EVERYONE: range(len(self.rows))}
-        members |= {group_name(group.values): group.rows for group in self.groups}
+        members = self._members
         shares = Table(
             f"Predictions of the {self.result.method}",
             ["Group", "Rows", "Certified", "Refuted", "Unknown"],
             [
                 [name, f"{len(rows):,}", *map(percent, self._shares(rows).values())]
-                for name, rows in members.items()
+                for name, rows in members
             ],
             caption="Certified: no allowed change alters the prediction. Refuted: one does, and "
             "retraining confirmed it; the JSON report holds that change.",
         )
-        blocks: list[Block] = [Finding(self._summary(), self.verdict), shares]
+        bars = share_chart([Shares(name, self._shares(rows)) for name, rows in members])
+        blocks: list[Block] = [Finding(self._summary(), self.verdict), bars, shares]
         if idle := [term.kind for term in self.task.bias.terms if self._eligible(term) == 0]:
             lines = [f"No training row meets the condition of {kind.value}." for kind in idle]
             blocks.append(Notes("Check the bias", lines))
-        if self._has_radii:
+        asked = self.task.bias.count()
+        # Even one run shows something of smaller budgets, if a witness did not need all of its own.
+        if self._has_curve or (asked and self._limits.refuted([asked - 1])[0]):
+            blocks.append(curve_chart(self._limits, members, asked, self.budgets))
+        if self._has_curve:
             blocks.append(self._curve_table())
         if reasons := Counter(row.reason for row in self.rows if row.reason):
             lines = [f"{count:,} of them: {reason}" for reason, count in reasons.most_common(5)]
             blocks.append(Notes("Why rows are unknown", lines))
+        if any(row.witness for row in self.rows):
+            blocks.append(witness_table(self.rows))
         return [*blocks, Notes("What this rests on", self.result.assumptions)]
 
     def _summary(self) -> str:
@@ -155,7 +214,7 @@ class CertifyReport(Report):
         )
 
     def _curve_table(self) -> Table:
-        curve = self.curve().set_index("budget")
+        curve = self.curve().set_index("budget").drop(columns="refuted")
         shown = np.unique(np.linspace(0, len(curve) - 1, _CURVE_POINTS_SHOWN).round().astype(int))
         titles = {"certified": _EVERYONE, "accuracy": "certified and correct"}
         return Table(
@@ -163,23 +222,3 @@ class CertifyReport(Report):
             ["Group", *(f"{budget:,}" for budget in curve.index[shown])],
             [[titles.get(name, name), *map(percent, curve[name].iloc[shown])] for name in curve],
         )
-
-
-def _row_fields(row: RowResult) -> dict[str, Any]:
-    optional = {
-        "witness": row.witness and _witness_fields(row.witness),
-        "reason": row.reason,
-        "radius": row.radius,
-    }
-    given = {key: value for key, value in optional.items() if value is not None}
-    return {"prediction": plain(row.prediction), "verdict": row.verdict.value, **given}
-
-
-def _witness_fields(witness: Witness) -> dict[str, Any]:
-    fields = {
-        "flip": [[int(row), plain(label)] for row, label in witness.flip],
-        "remove": [int(row) for row in witness.remove],
-        "add": [{name: plain(value) for name, value in row.items()} for row in witness.add],
-        "input": {name: plain(value) for name, value in witness.input.items()},
-    }
-    return {key: value for key, value in fields.items() if value}

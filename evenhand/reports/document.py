@@ -1,11 +1,13 @@
 """What a report says, apart from how it is shown. All strings are plain text, never markup."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.verdict import Verdict
+from evenhand.reports.charts import Chart
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Table:
     caption: str = ""
     personal: bool = False
     """Whether it holds values of single rows. A page shows those only on request."""
+    page_only: bool = False
+    """Whether it is too long for the terminal."""
 
 
 @dataclass(frozen=True)
@@ -43,13 +47,24 @@ class Section:
     blocks: Sequence["Block"]
 
 
-Block = Finding | Table | Notes | Section
+Block = Finding | Table | Notes | Section | Chart
 
 UNDEFINED = "n/a"
 
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def visible(text: str) -> str:
+    """Control characters as escapes: a value must not move the cursor, recolor or reverse text."""
+    return _UNPRINTABLE.sub(lambda found: repr(found[0])[1:-1], text)
+
 
 def percent(share: float | None) -> str:
-    return UNDEFINED if share is None else f"{share:.1%}"
+    """Nearly all is never shown as all, nor nearly none as none."""
+    if share is None:
+        return UNDEFINED
+    text = f"{share:.1%}"
+    return {"0.0%": "<0.1%", "100.0%": ">99.9%"}.get(text, text) if 0 < share < 1 else text
 
 
 def span(bounds: Bounds | None, *, as_percent: bool = False) -> str:

@@ -1,25 +1,84 @@
-"""A report's JSON as DataFrames and CSV files."""
+"""A report's JSON as DataFrames. Each list of records is a table, and the rest is the summary."""
 
-from collections.abc import Mapping
-from pathlib import Path
+import json
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 
-from evenhand.ir.files import write_text
+Record = Mapping[str, Any]
+
+_RANGES = ("interval", "verified", "bounds", "highest_rate", "lowest_rate")
+_PERSONAL = ("witness", "witnesses")
+_NULLABLE = {"integer": "Int64", "boolean": "boolean", "empty": "float64"}
 
 
-def frames_of(fields: Mapping[str, Any], *, witnesses: bool) -> dict[str, pd.DataFrame]:
+def frames_of(fields: Record, *, witnesses: bool = False) -> dict[str, pd.DataFrame]:
+    summary, frames = {}, {}
+    for name, value in (fields if witnesses else _without_witnesses(fields)).items():
+        if name == "assumptions":
+            frames[name] = pd.DataFrame({"assumption": pd.Series(value, dtype="str")})
+        elif name == "metrics":
+            frames[name] = frame_of({"metric": key, **each} for key, each in value.items())
+        elif isinstance(value, pd.DataFrame):
+            frames[name] = value
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            frames[name] = frame_of(value)
+        elif name in _PERSONAL and isinstance(value, dict):
+            frames[name] = frame_of([value])
+        elif value != []:
+            summary[name] = value
+    return {"summary": frame_of([summary]), **frames}
+
+
+def frame_of(records: Iterable[Record]) -> pd.DataFrame:
+    """Nested keys are joined with `_`. A `group` gives a column for each protected column."""
+    groups, figures = [], []
+    for record in records:
+        group = record.get("group")
+        is_spread = isinstance(group, Mapping)
+        groups.append(group if isinstance(group, Mapping) else {})
+        figures.append(
+            dict(_flat({k: v for k, v in record.items() if k != "group" or not is_spread}))
+        )
+    own, protected = _columns(figures), _columns(groups)
+    labels = {
+        f"{name} (group)" if name in own else name: cells for name, cells in protected.items()
+    }
+    return pd.DataFrame(labels | own)
+
+
+def _without_witnesses(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_witnesses(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    # A group's keys are the user's own column names.
     return {
-        name: pd.json_normalize(records)
-        for name, records in fields.items()
-        if records and isinstance(records, list) and isinstance(records[0], dict)
+        key: each if key == "group" else _without_witnesses(each)
+        for key, each in value.items()
+        if key not in _PERSONAL
     }
 
 
-def write_csv(folder: str | Path, frames: Mapping[str, pd.DataFrame]) -> list[Path]:
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    paths = [Path(folder) / f"{name}.csv" for name in frames]
-    for path, frame in zip(paths, frames.values(), strict=True):
-        write_text(path, frame.to_csv(index=False))
-    return paths
+def _flat(record: Record, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in record.items():
+        name = f"{prefix}{key}"
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{name}_")
+        elif str(key).endswith(_RANGES) and (value is None or isinstance(value, list)):
+            yield from zip((f"{name}_lower", f"{name}_upper"), value or (None, None), strict=True)
+        elif isinstance(value, list):
+            yield name, json.dumps(value, ensure_ascii=False)
+        else:
+            yield name, value
+
+
+def _columns(records: list[Any]) -> dict[str, pd.Series]:
+    """Counts stay whole numbers where some are undefined."""
+    columns = {}
+    for name in dict.fromkeys(name for record in records for name in record):
+        cells = [record.get(name) for record in records]
+        dtype = _NULLABLE.get(pd.api.types.infer_dtype(cells)) if None in cells else None
+        columns[name] = pd.Series(cells, dtype="float64" if set(cells) == {None} else dtype)
+    return columns

@@ -7,8 +7,9 @@ import pandas as pd
 
 from evenhand.ir.verdict import Basis
 from evenhand.reports.document import Block, Finding, Notes, Table, percent
+from evenhand.reports.gaps import gap_cells, gap_chart, gap_fields, gap_frame
 from evenhand.reports.report import Report
-from evenhand.reports.scan import ScanReport, gap_cells, gap_fields
+from evenhand.reports.scan import ScanReport
 from evenhand.verifiers.subgroups.findings import Gap
 from evenhand.verifiers.subgroups.mitigation import Trial
 
@@ -76,6 +77,17 @@ class MitigationReport(Report):
             ],
         }
 
+    def _table_fields(self) -> dict[str, Any]:
+        fields = self._fields()
+        fields["models"] = []
+        for name, standing in {"before": self.before, "after": self.after}.items():
+            own, scan = fields.pop(name), standing.scan
+            del own["scan"]
+            fields["models"].append({"model": name, **own})
+            gaps = (*scan.findings, *scan.error_findings)
+            fields[f"findings_{name}"] = gap_frame(gaps, scan.counted)
+        return fields
+
     def blocks(self) -> list[Block]:
         standings = {"before": self.before, "after": self.after}
         comparison = Table(
@@ -98,6 +110,11 @@ class MitigationReport(Report):
         )
         return [
             Finding(self._summary()),
+            gap_chart(
+                f"The gap where {self.before.gap.description}",
+                [(name, of.gap) for name, of in standings.items()],
+                self.after.scan.settings.confidence,
+            ),
             comparison,
             Notes("Did the harm move?", self._moves()),
             *self.after.scan.gap_tables("Afterwards: "),

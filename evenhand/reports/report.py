@@ -1,19 +1,17 @@
-"""What the reports of all verbs have in common."""
+"""What the reports of all verbs have in common. Each format's libraries are imported on use."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import pandas as pd
-
 from evenhand.ir.files import write_text
 from evenhand.ir.verdict import Verdict
-from evenhand.reports.document import Block
-from evenhand.reports.frames import frames_of, write_csv
-from evenhand.reports.html import to_page
+from evenhand.reports.document import Block, Section
 from evenhand.reports.terminal import to_text
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from evenhand.reports.provenance import Provenance
 
 FORMAT_VERSION = 1
@@ -39,6 +37,10 @@ class Report(ABC):
     def _fields(self) -> dict[str, Any]:
         """The keys of the JSON, with `basis`, `confidence` and `assumptions` among them."""
 
+    def _table_fields(self) -> dict[str, Any]:
+        """What `tables` is made from, where the shape of the JSON does not suit it."""
+        return self._fields()
+
     def to_dict(self) -> dict[str, Any]:
         """The report as strict JSON values, with None for anything undefined."""
         return {
@@ -48,18 +50,32 @@ class Report(ABC):
             "provenance": self.provenance and self.provenance.to_dict(),
         }
 
-    def tables(self, *, witnesses: bool = False) -> dict[str, pd.DataFrame]:
+    def tables(self, *, witnesses: bool = False) -> "dict[str, pd.DataFrame]":
         """The report's figures by name, as numbers. `witnesses` adds values of single rows."""
-        return frames_of(self._fields(), witnesses=witnesses)
+        from evenhand.reports.frames import frames_of
+
+        return frames_of(self._table_fields(), witnesses=witnesses)
 
     def to_csv(self, folder: str | Path, *, witnesses: bool = False) -> list[Path]:
-        """Write each of `tables()` to a file of its name, in which no text is a formula."""
-        return write_csv(folder, self.tables(witnesses=witnesses))
+        """Write each of `tables()` to `KIND-NAME.csv`, in which no text is a formula."""
+        from evenhand.reports.spreadsheets import write_csv
+
+        frames = self.tables(witnesses=witnesses)
+        return write_csv(folder, {f"{self.kind}-{name}": each for name, each in frames.items()})
 
     def to_html(self, path: str | Path, witnesses: bool = False) -> None:
         """Write one web page that needs no network. `witnesses` adds values of single rows."""
-        blocks = [*self.blocks(), *(self.provenance.blocks() if self.provenance else ())]
+        from evenhand.reports.html import to_page
+
+        blocks = [*self.blocks()]
+        if self.provenance:
+            blocks.append(Section("How to reproduce this", None, self.provenance.blocks()))
         write_text(path, to_page(self.title, blocks, witnesses=witnesses))
+
+    def _repr_html_(self) -> str:
+        from evenhand.reports.html import to_fragment
+
+        return to_fragment(self.title, self.blocks())
 
     def __str__(self) -> str:
         return to_text(self.blocks())

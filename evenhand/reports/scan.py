@@ -1,15 +1,13 @@
 """The report of `scan`."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
-from evenhand.ir.bounds import Bounds
 from evenhand.ir.schema import Value, plain
 from evenhand.ir.verdict import Basis
-from evenhand.reports.document import Block, Finding, Notes, Table, percent, span
+from evenhand.reports.document import Block, Finding, Notes, percent
+from evenhand.reports.gaps import gap_chart, gap_fields, gap_frame, gap_table
 from evenhand.reports.report import Report
 from evenhand.verifiers.subgroups.axes import Ranges
 from evenhand.verifiers.subgroups.findings import Gap, Measure, Settings, Survey
@@ -96,6 +94,16 @@ class ScanReport(Report):
             },
         }
 
+    def _table_fields(self) -> dict[str, Any]:
+        fields = self._fields()
+        del fields["cut_points"], fields["sampled"]
+        fields["findings"] = gap_frame(self.findings, self.counted)
+        if self.label is not None:
+            fields["error_findings"] = gap_frame(self.error_findings, self.counted)
+        if self.sampled is not None:
+            fields["sampled"] = gap_frame(self.sampled.gaps, self.counted)
+        return fields
+
     @property
     def _ranges(self) -> list[Ranges]:
         axes = self.space.axes if isinstance(self.space, TableSpace) else ()
@@ -109,18 +117,21 @@ class ScanReport(Report):
         return [*blocks, Notes("What this rests on", self.assumptions())]
 
     def gap_tables(self, prefix: str = "") -> list[Block]:
-        """One table for each rate that has findings."""
+        """A chart and a table for each rate that has findings."""
         among, counted = f"among the rows where {self.label} is", repr(self.counted)
         titles = {
             Measure.DECISIONS: f"Rate of the decision {self.counted!r}",
             Measure.FALSE_POSITIVES: f"False positive rate, {among} not {counted}",
             Measure.FALSE_NEGATIVES: f"False negative rate, {among} {counted}",
         }
-        return [
-            _gap_table(prefix + titles[survey.measure], survey.findings)
-            for survey in self.surveys
-            if survey.findings
-        ]
+        blocks: list[Block] = []
+        for survey in self.surveys:
+            if gaps := survey.findings:
+                named = [(gap.description, gap) for gap in gaps]
+                title = f"{prefix}Gaps in the {_NAMES[survey.measure]}"
+                blocks.append(gap_chart(title, named, self.settings.confidence))
+                blocks.append(gap_table(prefix + titles[survey.measure], gaps))
+        return blocks
 
     def _summary(self) -> str:
         if self.findings:
@@ -224,60 +235,4 @@ class ScanReport(Report):
                 title, [f"No gap was shown. {effort}" if is_text else "No finding to test."]
             )
         others = "Others: the same texts with other terms of the same categories. " * is_text
-        return _gap_table(title, sampled.gaps, others + effort, has_support=False)
-
-
-def gap_fields(gap: Gap, counted: Value) -> dict[str, Any]:
-    return {
-        "query": gap.query,
-        "description": gap.description,
-        "measure": gap.measure.value,
-        "class": counted,
-        "direction": "higher" if gap.is_higher else "lower",
-        "support": gap.support,
-        "rate": gap.rate,
-        "rate_outside": gap.rate_outside,
-        "score": gap.score,
-        "interval": list(gap.interval),
-        "count": gap.count,
-        "rows": gap.rows,
-        "count_outside": gap.count_outside,
-        "rows_outside": gap.rows_outside,
-    }
-
-
-def gap_cells(gap: Gap) -> list[str]:
-    """The two rates, the signed gap and its interval."""
-    lower, upper = gap.interval
-    interval = span(Bounds(Fraction(lower), Fraction(upper)), as_percent=True)
-    return [
-        percent(gap.rate),
-        percent(gap.rate_outside),
-        f"{100 * gap.score:.1f} {'higher' if gap.is_higher else 'lower'}",
-        interval.rstrip("%") if lower >= 0 else "includes 0",
-    ]
-
-
-def _gap_table(
-    title: str, gaps: Sequence[Gap], caption: str = "", *, has_support: bool = True
-) -> Table:
-    return Table(
-        title,
-        [
-            "Subgroup",
-            "Rows" if has_support else "Draws",
-            "Rate",
-            "Others",
-            "Gap, points",
-            "Interval",
-        ],
-        [
-            [
-                gap.description,
-                f"{gap.rows:,}" + f" ({gap.support:.0%})" * has_support,
-                *gap_cells(gap),
-            ]
-            for gap in gaps
-        ],
-        caption=caption,
-    )
+        return gap_table(title, sampled.gaps, others + effort, has_support=False)

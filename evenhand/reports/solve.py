@@ -114,6 +114,10 @@ class SolveReport(Report):
             "assumptions": self._assumptions(),
         }
 
+    def _table_fields(self) -> dict[str, Any]:
+        values = [{"variable": abs(each), "value": each > 0} for each in self.assignment or ()]
+        return self._fields() | {"assignment": values}
+
 
 def _decimal(number: Fraction, rounding: str) -> str:
     """Ten digits, even of a number too small for a float."""

@@ -1,7 +1,6 @@
 """A document as text."""
 
 import io
-import re
 import shutil
 from collections.abc import Iterable
 
@@ -13,16 +12,16 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from evenhand.ir.verdict import Verdict
-from evenhand.reports.document import Block, Finding, Notes, Section, Table
+from evenhand.reports.charts import Chart
+from evenhand.reports.document import Block, Finding, Notes, Section, Table, visible
 
 _PROSE_WIDTH = 100
 _COLORS = {Verdict.CERTIFIED: "green", Verdict.REFUTED: "red", Verdict.UNKNOWN: "yellow"}
-_CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def show(blocks: Iterable[Block], console: Console) -> None:
     prose_width = min(console.width, _PROSE_WIDTH)
-    for position, block in enumerate(blocks):
+    for position, block in enumerate(filter(_is_shown, blocks)):
         if position:
             console.print()
         match block:
@@ -53,9 +52,13 @@ def to_text(blocks: Iterable[Block]) -> str:
     return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
 
 
+def _is_shown(block: Block) -> bool:
+    return not (isinstance(block, Chart) or (isinstance(block, Table) and block.page_only))
+
+
 def _text(text: str, style: str = "") -> Text:
-    """A user's values must not move the cursor or recolor the terminal."""
-    return Text(_CONTROL_CHARACTER.sub(lambda found: repr(found[0])[1:-1], text), style=style)
+    """Rich reads no markup in a Text."""
+    return Text(visible(text), style=style)
 
 
 def _grid(table: Table) -> Grid:

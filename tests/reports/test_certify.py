@@ -9,6 +9,7 @@ from evenhand.ir.groups import split_into_groups
 from evenhand.ir.verdict import Verdict
 from evenhand.readers.bias import read_bias
 from evenhand.reports.certify import CertifyReport
+from evenhand.verifiers.budgets import Reach
 
 TABLE = pd.DataFrame({"x": [0, 1, 2, 3], "sex": ["F", "F", "<b>M", None], "y": [1, 0, 1, 1]})
 ROWS = (
@@ -22,7 +23,8 @@ ROWS = (
 def report(require=None, bias="flip(2)", rows=ROWS):
     task = Task(None, TABLE, TABLE, ("x",), "y", read_bias(bias, TABLE, "y"))
     result = Certification(rows, "decision tree", ("An assumption.",))
-    return CertifyReport(task, result, split_into_groups(TABLE, ["sex"]), require)
+    reaches = [Reach().knowing(row, task.bias) for row in rows]
+    return CertifyReport(task, result, split_into_groups(TABLE, ["sex"]), require, reaches)
 
 
 @pytest.mark.parametrize(

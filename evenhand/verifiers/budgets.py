@@ -1,0 +1,106 @@
+"""Claim: a row is certified at every budget up to `certified_to`, and its witness refutes it at
+every budget from `refuted_from`.
+
+A budget n stands for `bias.scaled_to(n)`. No term shrinks as n grows, so each budget allows all
+the training sets that a smaller one does. A certificate therefore holds below its budget, and a
+witness above any budget that it fits. Each run of a certifier takes only the rows still open.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from evenhand.ir.bias import Bias, Kind
+from evenhand.ir.certification import Certification, RowResult, Task, Witness
+from evenhand.ir.clock import NEVER, Deadline
+from evenhand.ir.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What is known of one test row at all budgets."""
+
+    certified_to: int = -1
+    refuted_from: int | None = None
+    witness: Witness | None = None
+
+    def verdict_at(self, budget: int) -> Verdict:
+        if budget <= self.certified_to:
+            return Verdict.CERTIFIED
+        is_refuted = self.refuted_from is not None and self.refuted_from <= budget
+        return Verdict.REFUTED if is_refuted else Verdict.UNKNOWN
+
+    def knowing(self, row: RowResult, bias: Bias) -> "Reach":
+        """With what a run under this bias found."""
+        proved = bias.count() if row.verdict is Verdict.CERTIFIED else -1
+        radius = -1 if row.radius is None else row.radius
+        reach = replace(self, certified_to=max(self.certified_to, proved, radius))
+        if row.witness is None:
+            return reach
+        least = _least_budget(row.witness, bias)
+        if self.verdict_at(least) is Verdict.REFUTED:
+            return reach
+        return replace(reach, refuted_from=least, witness=row.witness)
+
+
+def over_budgets(
+    task: Task, certifier: Callable[[Task], Certification], budgets: Sequence[int]
+) -> tuple[Certification, list[Reach]]:
+    """Run the task, which gets half of any time limit, and then each of the other budgets."""
+    others = list(_middle_first(sorted(set(budgets) - {task.bias.count()})))
+    result = certifier(replace(task, deadline=_part(task.deadline, 2 if others else 1)))
+    reaches = [Reach().knowing(row, task.bias) for row in result.rows]
+    for done, budget in enumerate(others):
+        rows = [at for at, each in enumerate(reaches) if each.verdict_at(budget) is Verdict.UNKNOWN]
+        if not rows or task.deadline.passed:
+            continue
+        smaller = replace(
+            task,
+            test=task.test.iloc[rows].reset_index(drop=True),
+            bias=task.bias.scaled_to(budget),
+            radius=False,
+            deadline=_part(task.deadline, len(others) - done),
+        )
+        for at, row in zip(rows, certifier(smaller).rows, strict=True):
+            if row.prediction == result.rows[at].prediction:  # A run that was cut short has none.
+                reaches[at] = reaches[at].knowing(row, smaller.bias)
+    settled = (_settled(*both, task.bias) for both in zip(result.rows, reaches, strict=True))
+    return replace(result, rows=tuple(settled)), reaches
+
+
+def _settled(row: RowResult, reach: Reach, bias: Bias) -> RowResult:
+    """Another budget may have decided a row that its own left unknown."""
+    if row.radius is not None:
+        row = replace(row, radius=reach.certified_to)
+    verdict = reach.verdict_at(bias.count())
+    if row.verdict is not Verdict.UNKNOWN or verdict is Verdict.UNKNOWN:
+        return row
+    witness = reach.witness if verdict is Verdict.REFUTED else None
+    return replace(row, verdict=verdict, witness=witness, reason=None)
+
+
+def _least_budget(witness: Witness, bias: Bias) -> int:
+    """A witness within the bias charges no term more than its count, or than its own changes."""
+    changes = {Kind.MISS: witness.add, Kind.FLIP: witness.flip, Kind.FAKE: witness.remove}
+    charged = [min(term.count, len(changes.get(term.kind, ()))) for term in bias.terms]
+
+    def fits(budget: int) -> bool:
+        terms = bias.scaled_to(budget).terms
+        return all(term.count >= need for term, need in zip(terms, charged, strict=True))
+
+    return bisect_left(range(bias.count()), True, lo=sum(charged), key=fits)
+
+
+def _middle_first(budgets: list[int]) -> Iterator[int]:
+    """Whichever way a row is decided at the middle budget, half of the others follow."""
+    if budgets:
+        middle = len(budgets) // 2
+        yield budgets[middle]
+        yield from _middle_first(budgets[:middle])
+        yield from _middle_first(budgets[middle + 1 :])
+
+
+def _part(deadline: Deadline, parts: int) -> Deadline:
+    return (
+        deadline if deadline == NEVER or parts == 1 else Deadline.after(deadline.remaining / parts)
+    )
