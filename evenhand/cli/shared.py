@@ -87,6 +87,7 @@ class TableFormat:
     decimal: Annotated[
         str | None, option("MARK", "The decimal mark, if numbers are ambiguous.")
     ] = None
+    sheet: Annotated[str | None, option("NAME", "The sheet of a workbook.")] = None
 
     def read(self, path: Path) -> "pd.DataFrame":
         return _read_table(path, **self.table_options)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evenhand.ir.errors import InputError
-from evenhand.ir.schema import is_numeric
+from evenhand.ir.schema import Integers, is_numeric
 
 SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 GAP_WORDS = frozenset(
@@ -18,7 +18,10 @@ GAP_WORDS = frozenset(
 
 _FLAGS = {"true": True, "false": False}
 _INVISIBLE = str.maketrans({"\u00a0": " ", "\u200b": None, "\ufeff": None})
-_CELLS_TRIED_FIRST = 100
+_WORD = re.compile(r"[a-z]|[0-9]+[-/:]")
+_WORDS_FOR_VALUES = GAP_WORDS | {*_FLAGS, "inf", "infinity"}
+_CELLS_TRIED_FIRST = 20
+_CELLS_SAMPLED = 1000
 _MOST_NUMBERED_CATEGORIES = 10
 _AMOUNT = r"[-+($\u20ac\u00a3\u00a5 ]*\d[\d.,]*\)? ?\D{0,8}"
 _GROUPED_BY_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
@@ -32,7 +35,7 @@ def _number_pattern(mark: str) -> str:
 
 
 def is_text(cells: pd.Series) -> bool:
-    return bool(cells.dtype == "category" or pd.api.types.is_string_dtype(cells.dtype))
+    return bool(pd.api.types.is_string_dtype(cells.dtype))
 
 
 def tidy_text(text: str) -> str:
@@ -42,15 +45,35 @@ def tidy_text(text: str) -> str:
 
 def tidy(cells: pd.Series) -> pd.Series:
     """`tidy_text` for each cell of a column of text. Blank text is a gap."""
-    if cells.dtype == "category":
-        codes, distinct = pd.factorize(tidy(pd.Series(cells.array.categories, dtype="str")))
-        if distinct.equals(cells.array.categories):
-            return cells
-        return pd.Series(pd.Categorical.from_codes(np.r_[codes, -1][cells.array.codes], distinct))
     if not is_text(cells):
         return cells
-    texts = _beyond_ascii(cells.astype("str"), tidy_text).str.strip()
+    texts = cells.astype("str")
+    if not _repeats(texts):
+        return _tidied(texts)
+    distinct = pd.Series(texts.unique())
+    is_tidy = all(tidy_text(text) == text != "" for text in distinct.dropna())
+    return texts if is_tidy else _by_value(_tidied, texts)
+
+
+def _tidied(texts: pd.Series) -> pd.Series:
+    texts = _beyond_ascii(texts, tidy_text).str.strip()
     return texts.mask(blank) if (blank := texts == "").any() else texts
+
+
+def _repeats(texts: pd.Series) -> bool:
+    """Whether a column seems to have few values, unlike one of names."""
+    sample = texts.array[:_CELLS_SAMPLED]
+    return 2 * len(sample.unique()) <= len(sample)
+
+
+def _by_value(change: Callable[[pd.Series], pd.Series], texts: pd.Series) -> pd.Series:
+    """Change each distinct text once."""
+    codes, distinct = pd.factorize(texts, use_na_sentinel=False)
+    return _spread(change(pd.Series(distinct)), codes, texts)
+
+
+def _spread(values: pd.Series, codes: Integers, like: pd.Series) -> pd.Series:
+    return pd.Series(values.array.take(codes), like.index, name=like.name, copy=False)
 
 
 def _beyond_ascii(texts: pd.Series, change: Callable[[str], str]) -> pd.Series:
@@ -71,10 +94,15 @@ def typed(
 
     A number such as 1,234 is read as the table's other numbers show, and refused if they do not.
     """
-    texts = {at: _distinct(cells) for at, cells in enumerate(columns) if is_text(cells)}
+    factored = {
+        at: pd.factorize(cells, use_na_sentinel=False)
+        for at, cells in enumerate(columns)
+        if is_text(cells) and not _starts_with_words(cells)
+    }
+    texts = {at: pd.Series(distinct) for at, (_, distinct) in factored.items()}
     readings = {at: _readings(own) for at, own in texts.items()}
     shown = {next(iter(ways)) for ways in readings.values() if len(ways) == 1}
-    if any(map(_has_fractions, columns)):
+    if any(len(ways) == 2 for ways in readings.values()) and any(map(_has_fractions, columns)):
         shown.add(".")
     mark = decimal or (next(iter(shown)) if len(shown) == 1 else None)
 
@@ -89,32 +117,18 @@ def typed(
                     "thousands. Name the decimal mark (--decimal)"
                 )
         values = ways.get(mark or ".", next(iter(ways.values()))) if ways else _flags_or_text(own)
-        result[at] = _spread(values, cells)
+        result[at] = _spread(values, factored[at][0], cells)
     return list(map(_whole_if_possible, result))
+
+
+def _starts_with_words(texts: pd.Series) -> bool:
+    """A quick sign that a column holds neither numbers nor flags."""
+    first = (text.lower() for text in texts.array[:_CELLS_TRIED_FIRST].dropna())
+    return any(_WORD.match(text) and text not in _WORDS_FOR_VALUES for text in first)
 
 
 def _has_fractions(cells: pd.Series) -> bool:
     return cells.dtype.kind == "f" and bool((cells > np.floor(cells)).any())
-
-
-def _distinct(cells: pd.Series) -> pd.Series:
-    """The categories in use, with a gap for each other one; or else every cell."""
-    if cells.dtype != "category":
-        return cells
-    categories = pd.Series(cells.array.categories, dtype="str")
-    return categories.where(
-        np.bincount(cells.array.codes + 1, minlength=len(categories) + 1)[1:] > 0
-    )
-
-
-def _spread(values: pd.Series, cells: pd.Series) -> pd.Series:
-    """A value for each cell, from one for each of `_distinct(cells)`."""
-    if cells.dtype == "category":
-        codes = cells.array.codes
-        values = pd.Series(values.array.take(codes, allow_fill=bool(codes.min() < 0)), copy=False)
-    if values.isna().all():
-        values = pd.Series(np.nan, values.index)
-    return (values.infer_objects() if values.dtype == object else values).rename(cells.name)
 
 
 def _whole_if_possible(cells: pd.Series) -> pd.Series:
@@ -135,27 +149,20 @@ def _words(texts: pd.Series) -> pd.Series:
 
 
 def _flags_or_text(texts: pd.Series) -> pd.Series:
-    if not _words(texts.iloc[:_CELLS_TRIED_FIRST]).dropna().isin(_FLAGS).all():
-        return texts
+    if texts.isna().all():
+        return texts.astype(float)
     words = _words(texts)
     are_flags = words.notna().any() and words.dropna().isin(_FLAGS).all()
-    return words.map(_FLAGS).astype(object) if are_flags else texts
+    return words.map(_FLAGS).infer_objects() if are_flags else texts
 
 
 def _readings(texts: pd.Series) -> dict[str, pd.Series]:
     """The texts as numbers, under each decimal mark that makes numbers or gaps of them all."""
-    marks = list(_GROUPING)
-    for tried in (texts.iloc[:_CELLS_TRIED_FIRST], texts):
-        present = (words := _words(tried)).dropna()
-        marks = [mark for mark in marks if present.str.fullmatch(_number_pattern(mark)).all()]
-        if not marks:
-            return {}
+    present = (words := _words(texts)).dropna()
     return {
-        mark: pd.to_numeric(
-            words.str.replace(_GROUPING[mark], "", regex=True).str.replace(mark, ".")
-        )
-        for mark in marks
-        if len(present)
+        mark: pd.to_numeric(words.str.replace(grouping, "", regex=True).str.replace(mark, "."))
+        for mark, grouping in _GROUPING.items()
+        if len(present) and present.str.fullmatch(_number_pattern(mark)).all()
     }
 
 

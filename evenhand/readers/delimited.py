@@ -1,7 +1,7 @@
 """CSV, TSV and their kin.
 
 The first lines show the separator, the header and the columns of plain numbers. pandas reads the
-rest in chunks, and keeps repeated text as categories, so that each value is tidied once.
+rest in chunks, since its parser would otherwise hold several times the file in memory.
 """
 
 import csv
@@ -9,12 +9,13 @@ import gzip
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice, zip_longest
 from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
 import pandas as pd
 
 from evenhand.ir.clock import progress
@@ -26,9 +27,10 @@ MOST_COLUMNS = 50_000
 LONGEST_LINE = 10_000_000
 
 _SEPARATORS = ("\t", ";", "|", ",")
-_CELLS_IN_A_CHUNK = 1_000_000
+_CELLS_IN_A_CHUNK = 500_000
 _LEAST_ROWS_IN_A_CHUNK = 5_000
-_PLAIN_NUMBER = re.compile(r"[-+]?[0-9]*+\.?[0-9]*+(?:[eE][-+]?[0-9]+)? *")
+_PLAIN_NUMBERS = {mark: re.compile(rf"[-+0-9eE {mark}]*") for mark in ".,"}
+_SURE_COMMA = re.compile(r"[-+]?(0,[0-9]+|[0-9]+,([0-9]{1,2}|[0-9]{4,})) *")
 _SURPLUS = re.compile(r"Expected \d+ fields in line (\d+)")
 
 
@@ -45,25 +47,22 @@ def read_delimited(path: Path, encoding: str, decimal: str | None) -> pd.DataFra
         above = _reader(lines, separator)
         *_, header = islice(above, start + 1)
         # One more column shows a surplus cell, which pandas overlooks at the start of a chunk.
-        samples = [*zip_longest(*records[start:], fillvalue=""), ("",)]
-        samples = [own[1:] for own in samples]
+        samples = [*(own[1:] for own in zip_longest(*records[start:], fillvalue="")), ()]
+        decimal = decimal or ("," if _show_decimal_commas(samples) else None)
         # pandas would take any 1.234 for a decimal, where it may be a thousand.
-        suspect = separator != "," or decimal == ","
+        suspect = separator != "," and decimal is None
         unclear = [suspect and could_be_thousands(own) for own in samples]
-        kinds = {
-            at: _text_kind(own)
+        texts = {
+            at
             for at, own in enumerate(samples)
-            if not all(map(_PLAIN_NUMBER.fullmatch, own)) or (unclear[at] and "." in "".join(own))
+            if _is_mixed(own, decimal or ".") or (unclear[at] and "." in "".join(own))
         }
-        body = _Body(file, path.name, above.line_num, separator, len(samples))
-        columns = body.read(kinds)
+        body = _Body(file, path.name, above.line_num, separator, decimal or ".", len(samples))
+        parts = body.read(texts)
         # A word or a point that comes late makes the column text, with its numbers as written.
-        if late := {
-            at: _text_kind(samples[at])
-            for at, cells in columns.items()
-            if at not in kinds and not _are_plain_numbers(cells, unclear[at])
-        }:
-            columns |= body.read(late, only=True)
+        if late := {at for at, own in parts.items() if not _is_settled(own, unclear[at])}:
+            parts |= body.read(late, only=True)
+    columns = {at: _joined(parts.pop(at)) for at in list(parts)}
     return as_table(header, columns, decimal, points_are_decimal=not suspect)
 
 
@@ -106,15 +105,42 @@ def _separator(lines: Sequence[str]) -> str:
     return best if any(scores[best]) else ","
 
 
-def _text_kind(sample: Sequence[str]) -> str:
-    """Names and other values that seldom repeat gain nothing from being categories."""
-    return "category" if 2 * len(set(sample)) <= len(sample) else "str"
+def _look_plain(sample: Sequence[str], mark: str) -> bool:
+    return bool(_PLAIN_NUMBERS[mark].fullmatch("".join(sample)))
 
 
-def _are_plain_numbers(cells: pd.Series, could_have_thousands: bool) -> bool:
-    return cells.dtype.kind == "i" or (
-        cells.dtype.kind == "f" and not (could_have_thousands and cells.notna().any())
+def _show_decimal_commas(samples: Sequence[Sequence[str]]) -> bool:
+    """Whether some numbers surely have a decimal comma, and none could have a decimal point."""
+    if any("." in "".join(own) and _look_plain(own, ".") for own in samples):
+        return False
+    commas = ([cell for cell in own if "," in cell] for own in samples if _look_plain(own, ","))
+    return any(
+        any(map(_SURE_COMMA.fullmatch, own)) and all(cell.count(",") == 1 for cell in own)
+        for own in commas
     )
+
+
+def _is_mixed(sample: Sequence[str], mark: str) -> bool:
+    """Whether pandas might take some chunks for numbers. It is faster when left to guess."""
+    return not _look_plain(sample, mark) and any(cell.strip().isdigit() for cell in sample)
+
+
+def _is_settled(parts: Sequence[pd.Series], could_have_thousands: bool) -> bool:
+    """Whether the chunks of a column agree on its type."""
+    kinds = {"text" if own.dtype == "str" else own.dtype.kind for own in parts if not _is_void(own)}
+    if kinds == {"b"}:
+        return not any(map(_is_void, parts))
+    return kinds == {"text"} or kinds <= ({"i"} if could_have_thousands else {"i", "f"})
+
+
+def _is_void(part: pd.Series) -> bool:
+    return part.dtype.kind == "f" and bool(np.isnan(part.to_numpy()).all())
+
+
+def _joined(parts: Sequence[pd.Series]) -> pd.Series:
+    if any(own.dtype == "str" for own in parts):
+        parts = [own.astype("str") for own in parts]
+    return pd.concat(parts, ignore_index=True) if len(parts) > 1 else parts[0]
 
 
 @dataclass(frozen=True)
@@ -125,10 +151,11 @@ class _Body:
     name: str
     lines_above: int
     separator: str
+    decimal: str
     width: int
 
-    def read(self, kinds: Mapping[int, str], *, only: bool = False) -> dict[int, pd.Series]:
-        """Each column, or `only` those in `kinds`. pandas guesses the type of the others."""
+    def read(self, texts: set[int], *, only: bool = False) -> dict[int, list[pd.Series]]:
+        """The chunks of each column, or `only` of the `texts`. pandas types the others."""
         self.file.seek(0)
         for _ in range(self.lines_above):
             self.file.readline()
@@ -137,12 +164,12 @@ class _Body:
         try:
             with (
                 progress(f"Reading {self.name}", os.fstat(descriptor).st_size) as advance,
-                self._chunks(kinds) as chunks,
+                self._chunks(texts) as chunks,
             ):
                 for chunk in chunks:
                     if not isinstance(chunk.index, pd.RangeIndex):  # It took them for an index.
                         raise InputError("its first row has more cells than the header")
-                    for at in kinds if only else chunk:
+                    for at in texts if only else chunk:
                         parts.setdefault(at, []).append(chunk[at])
                     advance(-done + (done := os.lseek(descriptor, 0, os.SEEK_CUR)))
         except pd.errors.ParserError as error:
@@ -152,28 +179,19 @@ class _Body:
             if "EOF inside string" in str(error):
                 raise InputError("a quotation mark opens a cell and never closes it") from error
             raise
-        return {at: _joined(parts.pop(at)) for at in list(parts)}
+        return parts
 
-    def _chunks(self, kinds: Mapping[int, str]) -> Any:
+    def _chunks(self, texts: set[int]) -> Any:
         return pd.read_csv(
             self.file,
             sep=self.separator,
+            decimal=self.decimal,
             header=None,
             names=range(self.width),
-            dtype=dict(kinds),
+            dtype=dict.fromkeys(texts, "str"),
             skipinitialspace=True,
             keep_default_na=False,
             na_values=[""],
             low_memory=False,
             chunksize=max(_CELLS_IN_A_CHUNK // self.width, _LEAST_ROWS_IN_A_CHUNK),
         )
-
-
-def _joined(parts: Sequence[pd.Series]) -> pd.Series:
-    if len(parts) == 1:
-        return parts[0]
-    if parts[0].dtype != "category":
-        return pd.concat(parts, ignore_index=True)
-    # The categories of a chunk of gaps alone have another type.
-    typed = [part.array.rename_categories(part.array.categories.astype("str")) for part in parts]
-    return pd.Series(pd.api.types.union_categoricals(typed))

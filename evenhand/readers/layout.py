@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 import pandas as pd
@@ -92,13 +92,14 @@ def as_table(
     """The table in the cells below a header. Each column is numbers, or text as it is written."""
     names = list(map(tidy_text, header))
     columns = [tidy(own) for own in cells.values()]
-    counts = np.zeros(len(columns[0]), dtype=np.int32)
+    counts, is_used = np.zeros(len(columns[0]), dtype=np.int32), []
     for own in columns:
-        counts += own.notna().to_numpy()
+        counts += (is_filled := pd.notna(own.array))
+        is_used.append(is_filled.any())
     rows = np.flatnonzero((counts > 0) & ~_repeats_header(names, columns))
     if not len(rows):
         return pd.DataFrame()
-    used = [own for own in columns if own.notna().any()]
+    used = list(compress(columns, is_used))
     rows = rows[: len(rows) - _footnotes(used[0], counts, rows)]
     rows = rows[int(_starts_with_units(used, rows)) : len(rows) - _ends_with_totals(used, rows)]
     if len(rows) < len(counts):
