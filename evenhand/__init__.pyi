@@ -2,11 +2,13 @@ from .api.certify import certify as certify
 from .api.change import before_after as before_after
 from .api.compare import check_encoding as check_encoding
 from .api.compare import compare as compare
+from .api.individual import verify_individual as verify_individual
 from .api.mitigate import mitigate as mitigate
 from .api.programs import verify_program as verify_program
 from .api.scan import scan as scan
 from .api.solve import solve as solve
 from .api.verify import verify as verify
+from .cli.auditing import audit as audit
 from .ir.declared import DeclaredPopulation as DeclaredPopulation
 from .ir.distributions import Bins as Bins
 from .ir.distributions import Categorical as Categorical

@@ -10,14 +10,13 @@ from contextvars import ContextVar
 from dataclasses import replace
 from functools import wraps
 from numbers import Number
-from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from evenhand.ir.clock import interruptible, progress
-from evenhand.ir.files import setting
+from evenhand.ir.files import expanded, setting
 from evenhand.ir.schema import plain
 from evenhand.readers.digests import file_digest, object_digest, table_digest, text_digest
 from evenhand.reports.provenance import Input, Provenance
@@ -61,8 +60,7 @@ def on_behalf_of(command: Provenance) -> AbstractContextManager[None]:
 
 
 def file_input(name: str, path: str | os.PathLike[str]) -> Input:
-    expanded = os.path.expanduser(path)  # noqa: PTH111 (Path.expanduser raises for a stray "~")
-    return Input(name, "file", os.fspath(path), file_digest(Path(expanded)))
+    return Input(name, "file", os.fspath(path), file_digest(expanded(path)))
 
 
 def as_setting(value: Any) -> Any:

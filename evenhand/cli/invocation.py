@@ -8,7 +8,7 @@ from typing import Any
 
 from evenhand.ir.files import protecting
 
-_FOLDERS = ("export", "checkpoint")
+_WRITTEN = ("export", "checkpoint", "to")
 _WITHOUT_EFFECT = ("jobs",)
 
 
@@ -35,7 +35,7 @@ def files_read(context: Any, leave_out: Collection[str]) -> dict[str, Path]:
     return {
         key_of(each): Path(value)
         for each in context.command.params
-        if each.name not in (*leave_out, *_FOLDERS)
+        if each.name not in (*leave_out, *_WRITTEN)
         and (isinstance(value := context.params[each.name], Path) or names_a_file(each.name, value))
     }
 

@@ -37,11 +37,16 @@ def require_not_input(path: str | Path) -> None:
         raise InputError(f"Cannot write {path}: that would overwrite the input {source}.")
 
 
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """With `~` as the home folder. `Path.expanduser` raises for a name such as `~$book.xlsx`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def is_same_file(one: str | Path, other: str | Path) -> bool:
     """Whether two paths lead to one file, by any spelling or link, or will once it is written."""
-    first, second = (os.path.expanduser(path) for path in (one, other))  # noqa: PTH111
+    first, second = expanded(one), expanded(other)
     try:
-        return Path(first).samefile(second) and Path(first).is_file()
+        return first.samefile(second) and first.is_file()
     except OSError:
         return os.path.realpath(first) == os.path.realpath(second)
 
@@ -51,7 +56,7 @@ def write_text(path: str | Path, text: str, *, overwrite: bool = True) -> None:
     require_not_input(path)
     content = text.encode(errors="backslashreplace")
     try:
-        given = Path(path).expanduser()
+        given = expanded(path)
         if not overwrite and os.path.lexists(given):
             raise InputError(f"{path} already exists, and is left as it is.")
         if given.exists() and not given.is_file():  # A device or a pipe cannot be replaced.

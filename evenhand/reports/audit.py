@@ -135,7 +135,7 @@ class AuditReport(Report):
         ]
 
     def _summary(self) -> str:
-        total, sentences = len(self.checks), []
+        total, sentences = len(self.checks), list[str]()
         for outcome, (of_one, of_several) in _WORDS.items():
             if names := [check.name for check in self.checks if _outcome(check) == outcome]:
                 count = len(names) if sentences else f"{len(names)} of {total} checks"

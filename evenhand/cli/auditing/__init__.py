@@ -1,0 +1,58 @@
+"""Audits. An audit file is a list of commands, which is why this sits among them."""
+
+import os
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+import typer
+
+from evenhand.api.calls import verb
+from evenhand.cli.auditing.plan import Step, read_plan
+from evenhand.cli.invocation import line_of
+from evenhand.cli.shared import collecting
+from evenhand.ir.clock import interrupted, progress
+from evenhand.ir.errors import InputError, first_line
+from evenhand.ir.files import reading_once
+from evenhand.reports.audit import AuditReport, Check
+from evenhand.reports.report import Report
+
+
+@verb
+def audit(path: str | os.PathLike[str], *, allow_pickle: bool = False) -> AuditReport:
+    """Run the checks of an audit file, and give one report with one verdict.
+
+    A fault in the file raises `InputError` before any check runs. A check that fails to run is
+    reported beside the others, and keeps the audit from being certified.
+
+    Parameters
+    ----------
+    path
+        A TOML file, such as `evenhand init` writes. The paths in it are relative to its folder.
+    allow_pickle
+        Whether its models may be pickle or joblib files. Loading one runs any code in it.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path must be the path of an audit file, not {type(path).__name__}.")
+    plan = read_plan(Path(path), allow_pickle is True)
+    checks = []
+    with reading_once(), progress("Checks", len(plan.steps)) as advance:
+        for step in plan.steps:
+            checks.append(_run(step))
+            advance(1)
+    return AuditReport(plan.title, checks)
+
+
+def _run(step: Step) -> Check:
+    line, reports = line_of(step.context), list[Report]()
+    if interrupted():
+        return Check(step.name, None, line, "The audit was interrupted before it.")
+    try:
+        with collecting(reports), suppress(typer.Exit), step.context as context:
+            context.command.invoke(context)
+        return Check(step.name, reports[0], line, unused=step.unused)
+    except InputError as error:
+        return Check(step.name, None, line, str(error))
+    except Exception as error:  # The other checks' results are worth keeping.
+        traceback.print_exc()
+        return Check(step.name, None, line, f"It crashed with {first_line(error)}", crashed=True)

@@ -1,0 +1,187 @@
+"""A starting audit file, from what a table holds.
+
+The decision and the favorable outcome are never guessed: a wrong guess gives a wrong verdict.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evenhand.cli.audit import Choices
+from evenhand.cli.auditing.plan import FORMAT_VERSION
+from evenhand.cli.shared import TableFormat, names
+from evenhand.cli.subject import cuts
+from evenhand.ir.errors import InputError, require_choice
+from evenhand.ir.files import expanded
+from evenhand.ir.schema import Column, is_numeric, plain, require_columns, require_value
+from evenhand.readers.names import as_named
+from evenhand.readers.protected import read_grouping
+
+_PROTECTED_WORD = re.compile("sex|gender|race|ethnic(ity)?|religion|disab(ility|led)|veteran")
+_MOST_VALUES = 12
+_MOST_COLUMNS = 100
+_FURTHER_CHECKS = """\
+# Any other command can be a check, with its options as keys.
+#
+# [[check]]
+# run = "scan"  # Which subgroups are treated differently?
+#
+# [[check]]
+# run = "certify tree"  # Would a tree's predictions survive biased training data?
+# train = "train.csv"
+# test = "test.csv"
+# bias = "flip(1%)"
+# require = 0.9
+"""
+
+
+@dataclass(frozen=True)
+class Starter:
+    text: str
+    open_keys: Sequence[str]
+    """What the user has yet to fill in."""
+    remarks: Sequence[str]
+
+
+def start(data: Path, choices: Choices, folder: Path) -> Starter:
+    """The file for `folder`. What is given is checked against the table."""
+    if choices.model is not None and choices.decision is not None:
+        raise InputError("Give --model or --decision, and not both.")
+    table = choices.read(data)
+    decision, label = (_column(table, choices, role) for role in ("decision", "label"))
+    protected, bins = as_named(table, names(choices.protected or ""), cuts(choices.bins))
+    remarks = []
+    if not protected:
+        protected = [*dict.fromkeys([*_likely_protected(table, decision, label), *bins])]
+        if protected:
+            remarks.append(f"By their names, the protected columns are {_toml(protected)}.")
+    if protected:
+        read_grouping(table, protected, bins)
+    thresholds = [_number(each) for each in names(choices.threshold or "")]
+    if decision is not None:
+        _check_favorable(table[decision], choices.favorable, bool(thresholds))
+    if label is not None and decision is not None and thresholds and not choices.favorable_label:
+        raise InputError(f"With scores, --label needs --favorable-label: {_holds(table[label])}.")
+
+    subject = "decision" if choices.model is None else "model"
+    needed = {
+        subject: decision or (choices.model and _relative(choices.model, folder)),
+        "favorable": choices.favorable,
+        "protected": protected or None,
+    }
+    defaults = TableFormat().table_options
+    lines = [
+        "# An audit for `evenhand audit`. Paths are relative to this file.",
+        f"format_version = {FORMAT_VERSION}",
+        _line("title", f"Fairness audit of {data.name}"),
+        "",
+        "# Every check that takes one of these keys gets it, unless it sets its own.",
+        _line("data", _relative(data, folder)),
+        *(_line(k, v) for k, v in choices.table_options.items() if v != defaults[k]),
+        _line(subject, needed[subject], "The column of decisions or scores, or else a model file."),
+        _line("favorable", choices.favorable, 'The good outcome; for scores, "high" or "low".'),
+        _line("protected", needed["protected"], "The columns that make the groups.", "[]"),
+        _line("bins", _numbers(bins), "Where groups of numbers start.", "{ age = [25, 45] }"),
+        _line("label", label, "The true outcomes, which add error rates."),
+        _line("threshold", thresholds, "Cut-offs for scores, each a check.", '[0.5, "median"]'),
+        _line("favorable_label", choices.favorable_label, "The good value of the label."),
+        _line("census", choices.census, "The rows are everyone, and no sample.", "true"),
+        "",
+        "[[check]]",
+        _line("run", "verify", "Each protected column alone, and all of them crossed."),
+        _line("min_ratio", 0.8, "The lowest group's rate over the highest's."),
+        _line("min_group_share", None, "Show smaller groups, but leave them out.", "0.02"),
+        _line("reference", None, "A control group.", '{ column = "value" }'),
+        "",
+        _FURTHER_CHECKS,
+        *_describe(table),
+    ]
+    open_keys = [key for key, value in needed.items() if value is None]
+    return Starter("\n".join(lines) + "\n", open_keys, remarks)
+
+
+def _column(table: pd.DataFrame, choices: Choices, role: str) -> str | None:
+    if (name := getattr(choices, role)) is None:
+        return None
+    return require_columns(table, as_named(table, name), f"--{role}")[0]
+
+
+def _likely_protected(table: pd.DataFrame, *taken: str | None) -> Iterator[str]:
+    for name in table.columns:
+        words = {word.casefold() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", str(name))}
+        is_candidate = name not in taken and any(map(_PROTECTED_WORD.fullmatch, words))
+        if is_candidate and 1 < table[name].nunique() <= _MOST_VALUES:
+            yield name
+
+
+def _check_favorable(decisions: pd.Series, favorable: str | None, are_scores: bool) -> None:
+    if are_scores and not is_numeric(decisions):
+        raise InputError(f"--threshold needs scores, and {decisions.name!r} does not hold numbers.")
+    if favorable is None:
+        return
+    if are_scores:
+        require_choice("With --threshold, --favorable", favorable, ("high", "low"))
+    elif is_numeric(decisions) and favorable in ("high", "low"):
+        raise InputError(f"--favorable {favorable} needs --threshold, the cut-off for the scores.")
+    else:
+        values = list(Column.of(decisions.dropna()).values.array)
+        require_value(favorable, values, "--favorable", f"the values of {decisions.name!r}")
+
+
+def _describe(table: pd.DataFrame) -> Iterator[str]:
+    yield f"# The table has {len(table):,} rows, and these columns:"
+    for name in table.columns[:_MOST_COLUMNS]:
+        yield f"#   {_toml(name)}: {_holds(table[name])}"
+    if (more := len(table.columns) - _MOST_COLUMNS) > 0:
+        yield f"#   and {more:,} more"
+
+
+def _holds(cells: pd.Series) -> str:
+    """Values are listed only if they are categories, so that no person's name is written."""
+    try:
+        counts = cells.value_counts()
+    except (TypeError, NotImplementedError):
+        return "lists"
+    if 0 < len(counts) <= min(_MOST_VALUES, cells.count() / 3):
+        return ", ".join(_toml(plain(value)) for value in Column.of(cells.dropna()).values.array)
+    return f"{len(counts):,} different {'numbers' if is_numeric(cells) else 'values'}"
+
+
+def _relative(path: Path, folder: Path) -> str:
+    if path.is_absolute() or path.parts[:1] == ("~",) or folder == Path():
+        return path.as_posix()
+    return Path(os.path.relpath(path.resolve(), expanded(folder).resolve())).as_posix()
+
+
+def _number(text: str) -> float | str:
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    if text != "median":
+        raise InputError(f"--threshold takes numbers or 'median', not {text!r}.")
+    return text
+
+
+def _numbers(bins: dict[str, Any]) -> dict[str, Any]:
+    return {name: own if own == "each" else list(map(_number, own)) for name, own in bins.items()}
+
+
+def _line(key: str, value: Any, meaning: str = "", example: str = '""') -> str:
+    """A key that has no value is written as a comment."""
+    line = f"{key} = {_toml(value)}" if value else f"# {key} = {example}"
+    return f"{line:<32}  # {meaning}" if meaning else line
+
+
+def _toml(value: Any) -> str:
+    """JSON's values are TOML's too, but for tables and the unescaped DEL character."""
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{_toml(key)} = {_toml(own)}' for key, own in value.items())} }}"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
