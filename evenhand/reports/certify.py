@@ -214,11 +214,13 @@ class CertifyReport(Report):
         )
 
     def _curve_table(self) -> Table:
-        curve = self.curve().set_index("budget").drop(columns="refuted")
-        shown = np.unique(np.linspace(0, len(curve) - 1, _CURVE_POINTS_SHOWN).round().astype(int))
+        steps = self._steps
+        spread = np.linspace(0, len(steps) - 1, _CURVE_POINTS_SHOWN).round().astype(int)
+        shown = sorted({self.task.bias.count(), *(steps[position] for position in spread)})
+        curve = self.curve(shown).drop(columns=["budget", "refuted"])
         titles = {"certified": _EVERYONE, "accuracy": "certified and correct"}
         return Table(
             "Certified share by the number of training rows changed",
-            ["Group", *(f"{budget:,}" for budget in curve.index[shown])],
-            [[titles.get(name, name), *map(percent, curve[name].iloc[shown])] for name in curve],
+            ["Group", *(f"{budget:,}" for budget in shown)],
+            [[titles.get(name, name), *map(percent, curve[name])] for name in curve],
         )

@@ -69,7 +69,8 @@ def _flat(record: Record, prefix: str = "") -> Iterator[tuple[str, Any]]:
         elif str(key).endswith(_RANGES) and (value is None or isinstance(value, list)):
             yield from zip((f"{name}_lower", f"{name}_upper"), value or (None, None), strict=True)
         elif isinstance(value, list):
-            yield name, json.dumps(value, ensure_ascii=False)
+            is_words = all(isinstance(each, str) for each in value)
+            yield name, ", ".join(value) if is_words else json.dumps(value, ensure_ascii=False)
         else:
             yield name, value
 

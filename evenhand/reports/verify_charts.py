@@ -1,6 +1,6 @@
 """The charts of `verify`: each group's rate, with its range, against the threshold."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
@@ -30,27 +30,40 @@ def charts(result: Result, settings: Settings, favorable: Value) -> list[Block]:
         f" Of {len(listed):,} groups, these are the {len(groups)} that are most surely low or high."
     ) * (len(groups) < len(listed))
 
+    # Searched groups name different columns, so their values alone would not tell them apart.
+    name_of = group_name if result.extremes else _values_alone
+    by = "group" if result.extremes else " and ".join(map(str, settings.protected))
+
     def chart(
         title: str,
         rate_of: Callable[[GroupResult], Rate],
         judged_by: Sequence[Metric] = (),
         threshold: Threshold | None = None,
     ) -> IntervalChart:
-        rows = [_estimate(each, rate_of(each), judged_by, settings) for each in groups]
+        rows = [
+            _estimate(name_of(each.group.values), each, rate_of(each), judged_by, settings)
+            for each in groups
+        ]
         interval = f"{(settings.confidence or 1) * 100:g}% range"
         caption = _advice(threshold) * bool(threshold) + omission
-        return IntervalChart(title, rows, "Observed", interval, threshold, caption.strip())
+        return IntervalChart(
+            f"{title}, by {by}", rows, "Observed", interval, threshold, caption.strip()
+        )
 
     judged_by = [metric for metric in _OF_RATES if metric in settings.limits]
     threshold = _threshold(result, settings, leading, deciding)
     shown: list[Block] = [
-        chart(f"Rate of {favorable!r} in each group", lambda each: each.rate, judged_by, threshold)
+        chart(f"Rate of the decision {favorable!r}", lambda each: each.rate, judged_by, threshold)
     ]
     if settings.limits.keys() & {Metric.EQUALIZED_ODDS, Metric.EQUAL_OPPORTUNITY}:
-        shown.append(chart("True positive rate in each group", lambda each: each.odds[0]))
+        shown.append(chart("True positive rate", lambda each: each.odds[0]))
     if Metric.EQUALIZED_ODDS in settings.limits:
-        shown.append(chart("False positive rate in each group", lambda each: each.odds[1]))
+        shown.append(chart("False positive rate", lambda each: each.odds[1]))
     return shown
+
+
+def _values_alone(values: Mapping[str, Value]) -> str:
+    return " \N{MIDDLE DOT} ".join("(missing)" if v is None else str(v) for v in values.values())
 
 
 def _rising(rate: Rate, view: View) -> Fraction:
@@ -70,12 +83,12 @@ def _most_telling(groups: list[GroupResult], view: View) -> list[GroupResult]:
 
 
 def _estimate(
-    each: GroupResult, rate: Rate, judged_by: Sequence[Metric], settings: Settings
+    name: str, each: GroupResult, rate: Rate, judged_by: Sequence[Metric], settings: Settings
 ) -> Estimate:
     observed = None if settings.is_declared else rate.figure[View.OBSERVED]
     is_judged = judged_by and not each.left_out
     return Estimate(
-        group_name(each.group.values),
+        name,
         span(rate.figure[View.VERIFIED] if settings.is_declared else observed, as_percent=True),
         float(observed.lower) if observed else None,
         _span(rate.figure[View.INTERVAL]) if observed and settings.confidence else None,
