@@ -1,25 +1,83 @@
-"""The examples in the README, the manual and examples/ run as they are written."""
+"""The examples in the README, the manual and examples/ run as they are written.
+
+A page's blocks run in order, in one folder. It starts with loans.csv, train.csv, test.csv,
+model.skops, old.skops and new.skops, made from `loan_applications`; a page's Python may write more.
+A block that opens with a comment naming a file, such as `# audit.toml`, is saved as that file.
+"""
 
 import re
 import runpy
+import shlex
+import shutil
 from pathlib import Path
 
 import pytest
+import skops.io
+from sklearn.tree import DecisionTreeClassifier
+
+import evenhand as eh
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+# These need the network, a clock or tables that are not in the repository.
+NOT_RUN = ("pip ", "pytest", "python benchmarks/", "python examples/optional/")
+COMMAND = re.compile(r"^[ \t]*(?:\$ |- run: |- )?(?:\./run )?(evenhand [a-z-].*)$", re.MULTILINE)
 
 
-def python_blocks(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+def blocks_of(page):
+    return re.findall(r"^```([^\n]*)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", [*filter(python_blocks, PAGES)], ids=lambda page: page.name)
-def test_a_pages_examples_run(page, tmp_path, monkeypatch):
+def commands_in(language, block):
+    block = block.replace("\\\n", " ")
+    if language == "sh":
+        lines = [line.removeprefix("./run ") for line in block.splitlines()]
+        return [line for line in lines if line.partition("#")[0] and not line.startswith(NOT_RUN)]
+    return [] if language.startswith("python") else COMMAND.findall(block)
+
+
+def has_examples(page):
+    return any(kind == "python" or commands_in(kind, block) for kind, block in blocks_of(page))
+
+
+@pytest.fixture(scope="session")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
+    train, loans = eh.loan_applications(400, random_state=1), eh.loan_applications(2000)
+    for name, table in {"loans": loans, "train": train, "test": loans[:20]}.items():
+        table.to_csv(folder / f"{name}.csv", index=False)
+    for name, depth in {"model": 3, "old": 2, "new": 3}.items():
+        tree = DecisionTreeClassifier(max_depth=depth, random_state=0)
+        skops.io.dump(tree.fit(train[["age", "income"]], train["loan"]), folder / f"{name}.skops")
+    return folder
+
+
+def run_line(line, command):
+    program, *words = shlex.split(line, comments=True)
+    assert program == "evenhand", f"This test cannot run: {line}"
+    redirected = words[-1] if words[-2:-1] == [">"] else None
+    outcome = command(*(words[:-2] if redirected else words))
+    assert outcome.status in (0, 1, 3), f"{line}\n{outcome.err}"
+    assert outcome.out or outcome.err
+    if redirected:
+        Path(redirected).write_text(outcome.out, "utf-8")
+
+
+@pytest.mark.parametrize("page", [*filter(has_examples, PAGES)], ids=lambda page: page.name)
+def test_a_pages_examples_run(page, files, command, tmp_path, monkeypatch, capsys):
+    shutil.copytree(files, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "example"}
-    for block in python_blocks(page):
-        exec(compile(block, page.name, "exec"), names)
+    for language, block in blocks_of(page):
+        if language == "python":
+            exec(compile(block, page.name, "exec"), names)
+            for name in re.findall(r"^def (test_\w+)", block, re.MULTILINE):
+                names[name]()
+            capsys.readouterr()
+        elif file := re.match(r"(?:#|c) ([\w-]+\.\w+)\n", block):
+            Path(file[1]).write_text(block, "utf-8")
+        for line in commands_in(language, block):
+            run_line(line, command)
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)

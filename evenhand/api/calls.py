@@ -1,6 +1,7 @@
 """What happens around every call of a verb: Ctrl-C is handled, and provenance is recorded."""
 
 import inspect
+import math
 import os
 import re
 import sys
@@ -10,14 +11,13 @@ from contextvars import ContextVar
 from dataclasses import replace
 from functools import wraps
 from numbers import Number
+from types import SimpleNamespace
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
-import pandas as pd
 
 from evenhand.ir.clock import interruptible, progress
 from evenhand.ir.files import expanded, setting
-from evenhand.ir.schema import plain
 from evenhand.readers.digests import file_digest, object_digest, table_digest, text_digest
 from evenhand.reports.provenance import Input, Provenance
 from evenhand.reports.report import Report
@@ -71,7 +71,9 @@ def as_setting(value: Any) -> Any:
         return sorted(map(as_setting, value), key=repr)
     if _is_list(value):
         return [as_setting(each) for each in value]
-    return plain(value)
+    value = value.item() if isinstance(value, np.generic) else value
+    is_finite = isinstance(value, float) and math.isfinite(value)
+    return value if value is None or is_finite or type(value) in (bool, int) else str(value)
 
 
 def _provenance(name: str, call: inspect.BoundArguments) -> Provenance:
@@ -111,18 +113,17 @@ def _input(parameter: inspect.Parameter, value: Any, call: Mapping[str, Any]) ->
             return Input(name, "text", f"{len(value):,} characters", text_digest(value))
         source = file_input(name, value)
         return source if source.sha256 else None
-    if isinstance(value, pd.DataFrame) or hasattr(value, "to_pandas"):
+    # Known by their methods, so that a verb without tables need not import pandas.
+    if any(hasattr(type(value), each) for each in ("columns", "collect_schema")):
         return _table_input(name, value, call)
-    if isinstance(value, pd.Series):
-        return _table_input(name, value.to_frame(name), {})
     if _is_setting(value):
         return None
     return _object_input(name, value)
 
 
 def _is_list(value: Any) -> bool:
-    is_vector = isinstance(value, np.ndarray) and value.ndim == 1
-    return is_vector or isinstance(value, list | tuple | range | pd.Index | Set)
+    is_vector = getattr(value, "ndim", None) == 1 and not hasattr(value, "iloc")  # Not a Series.
+    return is_vector or isinstance(value, list | tuple | range | Set)
 
 
 def _is_setting(value: Any) -> bool:
@@ -136,26 +137,31 @@ def _is_setting(value: Any) -> bool:
 def _table_input(name: str, table: Any, call: Mapping[str, Any]) -> Input:
     """Only the columns that can matter are hashed, so that a wide table costs no more."""
     try:
-        if (used := _columns_used(call)) is not None:
-            table = table[[column for column in table.columns if column in used]]
-        frame = table if isinstance(table, pd.DataFrame) else table.to_pandas()
+        if hasattr(table, "collect_schema"):
+            used = _columns_used(table.collect_schema().names(), call)
+            frame = table.lazy().select(used).collect().to_pandas()
+        else:
+            frame = table.to_pandas() if hasattr(table, "to_pandas") else table
+            frame = frame[_columns_used(list(frame.columns), call)]
         columns = ", ".join(sorted(map(str, frame.columns)))
         return Input(name, "table", f"{len(frame):,} rows of {columns}", table_digest(frame))
-    except (AttributeError, TypeError, ValueError, ImportError, NotImplementedError):
-        # Cells that are lists have no digest. Of a worse fault, the table's reader names the cause.
+    except Exception:  # Cells that are lists have no digest. The table's reader names worse faults.
         return Input(name, "table", type(table).__name__, None)
 
 
-def _columns_used(call: Mapping[str, Any]) -> set[Any] | None:
-    """Every name in the arguments and among the models' inputs. None if a model may read any."""
+def _columns_used(columns: list[Any], call: Mapping[str, Any]) -> list[Any]:
+    """Those that the arguments or the models name. All, if a model or learner may read any."""
+    from evenhand.readers.names import as_named
+
     models = [call[key] for key in _MODELS if key in call]
-    used = set(_leaves([value for value in call.values() if _is_setting(value)]))
+    names = list(_leaves([value for value in call.values() if _is_setting(value)]))
     for model in models:
-        if (names := getattr(model, "feature_names_in_", None)) is not None:
-            used.update(names)
+        if (fitted := getattr(model, "feature_names_in_", None)) is not None:
+            names.extend(fitted)
         elif not isinstance(model, str) and call.get("features") is None:
-            return None
-    return used if models else None
+            return columns
+    used = set(*as_named(SimpleNamespace(columns=columns), names))
+    return [column for column in columns if column in used or not models]
 
 
 def _leaves(value: Any) -> Iterator[Any]:

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from evenhand.cli import shared, subject
+from evenhand.cli.invocation import require_safe_outputs
 from evenhand.cli.shared import flag, option
 from evenhand.ir.errors import listing
 from evenhand.ir.files import protecting, reading_once, write_text
@@ -16,6 +17,7 @@ _BAD_INPUT, _CRASH = 2, 4
 
 
 def command(
+    context: typer.Context,
     file: Annotated[Path, typer.Argument(metavar="AUDIT", help="A TOML file, as init writes.")],
     output: shared.Output,
     allow_pickle: subject.AllowPickle = False,
@@ -25,7 +27,7 @@ def command(
     from evenhand.cli.auditing.plan import read_plan
 
     with reading_once(), protecting(read_plan(file, allow_pickle).files):
-        output.require_safe()
+        require_safe_outputs(context)
         report = audit(file, allow_pickle=allow_pickle)
         output.publish(report)
     if failed := [check for check in report.checks if check.report is None]:

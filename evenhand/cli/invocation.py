@@ -3,12 +3,15 @@
 import shlex
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from evenhand.ir.files import protecting
+from evenhand.ir.errors import InputError
+from evenhand.ir.files import is_same_file, protecting, require_not_input
 
-_WRITTEN = ("export", "checkpoint", "to")
+WRITTEN = ("html", "junit", "csv", "left_out", "export", "checkpoint", "to")
+"""The options whose path is an output. Any other path is an input, and cannot be written."""
 _WITHOUT_EFFECT = ("jobs",)
 
 
@@ -19,7 +22,7 @@ def recorded(context: Any, leave_out: Collection[str]) -> Iterator[None]:
     from evenhand.reports.provenance import Provenance
 
     leave_out = {*leave_out, *_WITHOUT_EFFECT}
-    files = files_read(context, leave_out)
+    files = files_read(context)
     settings = {
         key_of(each): as_setting(context.params[each.name])
         for each in context.command.params
@@ -28,14 +31,25 @@ def recorded(context: Any, leave_out: Collection[str]) -> Iterator[None]:
     inputs = [file_input(name, path) for name, path in files.items()]
     command = Provenance(line_of(context, leave_out), inputs, settings, settings.get("seed"))
     with on_behalf_of(command), protecting(files.values()):
+        require_safe_outputs(context)
         yield
 
 
-def files_read(context: Any, leave_out: Collection[str]) -> dict[str, Path]:
+def require_safe_outputs(context: Any) -> None:
+    """Refuse, before any work, to write over an input or to write one file twice."""
+    paths = [path for name in WRITTEN if (path := context.params.get(name)) is not None]
+    for path in paths:
+        require_not_input(path)
+    for one, other in combinations(paths, 2):
+        if is_same_file(one, other):
+            raise InputError(f"Two outputs cannot both be written to {one}.")
+
+
+def files_read(context: Any) -> dict[str, Path]:
     return {
         key_of(each): Path(value)
         for each in context.command.params
-        if each.name not in (*leave_out, *_WRITTEN)
+        if each.name not in WRITTEN
         and (isinstance(value := context.params[each.name], Path) or names_a_file(each.name, value))
     }
 

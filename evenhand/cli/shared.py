@@ -10,7 +10,6 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, fields, is_dataclass
 from functools import partial, wraps
-from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
@@ -18,7 +17,7 @@ import typer
 
 from evenhand.cli.invocation import recorded
 from evenhand.ir.errors import InputError
-from evenhand.ir.files import is_same_file, once, require_not_input, setting
+from evenhand.ir.files import once, setting
 from evenhand.ir.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -60,8 +59,6 @@ def with_bundles(command: Callable[..., None]) -> Callable[..., None]:
         for name, bundle in bundles.items():
             given[name] = bundle(**{field.name: given.pop(field.name) for field in fields(bundle)})
         with recorded(context, leave_out=OUTPUT_OPTIONS):
-            for output in (each for each in given.values() if isinstance(each, Output)):
-                output.require_safe()
             command(**given)
 
     spread = [
@@ -113,15 +110,6 @@ class Output:
     witnesses: Annotated[
         bool, flag("--witnesses", "Let those files hold values of single rows.")
     ] = False
-
-    def require_safe(self) -> None:
-        """Refuse, before any work, to write over an input or to write one file twice."""
-        paths = [path for path in (self.html, self.junit, self.csv) if path is not None]
-        for path in paths:
-            require_not_input(path)
-        for one, other in combinations(paths, 2):
-            if is_same_file(one, other):
-                raise InputError(f"Two outputs cannot both be written to {one}.")
 
     def publish(self, report: "Report") -> None:
         """Print the report first, so that a file that cannot be written loses nothing."""

@@ -7,13 +7,15 @@ from enum import Enum
 from functools import cached_property
 from pathlib import Path
 from types import FunctionType, SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from evenhand.ir.files import once
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Search trees count their queries, so they change with use. The model also holds their rows.
 _CHANGES_WITH_USE = frozenset({"KDTree", "BallTree"})
@@ -35,7 +37,7 @@ def text_digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
 
 
-def table_digest(table: pd.DataFrame) -> str:
+def table_digest(table: "pd.DataFrame") -> str:
     """Of the columns' names, types and values, whatever the index and the columns' order."""
     digest = hashlib.sha256()
     for name, cells in sorted(table.items(), key=lambda column: str(column[0])):
@@ -46,8 +48,10 @@ def table_digest(table: pd.DataFrame) -> str:
     return digest.hexdigest()
 
 
-def _contents(cells: pd.Series) -> list[NDArray[Any]]:
+def _contents(cells: "pd.Series") -> list[NDArray[Any]]:
     """Arrays that determine a column. Numbers and Arrow's text are taken as they lie in memory."""
+    import pandas as pd
+
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biufmM":
         return [cells.to_numpy()]
     gaps = np.packbits(cells.isna().to_numpy())

@@ -33,7 +33,7 @@ _WITH_OTHER_BINS = ("scan", "certify bagflip")
 _REFUSED = {
     "allow_pickle": "a pickle can run any code, so only the option --allow-pickle loads one",
     "solver": "it would let the file start a program",
-    "export": "an audit writes only where its command line says",
+    **dict.fromkeys(("export", "left_out"), "an audit writes only where its command line says"),
     **dict.fromkeys(("json", *OUTPUT_OPTIONS), "it is an option of `evenhand audit` itself"),
 }
 
@@ -53,8 +53,7 @@ class Plan:
 
     @property
     def files(self) -> set[Path]:
-        read = (files_read(step.context, OUTPUT_OPTIONS) for step in self.steps)
-        return {path for files in read for path in files.values()}
+        return {path for step in self.steps for path in files_read(step.context).values()}
 
 
 @dataclass(frozen=True)
