@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pandas.api.types import is_list_like
 
+from evenhand.api.calls import verb
 from evenhand.api.declared import verify_declared
 from evenhand.api.question import Question
 from evenhand.api.rows import RowOptions, verify_rows
@@ -28,9 +29,10 @@ from evenhand.reports.verify import VerifyReport
 from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
 from evenhand.solvers.outside import find_solver
 from evenhand.verifiers.groups.bands import Bands
-from evenhand.verifiers.groups.results import Settings, read_limits
+from evenhand.verifiers.groups.results import USUAL_RISK, Settings, read_limits
 
 
+@verb
 def verify(
     model: Any,
     data: TableSource | None = None,
@@ -172,6 +174,7 @@ def verify(
         min_group_size,
         min_group_share=as_written(min_group_share),
         bands=None if bands is None else Bands.at(bands),
+        risk=USUAL_RISK if confidence is None else 1 - as_written(confidence),
     )
     question = Question(
         model=model,

@@ -8,7 +8,6 @@ import typer
 from evenhand.cli import shared, subject
 from evenhand.cli.shared import flag, option
 from evenhand.ir.errors import InputError
-from evenhand.ir.files import write_text
 
 _FOR_PROGRAMS = {
     "data",
@@ -16,8 +15,7 @@ _FOR_PROGRAMS = {
     "max_difference",
     "max_width",
     "time_limit",
-    "as_json",
-    "html",
+    *shared.OUTPUT_OPTIONS,
 }
 _DATA = "The table, with one row a person; or a .fr program. A declared --population needs none."
 _POPULATION = "What proofs are about: network, independent, rows, or a .json or .toml file."
@@ -63,9 +61,6 @@ def command(
     census: Annotated[bool, flag("--census", "The rows are everyone: exact rates decide.")] = False,
     min_group_size: Annotated[int, option("ROWS", "Show smaller groups, but leave them out.")] = 0,
     min_group_share: Annotated[float, option("SHARE", "The same, by share: 0.02 for 2%.")] = 0,
-    left_out: Annotated[
-        Path | None, option("FILE", "List the rows left out, and why, as CSV.")
-    ] = None,
     groups: Annotated[str, option("HOW", "list them, search for the extremes, or auto.")] = "auto",
     explain: Annotated[bool, flag("--explain", "Show which columns carry the disparity.")] = False,
     max_width: Annotated[float | None, option("WIDTH", "Refine proved bounds this far.")] = None,
@@ -136,8 +131,6 @@ def command(
         **common,
     )
     judged.announce()
-    if left_out is not None:
-        write_text(left_out, report.rows_left_out().to_csv(index=False))
     output.finish(report)
 
 

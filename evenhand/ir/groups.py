@@ -84,7 +84,7 @@ def require_distinct_spellings(name: str, distinct: pd.Series) -> None:
 
 
 def _plain_values(cells: pd.Series) -> list[Value]:
-    values = [plain(cell) for cell in cells.array]
+    values = [plain(cells.array[at]) for at in range(len(cells))]
     # One gap makes pandas store the codes 1 and 2 as 1.0 and 2.0.
     if None in values and all(isinstance(v, float) and v.is_integer() for v in values if v):
         return [int(value) if isinstance(value, float) else value for value in values]

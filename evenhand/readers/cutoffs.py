@@ -140,8 +140,9 @@ def _cut_plain(given: Decider, number: float | None, weights: Integers | None) -
     cells = scores_of(given.table)
     scores = read_numbers(cells, "threshold", box.name)
     value = edge = median(scores, weights) if number is None else number
-    if number is not None and str(cells.dtype).lower().startswith(("float32", "float[")):
-        edge = float(np.float32(np.clip(number, -3e38, 3e38)))  # Its 0.7 is 0.699999988.
+    stored = np.asarray(cells.iloc[:1]).dtype
+    if number is not None and stored.kind == "f" and abs(number) <= float(np.finfo(stored).max):
+        edge = float(stored.type(number))  # The 0.7 of a float32 column is 0.699999988.
     name = str(given.model) if box.is_column else "score"
     cutoff, passes = (
         _cutoff(name, side, value, is_median=number is None),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,6 @@ import pandas as pd
 from evenhand.ir.population import Population
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
-from evenhand.readers.cutoffs import Cutoff
 from evenhand.reports import verify_charts, verify_text
 from evenhand.reports.document import Block, Notes
 from evenhand.reports.report import Report
@@ -18,6 +17,9 @@ from evenhand.reports.verify_fields import figure_fields, result_fields
 from evenhand.solvers.goal import Goal
 from evenhand.verifiers.groups.omissions import Omission, Unknowns
 from evenhand.verifiers.groups.results import Attribution, Result, Settings, View
+
+if TYPE_CHECKING:  # It loads scikit-learn, which a program does not need.
+    from evenhand.readers.cutoffs import Cutoff
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Circumstances:
     remarks: Sequence[str]
     goal: Goal
     timed_out: bool
-    cutoff: Cutoff | None = None
+    cutoff: "Cutoff | None" = None
     random_state: int | None = None
     unknowns: Unknowns | None = None
     omissions: Sequence[Omission] = ()
@@ -96,6 +98,10 @@ class VerifyReport(Report):
             lines.append(f"Nothing is certified on training rows, and {facts.training_sign}.")
         notes = (self._notes_on_scores(), self._notes_on_rows(), self._notes_on_width())
         return [*lines, *facts.remarks, *(line for own in notes for line in own)]
+
+    def tables(self, *, witnesses: bool = False) -> dict[str, pd.DataFrame]:
+        single_rows = {"rows_left_out": self.rows_left_out()} if witnesses else {}
+        return super().tables(witnesses=witnesses) | single_rows
 
     def rows_left_out(self) -> pd.DataFrame:
         """Each row that some figure leaves out: its position from 0, of what, and why."""

@@ -69,7 +69,8 @@ def _summary(result: Result, settings: Settings, favorable: Value) -> str:
             relation = {Verdict.CERTIFIED: "which meets", Verdict.REFUTED: "which breaks"}
             sentences.append(
                 f"{_NAMES[metric]} is {_against(observed, metric, settings)}, "
-                f"{relation.get(verdict, 'against')} the requirement of {_requirement(metric, settings)}."
+                f"{relation.get(verdict, 'against')} the requirement of "
+                f"{_requirement(metric, settings)}."
             )
         estimate = result.overall.figures[metric][View.ESTIMATE_INTERVAL]
         if estimate and settings.is_declared and verdict is Verdict.UNKNOWN:
@@ -259,8 +260,8 @@ def _error_rates(result: Result, settings: Settings, favorable: Value) -> Table:
         [*protected, "True positives", *rate_title, "False positives", *rate_title],
         rows,
         len(protected),
-        f"How often the decision is {favorable!r} when the label is favorable (true positives), and "
-        "when it is not (false positives).",
+        f"How often the decision is {favorable!r} when the label is favorable (true positives), "
+        "and when it is not (false positives).",
     )
 
 

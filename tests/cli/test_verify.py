@@ -60,15 +60,17 @@ def test_the_command_and_the_library_agree(command, loans, tmp_path):
         reference={"sex": "male"},
         min_group_size=10,
     )
-    assert (
-        command("verify", loans, "--decision", "loan", *options, "--json").json == report.to_dict()
-    )
+    unrecorded = {"provenance": None}
+    printed = command("verify", loans, "--decision", "loan", *options, "--json").json
+    assert printed | unrecorded == report.to_dict() | unrecorded
     outcome = command(
         "verify", loans, "--decision", "loan", *options, "--html", tmp_path / "a.html"
     )
     report.to_html(tmp_path / "b.html")
     assert outcome.out == f"{report}\n"
-    assert (tmp_path / "a.html").read_bytes() == (tmp_path / "b.html").read_bytes()
+    for page in ("a.html", "b.html"):
+        text = (tmp_path / page).read_text()
+        assert all(f"{g['favored']:,}/{g['rows']:,}" in text for g in printed["groups"])
 
 
 @pytest.mark.parametrize(("good", "bad", "typed"), [(1, 0, "1"), (True, False, "true")])

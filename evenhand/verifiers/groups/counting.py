@@ -14,7 +14,7 @@ from evenhand.ir.schema import Flags, Integers, Value
 from evenhand.ir.weights import weighted_intervals
 from evenhand.verifiers.groups.metrics import Rates
 from evenhand.verifiers.groups.predictive import with_predictive_values
-from evenhand.verifiers.groups.results import GroupRates, Rate, Settings, View
+from evenhand.verifiers.groups.results import ESTIMATES, GroupRates, Rate, Settings, View
 
 RATE_NAMES = ("selection", "true_positive", "false_positive")
 
@@ -108,7 +108,8 @@ def pooled(control: Sequence[Rate], groups: Sequence[GroupRates], settings: Sett
             lower, upper = lower + rate.size * bounds.lower, upper + rate.size * bounds.upper
         return Bounds(lower / whole.size, upper / whole.size)
 
-    whole = replace(whole, figure={view: mixed(view) for view in View}, draws=draws)
+    views = {view: mixed(view) for view in (View.VERIFIED, *(ESTIMATES if draws else ()))}
+    whole = replace(whole, figure=_NO_FIGURE | views, draws=draws)
     return _with_intervals([whole], settings, _families(groups, settings)[0])[0]
 
 

@@ -13,7 +13,7 @@ from evenhand.ir.verdict import Verdict
 from evenhand.ir.weights import Weighed, Weights
 from evenhand.verifiers.groups.bands import Bands
 
-_USUAL_CONFIDENCE = 0.95
+USUAL_RISK = Fraction(1, 20)
 
 
 class Metric(StrEnum):
@@ -89,11 +89,8 @@ class Settings:
     min_group_share: Fraction = Fraction(0)
     weights: Weights | None = None
     bands: Bands | None = None
-
-    @property
-    def risk(self) -> Fraction:
-        """Of tests and estimates, which a census and a declared population have too."""
-        return 1 - as_written(self.confidence or _USUAL_CONFIDENCE)
+    risk: Fraction = USUAL_RISK
+    """Of tests and estimates, which a census and a declared population have too."""
 
     @property
     def leading_view(self) -> View:
