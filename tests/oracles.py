@@ -27,19 +27,41 @@ def joint_outcomes(network):
     return worlds
 
 
+def score_holds(score, world, side):
+    """A network's output is exact here, and its error counts toward the side."""
+    if hasattr(score, "roots"):
+        total = 0
+        for node in score.roots:
+            while score.test[node] >= 0:
+                event = score.events[score.test[node]]
+                passes = sum(edge <= world[event.key] for edge in event.edges) % 2
+                node = score.yes[node] if passes else score.no[node]
+            total += int(getattr(score, side)[node])
+        return total >= score.bound
+    exact = np.vectorize(Fraction, otypes=[object])
+    units = exact(np.concatenate([table[world[key]] for key, table in score.inputs.items()]))
+    for depth, (weights, bias) in enumerate(zip(score.weights, score.biases, strict=True)):
+        units = (np.maximum(units, 0) if depth else units) @ exact(weights) + exact(bias)
+    return units[0] > score.error if side == "low" else units[0] >= -score.error
+
+
 def value_by_definition(formula, side="low"):
     matrix, worlds = formula.matrix, joint_outcomes(formula.network)
 
     def is_true(truth, world):
         for variable, event in matrix.events.items():
             truth = truth | {variable: sum(edge <= world[event.key] for edge in event.edges) % 2}
-        return all(
-            any(truth[abs(literal)] == (literal > 0) for literal in clause)
-            for clause in matrix.clauses
-        ) and all(
-            sum(int(weights[world[key]]) for key, weights in getattr(each, side).items())
-            >= each.bound
-            for each in matrix.constraints
+        return (
+            all(score_holds(each, world, side) for each in matrix.scores)
+            and all(
+                any(truth[abs(literal)] == (literal > 0) for literal in clause)
+                for clause in matrix.clauses
+            )
+            and all(
+                sum(int(weights[world[key]]) for key, weights in getattr(each, side).items())
+                >= each.bound
+                for each in matrix.constraints
+            )
         )
 
     def value(prefix, truth):

@@ -30,6 +30,10 @@ class TreeSum(Branches):
     high: Integers
     bound: int
 
+    @property
+    def is_exact(self) -> bool:
+        return np.array_equal(self.low, self.high)
+
     def totals(self, outcomes: Assignments, count: int) -> tuple[Integers, Integers]:
         """The sums of the low values, and of the high ones."""
         sums = np.zeros((2, count))

@@ -25,7 +25,10 @@ def as_tree(matrix: Matrix) -> Tree | None:
 
 
 def negated(matrix: Matrix) -> Matrix | None:
-    """The opposite, with no new variables: of one constraint, or of clauses that make a tree."""
+    """The opposite, with no new variables: of one threshold, or of clauses that make a tree."""
+    if matrix.scores:
+        is_alone = len(matrix.scores) == 1 and not (matrix.clauses or matrix.constraints)
+        return Matrix(scores=[matrix.scores[0].negated()]) if is_alone else None
     if len(matrix.constraints) == 1 and not matrix.clauses:
         return Matrix(constraints=[matrix.constraints[0].negated()])
     if matrix.constraints or (tree := as_tree(matrix)) is None:

@@ -6,12 +6,13 @@ A whole batch of such products goes through the network at once, as matrix produ
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.ir.clock import NEVER, Deadline
+from evenhand.ir.clock import Deadline
 from evenhand.ir.network import Key, Network, ancestry
 from evenhand.ir.schema import Floats
 
@@ -46,8 +47,14 @@ class Plan:
     rounding: float
     """Bounds the error of a result, relative to its value with every number made positive."""
 
+    @property
+    def cost(self) -> float:
+        """Of one product, in units of about a nanosecond."""
+        states = (math.prod(shape) for step in self.steps for _, shape in step.inputs)
+        return sum(step.table.size for step in self.steps) / 8 + sum(states) / 2
+
     def expect(
-        self, given: Callable[[Key, slice], Factor], batch: int, deadline: Deadline
+        self, given: Callable[[Key, slice], Factor], batch: int, deadline: Deadline | None
     ) -> NDArray[Any]:
         """`given(leaf, part)` is the leaf's expectation in each context, for part of the batch.
 
@@ -57,7 +64,7 @@ class Plan:
         parts = []
         for start in range(0, batch, width):
             parts.append(self._run(given, slice(start, min(start + width, batch))))
-            if deadline.passed:
+            if deadline and deadline.passed:
                 break
         return np.concatenate(parts) if parts else np.empty(0)
 
@@ -93,8 +100,18 @@ def count_outcomes(network: Network) -> float | None:
     if counting is None:
         return None
     with np.errstate(over="ignore", invalid="ignore"):
-        count = counting.expect(lambda key, _: np.diff(network[key].starts) * 1.0, 1, NEVER)
+        count = counting.expect(lambda key, _: np.diff(network[key].starts) * 1.0, 1, None)
     return float(np.nan_to_num(count[0], nan=np.inf))
+
+
+def rough_odds(network: Network) -> dict[Key, Floats]:
+    """Each choice's distribution, as if its parents were independent of each other."""
+    odds: dict[Key, Floats] = {}
+    for key, choice in network.items():
+        contexts = reduce(np.multiply.outer, map(odds.get, choice.parents), np.ones(1)).ravel()
+        own = np.bincount(choice.outcomes, contexts[choice.contexts] * choice.chances, choice.size)
+        odds[key] = own / (own.sum() or 1)
+    return odds
 
 
 def plan(network: Network, leaves: Collection[Key], *, counting: bool = False) -> Plan | None:

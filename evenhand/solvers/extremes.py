@@ -25,9 +25,9 @@ def optimize(
 ) -> tuple[Bounds, Picked]:
     """The value, and picks whose own value lies within those bounds. `solve` takes no picks."""
     highest = formula.picked_by is Quantifier.EXISTS
-    has_sums = bool(formula.matrix.constraints)
+    has_sums = bool(formula.matrix.constraints or formula.matrix.scores)
     # Of the width: a third for the value found, a third for the ceilings, a third between them.
-    inner = replace(goal, max_width=goal.max_width / 3)
+    inner = replace(goal, max_width=goal.max_width / 3, effort=goal.effort / _MOST_SUM_BRANCHES)
     tolerance = 2 * inner.max_width if has_sums else _TIE
     ceiling, guess, impact = relax(formula, inner)
     used = {parent for choice in formula.network.values() for parent in choice.parents}

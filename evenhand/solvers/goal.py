@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.clock import NEVER, Deadline
@@ -21,6 +21,11 @@ class Goal:
     """A program to ask in place of the built-in engines."""
     effort: float = math.inf
     """The share of a fixed amount of work that may go into splitting a score's inputs."""
+
+    def shared_by(self, queries: int) -> "Goal":
+        """For the first of so many queries, each of which could use up all the time."""
+        spare = self.deadline.remaining * (1 - 1 / queries) if self.deadline != NEVER else 0
+        return replace(self, deadline=Deadline(self.deadline.at - spare))
 
     def is_met(self, bounds: Bounds) -> bool:
         return bounds.is_exact or bounds.width <= self.max_width or self.deadline.passed

@@ -6,7 +6,17 @@ from functools import partial
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import Deadline
 from evenhand.ir.formula import Formula, Matrix, Quantifier
-from evenhand.solvers import boxes, enumeration, extremes, lowering, mixed, search, sums, volumes
+from evenhand.solvers import (
+    boxes,
+    enumeration,
+    extremes,
+    lowering,
+    mixed,
+    scores,
+    search,
+    sums,
+    volumes,
+)
 from evenhand.solvers.branching import negated
 from evenhand.solvers.goal import Engine, Goal
 from evenhand.solvers.outside import OutsideSolver
@@ -42,7 +52,7 @@ def solve(formula: Formula, goal: Goal) -> Bounds:
     if formula.picks or goal.solver:
         return optimize(formula, goal)[0]
     if formula.matrix.scores:
-        return enumeration.solve(formula, goal, 200_000) or ANY_PROBABILITY
+        return scores.solve(formula, goal) or ANY_PROBABILITY
     best = None
     for engine in STRUCTURED_ENGINES:
         if (bounds := engine(formula, goal)) is not None:
@@ -74,7 +84,7 @@ def optimize(formula: Formula, goal: Goal) -> tuple[Bounds, Picked | None]:
 def _with_region(formula: Formula, goal: Goal) -> tuple[Bounds, Picked | None]:
     """Only `volumes` sees real draws. They are independent of the rest, so the values multiply."""
     matrix = formula.matrix
-    if not (matrix.clauses or matrix.constraints or formula.picks):
+    if not (matrix.clauses or matrix.constraints or matrix.scores or formula.picks):
         return volumes.solve(formula, goal) or ANY_PROBABILITY, None
     half = replace(goal, max_width=goal.max_width / 2)
     inside = solve(Formula(Matrix(region=matrix.region)), half)

@@ -13,10 +13,12 @@ from typing import Literal
 import numpy as np
 from pysat.pb import EncType, PBEnc
 
-from evenhand.ir.events import AtLeast, Event
+from evenhand.ir.errors import InputError
+from evenhand.ir.events import LEAF, AtLeast, Event
 from evenhand.ir.formula import Clause, Formula, Matrix, Quantified, Quantifier
 from evenhand.ir.network import Choice, Key, ancestry
 from evenhand.ir.schema import Integers
+from evenhand.ir.scores import TreeSum
 
 Side = Literal["low", "high"]
 
@@ -34,8 +36,15 @@ class Meaning:
 
 def sides(formula: Formula) -> tuple[Side, ...]:
     """Where weights are not exact, two plain formulas bound the value from below and above."""
-    exact = all(constraint.is_exact for constraint in formula.matrix.constraints)
+    exact = all(each.is_exact for each in [*formula.matrix.constraints, *_sums(formula.matrix)])
     return ("low",) if exact else ("low", "high")
+
+
+def _sums(matrix: Matrix) -> list[TreeSum]:
+    sums = [each for each in matrix.scores if isinstance(each, TreeSum)]
+    if len(sums) < len(matrix.scores):
+        raise InputError("A neural network has no form as clauses, to export or to hand on.")
+    return sums
 
 
 def lower(formula: Formula, side: Side = "low") -> Formula:
@@ -44,7 +53,7 @@ def lower(formula: Formula, side: Side = "low") -> Formula:
 
 def lower_with_meanings(formula: Formula, side: Side) -> tuple[Formula, dict[int, Meaning]]:
     matrix = formula.matrix
-    if not (matrix.events or matrix.constraints):
+    if not (matrix.events or matrix.constraints or matrix.scores):
         return Formula(matrix, formula.prefix), {}
     circuit = _Circuit(
         max([*matrix.events, *(each.variable for each in formula.prefix)], default=0)
@@ -57,9 +66,11 @@ def lower_with_meanings(formula: Formula, side: Side) -> tuple[Formula, dict[int
     for key, choice in ancestry(formula.network, matrix.keys).items():
         circuit.add_choice(key, choice)
     for variable, event in matrix.events.items():
-        circuit.add_event(variable, event)
+        circuit.equate(variable, circuit.literal_of(event))
     for constraint in matrix.constraints:
         circuit.add_constraint(getattr(constraint, side), constraint.bound)
+    for each in _sums(matrix):
+        circuit.add_sum(each, getattr(each, side))
 
     new = (v for v in range(circuit.true, circuit.top + 1) if v not in circuit.meanings)
     helpers = [Quantified(Quantifier.EXISTS, variable) for variable in (*matrix.events, *new)]
@@ -85,7 +96,7 @@ def coarsened(formula: Formula) -> tuple[Formula, dict[Key, Integers]]:
     """
     rounded = [_rounded(constraint) for constraint in formula.matrix.constraints]
     network, renamed, examples = dict(formula.network), {}, {}
-    tested = {event.key for event in formula.matrix.events.values()}
+    tested = replace(formula.matrix, constraints=()).keys
     parents = {parent for choice in network.values() for parent in choice.parents}
     for key in formula.matrix.keys - tested - parents:
         weights = [side[key] for each in rounded for side in (each.low, each.high) if key in side]
@@ -98,7 +109,8 @@ def coarsened(formula: Formula) -> tuple[Formula, dict[Key, Integers]]:
         return {key: own[examples.get(key, slice(None))] for key, own in weights.items()}
 
     constraints = [AtLeast(merged(each.low), merged(each.high), each.bound) for each in rounded]
-    matrix = replace(formula.matrix, constraints=constraints)
+    scores = list(map(_rounded_sum, _sums(formula.matrix)))
+    matrix = replace(formula.matrix, constraints=constraints, scores=scores)
     return replace(formula, matrix=matrix, network=network), renamed
 
 
@@ -114,6 +126,12 @@ def _rounded(constraint: AtLeast) -> AtLeast:
         {key: -((offsets.get(key, 0) - own) >> shift) for key, own in constraint.high.items()},
         0,
     )
+
+
+def _rounded_sum(whole: TreeSum) -> TreeSum:
+    shift = max(int(np.abs(whole.low).max()).bit_length() - _COARSE_BITS, 0)
+    low, high, bound = whole.low >> shift, -(-whole.high >> shift), -(-whole.bound >> shift)
+    return replace(whole, low=low, high=high, bound=bound)
 
 
 class _Circuit:
@@ -186,9 +204,24 @@ class _Circuit:
         literals = self.occurs[key].values()
         return self.any_of([each for each, flag in zip(literals, flags, strict=True) if flag])
 
-    def add_event(self, variable: int, event: Event) -> None:
-        inside = event.holds(np.array(list(self.occurs[event.key])))
-        self.equate(variable, self.among(event.key, inside.tolist()))
+    def literal_of(self, event: Event) -> int:
+        return self.among(event.key, event.holds(np.array(list(self.occurs[event.key]))).tolist())
+
+    def add_sum(self, whole: TreeSum, values: Integers) -> None:
+        """Each tree is a choice among its leaves, and the sum a constraint on those choices."""
+        tests = list(map(self.literal_of, whole.events))
+        for root in whole.roots.tolist():
+            leaves = self.occurs[whole, root] = {}
+            pending = [(root, self.true)]
+            while pending:
+                node, reached = pending.pop()
+                if whole.test[node] == LEAF:
+                    leaves[node] = reached
+                else:
+                    test = tests[whole.test[node]]
+                    pending.append((int(whole.yes[node]), self.all_of([reached, test])))
+                    pending.append((int(whole.no[node]), self.all_of([reached, -test])))
+        self.add_constraint({(whole, root): values for root in whole.roots.tolist()}, whole.bound)
 
     def add_constraint(self, weights: Mapping[Key, Integers], bound: int) -> None:
         # One outcome of each choice occurs. So its least weight can move into the bound, and the

@@ -39,7 +39,7 @@ _FILE = "formula.sdimacs"
 _NUMBER = r"(-?\d+(?:\.\d*)?(?:e[-+]\d{1,3})?)[ \t\r]*\n"
 _PRINTED_DIGITS = 7
 _UNDERFLOW = Fraction(1, 10**300)
-_LONGEST_WAIT = 2_000_000  # Seconds. The system call takes no more.
+_LONGEST_WAIT = 0.2
 
 
 @dataclass(frozen=True)
@@ -113,8 +113,7 @@ class OutsideSolver(ABC):
             raise self._failure(f"cannot be run: {error.strerror}") from error
         with child:
             try:
-                wait = deadline.remaining if deadline.remaining < _LONGEST_WAIT else None
-                output, complaints = child.communicate(timeout=wait)
+                output, complaints = _wait_for(child, deadline)
             except BaseException:
                 _end(child)
                 raise
@@ -219,6 +218,16 @@ def find_solver(name_or_path: str | os.PathLike[str]) -> OutsideSolver:
         if found := shutil.which(candidate):
             return kind(Path(found).absolute())
     raise InputError(f"The solver {given!r} is not a program, at that path or on PATH.")
+
+
+def _wait_for(child: subprocess.Popen[str], deadline: Deadline) -> tuple[str, str]:
+    """In short waits, since Ctrl-C makes the deadline pass at any moment."""
+    while True:
+        try:
+            return child.communicate(timeout=min(deadline.remaining, _LONGEST_WAIT))
+        except subprocess.TimeoutExpired:
+            if deadline.passed:
+                raise
 
 
 def _end(child: "subprocess.Popen[str]") -> None:

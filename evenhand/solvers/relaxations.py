@@ -31,7 +31,7 @@ def relax(formula: Formula, goal: Goal) -> tuple[Ceiling, Picked, Callable[[Key]
     """
     guess = dict.fromkeys(formula.picks, 0)
     parents = {parent for choice in formula.network.values() for parent in choice.parents}
-    if formula.prefix or not parents <= formula.picks.keys():
+    if formula.prefix or formula.matrix.scores or not parents <= formula.picks.keys():
         return lambda picked: 1.0, guess, lambda key: 0.0
     highest = formula.picked_by is Quantifier.EXISTS
     sums = [

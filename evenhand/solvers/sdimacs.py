@@ -13,7 +13,7 @@ _DIGITS = 30
 def to_sdimacs(formula: Formula, comments: Sequence[str] = ()) -> str:
     """The text of a plain formula. Probabilities are rounded to 30 significant digits."""
     matrix = formula.matrix
-    if matrix.events or matrix.constraints or matrix.region or formula.picks:
+    if matrix.events or matrix.constraints or matrix.scores or matrix.region or formula.picks:
         raise ValueError("Only a plain formula can be written. Lower it first.")
     top = max((each.variable for each in formula.prefix), default=0)
     lines = [f"c {line}".rstrip() for comment in comments for line in comment.splitlines() or [""]]

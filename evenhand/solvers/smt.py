@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.ir.clock import Deadline
+from evenhand.ir.clock import Deadline, OutOfTime
 from evenhand.ir.events import LEAF, AtLeast, Event, Tree
 from evenhand.ir.network import Key
 
@@ -19,10 +19,6 @@ Term = str
 """In SMT-LIB. Text is built far faster than z3's own objects, and holds no user's text."""
 
 _LONGEST_WAIT = 2**31
-
-
-class Undecided(Exception):
-    """z3 ran out of time."""
 
 
 def all_of(terms: Iterable[Term]) -> Term:
@@ -118,7 +114,7 @@ class Space:
         solver.from_string("\n".join(lines))
         answer = solver.check()
         if answer == z3.unknown:
-            raise Undecided
+            raise OutOfTime
         if answer == z3.unsat:
             return None
         model = solver.model()

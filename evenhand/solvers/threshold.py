@@ -15,7 +15,6 @@ from functools import cached_property
 import numpy as np
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
-from evenhand.ir.clock import NEVER
 from evenhand.ir.events import EVERYTHING, AtLeast, Box, Event, total
 from evenhand.ir.network import Key, Network, ancestry
 from evenhand.ir.schema import Flags, Floats
@@ -180,7 +179,7 @@ class Sum:
             )
             tilts = np.exp(np.hstack([(grid + step) * slopes, -grid * slopes]))
             moments[key], base = masses.reshape(-1, len(grid)) @ tilts, base + lowest
-        expected = self.plan.expect(lambda key, part: moments[key][:, part], 2 * _SLOPES, NEVER)
+        expected = self.plan.expect(lambda key, part: moments[key][:, part], 2 * _SLOPES, None)
         reaches = np.log(np.maximum(expected, 1e-300) * 1.001 / outside).reshape(2, -1) / slopes
         least = min(max(least, base - reaches[1].min()), self.clipped.bound - self.slack - 1)
         most = max(min(most, base + reaches[0].min()), self.clipped.bound)

@@ -7,12 +7,11 @@ product of parts, and a sum. A sum over a defined variable adds one more. Nothin
 near that point a lower bound becomes 0, and an upper bound stops falling.
 """
 
+import functools
 import math
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
 from fractions import Fraction
-from functools import cache
 from typing import Any, cast
 
 import numpy as np
@@ -20,7 +19,8 @@ import numpy as np
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import NEVER, Deadline
 from evenhand.ir.formula import Formula, Matrix
-from evenhand.solvers.search import state, tree
+from evenhand.solvers.machine_code import in_background, is_done_by, machine_code
+from evenhand.solvers.search import cache, choice, parts, sat, state, tree
 from evenhand.solvers.search.layout import Memory, lay_out
 from evenhand.solvers.search.preparation import Prepared, prepare
 
@@ -28,7 +28,6 @@ from evenhand.solvers.search.preparation import Prepared, prepare
 _INTERPRETED_SLICE = 20_000
 _COMPILED_SLICE = 4_000_000
 _SECONDS_BEFORE_COMPILING = 1.0
-_LONGEST_COMPILATION = 600.0
 
 
 class Run:
@@ -86,23 +85,17 @@ class Run:
             tree.advance(*_for_interpreter(self.memory), done + _INTERPRETED_SLICE, stop)
 
 
-@cache
+@functools.cache
 def load_compiled() -> Callable[..., object]:
     """The compiled search, ready to run."""
-    from evenhand.solvers.search.compiled import advance
-
+    advance = machine_code(tree.advance, (state, sat, parts, cache, choice, tree))
     advance(*lay_out(prepare(Formula(Matrix()), NEVER), False, 0), 0, True)
     return advance
 
 
 def _is_loaded_by(deadline: Deadline) -> bool:
-    """A compilation that outlasts the deadline goes on in the background, for the next call."""
-    if deadline.remaining > _LONGEST_COMPILATION or load_compiled.cache_info().currsize:
-        return True
-    pool = ThreadPoolExecutor(1)
-    loading = pool.submit(load_compiled)
-    pool.shutdown(wait=False)
-    return bool(wait([loading], deadline.remaining).done)
+    is_loaded = load_compiled.cache_info().currsize
+    return bool(is_loaded) or is_done_by(in_background(load_compiled), deadline)
 
 
 def _for_interpreter(memory: Memory) -> Memory:

@@ -7,9 +7,10 @@ group, or an exist-random and a universal-random query over all groups at once.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import effective_n_jobs
 
 from evenhand.encoders.models import Encoding, encode
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
@@ -17,14 +18,13 @@ from evenhand.ir.clock import progress
 from evenhand.ir.formula import Formula, Quantifier
 from evenhand.ir.population import LearnedPopulation, Learner
 from evenhand.ir.schema import Flags, Integers, Value
+from evenhand.ir.workers import spread
 from evenhand.readers.pooled import PooledLearner
 from evenhand.readers.subjects import Subject
 from evenhand.solvers.goal import Goal
 from evenhand.solvers.layer import optimize, solve
 from evenhand.verifiers.groups.counting import RATE_NAMES, count_rates, row_sets
 from evenhand.verifiers.groups.results import Extremes, GroupRates, Settings
-
-_BATCHES_PER_WORKER = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,7 @@ def find_rates(
     if subject.compiled:
         encoding = encode(subject.compiled, subject.columns)
         if isinstance(learner, PooledLearner):
+            goal = replace(goal, effort=goal.effort / 3)
             extremes = _extremes(encoding, learner, goal)
         verified = prove_rates(encoding, learner, _provable(people, rows), goal, n_jobs)
     return count_rates(people.groups, rows, verified, subject.outcomes.favored, settings), extremes
@@ -77,29 +78,35 @@ def prove_rates(
     n_jobs: int | None,
 ) -> list[Bounds | None]:
     """Bounds for each set of rows, or None where the set is empty."""
-    workers = effective_n_jobs(n_jobs)
-    # A worker is sent the table and analyses the model once for each batch, so batches are few.
-    count = len(row_sets) if workers == 1 else min(workers * _BATCHES_PER_WORKER, len(row_sets))
-    batches = Parallel(n_jobs, return_as="generator")(
-        delayed(_prove)(encoding, learner, row_sets[start::count], goal) for start in range(count)
+    # Small sets tend to finish early, and leave their time to the others.
+    order = sorted(
+        (at for at, own in enumerate(row_sets) if len(own)), key=lambda at: len(row_sets[at])
     )
-    rates: list[Bounds | None] = [None] * len(row_sets)
-    with progress("Proving rates", len(row_sets)) as advance:
-        for start, batch in enumerate(batches):
-            rates[start::count] = batch
-            advance(len(batch))
-    return rates
+    # A worker is sent the table and analyses the model once for each batch, so each gets one.
+    count = min(effective_n_jobs(n_jobs), len(order))
+    prove = partial(
+        _prove, encoding, learner, replace(goal, effort=goal.effort / max(len(order), 1))
+    )
+    batches = [[row_sets[at] for at in order[start::count]] for start in range(count)]
+    rates: dict[int, Bounds] = {}
+    for start, batch in enumerate(spread(prove, batches, n_jobs if count > 1 else 1)):
+        rates.update(zip(order[start::count], batch, strict=True))
+    return [rates.get(at) for at in range(len(row_sets))]
 
 
 def _prove(
-    encoding: Encoding, learner: Learner, row_sets: Sequence[Integers], goal: Goal
-) -> list[Bounds | None]:
-    def rate(rows: Integers) -> Bounds:
-        if goal.deadline.passed:
-            return ANY_PROBABILITY
-        return encoding.rate(solve(encoding.formula(learner.learn(rows)), goal))
-
-    return [rate(rows) if len(rows) else None for rows in row_sets]
+    encoding: Encoding, learner: Learner, goal: Goal, row_sets: Sequence[Integers]
+) -> list[Bounds]:
+    rates = []
+    with progress("Proving rates", len(row_sets)) as advance:
+        for done, rows in enumerate(row_sets):
+            own = goal.shared_by(len(row_sets) - done) if encoding.matrix.scores else goal
+            value = ANY_PROBABILITY
+            if not goal.deadline.passed:
+                value = solve(encoding.formula(learner.learn(rows)), own)
+            rates.append(encoding.rate(value))
+            advance(1)
+    return rates
 
 
 def _extreme_queries(encoding: Encoding, learner: PooledLearner) -> list[Query]:
@@ -113,7 +120,8 @@ def _extreme_queries(encoding: Encoding, learner: PooledLearner) -> list[Query]:
 
 def _extremes(encoding: Encoding, learner: PooledLearner, goal: Goal) -> Extremes:
     def search(query: Query) -> tuple[Bounds, Mapping[str, Value] | None]:
-        value, picked = optimize(query.formula, goal)
+        own = goal.shared_by(3) if encoding.matrix.scores else goal
+        value, picked = optimize(query.formula, own)
         return encoding.rate(value), None if picked is None else learner.values_of(picked)
 
     (highest, most), (lowest, least) = map(search, _extreme_queries(encoding, learner))

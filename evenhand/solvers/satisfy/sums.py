@@ -1,0 +1,151 @@
+"""Claim: each `Sum` built here holds wherever the statements that it comes from do.
+
+Trees become their leaves. Two statements also imply their total, in which two similar trees are
+walked together, so that what they share cancels before any search.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import reduce
+from operator import xor
+
+import numpy as np
+
+from evenhand.ir.events import LEAF, AtLeast
+from evenhand.ir.network import Key
+from evenhand.ir.schema import Integers
+from evenhand.ir.scores import TreeSum
+
+Box = Mapping[Key, int]
+"""For some keys, a bit for each outcome that is allowed."""
+Term = Sequence[tuple[int, Box]]
+"""Values, each on a box. A point gets the greatest that covers it, and some box must cover it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sum:
+    """The terms, and the weights of the outcomes that occur, add up to `bound` or more."""
+
+    terms: Sequence[Term] = ()
+    weights: Mapping[Key, Integers] = field(default_factory=dict)
+    bound: int = 0
+    is_relation: bool = False
+    """Whether its point is to forbid what no box covers."""
+
+
+class Trees:
+    """A sum of trees by its high values, in a form that is quick to walk."""
+
+    def __init__(self, score: TreeSum, sizes: Mapping[Key, int]) -> None:
+        self.roots: list[int] = score.roots.tolist()
+        self.values: list[int] = score.high.tolist()
+        self.bound = score.bound
+        self._test, self._yes, self._no = score.test.tolist(), score.yes.tolist(), score.no.tolist()
+        self._events = [
+            (event.key, reduce(xor, (-1 << edge for edge in event.edges), 0))
+            for event in score.events
+        ]
+        self._whole = {key: (1 << sizes[key]) - 1 for key in score.keys}
+
+    def is_leaf(self, node: int) -> bool:
+        return bool(self._test[node] == LEAF)
+
+    def children(self, node: int, box: Box) -> Sequence[tuple[int, Box]]:
+        """Those that can be reached in the box, each with its part of it. A leaf is its own."""
+        if (test := self._test[node]) == LEAF:
+            return ((node, box),)
+        key, passing = self._events[test]
+        side = box.get(key) or self._whole[key]
+        if (inside := side & passing) in (0, side):
+            return ((self._yes[node] if inside else self._no[node], box),)
+        return (
+            (self._yes[node], {**box, key: inside}),
+            (self._no[node], {**box, key: side ^ inside}),
+        )
+
+    def leaves(self, root: int) -> Term:
+        pending: list[tuple[int, Box]] = [(root, {})]
+        leaves = []
+        while pending:
+            node, box = pending.pop()
+            if self._test[node] == LEAF:
+                leaves.append((self.values[node], box))
+            else:
+                pending += self.children(node, box)
+        return leaves
+
+    def as_sum(self) -> Sum:
+        return Sum([self.leaves(root) for root in self.roots], bound=self.bound)
+
+
+def together(
+    first: Trees,
+    second: Trees,
+    tree: int,
+    stops: Callable[[int, int], bool] = lambda own, other: False,
+    allows: Callable[[Box], bool] = lambda box: True,
+) -> Iterator[tuple[int, int, Box]]:
+    """The pairs of leaves, or of nodes at which it `stops`, that the two trees reach at once."""
+    pending: list[tuple[int, int, Box]] = [(first.roots[tree], second.roots[tree], {})]
+    while pending:
+        own, other, box = pending.pop()
+        if stops(own, other) or (first.is_leaf(own) and second.is_leaf(other)):
+            yield own, other, box
+            continue
+        for child, part in first.children(own, box):
+            for other_child, shared in second.children(other, part):
+                if shared is box or allows(shared):
+                    pending.append((child, other_child, shared))
+
+
+def total_of_trees(first: Trees, second: Trees) -> Sum:
+    """Both sums on one scale, with the trees paired off in order."""
+    count = min(len(first.roots), len(second.roots))
+    pairs = [list(together(first, second, tree)) for tree in range(count)]
+    scale = _scale(
+        sum(_extent([first.values[own] for own, _, _ in each]) for each in pairs),
+        sum(_extent([second.values[other] for _, other, _ in each]) for each in pairs),
+    )
+    # Readers scale by powers of two. Scaling down, and rounding up, cannot overflow.
+    shift = round(float(np.log2(float(scale))))
+    down, other_down = max(-shift, 0), max(shift, 0)
+
+    def up(value: int, bits: int) -> int:
+        return -(-value >> bits)
+
+    terms: list[Term] = [
+        [
+            (up(first.values[own], down) + up(second.values[other], other_down), box)
+            for own, other, box in each
+        ]
+        for each in pairs
+    ]
+    for trees, bits in ((first, down), (second, other_down)):
+        terms += [
+            [(up(value, bits), box) for value, box in trees.leaves(root)]
+            for root in trees.roots[count:]
+        ]
+    return Sum(terms, bound=up(first.bound, down) + up(second.bound, other_down))
+
+
+def total_of_margins(first: AtLeast, second: AtLeast) -> Sum:
+    """Both sums by their high weights, the one of greater extent scaled down to the other's."""
+    extents = [sum(int(np.ptp(own)) for own in each.high.values()) for each in (first, second)]
+    scale = _scale(*extents)
+    if scale > 1:
+        first, second, scale = second, first, 1 / scale
+    weights = {
+        key: (-(-own.astype(object) * scale.numerator // scale.denominator)).astype(np.int64)
+        for key, own in first.high.items()
+    }
+    weights |= {key: own + weights.get(key, 0) for key, own in second.high.items()}
+    return Sum(weights=weights, bound=-(-first.bound * scale // 1) + second.bound)
+
+
+def _extent(values: Sequence[int]) -> int:
+    return max(values) - min(values)
+
+
+def _scale(extent: int, other_extent: int) -> Fraction:
+    return Fraction(other_extent, extent) if extent and other_extent else Fraction(1)

@@ -1,0 +1,86 @@
+"""Formulas with scores: everything in the matrix becomes a score, and boxes are split."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
+from evenhand.ir.clock import NEVER, Deadline
+from evenhand.ir.events import LEAF, AtLeast, Tree
+from evenhand.ir.formula import Formula, Matrix
+from evenhand.ir.network import Network
+from evenhand.ir.scores import ReluNetwork, Score, TreeSum
+from evenhand.solvers import enumeration, grids, splitting
+from evenhand.solvers.branching import as_tree
+from evenhand.solvers.goal import Goal
+from evenhand.solvers.machine_code import in_background, is_done_by
+
+# Small ensembles are done by then, and need no compiler.
+_EFFORT_BEFORE_COMPILING = 0.1
+_MOST_LISTED = 2_000_000
+
+_scores: WeakKeyDictionary[Matrix, list[Score]] = WeakKeyDictionary()
+
+
+def solve(formula: Formula, goal: Goal) -> Bounds | None:
+    """A fixed amount of work waits for no compiler. Without that limit, `grids` goes on."""
+    if formula.prefix:
+        return None
+    scores, network = as_scores(formula.matrix), formula.network
+    affordable = min(goal.effort, 1) * splitting.FIXED_WORK / 4 / sum(map(_cost, scores))
+    if listed := enumeration.solve(formula, goal, min(int(affordable), _MOST_LISTED)):
+        return listed
+    sums = [each for each in scores if isinstance(each, TreeSum)]
+    if goal.effort < math.inf or len(sums) < len(scores):
+        return splitting.bound_scores(scores, network, goal)
+    return _refined(sums, network, goal)
+
+
+def _refined(sums: Sequence[TreeSum], network: Network, goal: Goal) -> Bounds | None:
+    first = replace(goal, effort=_EFFORT_BEFORE_COMPILING)
+    if (bounds := splitting.bound_scores(sums, network, first)) and goal.is_met(bounds):
+        return bounds
+    loading = in_background(grids.load)
+    if bounds and goal.deadline != NEVER and not is_done_by(loading, Deadline.after(1)):
+        # The time may run out before the compiler is done.
+        bounds &= splitting.bound_scores(sums, network, goal, loading.done) or bounds
+    if is_done_by(loading, goal.deadline) and (refined := grids.bound_sums(sums, network, goal)):
+        return refined & (bounds or ANY_PROBABILITY)
+    return bounds
+
+
+def _cost(score: Score) -> float:
+    """Of one outcome, in the units of `splitting`."""
+    if isinstance(score, TreeSum):
+        return 30 * len(score.roots) * math.log2(1 + len(score.test) / len(score.roots)) + 300
+    return sum(weights.size / 8 + 3 * weights.shape[1] for weights in score.weights) + 300
+
+
+def as_scores(matrix: Matrix) -> list[Score]:
+    if matrix not in _scores:
+        trees = [Tree.any_of(list(map(matrix.event, clause))) for clause in matrix.clauses]
+        if trees and (whole := as_tree(matrix)) is not None:
+            trees = [whole]
+        others = [*map(_as_sum, trees), *map(_as_network, matrix.constraints)]
+        _scores[matrix] = [*matrix.scores, *others]
+    return _scores[matrix]
+
+
+def _as_sum(tree: Tree) -> TreeSum:
+    votes = (tree.accepts & (tree.test == LEAF)).astype(np.int64)
+    root = np.zeros(1, dtype=np.int64)
+    return TreeSum(tree.events, tree.test, tree.yes, tree.no, root, votes, votes, 1)
+
+
+def _as_network(constraint: AtLeast) -> ReluNetwork:
+    """One layer that adds up the low weights. The high ones lie within its error."""
+    low, high = constraint.low, constraint.high
+    return ReluNetwork(
+        {key: weights[:, None].astype(float) for key, weights in low.items()},
+        [np.ones((len(low), 1))],
+        [np.array([0.5 - constraint.bound])],
+        float(sum(int((high[key] - low[key]).max()) for key in low)),
+    )

@@ -1,0 +1,101 @@
+"""Claim: bounds on the probability that scores hold, which close as the boxes get smaller.
+
+The outcomes are split into disjoint boxes. The lower bound is the mass of the boxes in which every
+score holds throughout, and the upper bound leaves out those in which one fails throughout.
+Elimination gives one part of each split its mass, and the other gets the rest, so each rounding
+error reaches at most two boxes.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
+from evenhand.ir.network import Key, Network
+from evenhand.ir.schema import Floats, Integers
+from evenhand.ir.scores import Score, TreeSum
+from evenhand.solvers import elimination
+from evenhand.solvers.frontier import Frontier, Parts
+from evenhand.solvers.goal import Goal
+from evenhand.solvers.splitting.networks import NetworkViewer
+from evenhand.solvers.splitting.sets import Sets
+from evenhand.solvers.splitting.sums import SumViewer
+from evenhand.solvers.splitting.views import Viewer
+
+# In units of about a nanosecond. They are counted and not timed, so that two runs agree.
+FIXED_WORK = 3e9
+_WORK_IN_A_ROUND = 2e8
+_OVERHEAD_OF_A_COLUMN = 1.5e5
+_SETUP_OF_A_TEST = 3e3
+
+
+def bound_scores(
+    scores: Sequence[Score], network: Network, goal: Goal, is_over: Callable[[], bool] = bool
+) -> Bounds | None:
+    """None if the network is too wide for elimination. It also stops once `is_over()`."""
+    keys = list(dict.fromkeys(key for score in scores for key in score.keys))
+    work = goal.effort * FIXED_WORK - _OVERHEAD_OF_A_COLUMN * 4 * len(keys)
+    work -= sum(_SETUP_OF_A_TEST * len(each.events) for each in scores if isinstance(each, TreeSum))
+    if work < 0:
+        return ANY_PROBABILITY
+    if (plan := elimination.plan(network, keys)) is None:
+        return None
+    odds = elimination.rough_odds(network)
+    sets = {key: Sets(network[key], odds[key]) for key in keys}
+    viewers: list[Viewer] = [
+        SumViewer(score, sets) if isinstance(score, TreeSum) else NetworkViewer(score, sets)
+        for score in scores
+    ]
+    cost = 2 * sum(each.cost for each in viewers) + plan.cost + 100 * len(keys) + 1
+
+    def allowed(wanted: int) -> int:
+        nonlocal work
+        work -= _OVERHEAD_OF_A_COLUMN * len(keys)
+        count = int(min(wanted, max(_WORK_IN_A_ROUND / cost, 4), work / cost))
+        work -= count * cost
+        return 0 if is_over() else count
+
+    splitter = _Splitter(viewers, sets, plan)
+    whole = splitter.judged(np.zeros((1, len(keys) + 2), dtype=np.int32), np.ones(1), 0.0)
+    return Frontier(whole).refine(splitter.split, goal, allowed)
+
+
+class _Splitter:
+    """A box is a row: the number of a set for each column, then a column, and the set to cut by."""
+
+    def __init__(
+        self, viewers: Sequence[Viewer], sets: Mapping[Key, Sets], plan: elimination.Plan
+    ) -> None:
+        self.viewers, self.sets, self.plan = viewers, sets, plan
+        self.position = {key: at for at, key in enumerate(sets)}
+
+    def split(self, boxes: Integers, masses: Floats) -> Parts:
+        inside, outside = boxes.copy(), boxes.copy()
+        for column, sets in enumerate(self.sets.values()):
+            if len(own := np.flatnonzero(boxes[:, -2] == column)):
+                inside[own, column], outside[own, column] = sets.parts(
+                    boxes[own, column], boxes[own, -1]
+                )
+        found = self.plan.expect(
+            lambda key, part: self.sets[key].chances(inside[part, self.position[key]]),
+            len(boxes),
+            None,
+        )
+        error = 2 * self.plan.rounding * found.sum() + 2.0**-50 * np.abs(masses).sum()
+        return self.judged(np.r_[inside, outside], np.r_[found, masses - found], float(error))
+
+    def judged(self, boxes: Integers, masses: Floats, error: float) -> Parts:
+        boxes, masses = boxes[masses != 0], masses[masses != 0]
+        if not len(boxes):
+            return Parts(boxes, np.empty((0, 3)), 0.0, 0.0, error)
+        views = [each.view(boxes) for each in self.viewers]
+        holds, fails, merits, columns, cuts = map(np.array, zip(*views, strict=True))
+        rejected = fails.any(axis=0)
+        accepted = holds.all(axis=0) & ~rejected
+        merits = np.where(holds | rejected, 0, merits)
+        left = np.flatnonzero(merits.max(axis=0) > 0)
+        best = merits.argmax(axis=0)[left]
+        boxes[left, -2], boxes[left, -1] = columns[best, left], cuts[best, left]
+        settled = (math.fsum(masses[flags].tolist()) for flags in (accepted, rejected))
+        return Parts(boxes[left], np.outer(masses[left], [1, 0, 0]), *settled, error)

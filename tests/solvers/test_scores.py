@@ -1,0 +1,218 @@
+"""Sums of trees and ReLU networks, on every engine, against the definition."""
+
+from dataclasses import replace
+from fractions import Fraction
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from evenhand.ir.bounds import Bounds
+from evenhand.ir.clock import Deadline
+from evenhand.ir.errors import InputError
+from evenhand.ir.events import LEAF, Event
+from evenhand.ir.formula import Formula, Matrix, Quantifier
+from evenhand.ir.network import Choice
+from evenhand.ir.scores import ReluNetwork, TreeSum
+from evenhand.solvers import enumeration, frontier, grids, layer, lowering, search, splitting
+from evenhand.solvers.goal import Goal
+from evenhand.solvers.scores import as_scores
+from tests.oracles import contains, value_by_definition
+from tests.solvers.test_engines import (
+    random_clauses,
+    random_constraint,
+    random_events,
+    random_network,
+)
+
+
+def random_sum(random, network, keys, *, trees=5, depth=3, scale=9, slack=0):
+    """Mostly thresholds, some of which send the last outcome their own way, and some subsets."""
+    events, nodes = [], []
+
+    def grow(levels):
+        nodes.append(node := [LEAF, 0, 0, 0, 0])
+        position = len(nodes) - 1
+        if levels and random.random() < 0.85:
+            key = keys[random.integers(len(keys))]
+            flags = np.arange(network[key].size) < random.integers(network[key].size + 1)
+            flags[-1] ^= random.random() < 0.2
+            flags = random.permutation(flags) if random.random() < 0.04 else flags
+            events.append(Event.where(key, flags ^ (random.random() < 0.5)))
+            node[:3] = len(events) - 1, grow(levels - 1), grow(levels - 1)
+        else:
+            node[3] = random.integers(-scale, scale + 1)
+            node[4] = node[3] + random.integers(slack + 1)
+        return position
+
+    roots = np.array([grow(depth) for _ in range(trees)])
+    test, yes, no, low, high = np.array(nodes, dtype=np.int64).T
+    return TreeSum(events, test, yes, no, roots, low, high, int(random.integers(-3, 4)))
+
+
+def random_relu(random, network, keys, error=1e-12):
+    inputs = {key: random.normal(size=(network[key].size, random.integers(1, 3))) for key in keys}
+    widths = [sum(each.shape[1] for each in inputs.values())]
+    widths += [*random.integers(1, 6, random.integers(0, 4)), 1]
+    weights = [random.normal(size=pair) for pair in pairwise(widths)]
+    return ReluNetwork(inputs, weights, [random.normal(size=n) / 2 for n in widths[1:]], error)
+
+
+def ordered_network(random):
+    """Two long columns for the grid, which may share a bin, and two short ones."""
+    network, leaves = random_network(random, hidden=3, leaves=2)
+    for key in ("first", "second"):
+        parent, size = int(random.integers(3)), int(random.integers(8, 11))
+        bins = network[parent].size
+        outcomes = np.r_[np.arange(size), random.integers(size, size=4)]
+        contexts = np.r_[np.arange(size) * bins // size, random.integers(bins, size=4)]
+        network[key] = Choice.tally({parent: bins}, size, contexts, outcomes)
+    return network, [*leaves, "first", "second", "first", "second"]
+
+
+def by_splitting(formula, goal):
+    return splitting.bound_scores(as_scores(formula.matrix), formula.network, goal)
+
+
+def by_grids(formula, goal):
+    return grids.bound_sums(as_scores(formula.matrix), formula.network, goal)
+
+
+def by_listing(formula, goal):
+    return enumeration.solve(formula, goal, 10**6)
+
+
+def truth(formula):
+    return Bounds(*(value_by_definition(formula, side) for side in ("low", "high")))
+
+
+def assert_closes_on(engine, formula, exact):
+    for width in (0.3, 0.05, 0):
+        bounds = engine(formula, Goal(width))
+        assert bounds & exact == exact
+        assert bounds.width <= max(width, exact.width + Fraction(1, 10**10))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_sums_close_on_their_value(seed):
+    random = np.random.default_rng(seed)
+    network, keys = ordered_network(random)
+    # Large leaves that nearly cancel are beyond single precision.
+    sums = [random_sum(random, network, keys, slack=seed % 3) for _ in range(1 + seed % 4 // 3)]
+    if seed % 2:
+        big = (np.where(sums[0].test == LEAF, random.integers(-1, 2, len(sums[0].test)), 0)) << 40
+        sums[0] = replace(sums[0], low=sums[0].low + big, high=sums[0].high + big)
+    formula = Formula(Matrix(scores=sums), (), network)
+    exact = truth(formula)
+    for engine in (by_listing, by_splitting, by_grids, layer.solve):
+        assert_closes_on(engine, formula, exact)
+
+
+def test_a_grid_with_too_many_cells_gives_up_its_axes(monkeypatch):
+    monkeypatch.setattr(grids.cells, "_MOST_CELLS", 1)
+    for seed in range(15):
+        random = np.random.default_rng(seed)
+        network, keys = ordered_network(random)
+        network["first"] = Choice.tally({}, 30, 0, np.arange(30))
+        formula = Formula(Matrix(scores=[random_sum(random, network, keys)]), (), network)
+        assert_closes_on(by_grids, formula, by_listing(formula, Goal()))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_networks_close_on_their_value(seed):
+    random = np.random.default_rng(seed)
+    network, keys = random_network(random, hidden=2, leaves=3, most_outcomes=4)
+    relu = random_relu(random, network, keys, error=0.2 * (seed % 4 == 0) + 1e-12)
+    formula = Formula(Matrix(scores=[relu]), (), network)
+    exact = truth(formula)
+    assert by_listing(formula, Goal()) & exact == exact
+    assert_closes_on(by_splitting, formula, exact)
+
+
+def test_scores_join_clauses_and_constraints():
+    for seed in range(30):
+        random = np.random.default_rng(seed)
+        network, keys = random_network(random, hidden=2, leaves=3)
+        events = random_events(random, network, keys)
+        matrix = Matrix(
+            random_clauses(random, list(events), 1),
+            events,
+            [random_constraint(random, network, keys, 5, slack=seed % 3 // 2)] * (seed % 2),
+            scores=[random_sum(random, network, keys)],
+        )
+        exact = truth(formula := Formula(matrix, (), network))
+        for engine in [by_splitting] if matrix.constraints else [by_splitting, by_grids]:
+            bounds = engine(formula, Goal())
+            assert bounds & exact == exact, seed
+            assert bounds.is_exact or not all(each.is_exact for each in matrix.constraints), seed
+
+
+@pytest.mark.parametrize("scale", [9, 2**40])
+def test_a_sum_keeps_its_value_as_clauses(scale):
+    for seed in range(12):
+        random = np.random.default_rng(seed)
+        network, keys = random_network(random, hidden=1, leaves=2)
+        score = random_sum(random, network, keys, trees=3, depth=2, scale=scale)
+        formula = Formula(Matrix(scores=[score]), (), network)
+        coarse, _ = lowering.coarsened(formula)
+        low, high = (search.solve(lowering.lower(coarse, side), Goal()) for side in ("low", "high"))
+        assert contains(Bounds(low.lower, high.upper), value_by_definition(formula)), seed
+        assert high.upper - low.lower < 1e-9, seed
+
+
+def test_coarse_leaves_round_outward():
+    one = np.zeros(1, dtype=np.int64)
+    for value, bound in [(2**30 + 1, 2**30 + 1), (2**30 + 1, 2**30 + 2)]:
+        score = TreeSum([], one + LEAF, one, one, one, one + value, one + value, bound)
+        coarse, _ = lowering.coarsened(Formula(Matrix(scores=[score])))
+        assert contains(truth(coarse), value >= bound)
+
+
+def test_a_network_has_no_clauses():
+    random = np.random.default_rng(0)
+    network, keys = random_network(random, hidden=1, leaves=2)
+    with pytest.raises(InputError, match="neural network"):
+        lowering.lower(Formula(Matrix(scores=[random_relu(random, network, keys)]), (), network))
+
+
+@pytest.mark.parametrize("quantifier", [Quantifier.EXISTS, Quantifier.FOR_ALL])
+def test_the_best_and_worst_picks_of_a_sum(quantifier):
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        contexts = np.repeat(np.arange(4), 5)
+        network = {
+            k: Choice.tally({"pick": 4}, 3, contexts, random.integers(3, size=20)) for k in "ab"
+        }
+        matrix = Matrix(scores=[random_sum(random, network, "ab")])
+        formula = Formula(matrix, (), network, {"pick": 4}, quantifier)
+        values = [value_by_definition(formula.given({"pick": pick})) for pick in range(4)]
+        bounds, _ = layer.optimize(formula, Goal())
+        assert contains(bounds, (max if quantifier is Quantifier.EXISTS else min)(values)), seed
+        assert bounds.is_exact, seed
+
+
+@pytest.fixture(scope="module")
+def large():
+    random = np.random.default_rng(0)
+    network = {key: Choice.tally({}, 9, 0, random.integers(9, size=60)) for key in range(6)}
+    formula = Formula(Matrix(scores=[random_sum(random, network, range(6), trees=30)]), (), network)
+    return formula, by_listing(formula, Goal()).lower
+
+
+def test_more_effort_gives_narrower_bounds(large):
+    formula, value = large
+    little, more, again = (layer.solve(formula, Goal(effort=e)) for e in (0.005, 0.02, 0.02))
+    assert contains(more, value)
+    assert more & little == more == again
+    assert 0 < more.width < little.width
+
+
+@pytest.mark.parametrize("engine", [by_splitting, by_grids])
+def test_bounds_hold_when_time_or_memory_runs_out(engine, large, monkeypatch):
+    formula, value = large
+    late = engine(formula, Goal(deadline=Deadline.after(0)))
+    monkeypatch.setattr(frontier, "_MOST_BYTES", 4000)
+    full = engine(formula, Goal())
+    assert contains(late, value)
+    assert contains(full, value)
+    assert 0.001 < full.width < late.width
