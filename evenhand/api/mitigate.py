@@ -14,10 +14,10 @@ from evenhand.api.scan_steps import (
     Bins,
     Rules,
     Terms,
+    Truth,
     counted_class,
     perturbation_for,
     read_model,
-    read_truth,
     scan_decisions,
     takes_texts,
 )
@@ -27,6 +27,8 @@ from evenhand.ir.errors import InputError, first_line, require_count, require_nu
 from evenhand.ir.schema import Column, Flags, Value, require_columns
 from evenhand.ir.wording import to_words
 from evenhand.readers.decisions import BlackBox, as_input, equal_to
+from evenhand.readers.names import as_named, renamed
+from evenhand.readers.outcomes import read_truth
 from evenhand.readers.pipelines import seeded
 from evenhand.readers.spelling import read_table_for
 from evenhand.readers.tables import TableSource
@@ -91,8 +93,12 @@ def mitigate(
     settings = Settings(min_support, confidence, _MAX_FINDINGS, 1, Deadline.after(time_limit))
     if not isinstance(model, BaseEstimator):
         raise InputError(f"mitigate needs a scikit-learn classifier to clone, not {model!r:.80}.")
-    train = _labelled(read_table_for([model], train, features), label, "training")
-    test = _labelled(read_table_for([model], test, features), label, "test")
+    train, test = (read_table_for([model], own, features) for own in (train, test))
+    protected, label, features, bins, categorical, text = as_named(
+        train, protected, label, features, bins, categorical, text
+    )
+    train = _labelled(train, label, "training")
+    test = _labelled(renamed(test, train.columns), label, "test")
     rules = Rules(protected, categorical, bins, text, terms, min_support, max_rules)
     random = np.random.default_rng(random_state)
     is_tuning = random.permutation(len(test)) < _TUNING_SHARE * len(test)
@@ -101,10 +107,12 @@ def mitigate(
     box = read_model(model, train, features, text)
     require_columns(test, box.inputs, f"The inputs of {box.name}", "the test table")
     decisions = box.decide(train)
-    counted = counted_class(box, decisions, favorable)
-    read_truth(train, label, counted, decisions)
+    counted, classes = counted_class(box, decisions, favorable)
+    read_truth(train[label], counted, classes)
+    truth = Truth(label, *read_truth(held_out[label], counted, classes))
     if finding is None:
-        found = scan_decisions(box, train, space, decisions, counted, None, settings).findings
+        hits = equal_to(decisions, counted)
+        found = scan_decisions(box.name, space, hits, counted, None, settings).findings
         if not found:
             raise InputError("There is nothing to mitigate: a scan of train finds no subgroup.")
         finding = found[0]
@@ -131,7 +139,8 @@ def mitigate(
         decided = job.decide(fitted, held_out)
         radius = float(radius_for((1 - confidence) / 4))
         gap = Gap.of(job.condition, Measure.DECISIONS, job.split(held_out, decided), radius)
-        fresh = scan_decisions(box, held_out, held_out_space, decided, counted, label, settings)
+        hits = equal_to(decided, counted)
+        fresh = scan_decisions(box.name, held_out_space, hits, counted, truth, settings)
         return Standing(gap, job.accuracy(held_out, decided), fresh)
 
     return MitigationReport(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,15 +13,19 @@ from evenhand.api.scan_steps import (
     Bins,
     Rules,
     Terms,
+    Truth,
     counted_class,
     perturbation_for,
     read_model,
     scan_decisions,
 )
-from evenhand.ir.clock import Deadline
-from evenhand.ir.errors import InputError, require_count, require_number
-from evenhand.ir.schema import Flags, require_columns
+from evenhand.ir.clock import Deadline, progress
+from evenhand.ir.errors import InputError, listing, require_count, require_number
+from evenhand.ir.schema import Flags, plain, require_columns
+from evenhand.readers.cutoffs import Decider, cut_scores
 from evenhand.readers.decisions import equal_to
+from evenhand.readers.names import as_named
+from evenhand.readers.outcomes import read_truth
 from evenhand.readers.spelling import read_table_for
 from evenhand.readers.tables import TableSource
 from evenhand.reports.scan import ScanReport
@@ -38,6 +42,8 @@ def scan(
     *,
     label: str | None = None,
     favorable: object = None,
+    threshold: float | Literal["median"] | None = None,
+    favorable_label: object = None,
     features: Sequence[str] | None = None,
     min_support: float = 0.05,
     bins: Bins = DEFAULT_BINS,
@@ -69,7 +75,12 @@ def scan(
     label
         The column of true outcomes. It adds gaps in false positive and false negative rates.
     favorable
-        The decision to count. Required with more than two classes.
+        The decision to count. Required with more than two classes, and with `threshold`.
+    threshold
+        Turns scores into decisions, as in `verify`. A classifier decides `favorable` where its
+        probability is at least this. For other scores, `favorable` is "high" or "low".
+    favorable_label
+        The value of `label` that goes with the counted decision, if it is spelled otherwise.
     features
         The model's inputs, if it does not know their names.
     min_support
@@ -97,7 +108,7 @@ def scan(
     time_limit
         Seconds after which the search and the sampling return what they have.
     n_jobs
-        Cores for the searches. With a label there are three, which can run at once.
+        Cores for grouping the columns, and for the searches, of which a label makes three.
     random_state
         The seed of the sampling.
     """
@@ -106,15 +117,36 @@ def scan(
     require_number("margin", margin, 0, 1, strict=True)
     require_count("random_state", random_state)
     table = read_table_for([model], data, features)
+    model, protected, label, features, bins, categorical, text = as_named(
+        table, model, protected, label, features, bins, categorical, text
+    )
     if label is not None:
         require_columns(table, [label], "label")
-    space = Rules(protected, categorical, bins, text, terms, min_support, max_rules).over(table)
-    box = read_model(model, table, features, text)
+    elif favorable_label is not None:
+        raise InputError("favorable_label needs label, the column of true outcomes.")
+    rules = Rules(protected, categorical, bins, text, terms, min_support, max_rules, n_jobs)
+    space = rules.over(table)
+    decider = cut_scores(Decider(model, table, favorable, features), threshold)
+    box = read_model(decider.model, decider.table, decider.features, text)
     if sample and box.is_column:
         raise InputError(f"sample needs a model to ask about new rows, not {box.name}.")
-    decisions = box.decide(table)
-    counted = counted_class(box, decisions, favorable)
-    report = scan_decisions(box, table, space, decisions, counted, label, settings)
+    with progress("Predicting"):
+        decisions = box.decide(decider.table)
+    counted, classes = counted_class(box, decisions, decider.favorable)
+    subject, shown, truth = box.name, counted, None
+    if cutoff := decider.cutoff:
+        subject += "" if cutoff.side else f" ({cutoff.rule})"
+        shown = cutoff.rule if cutoff.side else counted
+    if label is not None and favorable_label is not None:
+        truth = Truth(label, *read_truth(table[label], plain(favorable_label), ()))
+    elif label is not None:
+        if cutoff and cutoff.side:
+            raise InputError(
+                f"With scores, favorable_label is required: which value of {label!r} is the good "
+                f"outcome? It has {listing(map(plain, table[label].dropna().unique()))}."
+            )
+        truth = Truth(label, *read_truth(table[label], counted, classes))
+    report = scan_decisions(subject, space, equal_to(decisions, counted), shown, truth, settings)
     if not sample:
         return report
 
@@ -128,5 +160,6 @@ def scan(
     if not perturbation.steps:
         raise InputError(f"sample: {box.name} has no unprotected numeric input to perturb.")
     conditions = [finding.condition for finding in report.findings]
-    sampled = sample_rows(judge, perturbation, conditions, margin, settings, random)
+    with progress("Sampling"):
+        sampled = sample_rows(judge, perturbation, conditions, margin, settings, random)
     return replace(report, sampled=sampled)

@@ -4,19 +4,18 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 
 from evenhand.ir.errors import InputError, listing, require_count, require_number
-from evenhand.ir.groups import require_distinct_spellings
-from evenhand.ir.schema import Column, Flags, Value, find_value, is_numeric, plain, require_columns
+from evenhand.ir.schema import Flags, Value, is_numeric, plain, require_columns
+from evenhand.ir.workers import spread_with_progress
+from evenhand.readers.cells import refuse_numbers_as_text
 from evenhand.readers.decisions import (
     BlackBox,
     classes_of,
-    equal_to,
     fitted_names,
     read_black_box,
     read_favorable,
@@ -32,8 +31,17 @@ Bins = int | Mapping[str, int | Sequence[float]]
 Terms = Mapping[str, Sequence[str]]
 
 DEFAULT_BINS = 10
+_FEW_VALUES = 10
 _MOST_BINS = 100
-_MOST_COLUMNS = 64
+_MOST_COLUMNS = 500
+
+
+class Truth(NamedTuple):
+    """The rows whose label is the counted class, and those whose label is another."""
+
+    label: str
+    positive: Flags
+    negative: Flags
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,7 @@ class Rules:
     terms: Terms | None
     min_support: float
     max_rules: int | None
+    n_jobs: int | None = None
 
     def over(self, table: pd.DataFrame) -> TableSpace | TextSpace:
         require_number("min_support", self.min_support, 0, 1)
@@ -84,10 +93,16 @@ class Rules:
         coded = require_columns(protected, self.categorical, "categorical", "protected")
         numeric = [name for name in protected if is_numeric(protected[name]) and name not in coded]
         bins = self._bins(protected[numeric])
-        axes: list[Axis] = [
-            Ranges.of(cells, bins[name]) if name in bins else Categories.of(cells)
-            for name, cells in protected.items()
-        ]
+
+        def axis_of(name: str) -> Axis:
+            if name in bins:
+                return Ranges.of(protected[name], bins[name])
+            axis = Categories.of(protected[name])
+            if axis.size > _FEW_VALUES and name not in coded:
+                refuse_numbers_as_text(protected[name])
+            return axis
+
+        axes = spread_with_progress("Grouping", axis_of, protected, self.n_jobs, prefer="threads")
         if not (varied := [axis for axis in axes if axis.size > 1]):
             raise InputError(
                 f"protected: all rows are alike in {listing(protected)}, so there is no subgroup."
@@ -138,52 +153,39 @@ def read_model(
     return BlackBox(box.name, (text,), box.classes, lambda rows: model.predict(rows[text].tolist()))
 
 
-def counted_class(box: BlackBox, decisions: pd.Series, favorable: object) -> Value:
-    """The class whose rate is compared. Of two, either gives the same scores."""
+def counted_class(
+    box: BlackBox, decisions: pd.Series, favorable: object
+) -> tuple[Value, list[Any]]:
+    """The class whose rate is compared, and all classes. Of two, either gives the same scores."""
     classes = classes_of(box, decisions, favorable)
     if favorable is None and len(classes) <= 2:
-        return plain(classes[-1])
-    return read_favorable(favorable, classes)
-
-
-def read_truth(
-    table: pd.DataFrame, label: str, counted: Value, decisions: pd.Series
-) -> tuple[Flags, Flags]:
-    """Which rows have a label, and which are labelled with the counted class."""
-    labels = Column.of(table[label]).values.dropna()
-    require_distinct_spellings(label, labels)
-    values, decided = list(labels.array), list(Column.of(decisions).values.array)
-    if find_value(counted, values) is None and (
-        len(values) > 1 or any(find_value(value, decided) is None for value in values)
-    ):
-        raise InputError(
-            f"label: the column {label!r} holds {listing(map(plain, values))}, "
-            f"and never the decision {counted!r}. Spell labels and decisions alike."
-        )
-    return np.asarray(table[label].notna()), equal_to(table[label], counted)
+        return plain(classes[-1]), classes
+    return read_favorable(favorable, classes), classes
 
 
 def scan_decisions(
-    box: BlackBox,
-    table: pd.DataFrame,
+    subject: str,
     space: TableSpace | TextSpace,
-    decisions: pd.Series,
+    hits: Flags,
     counted: Value,
-    label: str | None,
+    truth: Truth | None,
     settings: Settings,
 ) -> ScanReport:
-    """The scan itself, once the black box has decided every row."""
-    hits = equal_to(decisions, counted)
-    measures = {Measure.DECISIONS: (np.ones(len(table), dtype=bool), hits)}
-    if label is not None:
-        known, positive = read_truth(table, label, counted, decisions)
-        measures[Measure.FALSE_POSITIVES] = known & ~positive, hits
-        measures[Measure.FALSE_NEGATIVES] = positive, ~hits
+    """The scan itself, once it is known which rows got the counted decision."""
+    measures = {Measure.DECISIONS: (np.ones(len(hits), dtype=bool), hits)}
+    if truth is not None:
+        measures[Measure.FALSE_POSITIVES] = truth.negative, hits
+        measures[Measure.FALSE_NEGATIVES] = truth.positive, ~hits
     risk = settings.risk_of_each_end(len(measures))
-    surveys = Parallel(settings.n_jobs, prefer="threads")(
-        delayed(survey)(space, name, *rows, settings, risk) for name, rows in measures.items()
+    surveys = spread_with_progress(
+        "Searching",
+        lambda measure: survey(space, measure, *measures[measure], settings, risk),
+        measures,
+        settings.n_jobs,
+        prefer="threads",
     )
-    return ScanReport(box.name, counted, label, space, settings, tuple(surveys))
+    label = None if truth is None else truth.label
+    return ScanReport(subject, counted, label, space, settings, tuple(surveys))
 
 
 def perturbation_for(

@@ -2,13 +2,15 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
 from evenhand.cli.shared import Jobs, Output, TimeLimit, names, option
 from evenhand.cli.subject import Data, SubjectOptions
 from evenhand.ir.errors import InputError, first_line
+
+_THRESHOLD = "Decide at this score, or at the median, as verify does."
 
 
 def command(
@@ -18,6 +20,10 @@ def command(
     protected: Annotated[str, option("COLUMNS", "The columns that rules are made of.")] = "",
     favorable: Annotated[
         str | None, option("VALUE", "The decision to count. Needed with over two classes.")
+    ] = None,
+    threshold: Annotated[str | None, option("SCORE", _THRESHOLD)] = None,
+    favorable_label: Annotated[
+        str | None, option("VALUE", "The value of --label that goes with --favorable.")
     ] = None,
     min_support: Annotated[
         float, option("SHARE", "The least share of the rows in a subgroup.")
@@ -59,6 +65,8 @@ def command(
         names(protected),
         label=judged.label,
         favorable=favorable,
+        threshold=cast("Any", threshold),  # The library reads the text.
+        favorable_label=favorable_label,
         features=subject.features,
         min_support=min_support,
         bins=bins,

@@ -177,5 +177,5 @@ def refuse_numbers_as_text(cells: pd.Series) -> None:
         if not plain_numbers.all():
             raise InputError(
                 f"The column {cells.name!r} holds amounts, but {counts.index[~plain_numbers][0]!r} "
-                "is not a plain number. Correct it, or leave the column out of the features."
+                "is not a plain number. Correct it, or leave the column out."
             )

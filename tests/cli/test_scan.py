@@ -15,7 +15,8 @@ def test_the_command_reports_what_the_library_does(command, hiring, tmp_path):
     arguments = ["scan", hiring, "--decision", "hired", "--protected", "sex,race,age"]
     outcome = command(*arguments, "--json", "--html", tmp_path / "scan.html")
     assert outcome.status == 0
-    assert outcome.json == eh.scan("hired", hiring, PROTECTED).to_dict()
+    called = eh.scan("hired", hiring, PROTECTED).to_dict()
+    assert outcome.json | {"provenance": None} == called | {"provenance": None}
     assert "race is B" in (tmp_path / "scan.html").read_text()
     assert "race is B" in command(*arguments).out
     top = command(*arguments, "--census", "--json").json["findings"][0]

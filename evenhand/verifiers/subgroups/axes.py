@@ -3,7 +3,7 @@
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -11,15 +11,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import gammaln
 
 from evenhand.ir.conditions import AnyOf, Between, Condition, Not, OneOf, SpelledAs
 from evenhand.ir.errors import InputError
 from evenhand.ir.groups import require_distinct_spellings
-from evenhand.ir.schema import Column, Flags, Floats, Integers, plain
+from evenhand.ir.schema import Column, Flags, Floats, plain
 
 MOST_VALUES = 1000
 _ROUND_WIDTHS = ("1", "2", "2.5", "5")
+
+Slots = NDArray[np.int16]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +30,7 @@ class Axis(ABC):
     """A column cut into slots, none of them empty. A rule allows some slots, but not all."""
 
     name: str
-    slots: Integers
+    slots: Slots
     """Each row's slot."""
     size: int
 
@@ -59,6 +62,15 @@ class Axis(ABC):
     def rule_costs(self) -> Floats:
         return self.costs(self.rules)
 
+    @cached_property
+    def rule_matrix(self) -> Floats:
+        return self.rules.astype(float)
+
+    @property
+    def form(self) -> Hashable:
+        """Axes of one form have the same rules, at the same costs."""
+        return type(self), self.size
+
 
 @dataclass(frozen=True, eq=False)
 class Categories(Axis):
@@ -76,7 +88,8 @@ class Categories(Axis):
             )
         require_distinct_spellings(cells.name, present)
         values = (*present.array, *[None] * (len(column) > len(present)))
-        return cls(cells.name, column.codes.clip(max=len(present)), len(values), values)
+        slots = column.codes.clip(max=len(present)).astype(np.int16)
+        return cls(cells.name, slots, len(values), values)
 
     @property
     def rule_count(self) -> int:
@@ -142,7 +155,8 @@ class Ranges(Axis):
         # An edge with no number between it and the next would make two rules for one subgroup.
         used = np.unique(np.searchsorted(edges, distinct, side="right"))
         edges = edges[used[1:] - 1]
-        slots = np.where(gaps, len(used), np.searchsorted(edges, numbers, side="right"))
+        slots = np.searchsorted(edges, numbers, side="right").astype(np.int16)
+        slots[gaps] = len(used)
         singles = tuple(distinct.tolist()) if len(distinct) == len(used) else ()
         size = len(used) + int(gaps.any())
         return cls(cells.name, slots, size, tuple(edges.tolist()), singles)
@@ -150,6 +164,10 @@ class Ranges(Axis):
     @property
     def _bins(self) -> int:
         return len(self.edges) + 1
+
+    @property
+    def form(self) -> Hashable:
+        return type(self), self.size, self._bins
 
     @property
     def rule_count(self) -> int:

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from evenhand.ir.schema import Flags, Floats
-from evenhand.verifiers.subgroups.axes import Axis
+from evenhand.verifiers.subgroups.axes import Axis, Slots
 from evenhand.verifiers.subgroups.space import RuleSet, choice_cost
 
 
@@ -19,14 +18,17 @@ def slots_of(rule: Flags) -> tuple[int, ...]:
 @dataclass(frozen=True, eq=False)
 class Grid:
     axes: tuple[Axis, ...]
-    slots: NDArray[np.int16]
+    slots: Slots
     """By column, each cell's slot."""
     most_rules: int
 
     def cube(self, columns: Sequence[int], counts: Floats) -> Floats:
         """Each row of `counts`, summed over the cells that agree on `columns`."""
         shape = [self.axes[column].size for column in columns]
-        places = np.ravel_multi_index(tuple(self.slots[column] for column in columns), shape)
+        places = self.slots[columns[0]].astype(np.intp)
+        for column, size in zip(columns[1:], shape[1:], strict=True):
+            places *= size
+            places += self.slots[column]
         sums = [np.bincount(places, row, math.prod(shape)) for row in counts]
         return np.reshape(sums, (len(counts), *shape))
 

@@ -54,14 +54,16 @@ class Leader:
         # An eligible subgroup makes up its size with misses. One with every miss cannot lead.
         fewest = np.minimum(np.maximum(misses, self.least_rows - hits), totals[1] - 1)
         hits, threshold = np.maximum(hits, 0.5), self._rank[0] - TIE
-        result = Split.of(hits, fewest, totals).gap > threshold
-        costs = np.broadcast_to(cost, result.shape)[result] if np.ndim(cost) else cost
-        split = Split.of(hits[result], fewest[result], totals)
-        result[result] = split.may_exceed(threshold, self.radius(costs))
+        rows = hits + fewest
+        result = hits / rows - (totals[0] - hits) / (totals.sum() - rows) > threshold
+        if self.risk is not None and len(wide := np.flatnonzero(result)):
+            costs = np.broadcast_to(cost, result.shape).flat[wide] if np.ndim(cost) else cost
+            split = Split.of(hits.take(wide), fewest.take(wide), totals)
+            result.flat[wide] = split.may_exceed(threshold, self.radius(costs))
         return np.asarray(result)
 
     def any_union_within_reach(
-        self, side: int, cells: Floats, cost: ArrayLike, base: ArrayLike = 0.0
+        self, side: int, cells: Floats, cost: ArrayLike, base: Floats | None = None
     ) -> Flags:
         """Could `base` with any union of the cells along the last axis lead?
 
@@ -69,8 +71,10 @@ class Leader:
         each cell's hits before its misses makes corners that are at least as good as any union.
         """
         order = np.argsort(cells[1] / (cells[0] + cells[1] + TIE), axis=-1)
-        ranked = np.take_along_axis(cells, order[None], axis=-1)
-        hits, misses = ranked.cumsum(axis=-1) + np.asarray(base)[..., None]
+        order += np.arange(len(order))[:, None] * order.shape[1]  # Faster than take_along_axis.
+        ranked = np.array([own.take(order) for own in cells])
+        sums = ranked.cumsum(axis=-1)
+        hits, misses = sums if base is None else sums + base[..., None]
         costs = np.asarray(cost)[..., None] if np.ndim(cost) else cost
         return np.asarray(self.within_reach(side, hits, misses - ranked[1], costs).any(axis=-1))
 

@@ -8,12 +8,13 @@ even at the least cost of the rules to come. All that remain are offered to the 
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from evenhand.ir.schema import Floats
+from evenhand.verifiers.subgroups.axes import Axis
 from evenhand.verifiers.subgroups.grid import Grid, slots_of
 from evenhand.verifiers.subgroups.leader import SIDES, Leader, facing
 from evenhand.verifiers.subgroups.space import Budget, OutOfWork, RuleSet, choice_cost
@@ -24,6 +25,14 @@ _MOST_LISTED_RULES = 2**16
 _BATCH = 60_000
 _CALL_WORK = 5_000
 _BOUND_WORK = 3
+_CUBE_WORK = 1_000
+_MOST_CHOICES = 256
+# A level is given up once a share of the work shows that it needs several times what there is.
+_TRIAL_SHARE = 0.1
+_HOPELESS = 4
+
+_Path = tuple[int, tuple[tuple[int, ...], ...]]
+"""A partial rule set: its choice of columns, and the slots that it allows in the first of them."""
 
 
 def prove(
@@ -44,53 +53,73 @@ def prove(
                 for side in SIDES
             ):
                 return grid.most_rules if proved == rules - 1 else proved
-            settled = [
-                _search_columns(grid, leader, counts, budget, chosen)
-                for chosen in itertools.combinations(columns, rules)
-            ]
-            proved += all(settled) and proved == rules - 1
+            is_settled = _search_level(grid, leader, counts, budget, columns, rules)
+            proved += is_settled and proved == rules - 1
     except OutOfWork:
         pass
     return proved
 
 
-def _search_columns(
-    grid: Grid, leader: Leader, counts: Floats, budget: Budget, chosen: Sequence[int]
+def _search_level(
+    grid: Grid, leader: Leader, counts: Floats, budget: Budget, columns: Sequence[int], rules: int
 ) -> bool:
-    """Cover the rule sets with a rule on each of these columns. False if they are too many."""
-    columns = sorted(chosen, key=lambda column: grid.axes[column].rule_count)
-    budget.spend(_CALL_WORK + counts.shape[1] / 2)
-    if math.prod(grid.axes[column].size for column in columns) > _LARGEST_CUBE:
+    """Cover the rule sets with so many rules. False if some of them are too many."""
+    choices, total = itertools.combinations(columns, rules), math.comb(len(columns), rules)
+    available, done, is_settled = budget.work, 0, True
+    # The first choices come in small batches, since they are the likeliest to raise the leader.
+    while batch := list(itertools.islice(choices, min(done + 1, _MOST_CHOICES))):
+        alike: dict[Hashable, list[list[int]]] = {}
+        for chosen in batch:
+            ordered = sorted(chosen, key=lambda column: grid.axes[column].rule_count)
+            alike.setdefault(tuple(grid.axes[at].form for at in ordered), []).append(ordered)
+        for own in alike.values():
+            is_settled &= _search_alike(grid, leader, counts, budget, own)
+        done, spent = done + len(batch), available - budget.work
+        if spent > _TRIAL_SHARE * available and total > _HOPELESS * available / spent * done:
+            raise OutOfWork
+    return is_settled
+
+
+def _search_alike(
+    grid: Grid, leader: Leader, counts: Floats, budget: Budget, choices: Sequence[Sequence[int]]
+) -> bool:
+    """Cover, all at once, choices of columns whose axes have the same forms in the same order."""
+    axes = [grid.axes[column] for column in choices[0]]
+    if (size := math.prod(axis.size for axis in axes)) > _LARGEST_CUBE:
+        budget.spend(_CUBE_WORK * len(choices))
         return False
-    cube = grid.cube(columns, counts).reshape(2, 1, -1)
-    cost = np.array([choice_cost(len(grid.axes), len(columns))])
-    settled = [
-        _Descent(grid, leader, budget, side).run(columns, facing(side, cube), cost, lambda _: ())
-        for side in SIDES
-    ]
+    settled, step = [], max(_BATCH // size, 1)
+    for batch in (choices[start : start + step] for start in range(0, len(choices), step)):
+        cubes = np.empty((2, len(batch), size))
+        for position, columns in enumerate(batch):
+            budget.spend(_CUBE_WORK + counts.shape[1] / 4)
+            cubes[:, position] = grid.cube(columns, counts).reshape(2, -1)
+        costs = np.full(len(batch), choice_cost(len(grid.axes), len(axes)))
+        settled += [
+            _Descent(batch, leader, budget, side).run(
+                axes, facing(side, cubes), costs, lambda at: (at, ())
+            )
+            for side in SIDES
+        ]
     return all(settled)
 
 
 @dataclass(frozen=True, eq=False)
 class _Descent:
-    grid: Grid
+    choices: Sequence[Sequence[int]]
     leader: Leader
     budget: Budget
     side: int
 
     def run(
-        self,
-        columns: Sequence[int],
-        cubes: Floats,
-        costs: Floats,
-        rules_at: Callable[[int], RuleSet],
+        self, axes: Sequence[Axis], cubes: Floats, costs: Floats, path_at: Callable[[int], _Path]
     ) -> bool:
-        """Complete partial rule sets, each with its cube over `columns`, its cost and its rules."""
-        column, axis = columns[0], self.grid.axes[columns[0]]
-        alive = self._promising(columns, cubes, costs)
+        """Complete partial rule sets, each with its cube over `axes`, its cost and its path."""
+        axis = axes[0]
+        alive = self._promising(axes, cubes, costs)
         if not len(alive):
             return True
-        if len(columns) == 1 and is_wide(axis):
+        if len(axes) == 1 and is_wide(axis):
             search_subsets(
                 self.leader,
                 self.budget,
@@ -98,7 +127,7 @@ class _Descent:
                 axis,
                 cubes[:, alive],
                 costs[alive],
-                lambda at, allowed: tuple(sorted([*rules_at(alive[at]), (column, allowed)])),
+                lambda at, allowed: self._rule_set(_longer(path_at(alive[at]), allowed)),
             )
             return True
         if axis.rule_count > _MOST_LISTED_RULES:
@@ -107,14 +136,17 @@ class _Descent:
         rules_step = max(_BATCH // width, 1)
         step = max(_BATCH // (axis.rule_count * width), 1)
         settled = [
-            self._extend(columns, cubes, costs, rules_at, alive[start : start + step], listed)
+            self._extend(axes, cubes, costs, path_at, alive[start : start + step], listed)
             for start in range(0, len(alive), step)
             for listed in (slice(n, n + rules_step) for n in range(0, axis.rule_count, rules_step))
         ]
         return all(settled)
 
-    def _promising(self, columns: Sequence[int], cubes: Floats, costs: Floats) -> np.ndarray:
-        leader, axes = self.leader, [self.grid.axes[column] for column in columns]
+    def _rule_set(self, path: _Path) -> RuleSet:
+        return tuple(sorted(zip(self.choices[path[0]], path[1], strict=True)))
+
+    def _promising(self, axes: Sequence[Axis], cubes: Floats, costs: Floats) -> np.ndarray:
+        leader = self.leader
         least = costs + sum(axis.cost_range[0] for axis in axes)
         hits, misses = cubes @ np.ones(cubes.shape[2])
         alive = np.flatnonzero(hits + misses >= leader.least_rows)
@@ -124,18 +156,18 @@ class _Descent:
 
     def _extend(
         self,
-        columns: Sequence[int],
+        axes: Sequence[Axis],
         cubes: Floats,
         costs: Floats,
-        rules_at: Callable[[int], RuleSet],
+        path_at: Callable[[int], _Path],
         parents: np.ndarray,
         listed: slice,
     ) -> bool:
         """Give each of the parents each of the listed rules of the first column."""
-        column, axis = columns[0], self.grid.axes[columns[0]]
+        axis = axes[0]
         rules = axis.rules[listed]
         sliced = cubes[:, parents].reshape(2, len(parents), axis.size, -1)
-        if len(columns) == 1:
+        if len(axes) == 1:
             children = sliced[..., 0] @ rules.T.astype(float)
         else:
             children = rules.astype(float) @ sliced
@@ -143,11 +175,16 @@ class _Descent:
         children = children.reshape(2, len(parents) * len(rules), -1)
         child_costs = np.add.outer(costs[parents], axis.rule_costs[listed]).ravel()
 
-        def child_at(at: int) -> RuleSet:
+        def child_at(at: int) -> _Path:
             parent, rule = divmod(at, len(rules))
-            return tuple(sorted([*rules_at(parents[parent]), (column, slots_of(rules[rule]))]))
+            return _longer(path_at(parents[parent]), slots_of(rules[rule]))
 
-        if len(columns) > 1:
-            return self.run(columns[1:], children, child_costs, child_at)
-        self.leader.offer(self.side, children[..., 0], child_costs, child_at)
+        if len(axes) > 1:
+            return self.run(axes[1:], children, child_costs, child_at)
+        counts = children[..., 0]
+        self.leader.offer(self.side, counts, child_costs, lambda at: self._rule_set(child_at(at)))
         return True
+
+
+def _longer(path: _Path, allowed: tuple[int, ...]) -> _Path:
+    return path[0], (*path[1], allowed)

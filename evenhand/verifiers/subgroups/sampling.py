@@ -56,6 +56,8 @@ def sample_rows(
     confidence = settings.confidence or _DEFAULT_CONFIDENCE
     gaps = []
     for condition in conditions:
+        if gaps and settings.deadline.passed:
+            break
         radius = float(radius_for((1 - confidence) / (2 * _LOOKS * len(conditions))))
         inside = condition.holds(perturbation.table)
         sides = np.flatnonzero(inside), np.flatnonzero(~inside)
@@ -90,6 +92,8 @@ def sample_texts(
     widest, rule_sets, predictions = 0.0, 0, 0
     with progress("Replacing terms", len(space.frequent_categories)) as advance:
         for categories in space.frequent_categories:
+            if rule_sets and settings.deadline.passed:
+                break
             pool = _Pool(judge, table, space, categories)
             if 1 < pool.size <= _MOST_TERM_COMBINATIONS and len(pool.seeds):
                 risk = (1 - confidence) / (2 * _LOOKS)

@@ -6,6 +6,7 @@ intervals hold for all rule sets together. Simple rule sets are few, so each get
 
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
 from evenhand.ir.clock import Deadline
@@ -19,6 +20,7 @@ RuleSet = tuple[tuple[int, tuple[int, ...]], ...]
 """For each column or category that has a rule, in order: its position and the slots allowed."""
 
 
+@cache
 def choice_cost(columns: int, rules: int) -> float:
     """The cost of choosing which `rules` of the columns have a rule."""
     harmonic = sum(1 / size for size in range(1, columns + 1))

@@ -17,6 +17,20 @@ from evenhand.verifiers.subgroups.prove import prove
 from evenhand.verifiers.subgroups.space import Budget, RuleSet, choice_cost, rows_for
 
 _MOST_ENUMERATED = 200_000
+_LARGEST_COUNT = 10**300  # Readers of JSON take no larger number.
+
+
+def _cells(axes: Sequence[Axis]) -> Integers:
+    """For each row, the number of its combination of slots among those that occur."""
+    codes, possible = np.zeros(len(axes[0].slots), dtype=np.int64), 1
+    for axis in axes:
+        if possible * axis.size >= 2**63:
+            codes, distinct = pd.factorize(codes)
+            possible = len(distinct)
+        codes *= axis.size
+        codes += axis.slots
+        possible *= axis.size
+    return np.asarray(pd.factorize(codes)[0])
 
 
 class TableSpace:
@@ -26,13 +40,10 @@ class TableSpace:
         self.axes = tuple(axes)
         self.min_support = min_support
         self.most_rules = min(most_rules or len(axes), len(axes))
-        cells = np.zeros(len(axes[0].slots), dtype=np.int64)
-        for axis in axes:
-            cells, _ = pd.factorize(cells * axis.size + axis.slots)
-        self.cells: Integers = cells
+        self.cells = cells = _cells(axes)
         examples = np.empty(cells.max() + 1, dtype=np.int64)
         examples[cells] = np.arange(len(cells))
-        slots = np.array([axis.slots[examples].astype(np.int16) for axis in axes])
+        slots = np.array([axis.slots[examples] for axis in axes])
         self._grid = Grid(self.axes, slots, self.most_rules)
         self._is_small = math.prod(axis.rule_count + 1 for axis in axes) <= _MOST_ENUMERATED
 
@@ -49,7 +60,7 @@ class TableSpace:
         for axis in self.axes:
             for rules in range(self.most_rules, 0, -1):
                 by_rules[rules] += by_rules[rules - 1] * axis.rule_count
-        return sum(by_rules[1:]), False
+        return min(sum(by_rules[1:]), _LARGEST_COUNT), False
 
     def search(self, leader: Leader, counts: Floats, budget: Budget) -> int:
         if not self._is_small:
