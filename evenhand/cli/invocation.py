@@ -10,7 +10,7 @@ from typing import Any
 from evenhand.ir.errors import InputError
 from evenhand.ir.files import is_same_file, protecting, require_not_input
 
-WRITTEN = ("html", "junit", "csv", "left_out", "export", "checkpoint", "to")
+WRITTEN = ("html", "junit", "csv", "export", "checkpoint", "to")
 """The options whose path is an output. Any other path is an input, and cannot be written."""
 _WITHOUT_EFFECT = ("jobs",)
 

@@ -1,6 +1,7 @@
 """The report of an audit: several checks, and one verdict."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -8,14 +9,22 @@ from typing import Any
 
 import pandas as pd
 
-from evenhand.ir.bounds import as_written
+from evenhand.ir.bounds import Bounds, as_written
 from evenhand.ir.verdict import Basis, Verdict
-from evenhand.reports.document import Block, Finding, Notes, Section, Table
+from evenhand.reports.document import (
+    UNDEFINED,
+    Block,
+    Finding,
+    Notes,
+    Section,
+    Table,
+    percent,
+    span,
+)
 from evenhand.reports.provenance import Input
 from evenhand.reports.report import Report
 from evenhand.reports.terminal import to_text
 
-_MOST_NAMED = 4
 _NOT_RUN, _NOT_REQUIRED = "did not run", "no requirement"
 _WORDS = {
     Verdict.REFUTED: ("is refuted", "are refuted"),
@@ -99,16 +108,17 @@ class AuditReport(Report):
 
     @property
     def confidence(self) -> float | None:
-        """For the statistical statements of all checks together, by the union bound."""
+        """For the verdicts and findings of all checks together, by the union bound."""
         return float(max(1 - sum(self._risks), 0)) if self._risks else None
 
     @property
     def assumptions(self) -> list[str]:
         lines = ["Each check rests on the assumptions that are listed with it."]
         if len(risks := self._risks) > 1:
+            level = math.floor(max(1 - sum(risks), 0) * 1000) / 10
             lines.append(
-                f"{len(risks)} checks rest on statistics. All their ranges hold together with at "
-                f"least {100 * (self.confidence or 0):g}% confidence, however the checks overlap."
+                f"{len(risks)} checks rest on statistics. Their verdicts and findings hold "
+                f"together with at least {level:g}% confidence, however the checks overlap."
             )
         return lines
 
@@ -126,23 +136,28 @@ class AuditReport(Report):
         }
 
     def blocks(self) -> list[Block]:
-        rows = [[check.name, _outcome(check), check.finding] for check in self.checks]
+        rows = [[check.name, _outcome(check), _figure(check.fields)] for check in self.checks]
         return [
             Finding(self._summary(), self.verdict),
-            Table("Checks", ["Check", "Verdict", "Finding"], rows, text_columns=3),
+            Table("Checks", ["Check", "Verdict", "Measured"], rows, text_columns=3),
             Notes("What this rests on", self.assumptions),
             *map(_section, self.checks),
         ]
 
     def _summary(self) -> str:
-        total, sentences = len(self.checks), list[str]()
-        for outcome, (of_one, of_several) in _WORDS.items():
-            if names := [check.name for check in self.checks if _outcome(check) == outcome]:
-                count = len(names) if sentences else f"{len(names)} of {total} checks"
-                words = of_one if len(names) == 1 else of_several
-                listed = f" ({'; '.join(names)})" if len(names) <= _MOST_NAMED else ""
-                sentences.append(f"{count if total > 1 else 'The one check'} {words}{listed}.")
-        return " ".join(sentences)
+        """The counts, and the finding of the first check that stands in the way of a pass."""
+        outcomes = [_outcome(check) for check in self.checks]
+        counts = [
+            f"{count} {of_one if count == 1 else of_several}"
+            for outcome, (of_one, of_several) in _WORDS.items()
+            if (count := outcomes.count(outcome))
+        ]
+        worst = self.checks[outcomes.index(min(outcomes, key=list(_WORDS).index))]
+        finding = f"{worst.name}: {worst.finding}"
+        if len(outcomes) == 1:
+            return finding
+        text = f"Of {len(outcomes)} checks, {' and '.join(', '.join(counts).rsplit(', ', 1))}."
+        return text if worst.verdict in (None, Verdict.CERTIFIED) else f"{text} {finding}"
 
     def _fields(self) -> dict[str, Any]:
         used = {basis for check in self.checks for basis in check.fields.get("basis", ())}
@@ -163,11 +178,37 @@ def _outcome(check: Check) -> str:
     return _NOT_RUN if check.report is None else check.verdict or _NOT_REQUIRED
 
 
+def _figure(fields: Mapping[str, Any]) -> str:
+    """The figure that a check's requirement is about, in a few words."""
+    match fields:
+        case {"report": "verify", "metrics": metrics}:
+            required = {name: each for name, each in metrics.items() if each["limit"] is not None}
+            return "; ".join(
+                f"{name.replace('_', ' ')} {_value(m)}" for name, m in required.items()
+            )
+        case {"report": "certify", "certified": share}:
+            return f"{percent(share)} of the rows certified"
+        case {"report": "scan", "findings": findings}:
+            return f"subgroups with a gap: {len(findings)}"
+        case {"report": "solve", "probability": float(value)}:
+            return f"probability {value:g}"
+    return ""
+
+
+def _value(metric: Mapping[str, Any]) -> str:
+    if metric["observed"] is not None:
+        return f"{metric['observed']:.3f}"
+    ends = metric["verified"]
+    return span(Bounds(*map(Fraction, ends))) if ends and None not in ends else UNDEFINED
+
+
 def _section(check: Check) -> Section:
     lines = [check.command]
     if check.unused:
         lines.append(f"Shared keys that it does not use: {', '.join(check.unused)}.")
-    return Section(check.name, check.verdict, [*check.blocks, Notes("This check alone", lines)])
+    return Section(
+        check.name, check.verdict, [*check.blocks, Notes("To run this check alone", lines)]
+    )
 
 
 def checks_of(report: Report) -> Sequence[Check]:

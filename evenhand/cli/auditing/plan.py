@@ -33,7 +33,7 @@ _WITH_OTHER_BINS = ("scan", "certify bagflip")
 _REFUSED = {
     "allow_pickle": "a pickle can run any code, so only the option --allow-pickle loads one",
     "solver": "it would let the file start a program",
-    **dict.fromkeys(("export", "left_out"), "an audit writes only where its command line says"),
+    "export": "an audit writes only where its command line says",
     **dict.fromkeys(("json", *OUTPUT_OPTIONS), "it is an option of `evenhand audit` itself"),
 }
 

@@ -4,9 +4,11 @@ The decision and the favorable outcome are never guessed: a wrong guess gives a 
 """
 
 import json
+import math
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -95,6 +97,7 @@ def start(data: Path, choices: Choices, folder: Path) -> Starter:
         "",
         "[[check]]",
         _line("run", "verify", "Each protected column alone, and all of them crossed."),
+        _line("name", "Rates"),
         _line("min_ratio", 0.8, "The lowest group's rate over the highest's."),
         _line("min_group_share", None, "Show smaller groups, but leave them out.", "0.02"),
         _line("reference", None, "A control group.", '{ column = "value" }'),
@@ -160,11 +163,9 @@ def _relative(path: Path, folder: Path) -> str:
 
 
 def _number(text: str) -> float | str:
-    for kind in (int, float):
-        try:
-            return kind(text)
-        except ValueError:
-            continue
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return int(number) if number.is_integer() else number
     if text != "median":
         raise InputError(f"--threshold takes numbers or 'median', not {text!r}.")
     return text
