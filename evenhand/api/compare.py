@@ -10,7 +10,7 @@ import pandas as pd
 from evenhand.api.calls import verb
 from evenhand.encoders.models import encode
 from evenhand.ir.bounds import Bounds
-from evenhand.ir.clock import Deadline
+from evenhand.ir.clock import Deadline, OutOfTime
 from evenhand.ir.errors import InputError, require_choice, require_jobs, require_number
 from evenhand.ir.groups import Group, split_into_groups
 from evenhand.ir.intervals import intervals
@@ -20,6 +20,7 @@ from evenhand.ir.schema import Column, Columns, Value, plain
 from evenhand.ir.verdict import Verdict
 from evenhand.readers.decisions import equal_to
 from evenhand.readers.features import rows_of
+from evenhand.readers.names import as_named
 from evenhand.readers.populations import LEARNERS
 from evenhand.readers.protected import Cuts, read_grouping
 from evenhand.readers.spelling import read_table_for
@@ -27,12 +28,12 @@ from evenhand.readers.subjects import Subject, read_subject
 from evenhand.readers.tables import TableSource
 from evenhand.reports.agreement import AgreementReport
 from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
-from evenhand.solvers.smt import Undecided
 from evenhand.verifiers import agreement
 from evenhand.verifiers.agreement import Agreement, Difference, Share
 from evenhand.verifiers.groups.proofs import prove_rates
 
 _SECONDS = 60.0
+_EFFORT = 0.5
 
 _Decide = Callable[[Assignments], tuple[Value, bool]]
 """One side's decision on one input, and whether that is favorable."""
@@ -64,6 +65,7 @@ def compare(
     require_number("confidence", confidence, 0, 1, strict=True)
     require_jobs(n_jobs)
     table = read_table_for([model, other], data, features)
+    protected, features = as_named(table, protected, features)
     first, second = (
         read_subject(each, table, favorable, features=features) for each in (model, other)
     )
@@ -87,7 +89,7 @@ def compare(
     if result.verdict is Verdict.CERTIFIED:
         verified = [Bounds.exactly(0)] * len(groups)
     elif first.compiled and second.compiled:
-        goal = Goal(DEFAULT_WIDTH / 4, deadline)
+        goal = Goal(DEFAULT_WIDTH / 4, deadline, effort=_EFFORT / (3 * len(groups)))
         verified = _shares(
             first.compiled, second.compiled, columns, groups, population, goal, n_jobs
         )
@@ -119,9 +121,9 @@ def check_encoding(
     columns of `data`. The arguments are as in `verify`.
     """
     deadline = Deadline.after(time_limit)
-    subject = read_subject(
-        model, read_table_for([model], data, features), favorable, features=features
-    )
+    table = read_table_for([model], data, features)
+    (features,) = as_named(table, features)
+    subject = read_subject(model, table, favorable, features=features)
     if subject.compiled is None:
         raise InputError(f"There is no formula to check: {subject.why_not_compiled}.")
     formula = agreement.decoded(encode(subject.compiled, subject.columns))
@@ -148,7 +150,7 @@ def _search(
 ) -> Agreement:
     try:
         values = agreement.find_difference(first, second, columns, deadline)
-    except Undecided:
+    except OutOfTime:
         reason = "Time ran out, with no difference found. A longer time limit may decide it."
         return Agreement(Verdict.UNKNOWN, reason=reason)
     return Agreement(Verdict.CERTIFIED) if values is None else _replayed(values, columns, *sides)

@@ -19,6 +19,7 @@ def compare(
     features: shared.Features = None,
     bins: subject.Bins = "",
     population: subject.Population = "network",
+    confidence: Annotated[float, shared.option("LEVEL", "For all groups together.")] = 0.95,
     allow_pickle: subject.AllowPickle = False,
     time_limit: shared.TimeLimit = 60,
     jobs: shared.Jobs = None,
@@ -39,6 +40,7 @@ def compare(
         features=inputs,
         bins=subject.cuts(bins),
         population=kind,
+        confidence=confidence,
         time_limit=time_limit,
         n_jobs=jobs,
     )

@@ -49,9 +49,10 @@ class AgreementReport(Report):
         tables = []
         if witness := result.witness:
             first, second = witness.decisions
-            summary = f"{both} differ. On the input below, they decide {first!r} and {second!r}."
+            summary = f"{both} differ. On one input, they decide {first!r} and {second!r}."
             cells = [[str(name), str(value)] for name, value in witness.input.items()]
-            tables.append(Table("An input on which they differ", ["Column", "Value"], cells, 2))
+            title = "An input on which they differ"
+            tables.append(Table(title, ["Column", "Value"], cells, 2, personal=True))
         if result.shares:
             rows = [
                 [

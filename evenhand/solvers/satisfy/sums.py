@@ -75,6 +75,16 @@ class Trees:
                 pending += self.children(node, box)
         return leaves
 
+    def around(self, point: Mapping[Key, int], box: Box) -> Box:
+        """The part of the box, which holds the point, that reaches the same leaves."""
+        for node in self.roots:
+            while not self.is_leaf(node):
+                key = self._events[self._test[node]][0]
+                *others, (node, box) = self.children(node, box)
+                if others and not box[key] >> point[key] & 1:
+                    node, box = others[0]
+        return box
+
     def as_sum(self) -> Sum:
         return Sum([self.leaves(root) for root in self.roots], bound=self.bound)
 

@@ -1,0 +1,256 @@
+"""Would anyone get another decision if only their protected values were different?"""
+
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from evenhand.api.calls import verb
+from evenhand.encoders.models import encode
+from evenhand.ir.axes import Axis, differ, table_of
+from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
+from evenhand.ir.clock import Deadline
+from evenhand.ir.errors import InputError, require_choice, require_jobs, require_number
+from evenhand.ir.groups import Group, split_into_groups
+from evenhand.ir.intervals import intervals
+from evenhand.ir.network import Key
+from evenhand.ir.schema import Columns, Value, is_numeric, plain, require_columns
+from evenhand.ir.verdict import Verdict
+from evenhand.readers.decisions import classes_of, read_black_box, read_favorable
+from evenhand.readers.models import compile_model, read_model
+from evenhand.readers.monotone import coded_columns
+from evenhand.readers.names import as_named
+from evenhand.readers.pipelines import NotCompilable
+from evenhand.readers.populations import LEARNERS
+from evenhand.readers.protected import Cuts, by_column, read_grouping
+from evenhand.readers.spelling import mismatches, read_table_for
+from evenhand.readers.tables import TableSource
+from evenhand.readers.thresholds import at_threshold
+from evenhand.readers.tolerances import read_tolerances
+from evenhand.reports.individual import IndividualReport, Scope
+from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
+from evenhand.verifiers.groups.proofs import prove_rates
+from evenhand.verifiers.individuals.closeness import nearest_row
+from evenhand.verifiers.individuals.judging import Judge
+from evenhand.verifiers.individuals.question import Pair, Question
+from evenhand.verifiers.individuals.results import Individuals, Share, Witness
+from evenhand.verifiers.individuals.shares import Observed, for_all_values, share_left_by
+
+_SECONDS = 60.0
+_EFFORT = 0.25
+_MOST_CODES = 25
+_MOST_GROUPS_PROVED = 64
+_ROWS_FOR_CLASSES = 1000
+
+
+@verb
+def verify_individual(
+    model: Any,
+    data: TableSource,
+    *,
+    protected: Sequence[str] = (),
+    tolerance: Mapping[str, float | str] | None = None,
+    favorable: object = None,
+    threshold: float | None = None,
+    features: Sequence[str] | None = None,
+    shares: bool = True,
+    bins: Cuts | None = None,
+    population: Literal["network", "independent", "rows"] = "network",
+    confidence: float = 0.95,
+    time_limit: float | None = _SECONDS,
+    n_jobs: int | None = None,
+) -> IndividualReport:
+    """Prove that no twins get different decisions, or find twins that do.
+
+    Twins are two inputs within the ranges of `data` that are equal, except in the protected
+    columns and within the tolerances.
+
+    Parameters
+    ----------
+    model
+        A fitted classifier or Pipeline, any object with `predict`, or a function. What cannot be
+        compiled can be refuted, but is certified only if it is not given those columns.
+    data
+        A DataFrame or a path. It gives each column's range, and the rows for the shares.
+    protected
+        The columns in which twins may differ freely.
+    tolerance
+        How far twins may differ in other columns: an amount, as in ``{"age": 2}``, or a
+        percentage of the column's range, such as ``"2%"``.
+    favorable
+        The good outcome. Only `threshold` needs it, since any two classes count as different.
+    threshold
+        Decide `favorable` where its probability is at least this.
+    features
+        The model's input columns, in order. Required if it was fitted on a bare array.
+    shares
+        Whether to find the share of people whose decision depends on their protected values.
+    bins
+        For a numeric protected column, where the groups of the shares start.
+    population
+        What the `verified` shares are about, as in `verify`.
+    confidence
+        For the intervals of all shares together. The verdict does not depend on it.
+    time_limit
+        Seconds after which the verdict is unknown, and the shares are what is known by then.
+    n_jobs
+        As in scikit-learn, for the proved shares. No result depends on it.
+    """
+    deadline = Deadline.after(time_limit)
+    require_choice("population", population, LEARNERS)
+    require_number("confidence", confidence, 0, 1, strict=True)
+    require_jobs(n_jobs)
+    if isinstance(model, str):
+        raise InputError(
+            f"model: recorded decisions, as in the column {model!r}, do not say what a twin would "
+            "get. Pass the model or a function."
+        )
+    if threshold is not None:
+        model = at_threshold(model, threshold, favorable)
+    table = read_table_for([model], data, features)
+    protected, tolerance, features, bins = as_named(table, protected, tolerance, features, bins)
+    protected = require_columns(table, protected, "protected")
+    amounts = read_tolerances(table, {} if tolerance is None else tolerance)
+    _require_twins(table, protected, amounts)
+    groups = _groups(table, protected, bins)
+    question = _question(model, table, features, protected, amounts, deadline)
+    black_box = question.black_box
+    classes = black_box.classes or classes_of(
+        black_box, black_box.decide(table[:_ROWS_FOR_CLASSES]), favorable
+    )
+    good = None if favorable is None else read_favorable(favorable, classes)
+
+    judge = Judge(question)
+    answer = judge.answer()
+    found: list[Share] = []
+    observed = Observed(np.ones(len(table), dtype=bool), np.zeros(len(table), dtype=bool))
+    if shares and protected:
+        verified: Sequence[Bounds] | None = [Bounds.exactly(0)] * len(groups)
+        if answer.verdict is not Verdict.CERTIFIED and question.protected:
+            observed = judge.observed
+            verified = _prove_shares(question, groups, good, population, n_jobs)
+        found = _shares(groups, observed, verified, confidence)
+    witness = None if answer.pair is None else _witness(question, answer.pair)
+    is_proved = any(share.verified for share in found)
+    return IndividualReport(
+        Individuals(answer.verdict, answer.reason, witness, found, observed.is_complete),
+        Scope(protected, amounts, {name: axis.kind for name, axis in question.axes.items()}),
+        good,
+        confidence if found else None,
+        LEARNERS[population].description if is_proved else None,
+        mismatches(model, table, black_box.inputs),
+    )
+
+
+def _require_twins(
+    table: pd.DataFrame, protected: Sequence[str], amounts: Mapping[str, float]
+) -> None:
+    """Refuse a question that has no twins, since its certificate would say nothing."""
+    if not protected and not any(amounts.values()):
+        raise InputError("There is nothing to verify: give protected columns, or a tolerance.")
+    for name in protected:
+        if name in amounts:
+            raise InputError(
+                f"{name!r} is protected, so it may take any value. Drop its tolerance."
+            )
+        if len(values := table[name].dropna().unique()) < 2:
+            only = f"only {plain(values[0])!r}" if len(values) else "no values"
+            raise InputError(f"protected: twins cannot differ in {name!r}, which holds {only}.")
+
+
+def _question(
+    model: Any,
+    table: pd.DataFrame,
+    features: Sequence[str] | None,
+    protected: Sequence[str],
+    amounts: Mapping[str, float],
+    deadline: Deadline,
+) -> Question:
+    black_box = read_black_box(model, table, features)
+    columns = Columns(table, black_box.inputs)
+    coded = coded_columns(model, table[list(black_box.inputs)])
+    axes = {name: Axis.of(columns[name], name in coded) for name in black_box.inputs}
+    reach = {name: amount for name, amount in amounts.items() if amount and name in axes}
+    for name in reach:
+        if not axes[name].holds_numbers:
+            raise InputError(f"tolerance: {name!r} holds no numbers, or some that are too large.")
+    return Question(model, black_box, axes, [n for n in axes if n in protected], reach, deadline)
+
+
+def _groups(table: pd.DataFrame, protected: Sequence[str], bins: Cuts | None) -> list[Group]:
+    """A column of many numbers makes groups only if it has bins."""
+    cuts = by_column("bins", bins, table[list(protected)])
+    names = [
+        name
+        for name in protected
+        if name in cuts or not is_numeric(table[name]) or table[name].nunique() <= _MOST_CODES
+    ]
+    if not names:
+        return [Group({}, np.arange(len(table)))]
+    return split_into_groups(read_grouping(table, names, cuts), names)
+
+
+def _witness(question: Question, pair: Pair) -> Witness:
+    cells = table_of(question.axes, pair)
+    row = nearest_row(question, pair[0])
+    changed = differ(question.rows[row], pair[0])
+    return Witness(
+        [{name: plain(own.array[at]) for name, own in cells.items()} for at in range(2)],
+        list(map(plain, question.decide(pair))),
+        row,
+        [name for name, is_changed in zip(question.axes, changed, strict=True) if is_changed],
+    )
+
+
+def _prove_shares(
+    question: Question, groups: Sequence[Group], good: Value, population: str, n_jobs: int | None
+) -> list[Bounds] | None:
+    """None for a model that cannot be compiled, or that would take too many formulas."""
+    black_box = question.black_box
+    labels = sorted(map(plain, black_box.classes), key=lambda label: label != good)
+    if not labels or len(groups) > _MOST_GROUPS_PROVED or question.deadline.passed:
+        return None
+    columns = {name: axis.column for name, axis in question.axes.items()}
+    sizes: dict[Key, int] = {name: len(column) for name, column in columns.items()}
+    favored = np.array([plain(each) == labels[0] for each in question.decide(question.rows)])
+    try:
+        models = [compile_model(question.model, black_box, columns, labels[0], favored)]
+        models += [read_model(question.model, black_box, columns, label) for label in labels[1:]]
+    except NotCompilable:
+        return None
+    wholes = [for_all_values(each, sizes, question.protected) for each in models]
+    if None in wholes:
+        return None
+    learner, rows = LEARNERS[population](columns, models[0]), [group.rows for group in groups]
+    effort = _EFFORT / (len(labels) * len(groups))
+    goal = Goal(DEFAULT_WIDTH / len(labels), question.deadline, effort=effort)
+    rates = [prove_rates(encode(m, columns), learner, rows, goal, n_jobs) for m in wholes if m]
+    return [share_left_by([r or ANY_PROBABILITY for r in own]) for own in zip(*rates, strict=True)]
+
+
+def _shares(
+    groups: Sequence[Group],
+    observed: Observed,
+    verified: Sequence[Bounds] | None,
+    confidence: float,
+) -> list[Share]:
+    """Everyone's share, and then each group's."""
+    everyone = Group({}, np.arange(len(observed.judged)))
+    proved: list[Bounds | None] = [None] * (1 + len(groups))
+    if verified:
+        parts = [
+            (Fraction(len(g.rows), len(everyone.rows)), b)
+            for g, b in zip(groups, verified, strict=True)
+        ]
+        lower, upper = (sum(w * getattr(b, end) for w, b in parts) for end in ("lower", "upper"))
+        proved = [Bounds(lower, upper), *verified]
+    listed = [everyone, *(group for group in groups if group.values)]
+    judged = [int(observed.judged[group.rows].sum()) for group in listed]
+    depending = [int(observed.depends[group.rows].sum()) for group in listed]
+    ranges = intervals(depending, judged, confidence, len(listed))
+    if not observed.is_complete:
+        ranges = [Bounds(each.lower, Fraction(1)) for each in ranges]
+    counts = zip(listed, judged, depending, ranges, proved, strict=False)
+    return [Share(group.values, len(group.rows), *figures) for group, *figures in counts]

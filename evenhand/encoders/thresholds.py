@@ -1,0 +1,100 @@
+"""A compiled model as thresholds alone, on runs of values that are taken together."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from evenhand.ir.events import LEAF, AtLeast, Event, Tree
+from evenhand.ir.models import Model
+from evenhand.ir.network import Key
+from evenhand.ir.schema import Flags, Integers
+from evenhand.ir.scores import ReluNetwork, Score, TreeSum
+
+Threshold = AtLeast | Score
+
+
+def thresholds_of(model: Model) -> list[Threshold]:
+    """The parts of its conjunction. Its trees become one sum, which counts those that accept."""
+    return [*([counting(model.trees)] if model.trees else []), *model.margins, *model.scores]
+
+
+def counting(trees: Sequence[Tree]) -> TreeSum:
+    """That all of the trees accept."""
+    roots = np.cumsum([0, *(len(tree.test) for tree in trees[:-1])])
+    firsts = np.cumsum([0, *(len(tree.events) for tree in trees[:-1])])
+    placed = list(zip(trees, roots, firsts, strict=True))
+    test = np.concatenate(
+        [np.where(t.test == LEAF, LEAF, t.test + first) for t, _, first in placed]
+    )
+    votes = (np.concatenate([tree.accepts for tree in trees]) & (test == LEAF)).astype(np.int64)
+    return TreeSum(
+        [event for tree in trees for event in tree.events],
+        test,
+        np.concatenate([tree.yes + root for tree, root, _ in placed]),
+        np.concatenate([tree.no + root for tree, root, _ in placed]),
+        roots,
+        votes,
+        votes,
+        len(trees),
+    )
+
+
+def ways(parts: Sequence[Threshold], all_hold: bool) -> list[dict[int, Threshold]]:
+    """How all of the parts can hold, or how not. Each way has thresholds, by the part's number."""
+    if all_hold:
+        return [dict(enumerate(parts))]
+    return [{number: part.negated()} for number, part in enumerate(parts)]
+
+
+def changes(parts: Iterable[Threshold], sizes: Mapping[Key, int]) -> dict[Key, Flags]:
+    """For each key, the first outcome and those that a part may tell from the one before."""
+    starts = {key: np.arange(size) == 0 for key, size in sizes.items()}
+    for part in parts:
+        if isinstance(part, TreeSum):
+            for event in part.events:
+                starts[event.key][list(event.edges)] = True
+        else:
+            for key in weighed_keys(part):
+                starts[key][:] = True
+    return starts
+
+
+def weighed_keys(part: AtLeast | ReluNetwork) -> list[Key]:
+    """The keys that enter its sums with some weight other than zero."""
+    if isinstance(part, AtLeast):
+        return part.keys
+    starts = np.cumsum([table.shape[1] for table in part.inputs.values()])
+    blocks = np.split(part.weights[0], starts[:-1])
+    return [key for key, weights in zip(part.inputs, blocks, strict=True) if weights.any()]
+
+
+def on_runs(part: Threshold, firsts: Mapping[Key, Integers]) -> Threshold:
+    """With one outcome for each run of outcomes, given where the runs start.
+
+    No test may change inside a run. A margin brackets all of the run, and a network is taken at
+    the run's start.
+    """
+    if isinstance(part, TreeSum):
+        events = [
+            Event(each.key, tuple(firsts[each.key].searchsorted(each.edges).tolist()))
+            for each in part.events
+        ]
+        return replace(part, events=events)
+    if isinstance(part, ReluNetwork):
+        return replace(part, inputs={key: own[firsts[key]] for key, own in part.inputs.items()})
+    return AtLeast(
+        {key: np.minimum.reduceat(own, firsts[key]) for key, own in part.low.items()},
+        {key: np.maximum.reduceat(own, firsts[key]) for key, own in part.high.items()},
+        part.bound,
+    )
+
+
+def renamed(part: Threshold, names: Mapping[Key, Key]) -> Threshold:
+    """With some of its keys replaced."""
+    if isinstance(part, TreeSum):
+        return replace(part, events=[Event(names.get(e.key, e.key), e.edges) for e in part.events])
+    if isinstance(part, ReluNetwork):
+        return replace(part, inputs={names.get(k, k): own for k, own in part.inputs.items()})
+    low, high = ({names.get(k, k): own for k, own in s.items()} for s in (part.low, part.high))
+    return AtLeast(low, high, part.bound)

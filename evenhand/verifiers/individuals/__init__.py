@@ -1,0 +1,1 @@
+"""Do two inputs that differ only in what must not matter get different decisions?"""
