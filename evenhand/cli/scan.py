@@ -9,7 +9,9 @@ import typer
 from evenhand.cli.shared import Jobs, Output, TimeLimit, names, option
 from evenhand.cli.subject import Data, SubjectOptions
 from evenhand.ir.errors import InputError, first_line
+from evenhand.ir.texts import read_text
 
+_MOST_BYTES_OF_TERMS = 1_000_000
 _THRESHOLD = "Decide at this score, or at the median, as verify does."
 
 
@@ -88,7 +90,8 @@ def command(
 
 
 def _read_terms(path: Path) -> dict[str, Any]:
+    text = read_text(path, _MOST_BYTES_OF_TERMS)
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         raise InputError(f"--terms: cannot read {path}: {first_line(error)}") from error

@@ -11,11 +11,10 @@ from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Integers, is_numeric
 
 SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
-GAP_WORDS = frozenset(
-    {"na", "n/a", "<na>", "nan", "null", "none", "?", "-", ".", *map(str.lower, SPREADSHEET_ERRORS)}
-)
+GAP_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."})
 """Gaps in a column of numbers or flags. In a column of text they are categories."""
 
+_VOID = ("", *SPREADSHEET_ERRORS)
 _FLAGS = {"true": True, "false": False}
 _INVISIBLE = str.maketrans({"\u00a0": " ", "\u200b": None, "\ufeff": None})
 _WORD = re.compile(r"[a-z]|[0-9]+[-/:]")
@@ -44,20 +43,20 @@ def tidy_text(text: str) -> str:
 
 
 def tidy(cells: pd.Series) -> pd.Series:
-    """`tidy_text` for each cell of a column of text. Blank text is a gap."""
+    """`tidy_text` for each cell of a column of text. Blanks and spreadsheet errors are gaps."""
     if not is_text(cells):
         return cells
     texts = cells.astype("str")
     if not _repeats(texts):
         return _tidied(texts)
     distinct = pd.Series(texts.unique())
-    is_tidy = all(tidy_text(text) == text != "" for text in distinct.dropna())
+    is_tidy = all(tidy_text(text) == text not in _VOID for text in distinct.dropna())
     return texts if is_tidy else _by_value(_tidied, texts)
 
 
 def _tidied(texts: pd.Series) -> pd.Series:
     texts = _beyond_ascii(texts, tidy_text).str.strip()
-    return texts.mask(blank) if (blank := texts == "").any() else texts
+    return texts.mask(blank) if (blank := texts.isin(_VOID)).any() else texts
 
 
 def _repeats(texts: pd.Series) -> bool:

@@ -15,6 +15,7 @@ from evenhand.readers.cells import GAP_WORDS, is_text, tidy, tidy_text, typed
 ROWS_EXAMINED = 500
 
 _MOST_TITLE_ROWS = 20
+_NARROW = 3
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _NOTE = re.compile(r"(sources?|notes?) ?:|[*#] |```|\(\d+ rows?\b", re.IGNORECASE)
 _RULE = re.compile(r":?-{3,}:?")
@@ -100,7 +101,7 @@ def as_table(
     if not len(rows):
         return pd.DataFrame()
     used = list(compress(columns, is_used))
-    rows = rows[: len(rows) - _footnotes(used[0], counts, rows)]
+    rows = rows[: len(rows) - _footnotes(used, counts, rows)]
     rows = rows[int(_starts_with_units(used, rows)) : len(rows) - _ends_with_totals(used, rows)]
     if len(rows) < len(counts):
         columns = [own.iloc[rows].reset_index(drop=True) for own in columns]
@@ -120,8 +121,9 @@ def _repeats_header(names: Sequence[str], columns: Sequence[pd.Series]) -> Flags
     return repeats
 
 
-def _footnotes(first: pd.Series, counts: Integers, rows: Integers) -> int:
+def _footnotes(columns: Sequence[pd.Series], counts: Integers, rows: Integers) -> int:
     """How many last rows hold one text alone, unlike anything in the column above it."""
+    first = columns[0]
     is_alone = (counts == 1) & first.notna().to_numpy()
     end = len(rows) - int(is_alone[rows[::-1]].argmin())
     if end == len(rows) or not is_text(first):
@@ -129,8 +131,11 @@ def _footnotes(first: pd.Series, counts: Integers, rows: Integers) -> int:
     above, below = first.iloc[rows[:end]].dropna(), first.iloc[rows[end:]].astype("str")
     if below.isin(above.unique()).any() or pd.to_numeric(below, errors="coerce").notna().any():
         return 0
-    could_be_names = above.is_unique and not _are_numbers(list(above.iloc[:ROWS_EXAMINED]))
-    return 0 if could_be_names and not _NOTE.match(below.iloc[0]) else len(below)
+    if _NOTE.match(below.iloc[0]) or _are_numbers(list(above.iloc[:ROWS_EXAMINED])):
+        return len(below)
+    # It may be one more name, or in a narrow table a rare value beside a gap.
+    is_word = len(columns) <= _NARROW and " " not in below.iloc[0]
+    return 0 if is_word or above.is_unique else len(below)
 
 
 def _starts_with_units(columns: Sequence[pd.Series], rows: Integers) -> bool:

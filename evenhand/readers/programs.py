@@ -26,6 +26,7 @@ from evenhand.ir.program import (
     error_at,
 )
 from evenhand.ir.regions import Draw, Normal, Pieces
+from evenhand.ir.texts import read_text
 
 _MOST_BYTES = 2_000_000
 _MOST_QUOTED = 60
@@ -46,15 +47,7 @@ _RELATIONS = {
 def read_program(path: str | os.PathLike[str]) -> Program:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must be that of a .fr file, not {type(path).__name__}.")
-    try:
-        with Path(path).open("rb") as file:
-            content = file.read(_MOST_BYTES + 1)
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read {os.fspath(path)!r}: {cause}.") from None
-    if len(content) > _MOST_BYTES:
-        raise InputError(f"{path} is over {_MOST_BYTES:,} bytes, the most for a program.")
-    return parse_program(content.decode("utf-8-sig", errors="replace"), Path(path).name)
+    return parse_program(read_text(path, _MOST_BYTES, errors="replace"), Path(path).name)
 
 
 def parse_program(text: str, name: str) -> Program:

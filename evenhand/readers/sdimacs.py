@@ -3,10 +3,13 @@
 import os
 import re
 from fractions import Fraction
-from pathlib import Path
 
 from evenhand.ir.errors import InputError
 from evenhand.ir.formula import Clause, Formula, Matrix, Quantified, Quantifier
+from evenhand.ir.texts import read_text
+
+MOST_BYTES = 500_000_000
+MOST_CLAUSES = 20_000_000
 
 _WHOLE = re.compile(r"[-+]?[0-9]{1,18}")
 _WHOLES = re.compile(r"(?:[-+]?[0-9]{1,18}(?:\s+|$))*+")
@@ -22,13 +25,8 @@ class _Malformed(Exception):
 
 
 def read_sdimacs(path: str | os.PathLike[str]) -> Formula:
-    try:
-        # Comments may be in any encoding. Elsewhere a stray byte is refused as junk.
-        text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
-    except (OSError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error
-        raise InputError(f"Cannot read {os.fspath(path)[:200]!r}: {cause}.") from error
-    return parse_sdimacs(text, os.fspath(path))
+    # Comments may be in any encoding. Elsewhere a stray byte is refused as junk.
+    return parse_sdimacs(read_text(path, MOST_BYTES, errors="replace"), os.fspath(path))
 
 
 def parse_sdimacs(text: str, source: str = "The formula") -> Formula:
@@ -89,6 +87,10 @@ class _Reader:
             raise _Malformed(f"the header must be 'p cnf VARIABLES CLAUSES', not {given}")
         self.header_line = self.line
         self.variable_count, self.clause_count = map(int, words[1:])
+        if self.clause_count > MOST_CLAUSES:
+            raise _Malformed(
+                f"the header has {self.clause_count:,} clauses, and the limit is {MOST_CLAUSES:,}"
+            )
 
     def _quantifiers(self, quantifier: Quantifier, words: list[str]) -> None:
         if self.clauses or self.open_clause:

@@ -116,7 +116,7 @@ def _choose(sheets: Sequence[_Sheet], path: Path) -> _Sheet | None:
     chosen, *others = [
         own
         for own in sheets
-        if own.rows > _MOST_ROWS_OF_NOTES or 2 * len(own.names & largest.names) > len(largest.names)
+        if own.rows > _MOST_ROWS_OF_NOTES or len(own.names & largest.names) > 1
     ] or [largest]
     if others:
         logging.getLogger("evenhand").warning(

@@ -216,3 +216,64 @@ def test_bad_input_is_named(changes, message):
     arguments = {"model": "hired", "data": planted(people(200)).assign(same=1)}
     with pytest.raises(eh.InputError, match=message):
         eh.scan(**{**arguments, "protected": PROTECTED, **changes})
+
+
+def findings(*arguments, **options):
+    report = eh.scan(*arguments, protected=PROTECTED, **options)
+    assert report.findings
+    return [(gap.query, gap.count, gap.interval) for gap in report.findings + report.error_findings]
+
+
+def test_a_threshold_scans_the_decisions_that_it_makes():
+    table = planted(people(3000), ("age >= 50", -0.3))
+    table["risk"] = table["skill"] + 0.3 * (table["sex"] == "F")
+    table["made"] = np.where(table["risk"] < 0.6, "yes", "no")
+    expected = findings("made", table, label="hired")
+    options = {"threshold": 0.6, "favorable": "low", "label": "hired"}
+    assert findings("risk", table, **options, favorable_label="yes") == expected
+    assert findings(lambda rows: rows["risk"], table, **options, favorable_label="yes") == expected
+    with pytest.raises(eh.InputError, match="favorable_label is required"):
+        eh.scan("risk", table, PROTECTED, **options)
+    above = findings(lambda rows: rows["risk"] > table["risk"].median(), table)
+    assert findings("risk", table, threshold="median", favorable="high") == above
+
+    model = LogisticRegression().fit(table[["age", "skill"]], table["hired"])
+    table["made"] = model.predict_proba(table[["age", "skill"]])[:, 1] >= 0.8
+    assert findings(model, table, threshold=0.8, favorable="yes") == findings("made", table)
+
+
+def test_names_may_be_typed_in_another_case():
+    table = planted(people(3000), ("race == 'B'", -0.3)).rename(columns={"race": "Stated race"})
+    report = eh.scan("HIRED", table, ["Sex", "stated_race", "AGE"], bins={"Age": 3})
+    assert table.query(report.findings[0].query).equals(table[table["Stated race"] == "B"])
+    with pytest.raises(eh.InputError, match="no column 'Sex'"):
+        eh.scan("hired", table.assign(SEX=1), ["Sex"])
+
+
+def test_a_models_inputs_are_found_in_a_file_with_other_headings(tmp_path):
+    table = planted(people(1000), ("age >= 50", -0.3))
+    model = LogisticRegression().fit(table[["age", "skill"]], table["hired"])
+    table.rename(columns={"age": "AGE", "skill": "Skill"}).to_csv(tmp_path / "people.csv")
+    assert findings(model, tmp_path / "people.csv") == findings(model, table)
+
+
+def test_amounts_with_a_stray_word_are_not_scanned_as_categories():
+    table = planted(people(500)).astype({"age": str})
+    table.loc[3, "age"] = "about 40"
+    with pytest.raises(eh.InputError, match="'about 40' is not a plain number"):
+        eh.scan("hired", table, PROTECTED)
+
+
+def test_two_of_two_hundred_columns_are_found():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.integers(0, 2, (2000, 200))).add_prefix("x")
+    hired = random.random(2000) < 0.3 + 0.4 * table.eval("x7 == 0 and x150 == 1")
+    report = eh.scan("hired", table.assign(hired=hired), list(table), effort=0.1)
+    assert [gap.query for gap in report.findings] == ["x7 == 0 and x150 == 1"]
+
+
+def test_a_count_of_rule_sets_with_thousands_of_digits_can_be_written():
+    table = pd.DataFrame(np.random.default_rng(0).integers(0, 1000, (4000, 16))).add_prefix("x")
+    options = {"categorical": list(table), "time_limit": 0}
+    report = eh.scan("hired", table.assign(hired=table.index % 2), list(table), **options)
+    assert json.loads(json.dumps(report.to_dict()))["rule_sets"] == 10**300

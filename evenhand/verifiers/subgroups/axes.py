@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -175,14 +175,11 @@ class Ranges(Axis):
 
     @cached_property
     def rules(self) -> Flags:
-        spans = [
-            (start, start + width)
-            for width in range(1, min(self._bins + 1, self.size))
-            for start in range(self._bins - width + 1)
-        ]
-        starts, stops = np.array(spans + [(self._bins, self.size)] * (self.size > self._bins)).T
-        slots = np.arange(self.size)
-        return np.asarray((slots >= starts[:, None]) & (slots < stops[:, None]))
+        return _ranges(self._bins, self.size)[0]
+
+    @cached_property
+    def rule_matrix(self) -> Floats:
+        return _ranges(self._bins, self.size)[1]
 
     def costs(self, rules: Flags) -> Floats:
         # Ranges with one end are simpler and fewer, and share as much as those with two.
@@ -211,6 +208,20 @@ class Ranges(Axis):
             return OneOf(self.name, (int(value) if value.is_integer() else value,))
         low, high = (-math.inf, *self.edges)[first], (*self.edges, math.inf)[last]
         return Between(self.name, low, high, includes_high=last == self._bins - 1)
+
+
+@lru_cache(maxsize=32)
+def _ranges(bins: int, size: int) -> tuple[Flags, Floats]:
+    """Each range of bins, and then the gaps alone, as flags and as numbers. Columns share them."""
+    spans = [
+        (start, start + width)
+        for width in range(1, min(bins + 1, size))
+        for start in range(bins - width + 1)
+    ]
+    starts, stops = np.array(spans + [(bins, size)] * (size > bins)).T
+    slots = np.arange(size)
+    flags = (slots >= starts[:, None]) & (slots < stops[:, None])
+    return flags, flags.astype(float)
 
 
 def _round_edges(numbers: Floats, bins: int) -> Floats:

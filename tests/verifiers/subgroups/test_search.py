@@ -145,3 +145,24 @@ def test_columns_that_are_too_large_to_search_are_not_claimed(limit, monkeypatch
     use_bounds_alone(monkeypatch)
     monkeypatch.setattr(prove, limit, 4)
     assert search(TableSpace(axes, support, None), hits, None)[0] < 2
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_like_columns_that_are_searched_together_keep_their_own_rules(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    slots = random.integers(0, 3, (5, 300))
+    hits = random.random(300) < 0.2 + 0.5 * (slots[seed % 2 + 1 :: 2] > 0).all(axis=0)
+    axes = [Ranges.of(pd.Series(own, name=f"x{at}"), 10) for at, own in enumerate(slots)]
+    use_bounds_alone(monkeypatch)
+    monkeypatch.setattr(prove, "_BATCH", 100)
+    space = TableSpace(axes, 0.05, 3)
+    ends, _ = brute_force(space, [[(0,), (1,), (2,), (0, 1), (1, 2)]] * 5, hits, RISK)
+    top = max(ends.values())
+    proved, rule_set = search(space, hits, RISK, nearly=top)
+    assert (proved, ends[rule_set]) == (3, pytest.approx(top, abs=1e-8))
+
+
+def test_rows_that_differ_in_any_of_many_columns_are_in_different_cells():
+    slots = np.vstack([np.zeros(150), np.eye(150), np.eye(150)])
+    axes = [Categories.of(pd.Series(own, name=f"x{at}")) for at, own in enumerate(slots.T)]
+    assert TableSpace(axes, 0, None).cells.tolist() == [0, *range(1, 151), *range(1, 151)]
