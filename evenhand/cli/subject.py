@@ -8,6 +8,7 @@ import typer
 
 from evenhand.cli.shared import Features, Seed, TableFormat, flag, names, option, pairs
 from evenhand.ir.errors import InputError
+from evenhand.ir.files import once
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,9 +21,11 @@ AllowPickle = Annotated[
     bool, flag("--allow-pickle", "Load a pickle or joblib model file. That runs any code in it.")
 ]
 
+_MODEL = "A fitted model, saved with skops or by XGBoost or LightGBM."
+_CLASSES = "Names for the classes 0, 1, ... of an XGBoost or LightGBM file."
 _FIT = (
-    "Train a tree, logistic, svm, sgd, ridge, rules or mlp model on half of the rows, and judge it "
-    "on the rest. Needs --label."
+    "Train a tree, forest, boosting, logistic, svm, sgd, ridge, rules or mlp model on half of the "
+    "rows, and judge it on the rest. Needs --label."
 )
 
 
@@ -48,7 +51,8 @@ class Subject:
 
 @dataclass(frozen=True, kw_only=True)
 class SubjectOptions(TableFormat):
-    model: Annotated[Path | None, option("FILE", "A fitted model, saved with skops.")] = None
+    model: Annotated[Path | None, option("FILE", _MODEL)] = None
+    classes: Annotated[str | None, option("NAMES", _CLASSES)] = None
     fit: Annotated[str | None, option("KIND", _FIT)] = None
     decision: Annotated[str | None, option("COLUMN", "A column of decisions already made.")] = None
     rules: Annotated[
@@ -59,32 +63,39 @@ class SubjectOptions(TableFormat):
     allow_pickle: AllowPickle = False
     seed: Seed = 0
 
+    @once
     def load(self, data: Path | None) -> Subject:
         if [self.model, self.fit, self.decision, self.rules].count(None) != 3:
             raise InputError("Give exactly one option of --model, --fit, --rules and --decision.")
         if data is None and self.model is None and self.rules is None:
             raise InputError("--fit and --decision need DATA.")
+        if self.classes is not None and self.model is None:
+            raise InputError("--classes goes with --model.")
 
         import pandas as pd
 
         import evenhand as eh
+        from evenhand.readers.names import as_named, renamed
         from evenhand.readers.spelling import spelled_for
 
         table = pd.DataFrame() if data is None else self.read(data)
         inputs = None if self.features is None else names(self.features)
         if self.model is not None:
-            loaded = eh.load_model(self.model, allow_pickle=self.allow_pickle)
+            classes = None if self.classes is None else tuple(names(self.classes))
+            loaded = eh.load_model(self.model, allow_pickle=self.allow_pickle, classes=classes)
             return Subject(loaded, spelled_for([loaded], table, inputs), inputs)
+        if self.rules is not None:
+            rules = eh.Rules(self.rules)
+            return Subject(rules, renamed(table, rules.columns_), None)
         if self.fit is None:
-            return Subject(
-                self.decision if self.rules is None else eh.Rules(self.rules), table, None
-            )
+            return Subject(self.decision, table, None)
         if self.label is None:
             raise InputError("--fit needs --label, the column to learn.")
 
         from evenhand.learners.baselines import fit_on_half
 
-        fitted, held_out = fit_on_half(self.fit, table, self.label, inputs, self.seed)
+        label, inputs = as_named(table, self.label, inputs)
+        fitted, held_out = fit_on_half(self.fit, table, label, inputs, self.seed)
         return Subject(fitted, held_out, None, len(table) - len(held_out))
 
 

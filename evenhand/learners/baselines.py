@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier, SGDClassifier
 from sklearn.neural_network import MLPClassifier
@@ -13,6 +14,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import get_tags
 
 from evenhand.ir.errors import InputError, first_line, require_choice, require_count
 from evenhand.ir.groups import require_distinct_spellings
@@ -22,6 +24,8 @@ from evenhand.readers.cells import refuse_numbers_as_text
 
 KINDS: dict[str, Callable[[int], Any]] = {
     "tree": lambda seed: DecisionTreeClassifier(max_depth=6, random_state=seed),
+    "forest": lambda seed: RandomForestClassifier(max_depth=8, random_state=seed),
+    "boosting": lambda seed: HistGradientBoostingClassifier(max_depth=4, random_state=seed),
     "logistic": lambda seed: LogisticRegression(max_iter=2000),
     "svm": lambda seed: LinearSVC(random_state=seed),
     "sgd": lambda seed: SGDClassifier(random_state=seed),
@@ -81,6 +85,8 @@ def fit_on_half(
     model = KINDS[kind](seed)
     if not isinstance(model, RuleClassifier):  # Rules read best on the columns as they are.
         model = with_preparation(model, train[inputs])
+        if not get_tags(model[-1]).input_tags.sparse:
+            model.set_params(prepare__sparse_threshold=0)
     try:
         model.fit(train[inputs], train[label].infer_objects())
     except (ValueError, TypeError) as error:

@@ -2,20 +2,20 @@
 
 import json
 import sys
+from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, softmax
 
 from evenhand.ir.errors import InputError
-from evenhand.ir.schema import Floats, Integers
 
-_OBJECTIVES = {
-    "xgboost": (
-        "binary:hinge binary:logistic binary:logitraw reg:logistic multi:softmax multi:softprob"
-    ),
-    "lightgbm": "binary cross_entropy multiclass multiclassova",
-}
+LOGISTIC = ("binary:logistic", "reg:logistic")
+SOFTMAX = ("multi:softprob", "multi:softmax")
+
+Section = dict[str, str]
+"""The lines `name=value` of one part of LightGBM's text."""
 
 
 def loaded(library: str, *names: str) -> tuple[type, ...]:
@@ -24,34 +24,49 @@ def loaded(library: str, *names: str) -> tuple[type, ...]:
     return tuple(getattr(module, name) for name in names if hasattr(module, name))
 
 
-class NativeClassifier:
-    """A library's own Booster, which gives only scores, as a classifier of 0, 1 and so on."""
+class NativeClassifier(ABC):
+    """A library's own Booster, which gives only scores, as a classifier."""
 
     library: str
+    objectives: tuple[str, ...]
+    """Those of a classifier."""
 
     def __init__(self, booster: Any) -> None:
         self.booster = booster
-
-    @property
-    def objective(self) -> str:
-        raise NotImplementedError
-
-    def _require_classifier(self) -> None:
-        if self.objective not in _OBJECTIVES[self.library].split():
+        if self.objective not in self.objectives:
             raise InputError(
                 f"A classifier is needed, and this Booster's objective is {self.objective!r}. "
                 "Pass a function that turns its scores into decisions."
             )
+        self.classes_: Any = np.arange(max(self._score_count(), 2))
 
-    def predict_proba(self, rows: Any) -> Floats:
-        raise NotImplementedError
+    @property
+    @abstractmethod
+    def objective(self) -> str: ...
 
-    def predict(self, rows: Any) -> Integers:
-        return self.predict_proba(rows).argmax(axis=1)
+    @abstractmethod
+    def _score_count(self) -> int: ...
+
+    @abstractmethod
+    def _chances(self, rows: Any) -> Any: ...
+
+    def predict_proba(self, rows: Any) -> Any:
+        chances = self._chances(rows)
+        if chances.ndim == 1:
+            return np.column_stack([1 - chances, chances])
+        if chances.shape[1] != self._score_count():
+            raise InputError("The Booster predicts several labels for each row, not one class.")
+        return chances
+
+    def predict(self, rows: Any) -> Any:
+        return self.classes_[self.predict_proba(rows).argmax(axis=1)]
 
 
 class NativeXGBoost(NativeClassifier):
     library = "xgboost"
+    objectives = (*LOGISTIC, *SOFTMAX, "binary:hinge", "binary:logitraw")
+    best_iteration: int | None = None
+    """The last round to use. A Booster of itself uses them all."""
 
     @cached_property
     def _settings(self) -> Any:
@@ -61,10 +76,8 @@ class NativeXGBoost(NativeClassifier):
     def objective(self) -> str:
         return str(self._settings["objective"]["name"])
 
-    @property
-    def classes_(self) -> Integers:
-        self._require_classifier()
-        return np.arange(max(int(self._settings["learner_model_param"]["num_class"]), 2))
+    def _score_count(self) -> int:
+        return int(self._settings["learner_model_param"]["num_class"])
 
     @property
     def n_features_in_(self) -> int:
@@ -74,28 +87,28 @@ class NativeXGBoost(NativeClassifier):
     def feature_names_in_(self) -> list[str] | None:
         return self.booster.feature_names  # type: ignore[no-any-return]
 
-    def predict_proba(self, rows: Any) -> Floats:
-        from scipy.special import expit, softmax
+    def _chances(self, rows: Any) -> Any:
         from xgboost import DMatrix
 
         squash = {"binary:logitraw": expit, "multi:softmax": lambda raw: softmax(raw, axis=1)}
-        is_raw = self.objective in squash
-        scores = self.booster.predict(DMatrix(rows, enable_categorical=True), output_margin=is_raw)
-        return _by_class(squash[self.objective](scores) if is_raw else scores, len(self.classes_))
+        scores = self.booster.predict(
+            DMatrix(rows, enable_categorical=True),
+            output_margin=self.objective in squash,
+            iteration_range=(0, 0 if self.best_iteration is None else self.best_iteration + 1),
+        )
+        return squash[self.objective](scores) if self.objective in squash else scores
 
 
 class NativeLightGBM(NativeClassifier):
     library = "lightgbm"
+    objectives = ("binary", "cross_entropy", "multiclass", "multiclassova")
 
     @cached_property
     def objective(self) -> str:
-        header = self.booster.dump_model(num_iteration=1)
-        return str(header.get("objective", "custom").split()[0])
+        return sections_of(self.booster, 1)[0].get("objective", "custom").split()[0]
 
-    @property
-    def classes_(self) -> Integers:
-        self._require_classifier()
-        return np.arange(max(self.booster.num_model_per_iteration(), 2))
+    def _score_count(self) -> int:
+        return int(self.booster.num_model_per_iteration())
 
     @property
     def n_features_in_(self) -> int:
@@ -105,16 +118,8 @@ class NativeLightGBM(NativeClassifier):
     def feature_names_in_(self) -> list[str]:
         return list(self.booster.feature_name())
 
-    def predict_proba(self, rows: Any) -> Floats:
-        return _by_class(self.booster.predict(rows), len(self.classes_))
-
-
-def _by_class(scores: Floats, classes: int) -> Floats:
-    if scores.ndim == 1:
-        return np.column_stack([1 - scores, scores])
-    if scores.shape[1] != classes or (classes == 2 and not np.allclose(scores.sum(axis=1), 1)):
-        raise InputError("The Booster predicts several labels for each row, not one class.")
-    return scores
+    def _chances(self, rows: Any) -> Any:
+        return self.booster.predict(rows)
 
 
 def as_classifier(model: Any) -> Any:
@@ -147,3 +152,13 @@ def learner_of(booster: Any) -> Any:
 def forest_of(learner: Any) -> Any:
     """Dart keeps its trees one level down."""
     return learner["gradient_booster"].get("gbtree", learner["gradient_booster"])["model"]
+
+
+def sections_of(booster: Any, rounds: int | None = None) -> tuple[Section, list[Section]]:
+    """LightGBM's header and trees, by default up to the best iteration, as `predict` goes."""
+    text = booster.model_to_string(num_iteration=rounds).partition("\nend of trees")[0]
+    header, *trees = (
+        dict(line.partition("=")[::2] for line in block.split("\n"))
+        for block in text.split("\nTree=")
+    )
+    return header, trees

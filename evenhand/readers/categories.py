@@ -14,7 +14,7 @@ import pandas as pd
 
 from evenhand.ir.errors import InputError, listing
 from evenhand.ir.schema import Column, find_value, plain
-from evenhand.readers.boosters import forest_of, learner_of, lightgbm_of, xgboost_of
+from evenhand.readers.boosters import forest_of, learner_of, lightgbm_of, sections_of, xgboost_of
 
 
 def has_categories(estimator: Any) -> bool:
@@ -112,12 +112,14 @@ def _lightgbm_categories(booster: Any, frame: pd.DataFrame) -> dict[int, list[An
     if len(positions) == len(lists):
         return dict(zip(positions, lists, strict=True))
     # The others now hold plain numbers or flags, which must be among their categories.
-    declared = booster.params.get("categorical_feature", booster.params.get("categorical_column"))
+    # A range stands for a quantity, and "none" for a column that it had no use for.
+    spans = sections_of(booster, 1)[0]["feature_infos"].split()
+    declared = {at for at, span in enumerate(spans) if not span.startswith(("[", "none"))}
     fits = [
-        [at in positions or _may_be(cells, own, at in (declared or ())) for own in lists]
+        [at in positions or _may_be(cells, own, at in declared) for own in lists]
         for at, cells in enumerate(columns)
     ]
-    for required in ({*positions}, {*positions, *(declared or ())}):
+    for required in ({*positions}, {*positions, *declared}):
         if (matched := _only_matching(fits, required)) is not None:
             return dict(zip(matched, lists, strict=True))
     raise InputError(

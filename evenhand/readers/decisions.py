@@ -1,6 +1,5 @@
 """Anything that decides, as a black box: an estimator, a function or a column of decisions."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,17 +9,17 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from evenhand.ir.errors import InputError, first_line, listing
 from evenhand.ir.groups import require_distinct_spellings
 from evenhand.ir.schema import Column, Flags, Value, find_value, is_numeric, plain, require_columns
-from evenhand.readers.boosters import NativeClassifier, as_classifier, lightgbm_of, xgboost_of
-from evenhand.readers.categories import as_categories, has_categories, learned_categories
+from evenhand.readers.boosters import NativeClassifier, as_classifier, lightgbm_of
 from evenhand.readers.cells import refuse_numbers_as_text
-from evenhand.readers.features import transformed
-from evenhand.readers.pipelines import NotCompilable, feature_sources
+from evenhand.readers.inputs import as_input as as_input
+from evenhand.readers.inputs import entry_of, input_form
+from evenhand.readers.inputs import fitted_names as fitted_names
+from evenhand.readers.inputs import takes_bare_array as takes_bare_array
 from evenhand.readers.wrappers import Thresholded, parts_of
 
 _BATCH_ROWS = 100_000
@@ -129,79 +128,6 @@ def require_classifier(model: Any) -> None:
         )
 
 
-def as_input(model: Any, rows: pd.DataFrame) -> Any:
-    """The rows in the form that the model was fitted on."""
-    return input_form(model, rows)(rows)
-
-
-def input_form(model: Any, table: pd.DataFrame) -> Callable[[pd.DataFrame], Any]:
-    """What gives that form to any rows like those of `table`, which holds the model's inputs."""
-    if takes_bare_array(model):
-        return lambda rows: rows.to_numpy()
-    estimator, known = parts_of(model).estimator, booster_categories(model, table)
-
-    def form(rows: pd.DataFrame) -> pd.DataFrame:
-        rows = rows.copy(deep=False)
-        for name, categories in known.items():
-            rows[name] = as_categories(rows[name], categories, estimator)
-        return rows
-
-    return form
-
-
-def booster_categories(model: Any, table: pd.DataFrame) -> dict[str, list[Any]]:
-    """The learned categories of those inputs that reach XGBoost or LightGBM unchanged."""
-    parts = parts_of(model)
-    if takes_bare_array(model) or not has_categories(parts.estimator):
-        return {}
-    try:
-        sources = feature_sources(parts.steps, fitted_names(model, table.columns) or list(table))
-        frame = transformed(parts.steps, table.copy())
-    except (NotCompilable, ValueError, TypeError):  # If the steps fail, `predict` will say so.
-        return {}
-    if not isinstance(frame, pd.DataFrame):
-        return {}
-    return {
-        sources[position]: categories
-        for position, categories in learned_categories(parts.estimator, frame).items()
-        if frame.iloc[:, position].astype(object).equals(table[sources[position]].astype(object))
-    }
-
-
-def takes_bare_array(model: Any) -> bool:
-    """Whether the model was fitted without column names."""
-    return hasattr(_entry(model), "n_features_in_") and fitted_names(model) is None
-
-
-def _entry(model: Any) -> Any:
-    """The step that first sees the user's columns."""
-    parts = parts_of(model)
-    if not (steps := parts.steps):
-        return parts.estimator
-    return _entry(steps[0]) if isinstance(steps[0], Pipeline) else steps[0]
-
-
-def fitted_names(model: Any, columns: Iterable[Any] = ()) -> list[str] | None:
-    """The columns that the model was fitted on. Boosters respell them, which `columns` undoes."""
-    entry = _entry(model)
-    if (names := getattr(entry, "feature_names_in_", None)) is None:
-        return None
-    is_lightgbm = lightgbm_of(entry) is not None
-    if not is_lightgbm and xgboost_of(entry) is None:
-        return list(names)
-    names, spelled = list(map(str, names)), defaultdict(list)
-    for column in columns:
-        spelled[str(column).replace(" ", "_") if is_lightgbm else str(column)].append(column)
-    if is_lightgbm and names == [f"Column_{position}" for position in range(len(names))]:
-        return None  # What LightGBM calls the columns of an array.
-    if twins := next((spelled[name] for name in names if len(spelled[name]) > 1), None):
-        raise InputError(
-            f"The model does not tell the columns {listing(twins)} apart. List its inputs in "
-            "features, or drop the one that it does not take."
-        )
-    return [spelled[name][0] if spelled[name] else name for name in names]
-
-
 def _model_inputs(
     model: Any, name: str, table: pd.DataFrame, listed: list[str] | None
 ) -> tuple[str, ...]:
@@ -210,13 +136,13 @@ def _model_inputs(
             raise InputError(
                 f"features lists {listing(listed)}, but {name} was fitted on {listing(fitted)}."
             )
-        if hasattr(_entry(model), "transformers_"):
+        if hasattr(entry_of(model), "transformers_"):
             # A ColumnTransformer does without the columns that it drops, and names any it lacks.
             fitted = [column for column in fitted if column in table.columns] or fitted
         return tuple(require_columns(table, fitted, f"The inputs of {name}"))
     if not takes_bare_array(model):
         return tuple(listed or table.columns)
-    expected = _entry(model).n_features_in_
+    expected = entry_of(model).n_features_in_
     if listed is None or len(listed) != expected:
         raise InputError(
             f"features must list the {expected} columns that {name} takes, in order: "

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from evenhand.ir.models import Model
 from evenhand.ir.schema import Floats
-from evenhand.readers.boosters import NativeClassifier, lightgbm_of
+from evenhand.readers.boosters import NativeClassifier, Section, lightgbm_of, sections_of
 from evenhand.readers.categories import as_codes
 from evenhand.readers.cuts import DOUBLE, Cut, Question, dividing, logistic, softmax_slack
 from evenhand.readers.features import Features
@@ -19,21 +19,18 @@ from evenhand.readers.tree_sums import Boosted
 _COUNTS_AS_ZERO = float(np.float32(1e-35))
 _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2
 
-Section = dict[str, str]
-
-
-def sections_of(booster: Any, rounds: int | None = None) -> tuple[Section, list[Section]]:
-    """The header and the trees, by default up to the best iteration, as `predict` goes."""
-    text = booster.model_to_string(num_iteration=rounds).partition("\nend of trees")[0]
-    header, *trees = (
-        dict(line.partition("=")[::2] for line in block.split("\n"))
-        for block in text.split("\nTree=")
-    )
-    return header, trees
-
 
 def numbers(tree: Section, name: str, dtype: type = np.int64) -> Any:
     return np.array(tree.get(name, "").split(), dtype=dtype)
+
+
+def trees_of(booster: Any) -> list[Nodes]:
+    return list(map(_nodes, sections_of(booster)[1]))
+
+
+def without_specks(values: Floats) -> Floats:
+    """LightGBM takes the tiniest numbers for zero."""
+    return np.where(np.abs(values) <= _COUNTS_AS_ZERO, 0.0, values)
 
 
 def intake(estimator: Any, matrix: Any) -> Any:
@@ -60,8 +57,7 @@ def read(estimator: Any, features: Features, question: Question) -> Model:
     categorical = {int(member.feature[node]) for member in members for node in member.categories}
 
     def seen(feature: int) -> Floats:
-        values = features.values(feature)
-        values[np.abs(values) <= _COUNTS_AS_ZERO] = 0
+        values = without_specks(features.values(feature))
         return np.trunc(values) if feature in categorical else values
 
     scores = int(header["num_tree_per_iteration"])
@@ -90,12 +86,12 @@ def _nodes(tree: Section) -> Nodes:
     """LightGBM numbers tests from 0 up and leaves from -1 down. Here the leaves follow."""
     tests = int(tree["num_leaves"]) - 1
 
-    def padded(values: Any) -> Any:
-        return np.r_[values[:tests], np.full(tests + 1, -1)]
+    def padded(values: Any, at_leaves: int = 0) -> Any:
+        return np.r_[values[:tests], np.full(tests + 1, at_leaves)]
 
     def children(name: str) -> Any:
         own = numbers(tree, name)
-        return padded(np.where(own < 0, tests + ~own, own))
+        return padded(np.where(own < 0, tests + ~own, own), -1)
 
     kinds, thresholds = numbers(tree, "decision_type"), numbers(tree, "threshold", np.float64)
     is_categorical, missing = kinds & 1 == 1, kinds >> 2 & 3

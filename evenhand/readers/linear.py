@@ -22,6 +22,7 @@ from evenhand.ir.schema import Floats
 from evenhand.readers.cuts import Cut, Link, Question, logistic
 from evenhand.readers.features import Features, precision_of
 from evenhand.readers.pipelines import NotCompilable
+from evenhand.readers.steps import as_array
 
 KINDS = (
     linear_model.LogisticRegression,
@@ -82,7 +83,7 @@ def _link(estimator: Any, precision: float) -> Link | None:
 
 
 def _dense(matrix: Any) -> Floats:
-    return np.atleast_2d(matrix.toarray() if sparse.issparse(matrix) else matrix).astype(float)
+    return np.atleast_2d(as_array(matrix)).astype(float)
 
 
 def _scores(estimator: Any) -> Scores:
@@ -110,13 +111,13 @@ def margin(scores: Scores, features: Features, favorable: int, rival: int, cut: 
     shares: dict[Key, Floats] = {}
     sizes: dict[Key, Floats] = {}
     term_count = scores.extra_terms + 4
-    for column, own in features.positions.items():
+    used = [column for column, own in features.positions.items() if magnitude[own].any()]
+    for column in used or features.sources[:1]:
         # The first column also carries the intercept.
-        if magnitude[own].any() or not shares:
-            table = features.tables[column]
-            sizes[column] = abs(table) @ magnitude[own] + (0 if shares else magnitude[-1])
-            shares[column] = table @ difference[own] + (0 if shares else difference[-1])
-            term_count += int(np.bincount(table.indices, minlength=1).max())
+        table, own = features.tables[column], features.positions[column]
+        sizes[column] = abs(table) @ magnitude[own] + (0 if shares else magnitude[-1])
+        shares[column] = table @ difference[own] + (0 if shares else difference[-1])
+        term_count += int(np.bincount(table.indices, minlength=1).max())
     largest = sum(float(size.max()) for size in sizes.values())
     if not np.isfinite(largest):
         raise NotCompilable("its scores are not all finite")

@@ -1,25 +1,43 @@
-"""Saved models. A skops file loads against a fixed list of types; a pickle only when allowed."""
+"""Saved models: skops files, boosters' own files, and pickles.
 
+A skops file loads against a fixed list of types, and a pickle only when allowed.
+"""
+
+import io
+import sys
 import warnings
 import zipfile
+from collections.abc import Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import joblib
+import pandas as pd
 from sklearn.exceptions import InconsistentVersionWarning
 
 from evenhand.ir.errors import InputError, first_line, listing
+from evenhand.ir.files import once
+from evenhand.readers.booster_files import load_booster
+from evenhand.readers.boosters import NativeClassifier, as_classifier, loaded
+from evenhand.readers.wrappers import parts_of
 
-# What ordinary scikit-learn models hold beyond the estimators, which skops trusts itself.
+_EXTRAS = ("lightgbm", "xgboost")
+
+# What ordinary models hold beyond scikit-learn's estimators, which skops trusts itself.
 # None of these runs code that the file supplies.
 _TRUSTED_BY_MODULE = {
     "builtins": "bool float int object str",
+    "collections": "OrderedDict defaultdict",
+    "functools": "partial",
+    "lightgbm.basic": "Booster",
+    "lightgbm.sklearn": "LGBMClassifier",
     "numpy": "dtype mean number",
     "scipy._lib.array_api_compat.numpy._aliases": "asarray",
     "scipy.interpolate._bsplines": "BSpline",
-    "sklearn._loss.link": "Interval LogitLink MultinomialLogit",
-    "sklearn._loss.loss": "HalfBinomialLoss HalfMultinomialLoss",
-    "sklearn.calibration": "_CalibratedClassifier _SigmoidCalibration",
+    "sklearn._loss.link": "HalfLogitLink Interval LogitLink MultinomialLogit",
+    "sklearn._loss.loss": "ExponentialLoss HalfBinomialLoss HalfMultinomialLoss",
+    "sklearn.calibration": "_CalibratedClassifier _SigmoidCalibration _TemperatureScaling",
     "sklearn.compose._column_transformer": "_RemainderColsList make_column_selector",
     "sklearn.ensemble._hist_gradient_boosting.binning": "_BinMapper",
     "sklearn.ensemble._hist_gradient_boosting.predictor": "TreePredictor",
@@ -42,31 +60,40 @@ _TRUSTED_BY_MODULE = {
     "sklearn.neural_network._stochastic_optimizers": "AdamOptimizer SGDOptimizer",
     "sklearn.tree._tree": "Tree",
     "sklearn.utils._metadata_requests": "MetadataRequest MethodMetadataRequest",
+    "sklearn.utils.validation": "check_array",
+    "xgboost.callback": "EarlyStopping",
+    "xgboost.core": "Booster",
+    "xgboost.sklearn": "XGBClassifier XGBRFClassifier",
 }
 TRUSTED = frozenset(
     f"{module}.{name}" for module, names in _TRUSTED_BY_MODULE.items() for name in names.split()
 )
 
 
-def load_model(path: str | Path, *, allow_pickle: bool = False) -> Any:
-    """Load a model saved with `skops.io.dump`.
+@once
+def load_model(
+    path: str | Path, *, allow_pickle: bool = False, classes: Sequence[Any] | None = None
+) -> Any:
+    """Load a model saved with `skops.io.dump`, or with XGBoost's or LightGBM's `save_model`.
 
-    With `allow_pickle`, also one saved with pickle or joblib. Loading such a file runs whatever
-    code its author put in it.
+    A booster's own file numbers its classes from 0, and `classes` names them in that order.
+
+    With `allow_pickle`, also a model saved with pickle or joblib. Loading such a file runs
+    whatever code its author put in it.
     """
     try:
-        with Path(path).expanduser().open("rb") as file, warnings.catch_warnings():
+        data = Path(path).expanduser().read_bytes()
+        with warnings.catch_warnings(), redirect_stdout(sys.stderr):
             warnings.simplefilter("error", InconsistentVersionWarning)
-            is_skops = zipfile.is_zipfile(file)
-            file.seek(0)
-            if not (is_skops or allow_pickle):
-                raise InputError(
-                    "it is not a skops file. A pickle or joblib file can run any code, so it "
-                    "loads only with --allow-pickle"
-                )
-            model = _load_skops(file.read()) if is_skops else joblib.load(file)
+            model = as_classifier(_load(data, allow_pickle))
+        if classes is not None:
+            _name_classes(model, classes)
     except InputError as error:
         cause = str(error)
+    except ModuleNotFoundError as error:
+        cause = first_line(error)
+        if (extra := (error.name or "").partition(".")[0]) in _EXTRAS:
+            cause = f"it needs the extra {extra}: pip install 'evenhand[{extra}]'"
     except OSError as error:
         cause = error.strerror or first_line(error)
     except InconsistentVersionWarning as warning:
@@ -78,9 +105,38 @@ def load_model(path: str | Path, *, allow_pickle: bool = False) -> Any:
         cause = first_line(error)
     else:
         if hasattr(model, "predict"):
-            return model
+            return _quiet(model)
         cause = f"it holds a {type(model).__name__}, which has no predict method"
     raise InputError(f"Cannot load the model {path}: {cause.rstrip('.')}.")
+
+
+def _load(data: bytes, allow_pickle: bool) -> Any:
+    if (booster := load_booster(data)) is not None:
+        return booster
+    if zipfile.is_zipfile(io.BytesIO(data)):
+        return _load_skops(data)
+    if not allow_pickle:
+        raise InputError(
+            "it is not a skops, XGBoost or LightGBM file. A pickle or joblib file can run any "
+            "code, so it loads only with --allow-pickle"
+        )
+    return joblib.load(io.BytesIO(data))
+
+
+def _name_classes(model: Any, classes: Sequence[Any]) -> None:
+    if not isinstance(model, NativeClassifier):
+        raise InputError("classes is for a booster's own file, and this model has its own")
+    names, count = pd.Series(classes), len(model.classes_)
+    if len(names) != count or names.nunique() != count:
+        raise InputError(f"classes must name its {count} classes once each, not {listing(names)}")
+    model.classes_ = names.to_numpy()
+
+
+def _quiet(model: Any) -> Any:
+    """LightGBM comments on its parameters at each `predict`, on the output that holds reports."""
+    if isinstance(final := parts_of(model).estimator, loaded("lightgbm", "LGBMClassifier")):
+        final.set_params(verbosity=-1)  # type: ignore[attr-defined]
+    return model
 
 
 def _load_skops(data: bytes) -> Any:

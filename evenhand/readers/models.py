@@ -26,8 +26,9 @@ from evenhand.readers import (
 from evenhand.readers.boosters import NativeLightGBM, NativeXGBoost, loaded, xgboost_of
 from evenhand.readers.categories import as_codes
 from evenhand.readers.cuts import SINGLE, Question
-from evenhand.readers.decisions import BlackBox, equal_to, fitted_names
+from evenhand.readers.decisions import BlackBox, equal_to
 from evenhand.readers.features import Features, precision_of, rows_of, tabulate
+from evenhand.readers.inputs import fitted_names
 from evenhand.readers.pipelines import NotCompilable, behaves_as
 from evenhand.readers.probes import probes
 from evenhand.readers.questions import question_for

@@ -153,6 +153,13 @@ def _sources(step: Any, inputs: list[str], visited: Visits) -> list[str]:
     raise NotCompilable(f"the step {type(step).__name__} may mix columns")
 
 
+def is_identity(step: Any) -> bool:
+    """Whether the columns that the step keeps come out as they went in."""
+    if isinstance(step, preprocessing.FunctionTransformer):
+        return step.func is None
+    return isinstance(step, SelectorMixin)
+
+
 def _is_elementwise(function: Any) -> bool:
     return function is None or (isinstance(function, np.ufunc) and function.signature is None)
 

@@ -85,10 +85,11 @@ def _at_score(
     """Only near the boundary does one misread split or weight change a decision."""
     rows = spread(count, _ROWS_SEARCHED)
     searched = {key: values[key][rows] for key in score.keys}
-    if isinstance(score, TreeSum):
-        surplus = score.totals(searched, len(rows))[0] - score.bound
-    else:
-        surplus = score.output(searched, len(rows))
+    surplus = (
+        score.totals(searched, len(rows))[0] - score.bound
+        if isinstance(score, TreeSum)
+        else score.output(searched, len(rows))
+    )
     rows = rows[np.argsort(np.abs(surplus))[:_ROWS_NEAR_A_MARGIN]]
     near = {key: values[key][rows] for key in score.keys}
     if isinstance(score, ReluNetwork):

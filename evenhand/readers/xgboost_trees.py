@@ -4,24 +4,39 @@ import json
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from evenhand.ir.models import Model
 from evenhand.ir.schema import Floats
-from evenhand.readers.boosters import NativeClassifier, forest_of, learner_of, xgboost_of
+from evenhand.readers.boosters import (
+    LOGISTIC,
+    SOFTMAX,
+    NativeXGBoost,
+    forest_of,
+    learner_of,
+    xgboost_of,
+)
 from evenhand.readers.cuts import SINGLE, Cut, Question, logistic, softmax_slack
 from evenhand.readers.features import Features
 from evenhand.readers.pipelines import NotCompilable
 from evenhand.readers.splits import Nodes, as_float32
 from evenhand.readers.tree_sums import Boosted
 
-_LOGISTIC = ("binary:logistic", "reg:logistic")
-_SOFTMAX = ("multi:softprob", "multi:softmax")
 _SUREST_BASE = 1e-6
 
 
 def base_scores(learner: Any) -> Floats:
-    return _exact(np.atleast_1d(json.loads(learner["learner_model_param"]["base_score"])))
+    """Where each score starts."""
+    settings = learner["learner_model_param"]
+    stored = _exact(np.atleast_1d(json.loads(settings["base_score"])))
+    bases = logit(stored) if learner["objective"]["name"] in LOGISTIC else stored
+    return np.broadcast_to(bases, max(int(settings["num_class"]), 1))
+
+
+def missing_number(estimator: Any) -> float:
+    """The value that the estimator was told stands for a gap."""
+    missing = getattr(estimator, "missing", None)
+    return np.nan if missing is None else float(np.float32(missing))
 
 
 def read(estimator: Any, features: Features, question: Question) -> Model:
@@ -29,15 +44,15 @@ def read(estimator: Any, features: Features, question: Question) -> Model:
     objective = learner["objective"]["name"]
     if learner["gradient_booster"]["name"] == "gblinear":
         raise NotCompilable("there is no reader for XGBoost's gblinear")
-    if objective not in (*_LOGISTIC, *_SOFTMAX, "binary:hinge", "binary:logitraw"):
+    if objective not in NativeXGBoost.objectives:
         raise NotCompilable(f"there is no reader for XGBoost's objective {objective}")
     boosted = _boosted(estimator, learner, features)
     link = logistic(SINGLE)
-    if objective in _SOFTMAX:
+    if objective in SOFTMAX:
         return boosted.of_many(question, softmax_slack(SINGLE))
     if objective == "binary:hinge":
         return boosted.of_two(question.on_score(Cut.above(0), None))
-    if objective == "binary:logitraw" and not isinstance(estimator, NativeClassifier):
+    if objective == "binary:logitraw" and not isinstance(estimator, NativeXGBoost):
         # XGBClassifier takes the raw score for a probability.
         return boosted.of_two(question.on_score(Cut.above(0.5), None))
     return boosted.of_two(question.on_score(Cut.above(0.5).before(link), link))
@@ -46,27 +61,24 @@ def read(estimator: Any, features: Features, question: Question) -> Model:
 def _boosted(estimator: Any, learner: Any, features: Features) -> Boosted:
     forest = forest_of(learner)
     # XGBClassifier stops at the best iteration. A Booster uses every tree.
-    rounds = getattr(estimator, "best_iteration", -2) + 1
-    trees = forest["trees"][: forest["iteration_indptr"][rounds]]
+    best = getattr(estimator, "best_iteration", None)
+    trees = forest["trees"][: None if best is None else forest["iteration_indptr"][best + 1]]
     if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in trees):
         raise NotCompilable("there is no reader for XGBoost's multi_output_tree")
 
-    scores = max(int(learner["learner_model_param"]["num_class"]), 1)
-    bases, base_error = np.broadcast_to(base_scores(learner), scores), 0.0
-    if learner["objective"]["name"] in _LOGISTIC:
-        chance = float(bases[0])
+    bases, base_error = base_scores(learner), 0.0
+    if learner["objective"]["name"] in LOGISTIC:
+        chance = float(expit(bases[0]))
         if not _SUREST_BASE < chance < 1 - _SUREST_BASE:
             raise NotCompilable(f"its base_score is {chance:g}, which versions of XGBoost clip")
         # It takes -log(1 / p - 1), which is exact at one half and cancels near 1.
-        bases, base_error = logit(bases), 0.0 if chance == 0.5 else 4 * SINGLE / (1 - chance)
+        base_error = 0.0 if chance == 0.5 else 4 * SINGLE / (1 - chance)
     weights = np.ones(len(trees))
     if "weight_drop" in learner["gradient_booster"]:
         weights = _exact(learner["gradient_booster"]["weight_drop"][: len(trees)])
         # Dart may add the base to each leaf, and take it off again.
         base_error += 4 * SINGLE * float(np.abs(bases).max() * weights.sum())
 
-    gap = getattr(estimator, "missing", None)
-    gap = np.nan if gap is None else float(np.float32(gap))
     categorical = {
         tree["split_indices"][node] for tree in trees for node in tree["categories_nodes"]
     }
@@ -74,7 +86,7 @@ def _boosted(estimator: Any, learner: Any, features: Features) -> Boosted:
     def seen(feature: int) -> Floats:
         # What a sparse matrix does not store is missing, not zero.
         values = as_float32(features.values(feature, np.nan if features.is_sparse else 0.0))
-        values[values == gap] = np.nan
+        values[values == missing_number(estimator)] = np.nan
         return np.floor(values) if feature in categorical else values
 
     return Boosted(
