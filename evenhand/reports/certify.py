@@ -13,10 +13,12 @@ import pandas as pd
 from evenhand.ir.bias import Kind, Term
 from evenhand.ir.bounds import Bounds, as_written
 from evenhand.ir.certification import Certification, RowResult, Task
+from evenhand.ir.conditions import ALWAYS
 from evenhand.ir.errors import InputError, require_count
 from evenhand.ir.groups import Group, group_name
 from evenhand.ir.schema import Integers, plain
 from evenhand.ir.verdict import Basis, Verdict
+from evenhand.ir.wording import to_words
 from evenhand.reports.certify_charts import Limits, curve_chart, share_chart
 from evenhand.reports.charts import Shares
 from evenhand.reports.document import Block, Finding, Notes, Table, percent
@@ -26,6 +28,13 @@ from evenhand.verifiers.budgets import Reach
 
 _EVERYONE = "all rows"
 _CURVE_POINTS_SHOWN = 8
+_CHANGES = {
+    Kind.MISS: "missing row",
+    Kind.FLIP: "wrong label",
+    Kind.FAKE: "fake row",
+    Kind.POISON: "poisoned row",
+    Kind.BACKDOOR: "poisoned row",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -202,14 +211,15 @@ class CertifyReport(Report):
 
     def _summary(self) -> str:
         task, counts = self.task, Counter(row.verdict for row in self.rows)
-        changes = [f"{task.bias.text} in {len(task.train):,} training rows"] * bool(task.bias.terms)
+        terms = " and ".join(map(_in_words, task.bias.terms))
+        changes = [f"{terms}, in a training table of {len(task.train):,} rows"] * bool(terms)
         changes += [f"any value of {name}" for name in task.vary]
         changes += [f"{name} moved by up to {amount:g}" for name, amount in task.tolerance.items()]
         required = "" if self.require is None else f" The requirement is {percent(self.require)}."
         return (
             f"{counts[Verdict.CERTIFIED]:,} of {len(self.rows):,} predictions "
             f"({percent(counts[Verdict.CERTIFIED] / len(self.rows))}) are certified to survive "
-            f"{' and '.join(changes)}. {counts[Verdict.REFUTED]:,} can be changed, and "
+            f"{', and '.join(changes)}. {counts[Verdict.REFUTED]:,} can be changed, and "
             f"{counts[Verdict.UNKNOWN]:,} are undecided.{required}"
         )
 
@@ -224,3 +234,11 @@ class CertifyReport(Report):
             ["Group", *(f"{budget:,}" for budget in shown)],
             [[titles.get(name, name), *map(percent, curve[name])] for name in curve],
         )
+
+
+def _in_words(term: Term) -> str:
+    words = f"up to {term.count:,} {_CHANGES[term.kind]}{'s' * (term.count != 1)}"
+    if term.kind in (Kind.POISON, Kind.BACKDOOR):
+        words += f" with {term.changes:,} altered value{'s' * (term.changes != 1)} in each"
+        words += " and in the test row" * (term.kind is Kind.BACKDOOR)
+    return words if term.target == ALWAYS else f"{words} (where {to_words(term.target)})"

@@ -36,6 +36,8 @@ class Table:
 class Notes:
     title: str
     lines: Sequence[str]
+    is_code: bool = False
+    """Whether the lines are commands, to be copied."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 
 from evenhand.ir.verdict import Verdict
 from evenhand.reports.charts import Axis
-from evenhand.reports.document import Block, percent, visible
+from evenhand.reports.document import Block, Section, percent, visible
 
 _MEANINGS = {
     Verdict.CERTIFIED: "Shown to hold, under the assumptions below.",
@@ -23,14 +23,16 @@ _RIGHT_TO_LEFT = re.compile(rf"{_LETTER}+(?:[ \u200c\u200d-]+{_LETTER}+)*")
 
 def to_page(title: str, blocks: Sequence[Block], *, witnesses: bool = False) -> str:
     page = _templates().get_template("page.html")
-    return page.render(title=title, blocks=blocks, witnesses=witnesses, is_page=True)
+    # A table's line that is named after a section links to it.
+    parts = {each.title: at for at, each in enumerate(blocks, 1) if isinstance(each, Section)}
+    return page.render(title=title, blocks=blocks, witnesses=witnesses, parts=parts, is_page=True)
 
 
 def to_fragment(title: str, blocks: Sequence[Block]) -> str:
     fragment = _templates().from_string(
         '<style>{% include "report.css" %}</style>{% include "body.html" %}'
     )
-    return fragment.render(title=title, blocks=blocks)
+    return fragment.render(title=title, blocks=blocks, parts={})
 
 
 @cache

@@ -15,6 +15,8 @@ from evenhand.ir.certification import Certification, RowResult, Task, Witness
 from evenhand.ir.clock import NEVER, Deadline
 from evenhand.ir.verdict import Verdict
 
+_CUT_SHORT = "The curve was cut short. What it shows holds, but more of it may be unknown."
+
 
 @dataclass(frozen=True)
 class Reach:
@@ -64,6 +66,8 @@ def over_budgets(
         for at, row in zip(rows, certifier(smaller).rows, strict=True):
             if row.prediction == result.rows[at].prediction:  # A run that was cut short has none.
                 reaches[at] = reaches[at].knowing(row, smaller.bias)
+    if others and task.deadline.passed:
+        result = replace(result, assumptions=(*result.assumptions, _CUT_SHORT))
     settled = (_settled(*both, task.bias) for both in zip(result.rows, reaches, strict=True))
     return replace(result, rows=tuple(settled)), reaches
 
