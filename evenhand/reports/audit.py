@@ -5,9 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from evenhand.ir.bounds import Bounds, as_written
 from evenhand.ir.verdict import Basis, Verdict
@@ -24,6 +22,9 @@ from evenhand.reports.document import (
 from evenhand.reports.provenance import Input
 from evenhand.reports.report import Report
 from evenhand.reports.terminal import to_text
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _NOT_RUN, _NOT_REQUIRED = "did not run", "no requirement"
 _WORDS = {
@@ -127,7 +128,9 @@ class AuditReport(Report):
         levels = [check.fields.get("confidence") for check in self.checks]
         return [1 - as_written(level) for level in levels if level is not None]
 
-    def tables(self, *, witnesses: bool = False) -> dict[str, pd.DataFrame]:
+    def tables(self, *, witnesses: bool = False) -> dict[str, "pd.DataFrame"]:
+        import pandas as pd  # Here, so that `solve` starts without it.
+
         summary = pd.DataFrame([_check_fields(check) for check in self.checks])
         return {"checks": summary.drop(columns="unused")} | {
             f"{name}-{own}": frame
