@@ -51,9 +51,11 @@ def require_number(
     raise InputError(f"{name} must be a number {allowed}, not {value!r}.")
 
 
-def require_count(name: str, value: object, least: int = 0) -> None:
+def require_count(name: str, value: object, least: int = 0, most: int | None = None) -> None:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if most is not None and int(value) > most:
+        raise InputError(f"{name} must be at most {most:,}, not {value!r}.")
 
 
 def require_jobs(n_jobs: object) -> None:

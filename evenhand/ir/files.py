@@ -1,5 +1,6 @@
 """Files: read once in an audit, and written so that nothing is destroyed."""
 
+import inspect
 import os
 import shutil
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -88,7 +89,9 @@ def once(read: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     def remembered(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
         if (results := _READ.get()) is None:
             return read(*arguments, **options)
-        key = (read, arguments, frozenset(options.items()))
+        call = inspect.signature(read).bind(*arguments, **options)
+        call.apply_defaults()
+        key = (read, call.args, frozenset(call.kwargs.items()))
         if key not in results:
             results[key] = read(*arguments, **options)
         result: _Result = results[key]

@@ -206,12 +206,11 @@ def _value(metric: Mapping[str, Any]) -> str:
 
 
 def _section(check: Check) -> Section:
-    lines = [check.command]
+    blocks = list(check.blocks)
     if check.unused:
-        lines.append(f"Shared keys that it does not use: {', '.join(check.unused)}.")
-    return Section(
-        check.name, check.verdict, [*check.blocks, Notes("To run this check alone", lines)]
-    )
+        blocks.append(Notes("Shared keys that this check does not use", [", ".join(check.unused)]))
+    blocks.append(Notes("To run this check alone", [check.command], is_code=True))
+    return Section(check.name, check.verdict, blocks)
 
 
 def checks_of(report: Report) -> Sequence[Check]:

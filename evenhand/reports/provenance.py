@@ -56,8 +56,9 @@ class Provenance:
             for name, value in self.settings.items()
             if value not in (None, "", [], {})
         ]
-        stopped = ["This run was interrupted, so a full one may decide more."] * self.interrupted
-        blocks: list[Block] = [Notes("Run", [self.reproduce, *stopped])]
+        blocks: list[Block] = [Notes("Run", [self.reproduce], is_code=True)]
+        if self.interrupted:
+            blocks.append(Notes("Interrupted", ["A run to the end may decide more."]))
         if inputs:
             blocks.append(Table("Inputs", ["Input", "Source", "SHA-256"], inputs, text_columns=3))
         if settings:

@@ -13,8 +13,9 @@ import pandas as pd
 from evenhand.cli.auditing.keys import Kind, kinds
 from evenhand.cli.invocation import files_read, names_a_file
 from evenhand.cli.shared import OUTPUT_OPTIONS, names, pairs
-from evenhand.ir.errors import InputError, first_line, require_choice, require_number, suggestion
-from evenhand.ir.files import expanded, once
+from evenhand.ir.errors import InputError, require_choice, require_number, suggestion
+from evenhand.ir.files import once
+from evenhand.ir.texts import read_text
 from evenhand.readers.names import as_named
 
 FORMAT_VERSION = 1
@@ -70,28 +71,19 @@ class _Check:
 
 @once
 def read_plan(path: Path, allow_pickle: bool) -> Plan:
+    text = read_text(path, _MOST_BYTES)
     try:
-        return _plan(_read_file(path), path, allow_pickle)
+        fields = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        cause = error if isinstance(error, ValueError) else "It is nested too deeply"
+        raise InputError(
+            f"{path} is not an audit file, such as `evenhand init DATA` writes. {cause}. Text "
+            "needs quotes, and single ones if it holds a backslash."
+        ) from error
+    try:
+        return _plan(fields, path, allow_pickle)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-
-
-def _read_file(path: Path) -> dict[str, Any]:
-    try:
-        with expanded(path).open("rb") as file:
-            content = file.read(_MOST_BYTES + 1)
-        if len(content) <= _MOST_BYTES:
-            return tomllib.loads(content.decode("utf-8-sig"))
-        cause = f"it is over {_MOST_BYTES:,} bytes long"
-    except OSError as error:
-        raise InputError(f"Cannot read it: {error.strerror}.") from error
-    except UnicodeError:
-        cause = "it is not UTF-8 text"
-    except tomllib.TOMLDecodeError as error:
-        cause = f"{error}. Text needs quotes, and single ones if it holds a backslash"
-    except (ValueError, RecursionError) as error:
-        cause = first_line(error)
-    raise InputError(f"This is not an audit file: {cause}. `evenhand init DATA` writes one.")
 
 
 def _plan(fields: Mapping[str, Any], path: Path, allow_pickle: bool) -> Plan:
