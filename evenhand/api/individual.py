@@ -1,7 +1,6 @@
 """Would anyone get another decision if only their protected values were different?"""
 
 from collections.abc import Mapping, Sequence
-from fractions import Fraction
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +13,6 @@ from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError, require_choice, require_jobs, require_number
 from evenhand.ir.groups import Group, split_into_groups
-from evenhand.ir.intervals import intervals
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Columns, Value, is_numeric, plain, require_columns
 from evenhand.ir.verdict import Verdict
@@ -36,7 +34,7 @@ from evenhand.verifiers.individuals.closeness import nearest_row
 from evenhand.verifiers.individuals.judging import Judge
 from evenhand.verifiers.individuals.question import Pair, Question
 from evenhand.verifiers.individuals.results import Individuals, Share, Witness
-from evenhand.verifiers.individuals.shares import Observed, for_all_values, share_left_by
+from evenhand.verifiers.individuals.shares import Observed, for_all_values, share_left_by, tally
 
 _SECONDS = 60.0
 _EFFORT = 0.25
@@ -131,7 +129,7 @@ def verify_individual(
         if answer.verdict is not Verdict.CERTIFIED and question.protected:
             observed = judge.observed
             verified = _prove_shares(question, groups, good, population, n_jobs)
-        found = _shares(groups, observed, verified, confidence)
+        found = tally(groups, observed, verified, confidence)
     witness = None if answer.pair is None else _witness(question, answer.pair)
     is_proved = any(share.verified for share in found)
     return IndividualReport(
@@ -228,29 +226,3 @@ def _prove_shares(
     goal = Goal(DEFAULT_WIDTH / len(labels), question.deadline, effort=effort)
     rates = [prove_rates(encode(m, columns), learner, rows, goal, n_jobs) for m in wholes if m]
     return [share_left_by([r or ANY_PROBABILITY for r in own]) for own in zip(*rates, strict=True)]
-
-
-def _shares(
-    groups: Sequence[Group],
-    observed: Observed,
-    verified: Sequence[Bounds] | None,
-    confidence: float,
-) -> list[Share]:
-    """Everyone's share, and then each group's."""
-    everyone = Group({}, np.arange(len(observed.judged)))
-    proved: list[Bounds | None] = [None] * (1 + len(groups))
-    if verified:
-        parts = [
-            (Fraction(len(g.rows), len(everyone.rows)), b)
-            for g, b in zip(groups, verified, strict=True)
-        ]
-        lower, upper = (sum(w * getattr(b, end) for w, b in parts) for end in ("lower", "upper"))
-        proved = [Bounds(lower, upper), *verified]
-    listed = [everyone, *(group for group in groups if group.values)]
-    judged = [int(observed.judged[group.rows].sum()) for group in listed]
-    depending = [int(observed.depends[group.rows].sum()) for group in listed]
-    ranges = intervals(depending, judged, confidence, len(listed))
-    if not observed.is_complete:
-        ranges = [Bounds(each.lower, Fraction(1)) for each in ranges]
-    counts = zip(listed, judged, depending, ranges, proved, strict=False)
-    return [Share(group.values, len(group.rows), *figures) for group, *figures in counts]

@@ -108,7 +108,7 @@ class Axis:
         stored = inside.astype(self._float_type)
         is_past = way * (stored - inside) < 0
         stored[is_past] = np.nextafter(stored[is_past], self._float_type.type(way * np.inf))
-        return np.asarray(stored, dtype=float) + 0.0  # Adding zero turns -0.0 into 0.0.
+        return np.asarray(stored + 0.0, dtype=float)  # Adding zero turns -0.0 into 0.0.
 
     def cells(self, values: Floats) -> pd.Series:
         """The values as the table holds them."""

@@ -16,7 +16,7 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 from evenhand.ir.conditions import Between, atoms
 from evenhand.ir.schema import Floats
 from evenhand.readers import lightgbm_trees
-from evenhand.readers.boosters import lightgbm_of, xgboost_of
+from evenhand.readers.boosters import lightgbm_of, sections_of, xgboost_of
 from evenhand.readers.categories import learned_categories
 from evenhand.readers.decisions import fitted_names
 from evenhand.readers.pipelines import NotCompilable, feature_sources, steps_by_column
@@ -116,7 +116,7 @@ def _categorical_features(estimator: Any) -> list[int]:
 
 
 def _lightgbm_nodes(booster: Any) -> list[Nodes]:
-    return list(map(lightgbm_trees._nodes, lightgbm_trees.sections_of(booster)[1]))
+    return list(map(lightgbm_trees._nodes, sections_of(booster)[1]))
 
 
 def _minds_only_gaps(step: Any) -> bool:

@@ -120,7 +120,7 @@ def _first_points(axis: Axis, edges: Floats) -> Floats:
 
 
 def _with_gap(axis: Axis, points: Floats) -> Floats:
-    return np.r_[points, axis.seen[len(axis.present) :]]
+    return np.concatenate([points, axis.seen[len(axis.present) :]])
 
 
 def _column(axis: Axis, points: Floats) -> Column:

@@ -75,7 +75,7 @@ class IndividualReport(Report):
                 f"hold together with {self.confidence * 100:g}% confidence. The verdict does not "
                 "depend on them."
             )
-        if shares and shares[0].judged < shares[0].rows:
+        if shares and shares[0].judged < len(shares[0].group.rows):
             lines.append(f"The shares were observed on {shares[0].judged:,} rows, drawn at random.")
         if not self.result.tried_all_values:
             lines.append(
@@ -158,7 +158,7 @@ def _pair_table(witness: Witness) -> Table:
 
 def _share_cells(share: Share) -> list[str]:
     return [
-        group_name(share.group) or "all rows",
+        group_name(share.group.values) or "all rows",
         f"{share.depending:,}/{share.judged:,}",
         percent(share.observed),
         *(span(each, as_percent=True) for each in (share.interval, share.verified)),
@@ -167,8 +167,8 @@ def _share_cells(share: Share) -> list[str]:
 
 def _share_fields(share: Share) -> dict[str, Any]:
     return {
-        "group": dict(share.group),
-        "rows": share.rows,
+        "group": dict(share.group.values),
+        "rows": len(share.group.rows),
         "judged": share.judged,
         "depending": share.depending,
         "observed": share.observed,

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
@@ -16,6 +18,7 @@ from evenhand.encoders.models import encode
 from evenhand.ir.events import Event
 from evenhand.learners.baselines import with_preparation
 from evenhand.solvers import layer
+from evenhand.verifiers import agreement
 
 LOANS = eh.loan_applications(1500)
 INPUTS = ["age", "work", "income", "debt"]
@@ -26,20 +29,28 @@ def trained(classifier):
 
 
 TREE, LINEAR = trained(DecisionTreeClassifier(max_depth=5)), trained(LogisticRegression())
+BOOSTED = trained(GradientBoostingClassifier(n_estimators=20))
+NETWORK = trained(MLPClassifier((6,), tol=1, random_state=0))
 RULES = eh.Rules("income > 3e4 and debt < 9e3 or age > 60", then="approved", otherwise="denied")
 
 
-def small_models(random):
+def small_models(random, with_scores):
     table = pd.DataFrame(random.integers(0, 4, (12, 3)), columns=["u", "v", "w"])
     table["group"] = ["a", "b"] * 6
 
     def one():
         y = (table.u + table.v + random.normal(0, 0.4, 12) > np.median(table.u + table.v)) * 1
         kinds = [DecisionTreeClassifier(max_depth=2, random_state=0), LogisticRegression(C=100)]
+        if with_scores:
+            kinds += [
+                GradientBoostingClassifier(n_estimators=5, max_depth=2, learning_rate=0.7),
+                RandomForestClassifier(4, max_depth=2),
+                MLPClassifier((4,), solver="lbfgs", tol=0.01),
+            ]
         rules = eh.Rules("u > 1 and v > 0 or u > 0 and v > 1", then=1, otherwise=0)
-        return (
-            rules if (kind := random.integers(3)) == 2 else kinds[kind].fit(table[list("uvw")], y)
-        )
+        if (kind := random.integers(len(kinds) + 1)) == len(kinds):
+            return rules
+        return kinds[kind].set_params(random_state=0).fit(table[list("uvw")], y)
 
     return table, one(), one()
 
@@ -48,13 +59,15 @@ def differs(first, second, table):
     return first.predict(table[list("uvw")]) != second.predict(table[list("uvw")])
 
 
-@pytest.mark.parametrize("listing", [True, False])
-def test_verdicts_and_shares_match_brute_force(listing, monkeypatch):
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("listing", "with_scores"), [(True, False), (False, False), (True, True)])
+def test_verdicts_and_shares_match_brute_force(listing, with_scores, monkeypatch):
+    monkeypatch.setattr(agreement, "probes", lambda model, rows, *_: rows)
     if not listing:
         monkeypatch.setattr(layer, "STRUCTURED_ENGINES", layer.STRUCTURED_ENGINES[1:-1])
     verdicts = []
     for seed in range(30):
-        table, first, second = small_models(np.random.default_rng(seed))
+        table, first, second = small_models(np.random.default_rng(seed), with_scores)
         options = {"favorable": 1, "protected": ["group"], "population": "independent"}
         report = eh.compare(first, second, table, **options).to_dict()
 
@@ -71,7 +84,7 @@ def test_verdicts_and_shares_match_brute_force(listing, monkeypatch):
             lower, upper = entry["verified"]
             assert lower - 1e-9 <= differs(first, second, combinations(rows)).mean() <= upper + 1e-9
             assert entry["differing"] == differs(first, second, rows).sum()
-    assert min(map(verdicts.count, ["certified", "refuted"])) >= 3
+    assert min(map(verdicts.count, ["certified", "refuted"])) >= 3 - with_scores
 
 
 def test_a_difference_far_from_every_row_is_found():
@@ -91,6 +104,21 @@ def test_rescaled_weights_decide_alike():
     assert (report["verdict"], report["groups"][0]["verified"]) == ("certified", [0, 0])
 
 
+def test_a_change_to_one_leaf_is_found_if_and_only_if_it_tips_an_input():
+    table = pd.DataFrame(np.eye(8, dtype=int)).add_prefix("x")
+    train = pd.DataFrame(product([0, 1], repeat=8), columns=table.columns)
+    model = GradientBoostingClassifier(n_estimators=30, max_depth=2, learning_rate=0.5)
+    model.fit(train, train @ np.arange(1, 9) > 27)
+    verdicts = set()
+    for step in (1e-6, 0.01, 0.3, 2):
+        other = copy.deepcopy(model)
+        other.estimators_[0, 0].tree_.value[-1] += step
+        differ = (model.predict(train) != other.predict(train)).any()
+        verdicts.add(verdict := eh.compare(model, other, table, favorable=True).verdict)
+        assert verdict == ("refuted" if differ else "certified")
+    assert len(verdicts) == 2
+
+
 def test_a_tree_against_a_linear_model_gets_close_bounds():
     entry = eh.compare(TREE, LINEAR, LOANS, favorable="approved").to_dict()["groups"][0]
     lower, upper = entry["verified"]
@@ -103,7 +131,7 @@ def test_agreement_on_the_rows_alone_is_not_a_proof():
     assert eh.compare(model, TREE, LOANS, favorable="approved").verdict == "refuted"
 
 
-@pytest.mark.parametrize("model", [TREE, LINEAR, RULES])
+@pytest.mark.parametrize("model", [TREE, LINEAR, RULES, BOOSTED, NETWORK])
 @pytest.mark.parametrize("favorable", ["approved", "denied"])
 def test_the_encoders_are_right(model, favorable):
     assert eh.check_encoding(model, LOANS, favorable=favorable).verdict == "certified"
@@ -130,6 +158,14 @@ def drop_a_weight(matrix):
     return replace(matrix, constraints=[replace(whole, low=low, high=high)])
 
 
+def lower_a_score(matrix):
+    (score,) = matrix.scores
+    if hasattr(score, "bound"):
+        return replace(matrix, scores=[replace(score, bound=score.bound + 2**45)])
+    biases = [*score.biases[:-1], score.biases[-1] - 0.1]
+    return replace(matrix, scores=[replace(score, biases=biases)])
+
+
 def nudge_the_bound(matrix):
     return replace(matrix, constraints=[replace(matrix.constraints[0], bound=2**38)])
 
@@ -143,6 +179,8 @@ def nudge_the_bound(matrix):
         (RULES, drop_a_clause),
         (LINEAR, drop_a_weight),
         (LINEAR, nudge_the_bound),
+        (BOOSTED, lower_a_score),
+        (NETWORK, lower_a_score),
     ],
 )
 def test_broken_encoders_are_caught(model, fault, monkeypatch):

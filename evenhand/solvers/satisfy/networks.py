@@ -80,4 +80,4 @@ class Reaches:
 def _lines(low: Floats, high: Floats) -> _Lines:
     low, high = np.minimum(low, 0), np.maximum(high, 0)
     slope = np.divide(high, high - low, out=np.zeros(len(low)), where=high > low)
-    return 1.0 * (high > -low), slope, np.maximum(-slope * low, high - slope * high)
+    return (high > -low).astype(float), slope, np.maximum(-slope * low, high - slope * high)

@@ -44,7 +44,7 @@ def simplified(question: Question, pair: Pair) -> Pair:
     if is_a_row(question, pair[0]):
         return pair
     pair, row = _toward_rows(question, pair)
-    for at in np.flatnonzero(differ(pair[0], row) & ~np.isnan(pair[0] + row)):
+    for at in np.flatnonzero(differ(pair[0], row) & ~np.isnan(pair[0] + row)).tolist():
         if question.by_position[at].kind is not Kind.LISTED:
             values = _on_the_way(question, at, row[at], pair[0, at])
             pairs = _placed(question, np.repeat(pair[None], len(values), axis=0), at, values)

@@ -39,7 +39,8 @@ class Undecided(Exception):
 
 def find_pair(twins: Twins, label: Value) -> Pair | None:
     """Twins of which just one gets `label`, or None if there are none."""
-    question, cuts = twins.question, {}
+    question = twins.question
+    cuts: dict[str, Floats] = {}
     for _ in range(_MOST_CUTTINGS):
         for name in twins.second:
             if twins.sizes[name] > _MOST_CELLS_OF_TWINS:

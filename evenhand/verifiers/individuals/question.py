@@ -66,7 +66,7 @@ class Question:
         return bool(together[0] != together[1]) and list(together) == alone
 
 
-def combinations(choices: Sequence[Floats], most: int) -> Floats:
+def combinations(choices: Sequence[NDArray[Any]], most: int) -> Floats:
     """A row for each way to take one of each, or for so many of them, drawn at random."""
     if math.prod(map(len, choices)) <= most:
         return np.array(list(product(*choices)), dtype=float)

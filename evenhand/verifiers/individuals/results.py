@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from evenhand.ir.bounds import Bounds
+from evenhand.ir.groups import Group
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Verdict
 
@@ -22,8 +23,7 @@ class Witness:
 class Share:
     """How much of a group would get another decision with other protected values."""
 
-    group: Mapping[str, Value]
-    rows: int
+    group: Group
     judged: int
     depending: int
     interval: Bounds

@@ -8,6 +8,7 @@ SSAT layer bounds its rate. The share is what those rates leave over.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from itertools import product
 from typing import TypeVar
 
@@ -17,11 +18,14 @@ from evenhand.encoders.thresholds import changes, counting, thresholds_of
 from evenhand.ir.axes import differ
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.events import EVERYTHING, AtLeast, Event, Tree
+from evenhand.ir.groups import Group
+from evenhand.ir.intervals import intervals
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.ir.scores import ReluNetwork, TreeSum
 from evenhand.verifiers.individuals.question import Pair, Question, combinations
+from evenhand.verifiers.individuals.results import Share
 
 MOST_COMBINATIONS = 1024
 MOST_COPIES = 12
@@ -107,5 +111,33 @@ def _given(part: _Part, fixed: Mapping[Key, int]) -> _Part:
 
 def share_left_by(rates: Sequence[Bounds]) -> Bounds:
     """From each class's rate of people who get it whatever their protected values."""
-    lower, upper = (sum(getattr(rate, end) for rate in rates) for end in ("lower", "upper"))
-    return Bounds(lower, upper).complement & ANY_PROBABILITY
+    return _weighted_sum(rates, [1] * len(rates)).complement & ANY_PROBABILITY
+
+
+def tally(
+    groups: Sequence[Group],
+    observed: Observed,
+    verified: Sequence[Bounds] | None,
+    confidence: float,
+) -> list[Share]:
+    """Everyone's share, and then each group's."""
+    everyone = Group({}, np.arange(len(observed.judged)))
+    listed = [everyone, *(group for group in groups if group.values)]
+    proved: Sequence[Bounds | None] = [None] * len(listed)
+    if verified:
+        weights = [Fraction(len(group.rows), len(everyone.rows)) for group in groups]
+        proved = [_weighted_sum(verified, weights), *verified][: len(listed)]
+    judged = [int(observed.judged[group.rows].sum()) for group in listed]
+    depending = [int(observed.depends[group.rows].sum()) for group in listed]
+    ranges = intervals(depending, judged, confidence, len(listed))
+    if not observed.is_complete:
+        ranges = [replace(each, upper=Fraction(1)) for each in ranges]
+    return list(map(Share, listed, judged, depending, ranges, proved))
+
+
+def _weighted_sum(terms: Sequence[Bounds], weights: Sequence[Fraction | int]) -> Bounds:
+    pairs = list(zip(terms, weights, strict=True))
+    return Bounds(
+        sum((term.lower * weight for term, weight in pairs), Fraction(0)),
+        sum((term.upper * weight for term, weight in pairs), Fraction(0)),
+    )
