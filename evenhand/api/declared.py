@@ -6,6 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from evenhand.api.question import Question
+from evenhand.ir.bounds import ANY_PROBABILITY
 from evenhand.ir.declared import DeclaredPopulation, is_continuous
 from evenhand.ir.distributions import Bins
 from evenhand.ir.errors import InputError
@@ -56,7 +57,8 @@ def verify_declared(
     truth = {}
     if label:
         truth[label] = question.truth(domain.columns[label].values, good, black_box.classes)
-    keys, verified = prove_declared(grouped, domain, list(variables.values()), truth, goal)
+    deciding = list(variables.values())
+    keys, verified = prove_declared(grouped, domain, deciding, truth, goal)
     groups = [dict(zip(protected, key, strict=True)) for key in keys]
     if sum(None not in key for key in keys) < 2:
         raise InputError("At least two groups are needed, and the population has fewer.")
@@ -65,13 +67,14 @@ def verify_declared(
     if control and len(control) < len(protected):
         raise InputError("Under a declared population, reference must name every protected column.")
     settings = replace(settings, protected=protected, reference=control)
-    shares = _label_shares(grouped, domain, list(variables.values()), truth, goal)
+    if timed_out := goal.deadline.passed:
+        # A rate that was not reached may well exist, so the metrics must not pass over it.
+        verified = [bounds or ANY_PROBABILITY for bounds in verified]
+    afterwards = Goal(0, question.deadline_after_proofs(), goal.solver)
+    shares = _label_shares(grouped, domain, deciding, truth, afterwards)
     rates = declared_rates(groups, verified, settings, shares)
-    timed_out = goal.deadline.passed
-    if (wide := wide_rates(rates, goal)) and not question.deadline_for_estimates().passed:
-        counts = draw_declared(
-            grouped, domain, list(variables.values()), truth, keys, question.random_state
-        )
+    if (wide := wide_rates(rates, goal)) and not afterwards.deadline.passed:
+        counts = draw_declared(grouped, domain, deciding, truth, keys, question.random_state)
         rates = with_estimates(rates, {at: counts[at] for at in wide}, settings)
 
     values = pd.DataFrame({name: domain.columns[name].values for name in black_box.inputs})
@@ -99,8 +102,7 @@ def _label_shares(
 ) -> list[Rates]:
     """Each label's share in each group is the rate of a model that favors just that label."""
     models = (Model((Tree.any_of([Event.where(n, own)]),)) for n in truth for own in truth[n])
-    exact = Goal(0, goal.deadline, goal.solver)
     return [
-        prove_declared(population, replace(domain, model=model), protected, {}, exact)[1]
+        prove_declared(population, replace(domain, model=model), protected, {}, goal)[1]
         for model in models
     ]

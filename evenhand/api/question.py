@@ -39,6 +39,6 @@ class Question:
             )
         return read_truth(labels, good, classes)
 
-    def deadline_for_estimates(self) -> Deadline:
-        """They matter most once the proofs have run out of time, so they get some of their own."""
+    def deadline_after_proofs(self) -> Deadline:
+        """Estimates matter most once the proofs have run out of time, so they get their own."""
         return Deadline.after(self.time_limit and min(self.time_limit, _SECONDS_FOR_ESTIMATES))

@@ -60,29 +60,22 @@ def verify_rows(
         raise InputError("data is needed, unless the population is a declared one.")
 
     table = read_table_for([question.model], data, question.features)
-    model, features, label = as_named(table, question.model, question.features, question.label)
-    protected, bins, reference = as_named(
-        table, settings.protected, question.bins, question.reference
-    )
-    question = replace(question, model=model, features=features, label=label)
-    grouping = read_grouping(table, protected, bins, options.unknown)
-    settings = replace(
-        settings, protected=list(grouping), reference=read_reference(grouping, reference)
-    )
+    question, settings, options = _respelled(table, question, settings, options)
+    grouping = read_grouping(table, settings.protected, question.bins, options.unknown)
+    control = read_reference(grouping, question.reference)
+    settings = replace(settings, protected=list(grouping), reference=control)
     may_search = _may_search(grouping, settings, options)
-    listed = None if may_search else split_into_groups(grouping, settings.protected)
+    listed = [] if may_search else split_into_groups(grouping, settings.protected)
     if options.weights is not None:
-        weights = read_weights(table, *as_named(table, options.weights), listed or ())
-        settings = replace(settings, weights=weights)
+        settings = replace(settings, weights=read_weights(table, options.weights, listed))
     units = settings.weights.units if settings.weights else None
-
-    edges = None
-    if options.structure is not None:
-        edges = read_structure(table, options.structure, settings.protected)
-    named = [name for child, parents in (edges or {}).items() for name in (child, *parents)]
-    decider = cut_scores(
-        Decider(model, table, question.favorable, features), question.threshold, units
+    edges = read_structure(
+        table, {} if options.structure is None else options.structure, settings.protected
     )
+    named = [name for child, parents in edges.items() for name in (child, *parents)]
+
+    scores = Decider(question.model, table, question.favorable, question.features)
+    decider = cut_scores(scores, question.threshold, units)
     subject = _read_subject(question, decider, table, [*grouping, *named])
     if subject.compiled is None and (question.goal.solver or options.export):
         raise InputError(f"There is no formula to hand on: {subject.why_not_compiled}.")
@@ -93,42 +86,51 @@ def verify_rows(
     elif options.groups == "search":
         raise _needs_list("a model that cannot be compiled")
     else:
-        learner: Learner
-        if edges is None:
-            learner = LEARNERS[options.population](subject.columns, subject.compiled, weights=units)
-        else:
-            learner = StructuredLearner(subject.columns, subject.compiled, edges, weights=units)
+        columns, compiled = subject.columns, subject.compiled
+        learner: Learner = LEARNERS[options.population](columns, compiled, weights=units)
+        if options.structure is not None:
+            learner = StructuredLearner(columns, compiled, edges, weights=units)
         groups = listed or split_into_groups(grouping, settings.protected)
         people = LearnedPopulation(options.population, groups, learner, units)
     if options.export is not None:
         write_queries(options.export, subject, people)
 
-    goal = question.goal
-    rates, extremes = find_rates(subject, people, settings, goal, options.n_jobs)
-    attribution = (
-        attribute(subject, people, settings, goal, options.n_jobs) if options.explain else []
-    )
-    timed_out, deadline = goal.deadline.passed, question.deadline_for_estimates()
+    goal, n_jobs = question.goal, options.n_jobs
+    rates, extremes = find_rates(subject, people, settings, goal, n_jobs)
+    attribution = attribute(subject, people, settings, goal, n_jobs) if options.explain else []
+    timed_out, deadline = goal.deadline.passed, question.deadline_after_proofs()
     counts = draw_counts(subject, people, wide_rates(rates, goal), question.random_state, deadline)
     inputs = table[list(subject.black_box.inputs)]
-    training_sign = None if settings.confidence is None else sign_of_training(model, inputs)
-    result = judge(with_estimates(rates, counts, settings), extremes, settings, training_sign)
+    training = None if settings.confidence is None else sign_of_training(question.model, inputs)
+    result = judge(with_estimates(rates, counts, settings), extremes, settings, training)
     circumstances = Circumstances(
-        decider.cutoff.side
-        if decider.cutoff and decider.cutoff.side
-        else subject.outcomes.favorable,
-        subject.black_box.name,
-        subject.why_not_compiled,
-        training_sign,
-        mismatches(model, table, subject.black_box.inputs),
-        goal,
-        timed_out,
-        decider.cutoff,
-        question.random_state,
-        count_unknowns(grouping),
-        find_omissions(result.groups, subject.outcomes.truth, settings),
+        favorable=decider.side or subject.outcomes.favorable,
+        subject=subject.black_box.name,
+        why_not_compiled=subject.why_not_compiled,
+        training_sign=training,
+        remarks=mismatches(question.model, table, subject.black_box.inputs),
+        goal=goal,
+        timed_out=timed_out,
+        cutoff=decider.cutoff,
+        random_state=question.random_state,
+        unknowns=count_unknowns(grouping),
+        omissions=find_omissions(result.groups, subject.outcomes.truth, settings),
     )
     return VerifyReport(result, settings, circumstances, people, attribution)
+
+
+def _respelled(
+    table: pd.DataFrame, question: Question, settings: Settings, options: RowOptions
+) -> tuple[Question, Settings, RowOptions]:
+    """With every column's name as the table spells it."""
+    fields = ("model", "features", "label", "bins", "reference")
+    named = {field: as_named(table, getattr(question, field))[0] for field in fields}
+    protected, weights = as_named(table, settings.protected, options.weights)
+    return (
+        replace(question, **named),
+        replace(settings, protected=protected),
+        replace(options, weights=weights),
+    )
 
 
 def _read_subject(
@@ -138,7 +140,7 @@ def _read_subject(
     is_spelled_alike = question.favorable_label is None
     if label is not None:
         require_columns(table, [label], "label")
-        if is_spelled_alike and decider.cutoff and decider.cutoff.side:
+        if is_spelled_alike and decider.side:
             raise InputError(
                 f"With scores, favorable_label is required: which value of {label!r} is the good "
                 f"outcome? It has {listing(table[label].dropna().drop_duplicates().tolist())}."
@@ -161,7 +163,7 @@ def _may_search(grouping: pd.DataFrame, settings: Settings, options: RowOptions)
     """Whether to search for the extreme groups in place of listing them, if the model compiles."""
     obstacles = {
         "the population 'rows'": options.population == "rows",
-        "structure": options.structure,
+        "structure": options.structure is not None,
         "explain": options.explain,
         "weights": options.weights is not None,
         "a census": settings.confidence is None,

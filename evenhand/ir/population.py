@@ -59,7 +59,7 @@ class LearnedPopulation:
     def shares(self) -> Floats:
         weights = self.weights
         sizes = [len(g.rows) if weights is None else weights[g.rows].sum() for g in self.groups]
-        return np.array(sizes, dtype=float) / float(sum(sizes))
+        return np.asarray(np.divide(sizes, sum(sizes)))
 
     @property
     def description(self) -> str:

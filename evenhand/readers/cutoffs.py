@@ -13,13 +13,8 @@ from sklearn.base import BaseEstimator, is_regressor
 from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Floats, Integers
 from evenhand.readers.boosters import as_classifier
-from evenhand.readers.decisions import (
-    as_input,
-    fitted_names,
-    name_of,
-    read_black_box,
-    takes_bare_array,
-)
+from evenhand.readers.decisions import name_of, read_black_box
+from evenhand.readers.inputs import as_input, fitted_names, takes_bare_array
 from evenhand.readers.numbers import read_numbers
 from evenhand.readers.thresholds import at_threshold
 
@@ -52,6 +47,10 @@ class Decider:
     favorable: object
     features: Sequence[str] | None
     cutoff: Cutoff | None = None
+
+    @property
+    def side(self) -> str | None:
+        return self.cutoff.side if self.cutoff else None
 
 
 def cut_scores(given: Decider, threshold: object, weights: Integers | None = None) -> Decider:

@@ -60,6 +60,8 @@ def result_fields(result: Result, settings: Settings) -> dict[str, Any]:
 
 def figure_fields(figure: Figure) -> dict[str, Any]:
     value, interval = figure[View.ESTIMATE], figure[View.ESTIMATE_INTERVAL]
+    if value and interval and value.width > interval.width / 2:
+        value = None  # It is mostly the proved bounds of rates that were not sampled.
     return {
         "observed": _middle(figure[View.OBSERVED]),
         "verified": _ends(figure[View.VERIFIED]),

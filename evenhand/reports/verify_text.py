@@ -1,32 +1,29 @@
-"""A result on groups, in words and tables for someone who has not read the paper."""
+"""A result on groups, in tables for someone who has not read the paper."""
 
 from collections.abc import Sequence
-from fractions import Fraction
 
-from evenhand.ir.bounds import Bounds
 from evenhand.ir.groups import group_name
 from evenhand.ir.schema import Value
-from evenhand.ir.verdict import Verdict
 from evenhand.reports.document import UNDEFINED, Block, Finding, Table, span
+from evenhand.reports.verify_words import (
+    NAMES,
+    against,
+    counted,
+    fraction,
+    requirement,
+    share,
+    summary,
+)
 from evenhand.verifiers.groups.results import (
     Attribution,
     Extremes,
     Figure,
     GroupResult,
     Metric,
-    Rate,
     Result,
     Settings,
     View,
 )
-
-_NAMES = {
-    Metric.DISPARATE_IMPACT: "Disparate impact",
-    Metric.STATISTICAL_PARITY: "Statistical parity",
-    Metric.EQUALIZED_ODDS: "Equalized odds",
-    Metric.EQUAL_OPPORTUNITY: "Equal opportunity",
-    Metric.PREDICTIVE_PARITY: "Predictive parity",
-}
 
 
 def blocks(result: Result, settings: Settings, favorable: Value, compiled: bool) -> list[Block]:
@@ -45,77 +42,7 @@ def blocks(result: Result, settings: Settings, favorable: Value, compiled: bool)
     if Metric.EQUALIZED_ODDS in result.overall.figures:
         tables.append(_error_rates(result, settings, favorable))
         tables.append(_predictive_values(result, settings, favorable, views))
-    return [Finding(_summary(result, settings, favorable), result.overall.verdict), *tables]
-
-
-def _summary(result: Result, settings: Settings, favorable: Value) -> str:
-    sentences = []
-    if (least := result.least_favored) and (most := result.most_favored):
-        low, high = (_share(each.rate, settings) for each in (least, most))
-        sentences.append(
-            f"The decision {favorable!r} goes to {low} of the least favored group "
-            f"({group_name(least.group.values)}) and to {high} of the most favored "
-            f"({group_name(most.group.values)})."
-        )
-    if extremes := result.extremes:
-        sentences.append(
-            f"Among {extremes.group_count:,} groups, the proved rate of {favorable!r} runs from "
-            f"{span(extremes.lowest, as_percent=True)} to "
-            f"{span(extremes.highest, as_percent=True)}. "
-            f"Under the population, the requirements are {result.overall.population_verdict}."
-        )
-    for metric, verdict in result.overall.verdicts.items():
-        if observed := result.overall.figures[metric][settings.leading_view]:
-            relation = {Verdict.CERTIFIED: "which meets", Verdict.REFUTED: "which breaks"}
-            sentences.append(
-                f"{_NAMES[metric]} is {_against(observed, metric, settings)}, "
-                f"{relation.get(verdict, 'against')} the requirement of "
-                f"{_requirement(metric, settings)}."
-            )
-        estimate = result.overall.figures[metric][View.ESTIMATE_INTERVAL]
-        if estimate and settings.is_declared and verdict is Verdict.UNKNOWN:
-            sentences.append(
-                f"A statistical estimate, which is no proof, puts {_NAMES[metric].lower()} at "
-                f"{span(estimate)}."
-            )
-    return " ".join([*sentences, result.reason or ""]).strip()
-
-
-def _against(bounds: Bounds | None, metric: Metric, settings: Settings) -> str:
-    """With as many places as it takes to tell it from a limit, so that 0.7996 is not 0.800."""
-    edges = [settings.limits[metric]] if metric in settings.limits else []
-    if settings.bands and metric is Metric.DISPARATE_IMPACT:
-        edges += settings.bands.starts
-    if bounds is None or bounds.width:
-        return span(bounds)
-    others = {edge for edge in edges if edge != bounds.lower}
-    places = next((n for n in range(3, 15) if round(bounds.lower, n) not in others), 15)
-    return f"{float(bounds.lower):.{places}f}"
-
-
-def _share(rate: Rate, settings: Settings) -> str:
-    if settings.is_declared and (estimate := rate.figure[View.ESTIMATE_INTERVAL]):
-        return f"an estimated {span(estimate, as_percent=True)}"
-    return span(rate.figure[settings.leading_view], as_percent=True)
-
-
-def _fraction(rate: Rate) -> str:
-    def amount(weight: Fraction) -> str:
-        return f"{float(weight):,.0f}" if weight >= 10**5 else f"{float(weight):,.6g}"
-
-    if rate.weighed:
-        return f"{amount(rate.weighed.hits)}/{amount(rate.weighed.total)}"
-    return f"{rate.favored:,}/{rate.rows:,}"
-
-
-def _count(rate: Rate, settings: Settings) -> list[str]:
-    return [] if settings.is_declared else [_fraction(rate)]
-
-
-def _requirement(metric: Metric, settings: Settings) -> str:
-    if metric not in settings.limits:
-        return ""
-    return f"{metric.direction} {float(settings.limits[metric]):g}"
+    return [Finding(summary(result, settings, favorable), result.overall.verdict), *tables]
 
 
 def _extremes(extremes: Extremes, settings: Settings) -> Table:
@@ -152,7 +79,7 @@ def _groups(result: Result, settings: Settings, favorable: Value, views: dict[Vi
     base = f"that of {group_name(settings.reference)}" if settings.reference else "the highest"
     if (compared := result.base(settings)) and not settings.is_declared:
         named = "" if settings.reference else f", that of {group_name(compared[0])}"
-        base += f"{named} ({_fraction(compared[1])})"
+        base += f"{named} ({fraction(compared[1])})"
     counts = [] if settings.is_declared else ["Rows", "Weight"] if settings.weights else ["Count"]
     meanings = {
         View.OBSERVED: "Observed: the rate in the rows.",
@@ -164,7 +91,7 @@ def _groups(result: Result, settings: Settings, favorable: Value, views: dict[Vi
         [
             *_values(each, result),
             *[f"{each.rate.rows:,}"] * bool(settings.weights),
-            *_count(each.rate, settings),
+            *counted(each.rate, settings),
             *_cells(each.rate.figure, list(views), as_percent=True),
             _ratio(each, settings),
             "left out" if each.left_out else each.judgement.verdict,
@@ -182,7 +109,7 @@ def _groups(result: Result, settings: Settings, favorable: Value, views: dict[Vi
 
 def _ratio(each: GroupResult, settings: Settings) -> str:
     ratio = each.judgement.figures[Metric.DISPARATE_IMPACT][settings.leading_view]
-    return _against(ratio, Metric.DISPARATE_IMPACT, settings)
+    return against(ratio, Metric.DISPARATE_IMPACT, settings)
 
 
 def _comparisons(result: Result, settings: Settings) -> Table:
@@ -232,9 +159,9 @@ def _metrics(result: Result, settings: Settings, views: dict[View, str]) -> Tabl
     figures, verdicts = result.overall.figures, result.overall.verdicts
     rows = [
         [
-            _NAMES[m],
-            *(_against(figure[v], m, settings) for v in views),
-            _requirement(m, settings),
+            NAMES[m],
+            *(against(figure[v], m, settings) for v in views),
+            requirement(m, settings),
             verdicts.get(m, ""),
         ]
         for m, figure in figures.items()
@@ -243,7 +170,7 @@ def _metrics(result: Result, settings: Settings, views: dict[View, str]) -> Tabl
         "All groups together",
         ["Metric", *views.values(), "Required", "Verdict"],
         rows,
-        caption=" ".join(f"{_NAMES[metric]}: {meanings[metric]}." for metric in figures),
+        caption=" ".join(f"{NAMES[metric]}: {meanings[metric]}." for metric in figures),
     )
 
 
@@ -252,7 +179,7 @@ def _error_rates(result: Result, settings: Settings, favorable: Value) -> Table:
     rate_title = [] if settings.is_declared else ["Rate"]
     rows = [
         _values(each, result)
-        + [text for rate in each.odds for text in (*_count(rate, settings), _share(rate, settings))]
+        + [text for rate in each.odds for text in (*counted(rate, settings), share(rate, settings))]
         for each in result.groups
     ]
     return Table(
@@ -273,7 +200,7 @@ def _predictive_values(
     rows = [
         [
             *_values(each, result),
-            *_count(rate, settings),
+            *counted(rate, settings),
             *_cells(rate.figure, list(views), as_percent=True),
         ]
         for each in result.groups

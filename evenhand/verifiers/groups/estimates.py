@@ -32,7 +32,7 @@ from evenhand.verifiers.groups.predictive import with_predictive_values
 from evenhand.verifiers.groups.results import GroupRates, Rate, Settings, View
 
 # Work is counted in walks through one tree, so that the same call always draws the same people.
-_WORK = 30_000_000
+_WORK = 60_000_000
 _WORK_OF_A_COLUMN = 8
 _WORK_OF_A_DECLARED_COLUMN = 30
 _WEIGHTS_IN_A_WALK = 500
@@ -46,13 +46,8 @@ Counts = Mapping[int, tuple[int, int]]
 
 def wide_rates(groups: Sequence[GroupRates], goal: Goal) -> list[int]:
     """The rates to estimate: those whose proved bounds are wider than sought."""
-    wide = [
-        at
-        for at, rate in enumerate(_in_order(groups))
-        if (bounds := rate.figure[View.VERIFIED])
-        and not bounds.is_exact
-        and bounds.width > goal.max_width
-    ]
+    proved = enumerate(rate.figure[View.VERIFIED] for rate in _in_order(groups))
+    wide = [at for at, own in proved if own and not own.is_exact and own.width > goal.max_width]
     return wide[:_MOST_RATES]
 
 
@@ -80,12 +75,12 @@ def draw_counts(
     deadline: Deadline,
 ) -> Counts:
     """Draw as many people for each rate, from the distribution that its proof is about."""
-    rows, random = (
-        row_sets(people.groups, subject.outcomes.truth),
-        np.random.default_rng(random_state),
-    )
+    if not wanted:
+        return {}
+    rows = row_sets(people.groups, subject.outcomes.truth)
+    random = np.random.default_rng(random_state)
     inputs = {name: subject.columns[name] for name in subject.black_box.inputs}
-    count = max(_draws_for(subject) // max(len(wanted), 1), _LEAST_DRAWS)
+    count = max(_draws_for(subject) // len(wanted), _LEAST_DRAWS)
     codes: dict[int, dict[str, Integers]] = {}
     for at in wanted:
         if not deadline.passed:

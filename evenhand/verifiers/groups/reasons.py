@@ -21,13 +21,7 @@ def why_unknown(result: Result, settings: Settings, training_sign: str | None) -
     """`training_sign` is given if nothing else stands in the way of a certificate."""
     counted = [each for each in result.groups if not each.left_out]
     if settings.is_declared:
-        figures = result.overall.figures
-        if any(figures[metric][View.VERIFIED] is None for metric in settings.limits):
-            return "A required figure may be undefined, because it divides by what may be 0."
-        return (
-            "The proved bounds straddle the requirement. A smaller max_width or a longer time "
-            "limit may decide it."
-        )
+        return _why_unproved(result, settings)
     if any(each.group.is_remainder for each in result.groups):
         return (
             "Most groups have too few rows to be judged on them, so only the proof speaks for "
@@ -65,6 +59,19 @@ def why_unknown(result: Result, settings: Settings, training_sign: str | None) -
         f"There are too few rows to tell for {_names(undecided)}. {more} would decide it, and a "
         "minimum group size might. If these rows are everyone of interest, judge them as a census."
     )
+
+
+def _why_unproved(result: Result, settings: Settings) -> str:
+    figures = [result.overall.figures[metric] for metric in settings.limits]
+    counted = [each for each in result.groups if not each.left_out]
+    advice = "A smaller max_width or a longer time limit may decide it."
+    if any(figure[View.ESTIMATE_INTERVAL] for figure in figures):
+        return f"The proved bounds are too wide. {advice}"
+    if any(figure[View.VERIFIED] is None for figure in figures) or any(
+        each.lacks(metric, View.VERIFIED) for each in counted for metric in settings.limits
+    ):
+        return "A required figure may be undefined, because it divides by what may be 0."
+    return f"The proved bounds straddle the requirement. {advice}"
 
 
 def _undefined_ratio(result: Result, settings: Settings) -> str | None:

@@ -202,3 +202,15 @@ def test_memory_is_a_few_words_for_each_row():
         assert tracemalloc.get_traced_memory()[1] < 150 * rows
     finally:
         tracemalloc.stop()
+
+
+def test_a_refutation_names_the_groups_that_it_rests_on():
+    table = decisions(a=(800, 1000), b=(400, 1000), tiny=(1, 4))
+    finding = eh.verify("outcome", table, protected="group", favorable="hired").blocks()[0]
+    assert finding.text.endswith("The refutation rests on group = b (40.0%).")
+
+
+def test_an_unrelated_column_of_lists_does_no_harm():
+    table = decisions(a=(5, 10), b=(4, 10)).assign(notes=[[1]] * 20)
+    report = eh.verify(lambda rows: rows.outcome, table, protected="group", favorable="hired")
+    assert report.to_dict()["metrics"]["disparate_impact"]["observed"] == 0.8

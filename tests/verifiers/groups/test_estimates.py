@@ -93,6 +93,7 @@ def test_a_declared_population_gets_estimates_but_no_verdict_from_them(give_up, 
     assert_estimates_hold(report.to_dict(), exact)
     assert (exact["verdict"], report.verdict, report.basis) == ("certified", "unknown", ["proof"])
     assert report.to_dict()["least_favored"] == exact["least_favored"]
+    assert "too wide" in report.to_dict()["reason"]
     assert "statistical estimate, which is no proof" in " ".join(str(report).split())
 
 
@@ -135,3 +136,16 @@ def test_the_work_is_fixed_unless_a_width_or_a_time_is_given(give_up, monkeypatc
     monkeypatch.setattr(proofs, "prove_rates", watched)
     eh.verify(RULES, LOANS, **BY_SEX, explain=True, **options)
     assert efforts == [effort, *[effort / 3] * 3]
+
+
+def test_a_declared_rate_that_time_cut_off_still_counts(monkeypatch):
+    def only_men(*arguments):
+        keys, rates = declared.prove_declared(*arguments)
+        return keys, [None if at > 1 and at % 2 == 0 else rate for at, rate in enumerate(rates)]
+
+    monkeypatch.setattr("evenhand.api.declared.prove_declared", only_men)
+    options = BY_SEX | {"population": PEOPLE, "label": "y", "time_limit": 0}
+    report = eh.verify(eh.Rules("pay > 18"), **options).to_dict()
+    assert report["groups"][0]["true_positive_rate"]["verified"] == [0, 1]
+    assert report["metrics"]["equal_opportunity"]["verified"][1] >= 0.5
+    assert report["estimate"] is None
