@@ -14,7 +14,14 @@ import pandas as pd
 
 from evenhand.ir.errors import InputError, listing
 from evenhand.ir.schema import Column, find_value, plain
-from evenhand.readers.boosters import forest_of, learner_of, lightgbm_of, sections_of, xgboost_of
+from evenhand.readers.boosters import (
+    NativeClassifier,
+    forest_of,
+    learner_of,
+    lightgbm_of,
+    sections_of,
+    xgboost_of,
+)
 
 
 def has_categories(estimator: Any) -> bool:
@@ -27,8 +34,8 @@ def learned_categories(estimator: Any, frame: pd.DataFrame) -> dict[int, list[An
     """By position, the categories of the columns of `frame` that the booster took as such."""
     if not has_categories(estimator):
         return {}
-    if (booster := xgboost_of(estimator)) is not None:
-        return _xgboost_categories(booster, frame)
+    if xgboost_of(estimator) is not None:
+        return _xgboost_categories(estimator, frame)
     return _lightgbm_categories(lightgbm_of(estimator), frame)
 
 
@@ -66,7 +73,10 @@ def _is_categorical(cells: pd.Series) -> bool:
     return isinstance(cells.dtype, pd.CategoricalDtype)
 
 
-def _xgboost_categories(booster: Any, frame: pd.DataFrame) -> dict[int, list[Any]]:
+def _xgboost_categories(estimator: Any, frame: pd.DataFrame) -> dict[int, list[Any]]:
+    booster = xgboost_of(estimator)
+    # Whether numbers are codes or the categories themselves, only the model's owner knows.
+    takes_codes = not isinstance(estimator, NativeClassifier)
     stored = forest_of(learner_of(booster)).get("cats", {}).get("enc", [])
     learned = {}
     for position, (name, cells) in enumerate(frame.items()):
@@ -74,7 +84,7 @@ def _xgboost_categories(booster: Any, frame: pd.DataFrame) -> dict[int, list[Any
         if own.get("values"):
             learned[position] = _texts(own, cells) if "offsets" in own else own["values"]
         elif booster.feature_types[position] == "c" and not (
-            _is_categorical(cells) or pd.api.types.is_numeric_dtype(cells)
+            _is_categorical(cells) or (takes_codes and pd.api.types.is_numeric_dtype(cells))
         ):
             raise InputError(
                 f"The model does not record the categories of {name!r}, as XGBoost does from "

@@ -61,6 +61,8 @@ class BlackBox:
                 labelled = not self.is_column and answer.index.sort_values().equals(rows.index)
                 answer = answer.loc[rows.index] if labelled else answer
             decisions: NDArray[Any] = np.asarray(answer)
+        except InputError:
+            raise
         except Exception as error:
             for _, cells in rows.items():  # The usual cause, which scikit-learn does not name.
                 refuse_numbers_as_text(cells)

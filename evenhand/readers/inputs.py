@@ -66,8 +66,8 @@ def booster_categories(model: Any, table: pd.DataFrame) -> dict[str, list[Any]]:
     try:
         sources = feature_sources(parts.steps, fitted_names(model, table.columns) or list(table))
         frame = transformed(parts.steps, table.copy())
-    except (NotCompilable, ValueError, TypeError):  # If the steps fail, `predict` will say so.
-        return {}
+    except (NotCompilable, KeyError, ValueError, TypeError):
+        return {}  # If the steps fail, `predict` will say so.
     if not isinstance(frame, pd.DataFrame):
         return {}
     return {

@@ -10,7 +10,7 @@ from evenhand.ir.models import Model
 from evenhand.ir.schema import Floats
 from evenhand.readers.boosters import NativeClassifier, Section, lightgbm_of, sections_of
 from evenhand.readers.categories import as_codes
-from evenhand.readers.cuts import DOUBLE, Cut, Question, dividing, logistic, softmax_slack
+from evenhand.readers.cuts import DOUBLE, SINGLE, Cut, Question, dividing, logistic, softmax_slack
 from evenhand.readers.features import Features
 from evenhand.readers.pipelines import NotCompilable
 from evenhand.readers.splits import Nodes, set_bits
@@ -74,8 +74,10 @@ def read(estimator: Any, features: Features, question: Question) -> Model:
     rounds = len(trees) // scores if "average_output" in header else 1
     if objective == "multiclass":
         return boosted.of_many(question, rounds * softmax_slack(DOUBLE))
-    steepness = dict(each.split(":") for each in settings).get("sigmoid", 1)
-    link = logistic(DOUBLE, float(steepness))
+    steepness = float(dict(each.split(":") for each in settings).get("sigmoid", 1))
+    # The text has six digits of the steepness, which matters for any threshold but one half.
+    is_exact = steepness == 1 or question.method == "predict"
+    link = logistic(DOUBLE if is_exact else 2 * SINGLE, steepness)
     cut = question.on_score(Cut.above(0.5).before(link), link)
     return boosted.of_two(
         cut if question.method == "decision_function" else cut.before(dividing(rounds))

@@ -30,7 +30,7 @@ from evenhand.readers.decisions import BlackBox, equal_to
 from evenhand.readers.features import Features, precision_of, rows_of, tabulate
 from evenhand.readers.inputs import fitted_names
 from evenhand.readers.pipelines import NotCompilable, behaves_as
-from evenhand.readers.probes import probes
+from evenhand.readers.probes import probes, rows_to_check
 from evenhand.readers.questions import question_for
 from evenhand.readers.wrappers import parts_of
 
@@ -76,7 +76,9 @@ def compile_model(
     compiled = read_model(model, black_box, columns, favorable)
     inputs = {name: columns[name] for name in black_box.inputs}
     values: Assignments = {name: column.codes for name, column in inputs.items()}
-    _require_agreement(compiled, black_box, inputs, values, favored)
+    rows = rows_to_check(compiled, len(favored))
+    checked = {name: codes[rows] for name, codes in values.items()}
+    _require_agreement(compiled, black_box, inputs, checked, favored[rows])
     near = probes(compiled, values, {name: len(c) for name, c in inputs.items()}, len(favored))
     decisions = black_box.decide(rows_of(inputs, near))
     _require_agreement(compiled, black_box, inputs, near, equal_to(decisions, favorable))

@@ -15,9 +15,16 @@ _EDGES_OF_A_TEST = 4
 _ROWS_SEARCHED = 1024
 _PROBES_OF_A_SCORE = 2048
 _VALUES_TRIED = 16
+_WALKS_CHECKED = 2**20
 
 _Change = tuple[Key, Integers, Integers]
 """A column, some rows, and the value to give each of them."""
+
+
+def rows_to_check(model: Model, count: int) -> Integers:
+    """All the rows, unless walking them through every tree would outlast the proof."""
+    trees = sum(len(score.roots) for score in model.scores if isinstance(score, TreeSum))
+    return spread(count, max(_WALKS_CHECKED // trees, 2 * _ROWS_SEARCHED) if trees else count)
 
 
 def probes(

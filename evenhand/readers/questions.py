@@ -14,9 +14,11 @@ from sklearn.calibration import CalibratedClassifierCV
 
 from evenhand.ir.schema import plain
 from evenhand.readers.cuts import DOUBLE, Cut, Link, Question, logistic
+from evenhand.readers.features import precision_of
 from evenhand.readers.pipelines import NotCompilable
 from evenhand.readers.wrappers import Thresholded, wrapped_by
 
+_POINTS_ON_A_LINE = 101
 _ADDED_BEFORE_LOGARITHM = 1e-12
 """By scikit-learn's temperature scaling, to each probability."""
 
@@ -126,11 +128,16 @@ def _isotonic(calibrator: Any) -> Link:
     chances = at(around)
     highest = np.maximum.accumulate(chances)
     lowest = np.minimum.accumulate(chances[::-1])[::-1]
+    # That holds of a slope times a distance. Interpolation that blends two ends wavers inside.
+    inside = at(np.linspace(knots[:-1], knots[1:], _POINTS_ON_A_LINE, endpoint=False))
+    slack = 8 * precision_of(knots.dtype) * bool((np.diff(inside[1:], axis=0) < 0).any())
 
     def link(score: float) -> tuple[float, float]:
         given = knots.dtype.type(min(max(score, float(knots[0])), float(knots[-1])))
         chance = float(at(np.array([given]))[0])
         after, before = np.searchsorted(around, given), np.searchsorted(around, given, "right") - 1
-        return min(chance, float(lowest[after])), max(chance, float(highest[before]))
+        return min(chance, float(lowest[after])) - slack, max(
+            chance, float(highest[before])
+        ) + slack
 
     return link

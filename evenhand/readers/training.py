@@ -1,19 +1,21 @@
 """Signs, in a fitted model, that it was trained on the rows it is being judged on."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import pdtrc
+from scipy.special import betainc
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
 from evenhand.ir.schema import is_numeric
+from evenhand.readers.ensembles import FORESTS
 from evenhand.readers.features import transformed
 from evenhand.readers.inputs import as_input, fitted_names
 from evenhand.readers.leaves import Leaves, as_float32_matrix, leaves_of
@@ -32,10 +34,14 @@ def sign_of_training(model: Any, rows: pd.DataFrame) -> str | None:
     if _has_scaled(steps, fitted_names(model) or list(rows), rows):
         return "its scaler was fitted on exactly these values"
 
+    @cache
     def features() -> Any:
         return transformed(steps, as_input(model, rows.copy()))
 
-    if _fill(leaves_of(estimator, features), len(rows), _drawn_from(estimator, len(rows))):
+    is_as_many = _drawn_from(estimator, len(rows))
+    if _fill(leaves_of(estimator, features), len(rows), is_as_many) or _redrawn(
+        estimator, features
+    ):
         return "these rows fill the leaves just as its training rows did"
     if isinstance(estimator, KNeighborsClassifier) and len(rows) == estimator.n_samples_fit_:
         own = estimator.kneighbors(features(), n_neighbors=1)[0]
@@ -72,6 +78,25 @@ def _drawn_from(estimator: Any, count: int) -> bool:
     return bool(drawn == int(estimator.subsample * count))
 
 
+def _redrawn(estimator: Any, features: Callable[[], Any]) -> bool:
+    """Whether a forest's own draws of rows, made again from these, fill its leaves exactly.
+
+    It takes the training order, but works where leaves are too large for `_fill` to tell.
+    """
+    if not isinstance(estimator, FORESTS):
+        return False
+    trees = zip(leaves_of(estimator, features), estimator.estimators_samples_, strict=False)
+    matched = 0
+    for tree, drawn in trees:
+        if drawn.max() >= len(tree.reached):
+            return False
+        filled = np.bincount(tree.reached[np.unique(drawn)], minlength=len(tree.recorded))
+        if not np.array_equal(filled, tree.recorded):
+            return False
+        matched += np.count_nonzero(filled) > 1
+    return matched > 0
+
+
 def _fill(trees: Iterable[Leaves], count: int, is_as_many: bool) -> bool:
     """Training rows fill each leaf at least as full as the tree recorded; fresh ones fall short."""
     same, has_splits = True, False
@@ -86,7 +111,10 @@ def _fill(trees: Iterable[Leaves], count: int, is_as_many: bool) -> bool:
             continue
         same, has_splits = same and np.array_equal(filled, tree.recorded), True
         weights = tree.recorded if tree.weights is None else tree.weights
-        expected = np.maximum(weights * count / weights.sum(), tree.recorded)
+        recorded = tree.recorded[own]
+        expected = np.maximum(weights[own] * count / weights.sum(), recorded)
+        # Fresh rows would come in a negative binomial number, since the record is a sample too.
+        enough = betainc(recorded, recorded, expected / (expected + recorded))
         contents = np.bincount(tree.reached, marks, len(filled))[own].tolist()
-        chances.update(zip(contents, pdtrc(tree.recorded[own] - 1, expected[own]), strict=True))
+        chances.update(zip(contents, enough, strict=True))
     return has_splits and (same or is_as_many or math.prod(chances.values()) < _COINCIDENCE)

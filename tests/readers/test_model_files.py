@@ -172,3 +172,15 @@ def test_fitting_an_ensemble_on_the_spot(command, tmp_path, kind):
     )
     options = ["--fit", kind, "--label", "Y", "--favorable", 1, *BY_GROUP]
     assert favored(command("verify", tmp_path / "t.csv", *options))
+
+
+def test_an_xgboost_file_without_its_categories_takes_no_guess_at_them(tmp_path):
+    table = categorical(TABLE).astype({"size": "category"})
+    model = saved(tmp_path / "model.json", table)
+    older = json.loads((tmp_path / "model.json").read_text())
+    del older["learner"]["gradient_booster"]["model"]["cats"]
+    (tmp_path / "model.json").write_text(json.dumps(older | {"version": [2, 1, 0]}))
+    loaded = eh.load_model(tmp_path / "model.json")
+    compiled_exactly(loaded, table, predict=model.predict)
+    with pytest.raises(eh.InputError, match="does not record the categories of 'size'"):
+        eh.verify(loaded, categorical(TABLE), protected="group", favorable=1)

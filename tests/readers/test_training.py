@@ -55,3 +55,10 @@ def test_trees_that_drew_half_of_the_rows_do_not_take_fresh_ones_for_them():
     model = ensemble.GradientBoostingClassifier(n_estimators=10, max_depth=2, subsample=0.5)
     assert sign_of_training(fitted(model, TRAIN, INPUTS), loans(1900, 9)[INPUTS]) is None
     assert sign_of_training(model, TRAIN[INPUTS])
+
+
+def test_a_shallow_forest_shows_its_rows_by_its_own_draws():
+    model = fitted(ensemble.RandomForestClassifier(5, max_depth=2), TRAIN, INPUTS)
+    assert sign_of_training(model, TRAIN[INPUTS])
+    assert sign_of_training(model, pd.concat([TRAIN[INPUTS], FRESH[1]]))
+    assert not any(sign_of_training(model, rows) for rows in FRESH)
