@@ -11,7 +11,7 @@ from evenhand.ir.bounds import Bounds
 from evenhand.ir.schema import Floats
 from evenhand.solvers.goal import Goal
 
-UNDECIDED, ACCEPTED, REJECTED = range(3)
+REJECTED, UNDECIDED, ACCEPTED = range(3)
 
 _MOST_BYTES = 2**29
 _SHARE_SPLIT = 0.25
@@ -23,7 +23,7 @@ class Parts(NamedTuple):
     boxes: NDArray[Any]
     """A row for each part that needs splitting in turn, in the splitter's own form."""
     masses: Floats
-    """For each of those: how much of it is UNDECIDED, ACCEPTED and REJECTED."""
+    """For each of those: how much of it is REJECTED, UNDECIDED and ACCEPTED."""
     accepted: float
     """The mass that is settled, outside those parts."""
     rejected: float
@@ -50,7 +50,7 @@ class Frontier:
 
     @property
     def bounds(self) -> Bounds:
-        accepted, rejected = self.masses[ACCEPTED:, : self.count].sum(axis=1)
+        accepted, rejected = (self.masses[at, : self.count].sum() for at in (ACCEPTED, REJECTED))
         # numpy sums a contiguous row pairwise, so it errs by under 2**-46.
         error = self.error + 2.0**-45
         return Bounds.probability(
@@ -58,11 +58,11 @@ class Frontier:
             1 - math.fsum([*self.rejected, rejected]) + error,
         )
 
-    def refine(self, split: Split, goal: Goal, allowed: Callable[[int], int]) -> Bounds:
-        """Split until the goal is met, memory is full, or `allowed(wanted)` allows no more."""
+    def refine(self, split: Split, goal: Goal, allowed: Callable[[int, Bounds], int]) -> Bounds:
+        """Split until the goal is met, memory is full, or `allowed(wanted, bounds)` is 0."""
         while not goal.is_met(bounds := self.bounds):
             wanted = min(math.ceil(_SHARE_SPLIT * self.count) + 4, self.count)
-            if (count := allowed(min(wanted, len(self.boxes) - self.count))) < 1:
+            if (count := allowed(min(wanted, len(self.boxes) - self.count), bounds)) < 1:
                 break
             undecided = self.masses[UNDECIDED, : self.count]
             chosen = np.sort(np.argpartition(undecided, -count)[-count:])

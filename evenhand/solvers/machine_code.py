@@ -26,14 +26,14 @@ def machine_code(entry: Callable[..., object], modules: Sequence[ModuleType]) ->
         for _, function in inspect.getmembers(module, inspect.isfunction):
             if function.__module__ == module.__name__:
                 register_jitable(**_OPTIONS)(function)
-    # numba notices changes to this file only, but it also keys its cache by the closure.
-    sources = b"".join(Path(inspect.getfile(module)).read_bytes() for module in modules)
-    version = hashlib.sha256(sources).hexdigest()
 
-    def run(*arguments: object) -> int:
+    def run(*arguments: object) -> None:
         entry(*arguments)
-        return len(version)
 
+    # numba notices changes to this file only, but it names its cache after the function.
+    sources = sorted(Path(inspect.getfile(entry)).parent.glob("*.py"))
+    version = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+    run.__qualname__ = f"{entry.__name__}_{version[:16]}"
     compiled: Callable[..., Any] = njit(cache=True, nogil=True)(run)
     return compiled
 

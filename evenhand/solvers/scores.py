@@ -15,41 +15,53 @@ from evenhand.ir.network import Network
 from evenhand.ir.scores import ReluNetwork, Score, TreeSum
 from evenhand.solvers import enumeration, grids, splitting
 from evenhand.solvers.branching import as_tree
-from evenhand.solvers.goal import Goal
+from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
 from evenhand.solvers.machine_code import in_background, is_done_by
 
-# Small ensembles are done by then, and need no compiler.
-_EFFORT_BEFORE_COMPILING = 0.1
+_MOST_EFFORT_IN_A_QUERY = 0.4
+# After this much effort, bounds that are still wider than these are not worth the rest.
+_TRIAL = 0.04
+_HOPELESS = 0.95
+_HOPELESS_WITH_MORE_TO_COME = 0.05
 _MOST_LISTED = 2_000_000
 
 _scores: WeakKeyDictionary[Matrix, list[Score]] = WeakKeyDictionary()
 
 
 def solve(formula: Formula, goal: Goal) -> Bounds | None:
-    """A fixed amount of work waits for no compiler. Without that limit, `grids` goes on."""
+    """A fixed amount of work comes first, and waits for no compiler."""
     if formula.prefix:
         return None
     scores, network = as_scores(formula.matrix), formula.network
-    affordable = min(goal.effort, 1) * splitting.FIXED_WORK / 4 / sum(map(_cost, scores))
+    effort = min(goal.effort, _MOST_EFFORT_IN_A_QUERY)
+    affordable = effort * splitting.FIXED_WORK / sum(map(_cost, scores))
     if listed := enumeration.solve(formula, goal, min(int(affordable), _MOST_LISTED)):
         return listed
+    # Where no width was asked for, the work goes on past the usual one, to the exact value.
+    width = 0.0 if goal.max_width == DEFAULT_WIDTH else goal.max_width
+    first, goes_on = replace(goal, max_width=width, effort=effort), goal.effort == math.inf
     sums = [each for each in scores if isinstance(each, TreeSum)]
-    if goal.effort < math.inf or len(sums) < len(scores):
+    if goes_on and len(sums) < len(scores):
         return splitting.bound_scores(scores, network, goal)
-    return _refined(sums, network, goal)
-
-
-def _refined(sums: Sequence[TreeSum], network: Network, goal: Goal) -> Bounds | None:
-    first = replace(goal, effort=_EFFORT_BEFORE_COMPILING)
-    if (bounds := splitting.bound_scores(sums, network, first)) and goal.is_met(bounds):
+    hopeless = _HOPELESS_WITH_MORE_TO_COME if goes_on else _HOPELESS
+    bounds = splitting.bound_scores(
+        scores, network, first, lambda spent, so_far: spent > _TRIAL and so_far.width > hopeless
+    )
+    if not goes_on or (bounds and goal.is_met(bounds)):
         return bounds
+    return _refined(sums, network, goal, bounds or ANY_PROBABILITY)
+
+
+def _refined(sums: Sequence[TreeSum], network: Network, goal: Goal, known: Bounds) -> Bounds:
     loading = in_background(grids.load)
-    if bounds and goal.deadline != NEVER and not is_done_by(loading, Deadline.after(1)):
+    if goal.deadline != NEVER and not is_done_by(
+        loading, Deadline.after(min(goal.deadline.remaining, 1))
+    ):
         # The time may run out before the compiler is done.
-        bounds &= splitting.bound_scores(sums, network, goal, loading.done) or bounds
-    if is_done_by(loading, goal.deadline) and (refined := grids.bound_sums(sums, network, goal)):
-        return refined & (bounds or ANY_PROBABILITY)
-    return bounds
+        known &= splitting.bound_scores(sums, network, goal, lambda *_: loading.done()) or known
+    if is_done_by(loading, goal.deadline) and not goal.is_met(known):
+        known &= grids.bound_sums(sums, network, goal) or known
+    return known
 
 
 def _cost(score: Score) -> float:

@@ -16,16 +16,16 @@ from numpy.typing import NDArray
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.events import LEAF
 from evenhand.ir.network import Network
-from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.ir.schema import Floats
 from evenhand.ir.scores import TreeSum
 from evenhand.solvers.frontier import ACCEPTED, REJECTED, UNDECIDED, Frontier, Parts
 from evenhand.solvers.goal import Goal
 from evenhand.solvers.grids import cells, choosing, inference, parts, pruning
-from evenhand.solvers.grids.layout import Atoms, Forest, Program, lay_out
+from evenhand.solvers.grids.layout import Atoms, Forest, lay_out
+from evenhand.solvers.grids.program import Program
 from evenhand.solvers.machine_code import machine_code
 
 _NODES_IN_A_ROUND = 5e7
-_SPLIT_BYTES = 8
 _MODULES = (pruning, inference, cells, choosing, parts)
 
 
@@ -43,32 +43,22 @@ def bound_sums(sums: Sequence[TreeSum], network: Network, goal: Goal) -> Bounds 
     atoms, forest, program = laid_out
     room = parts.room_for(atoms, forest, program)
     split = partial(_split, atoms, forest, program, room)
-    # Everything, to be cut by the run of all the first column's atoms.
-    whole = _packed(np.ones((1, len(atoms.chances)), dtype=bool), atoms.starts[None, :2])
-    most = max(int(_NODES_IN_A_ROUND / (len(forest.nodes) + len(program.tables) / 10)), 4)
+    whole = np.packbits(np.ones((1, len(atoms.chances)), dtype=bool), axis=1)
+    most = max(int(_NODES_IN_A_ROUND / (len(forest.events) + len(atoms.chances))), 4)
     # What is inside a box is replaced when it is split, so the masses that count add up to 1.
     error = program.rounding + len(room.grid.verdicts) * 2.0**-53
-    return Frontier(split(whole, np.ones(1))._replace(error=error)).refine(
-        split, goal, partial(min, most)
-    )
-
-
-def _packed(alive: Flags, splits: Integers) -> NDArray[np.uint8]:
-    """A box is a row of bytes: its split, and a bit for each atom."""
-    return np.hstack([splits.astype(np.int32).view(np.uint8), np.packbits(alive, axis=1)])
+    frontier = Frontier(split(whole, np.ones(1))._replace(error=error))
+    return frontier.refine(split, goal, lambda wanted, _: min(wanted, most))
 
 
 def _split(
     atoms: Atoms, forest: Forest, program: Program, room: parts.Room, boxes: NDArray[Any], _: Floats
 ) -> Parts:
-    splits = boxes[:, :_SPLIT_BYTES].copy().view(np.int32).astype(np.int64).repeat(2, axis=0)
-    alive = np.unpackbits(boxes[:, _SPLIT_BYTES:], axis=1, count=len(atoms.chances))
-    alive = alive.view(bool).repeat(2, axis=0)
+    """A box is a row with a bit for each atom."""
+    alive = np.unpackbits(boxes, axis=1, count=len(atoms.chances)).view(bool).repeat(2, axis=0)
     inside, settled = np.zeros((2, len(alive), 3))
-    machine_code(parts.split_all, _MODULES)(
-        atoms, forest, program, room, alive, splits, inside, settled
-    )
-    left = (inside[:, UNDECIDED] > 0) & (splits[:, 0] >= 0)
+    machine_code(parts.split_all, _MODULES)(atoms, forest, program, room, alive, inside, settled)
+    left = inside[:, UNDECIDED] > 0
     settled[~left] += inside[~left]
     accepted, rejected = (math.fsum(settled[:, each].tolist()) for each in (ACCEPTED, REJECTED))
-    return Parts(_packed(alive[left], splits[left]), inside[left], accepted, rejected, 0.0)
+    return Parts(np.packbits(alive[left], axis=1), inside[left], accepted, rejected, 0.0)

@@ -10,236 +10,238 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.ir.events import LEAF
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.solvers.frontier import ACCEPTED, REJECTED, UNDECIDED
-from evenhand.solvers.grids.layout import Atoms, Forest, Program
-from evenhand.solvers.grids.pruning import EVENT, LEAST, NO
+from evenhand.solvers.grids.layout import Atoms, Forest, Places
+from evenhand.solvers.grids.pruning import OPEN
 
 _MOST_CELLS = 2**17
+_FAR = 2**31
 
 
 class Grid(NamedTuple):
-    """Room for one box's grid. A line is a run of an axis's atoms that nothing tells apart."""
+    """A line is a run of an axis's atoms that nothing tells apart.
+
+    An atom's place is its number, plus one on the second axis, so that each axis has an end.
+    """
 
     ends: Integers
-    """For each axis, the box's first atom, and the one after its last."""
-    is_used: Flags
-    lines: Integers
-    """The line that starts at each atom of the axes, shifted by the axis's number."""
-    first_atoms: Integers
+    """For each axis, the place of the box's first atom, and the one after its last."""
+    cuts: Places
+    """For each event that is a threshold on an axis, its place; for the others, 0."""
+    halves: Places
+    """For those: the rectangle in which it holds, and the one in which it does not."""
+    lines: Places
+    """The line at each place."""
+    first_places: Integers
     """By axis and line."""
-    counts: Integers
     weights: Floats
-    contexts: Integers
-    rectangles: Integers
+    contexts: Places
+    counts: Integers
+    queue: Places
+    rectangles: Places
+    """Top, bottom, left, right, and the node."""
     first_rectangles: Integers
-    pending: Integers
     corners: Integers
     running: Integers
-    verdicts: NDArray[np.int8]
+    verdicts: NDArray[np.uint8]
+    masses: Floats
+    """By context of the first axis and line of the second."""
+    is_open: NDArray[np.uint8]
 
 
 def room_for(atoms: Atoms, forest: Forest) -> Grid:
     longest = int(np.diff(atoms.starts[:3]).max()) + 2
+    rows, columns = np.split(atoms.contexts.astype(np.int64), atoms.starts)[1:3]
     # Even with no threshold on them, the axes have a line for each change of context.
-    changes = [
-        np.count_nonzero(np.diff(own)) + 2 for own in np.split(atoms.slots, atoms.starts)[1:3]
-    ]
-    cells = max(_MOST_CELLS, changes[0] * changes[1])
-
-    def whole(*shape: int) -> Integers:
-        return np.zeros(shape, dtype=np.int64)
-
+    fewest = (np.count_nonzero(np.diff(rows)) + 2) * (np.count_nonzero(np.diff(columns)) + 2)
+    cells, events = max(_MOST_CELLS, int(fewest)), len(atoms.columns) + 1
     return Grid(
-        whole(2, 2),
-        np.zeros(2, dtype=bool),
-        whole(int(atoms.starts[2]) + 2),
-        whole(2, longest),
-        whole(2),
+        np.zeros((2, 2), dtype=np.int64),
+        np.zeros(events, dtype=np.uint32),
+        np.zeros((events, 8), dtype=np.uint32),
+        np.zeros(atoms.starts[2] + 2, dtype=np.uint32),
+        np.zeros((2, longest), dtype=np.int64),
         np.zeros((2, longest)),
-        whole(2, longest),
-        whole(len(forest.nodes), 5),
-        whole(len(forest.first_roots)),
-        whole(len(forest.nodes) + 1, 5),
-        whole(cells, 2),
-        whole(longest, 2),
-        np.zeros(cells, dtype=np.int8),
+        np.zeros((2, longest), dtype=np.uint32),
+        np.zeros(2, dtype=np.int64),
+        np.zeros((len(forest.events) + 2, 5), dtype=np.uint32),
+        np.zeros((len(forest.events) + 1, 5), dtype=np.uint32),
+        np.zeros(len(forest.first_roots), dtype=np.int64),
+        np.zeros((cells, 2), dtype=np.int64),
+        np.zeros((longest, 2), dtype=np.int64),
+        np.zeros(cells, dtype=np.uint8),
+        np.zeros((rows.max() + 1, longest)),
+        np.zeros(longest, dtype=np.uint8),
     )
 
 
-def threshold_of(atoms: Atoms, grid: Grid, event: int) -> int:
-    """The atom at which the event starts, or negated, stops. 0 if it is no threshold on an axis."""
-    axis, found = atoms.columns[event], 0
-    if axis > 1 or not grid.is_used[axis]:
-        return 0
-    for edge in range(atoms.first_edges[event], atoms.first_edges[event + 1]):
-        if grid.ends[axis, 0] < atoms.edges[edge] < grid.ends[axis, 1]:
-            if found:
-                return 0
-            found = -atoms.edges[edge] if edge % 2 else atoms.edges[edge]
-    return found
+def find_cuts(
+    atoms: Atoms, grid: Grid, alive: Flags, answers: NDArray[np.uint8], axis: int
+) -> None:
+    """Note an axis's ends, and the open events that have just one edge between them."""
+    first, last = atoms.starts[axis], atoms.starts[axis + 1]
+    while not alive[first]:
+        first += 1
+    while not alive[last - 1]:
+        last -= 1
+    grid.ends[axis, 0], grid.ends[axis, 1] = first + axis, last + axis
+    for event in range(atoms.first_events[axis], atoms.first_events[axis + 1]):
+        grid.cuts[event] = inner = found = 0
+        if answers[event] == OPEN:
+            for edge in range(atoms.first_edges[event], atoms.first_edges[event + 1]):
+                if first < atoms.edges[edge] < last:
+                    inner, found = inner + 1, np.int64(edge)
+        if inner == 1:
+            grid.cuts[event] = cut = atoms.edges[found] + axis
+            for side in range(8):
+                grid.halves[event, side] = _FAR * (side % 2)
+            after = 4 * (found % 2)  # An event starts at its even edges.
+            grid.halves[event, after + 2 * axis] = grid.halves[event, 5 - after + 2 * axis] = cut
 
 
-def lay_grid(atoms: Atoms, program: Program, alive: Flags, forest: Forest, grid: Grid) -> None:
+def may_overflow(grid: Grid) -> bool:
+    height, width = grid.ends[0, 1] - grid.ends[0, 0], grid.ends[1, 1] - grid.ends[1, 0]
+    return bool((height + 1) * (width + 1) > len(grid.verdicts))
+
+
+def lay_grid(atoms: Atoms, alive: Flags, forest: Forest, grid: Grid) -> None:
     """Find the rectangles and the lines. An axis is given up if there would be too many cells."""
-    ends, lines, rectangles, pending = grid.ends, grid.lines, grid.rectangles, grid.pending
-    nodes, slots = forest.nodes, atoms.slots
-    for axis in range(2):
-        first, last = atoms.starts[axis], atoms.starts[axis + 1]
-        while not alive[first]:
-            first += 1
-        while not alive[last - 1]:
-            last -= 1
-        ends[axis, 0], ends[axis, 1] = first, last
-    for given_up in range(3):
-        for axis in range(2):
-            grid.is_used[axis] = axis + given_up < 2
-            for atom in range(ends[axis, 0], ends[axis, 1]):
-                lines[atom + axis] = atom == ends[axis, 0] or slots[atom] != slots[atom - 1]
-        count = 0
+    ends, lines, contexts = grid.ends, grid.lines, atoms.contexts
+    for given_up in range(2, -1, -1):
+        if given_up < 2:
+            for event in range(atoms.first_events[given_up], atoms.first_events[given_up + 1]):
+                grid.cuts[event] = 0
+        for place in range(len(lines)):
+            lines[place] = 0
         for score in range(len(forest.bounds)):
-            for tree in range(forest.first_roots[score], forest.first_roots[score + 1]):
-                node, depth = forest.roots[tree], 0
-                top, bottom, left, right = ends[0, 0], ends[0, 1], ends[1, 0], ends[1, 1]
-                while True:
-                    event = nodes[node, EVENT]
-                    cut = 0 if event == LEAF else threshold_of(atoms, grid, event)
-                    if cut:
-                        before, after = nodes[node, NO], node + 1
-                        if cut < 0:
-                            before, after, cut = after, before, -cut
-                        axis = atoms.columns[event]
-                        lines[cut + axis] = 1
-                        pending[depth, 0], pending[depth, 1] = top, bottom
-                        pending[depth, 2], pending[depth, 3] = left, right
-                        pending[depth, 4], node = after, before
-                        if axis:
-                            cut = min(max(cut, left), right)
-                            pending[depth, 2], right = cut, cut
-                        else:
-                            cut = min(max(cut, top), bottom)
-                            pending[depth, 0], bottom = cut, cut
-                        depth += 1
-                        continue
-                    rectangles[count, 0], rectangles[count, 1] = top, bottom
-                    rectangles[count, 2], rectangles[count, 3] = left, right
-                    rectangles[count, 4] = node
-                    count += 1
-                    if depth == 0:
-                        break
-                    depth -= 1
-                    top, bottom = pending[depth, 0], pending[depth, 1]
-                    left, right, node = pending[depth, 2], pending[depth, 3], pending[depth, 4]
-            grid.first_rectangles[score + 1] = count
+            _find_rectangles(forest, grid, score)
         for axis in range(2):
-            line = -1
-            for atom in range(ends[axis, 0], ends[axis, 1]):
-                if lines[atom + axis]:
-                    line += 1
-                    grid.first_atoms[axis, line], grid.weights[axis, line] = atom, 0.0
-                    grid.contexts[axis, line] = program.joint[atom]
-                lines[atom + axis] = line
-                grid.weights[axis, line] += atoms.chances[atom] * alive[atom]
-            lines[ends[axis, 1] + axis] = grid.counts[axis] = line + 1
-            grid.first_atoms[axis, line + 1] = ends[axis, 1]
+            line, weight = -1, 0.0
+            for place in range(ends[axis, 0], ends[axis, 1]):
+                atom = place - axis
+                is_new = (lines[place] != 0) | (line < 0) | (contexts[atom] != contexts[atom - 1])
+                line += is_new
+                weight = (0.0 if is_new else weight) + atoms.chances[atom] * alive[atom]
+                lines[place], grid.first_places[axis, line + 1] = line, place + 1
+                grid.weights[axis, line], grid.contexts[axis, line] = weight, contexts[atom]
+            grid.first_places[axis, 0] = ends[axis, 0]
+            lines[ends[axis, 1]] = grid.counts[axis] = line + 1
         if (grid.counts[0] + 1) * (grid.counts[1] + 1) <= len(grid.verdicts):
             return
 
 
+def _find_rectangles(forest: Forest, grid: Grid, score: int) -> None:
+    queue, rectangles, halves, links = grid.queue, grid.rectangles, grid.halves, forest.links
+    one, two, roots = np.uint64(1), np.uint64(2), np.uint64(forest.first_roots[-1])
+    head = tail = np.uint64(0)
+    count = np.uint64(grid.first_rectangles[score])
+    for tree in range(forest.first_roots[score], forest.first_roots[score + 1]):
+        queue[tail, 0], queue[tail, 1] = grid.ends[0, 0], grid.ends[0, 1]
+        queue[tail, 2], queue[tail, 3] = grid.ends[1, 0], grid.ends[1, 1]
+        queue[tail, 4] = links[tree]
+        tail += one
+    while head < tail:
+        top, bottom, left, right = queue[head, 0], queue[head, 1], queue[head, 2], queue[head, 3]
+        node = queue[head, 4]
+        event = forest.events[node]
+        cut = grid.cuts[event]
+        grid.lines[cut] = 1
+        rectangles[count, 0], rectangles[count, 1] = top, max(top, bottom)
+        rectangles[count, 2], rectangles[count, 3] = left, max(left, right)
+        rectangles[count, 4] = node
+        for side in range(2):
+            child = tail + np.uint64(side)
+            queue[child, 0] = max(top, halves[event, 4 * side])
+            queue[child, 1] = min(bottom, halves[event, 4 * side + 1])
+            queue[child, 2] = max(left, halves[event, 4 * side + 2])
+            queue[child, 3] = min(right, halves[event, 4 * side + 3])
+            queue[child, 4] = links[roots + two * node + np.uint64(side)]
+        tail += two * np.uint64(cut != 0)
+        count += np.uint64(cut == 0)
+        head += one
+    grid.first_rectangles[score + 1] = count
+
+
 def judge_cells(forest: Forest, grid: Grid) -> None:
-    height, width = grid.counts[0], grid.counts[1]
-    lines, rectangles, nodes = grid.lines, grid.rectangles, forest.nodes
+    height, width = np.uint64(grid.counts[0]), np.uint64(grid.counts[1])
+    lines, rectangles, stride = grid.lines, grid.rectangles, width + np.uint64(1)
     corners, running, verdicts = grid.corners, grid.running, grid.verdicts
     for cell in range(height * width):
         verdicts[cell] = ACCEPTED
     for score in range(len(forest.bounds)):
-        for cell in range((height + 1) * (width + 1)):
+        for cell in range(height * stride + stride):
             corners[cell, 0] = corners[cell, 1] = 0
         for at in range(grid.first_rectangles[score], grid.first_rectangles[score + 1]):
-            top, bottom = (
-                lines[rectangles[at, 0]] * (width + 1),
-                lines[rectangles[at, 1]] * (width + 1),
-            )
-            left, right = lines[rectangles[at, 2] + 1], lines[rectangles[at, 3] + 1]
+            top, bottom = lines[rectangles[at, 0]] * stride, lines[rectangles[at, 1]] * stride
+            left, right = lines[rectangles[at, 2]], lines[rectangles[at, 3]]
             for end in range(2):
-                value = nodes[rectangles[at, 4], LEAST + end]
+                value = forest.values[rectangles[at, 4], end]
                 corners[top + left, end] += value
                 corners[top + right, end] -= value
                 corners[bottom + left, end] -= value
                 corners[bottom + right, end] += value
         for column in range(width):
-            running[column, 0] = running[column, 1] = 0
+            running[column, 0] = running[column, 1] = -forest.bounds[score]
         for row in range(height):
-            least = greatest = -forest.bounds[score]
+            least = greatest = 0
             for column in range(width):
-                running[column, 0] += corners[row * (width + 1) + column, 0]
-                running[column, 1] += corners[row * (width + 1) + column, 1]
-                least += running[column, 0]
-                greatest += running[column, 1]
+                least += corners[row * stride + column, 0]
+                greatest += corners[row * stride + column, 1]
+                low, high = running[column, 0] + least, running[column, 1] + greatest
+                running[column, 0], running[column, 1] = low, high
+                # The verdicts are numbered from REJECTED up, so the lowest is that of all sums.
                 cell = row * width + column
-                if greatest < 0:
-                    verdicts[cell] = REJECTED
-                elif least < 0 and verdicts[cell] == ACCEPTED:
-                    verdicts[cell] = UNDECIDED
+                verdicts[cell] = min(verdicts[cell], np.uint8((low >= 0) + (high >= 0)))
 
 
 def weigh_cells(
-    grid: Grid, joint: Floats, slopes: Floats, alive: Flags, inside: Floats, settled: Floats
+    grid: Grid, joint: Floats, stride: int, alive: Flags, inside: Floats, settled: Floats
 ) -> None:
-    """Shrink the box to the rectangle around its undecided cells, and add up masses by verdict.
+    """Shrink the box to the rectangle around its undecided cells, and add up masses by verdict."""
+    height, width = np.uint64(grid.counts[0]), np.uint64(grid.counts[1])
+    verdicts, weights, contexts, masses = grid.verdicts, grid.weights, grid.contexts, grid.masses
+    is_open, zero = grid.is_open, np.uint64(0)
+    top, bottom, left, right = height, zero, width, zero
+    for column in range(width):
+        is_open[column] = 0
+    for row in range(height):
+        context = contexts[0, row]
+        if row == 0 or context != contexts[0, row - np.uint64(1)]:
+            for column in range(width):
+                masses[context, column] = (
+                    joint[context * stride + contexts[1, column]] * weights[1, column]
+                )
+        found = np.uint8(0)
+        for column in range(width if weights[0, row] > 0 else zero):
+            is_left = (verdicts[row * width + column] == UNDECIDED) & (masses[context, column] > 0)
+            is_open[column] |= is_left
+            found |= np.uint8(is_left)
+        if found:
+            top, bottom = min(top, row), row + np.uint64(1)
+    for column in range(width):
+        if is_open[column]:
+            left, right = min(left, column), column + np.uint64(1)
+    for row in range(height):
+        start, stop = (left, right) if top <= row < bottom else (zero, zero)
+        _add_up(grid, row, zero, start, settled)
+        _add_up(grid, row, start, stop, inside)
+        _add_up(grid, row, stop, width, settled)
+    for axis in range(2 if top < bottom else 0):
+        first = grid.first_places[axis, left if axis else top]
+        last = grid.first_places[axis, right if axis else bottom]
+        for place in range(grid.ends[axis, 0], grid.ends[axis, 1]):
+            alive[place - axis] &= first <= place < last
 
-    `slopes` gets the weight of each pair of contexts that is left, stressing the undecided part.
-    """
-    height, width = grid.counts[0], grid.counts[1]
-    verdicts, weights, contexts = grid.verdicts, grid.weights, grid.contexts
-    top, bottom, left, right = height, 0, width, 0
-    for row in range(height):
-        for column in range(width):
-            if (
-                verdicts[row * width + column] == UNDECIDED
-                and joint[contexts[0, row] + contexts[1, column]]
-                * weights[0, row]
-                * weights[1, column]
-                > 0
-            ):
-                top, bottom = min(top, row), row + 1
-                left, right = min(left, column), max(right, column + 1)
-    for pair in range(len(slopes)):
-        slopes[pair] = 0.0
-    for row in range(height):
-        column = 0
-        while column < width:
-            verdict, context = verdicts[row * width + column], contexts[1, column]
-            is_inside = top <= row < bottom and left <= column < right
-            stop = (
-                width
-                if not top <= row < bottom
-                else left
-                if column < left
-                else right
-                if column < right
-                else width
-            )
-            weight = 0.0
-            while (
-                column < stop
-                and verdicts[row * width + column] == verdict
-                and contexts[1, column] == context
-            ):
-                weight += weights[1, column]
-                column += 1
-            weight *= weights[0, row]
-            pair = contexts[0, row] + context
-            if is_inside:
-                inside[verdict] += weight * joint[pair]
-                slopes[pair] += weight if verdict == UNDECIDED else weight * 1e-6
-            else:
-                settled[verdict] += weight * joint[pair]
-    if top < bottom:
-        for axis in range(2):
-            first = grid.first_atoms[axis, left if axis else top]
-            last = grid.first_atoms[axis, right if axis else bottom]
-            for atom in range(grid.ends[axis, 0], grid.ends[axis, 1]):
-                alive[atom] &= first <= atom < last
-            grid.ends[axis, 0], grid.ends[axis, 1] = first, last
+
+def _add_up(grid: Grid, row: np.uint64, start: np.uint64, stop: np.uint64, sums: Floats) -> None:
+    rejected = undecided = accepted = 0.0
+    context, first = grid.contexts[0, row], row * np.uint64(grid.counts[1])
+    for column in range(start, stop):
+        verdict, mass = grid.verdicts[first + column], grid.masses[context, column]
+        rejected += mass * (verdict == REJECTED)
+        undecided += mass * (verdict == UNDECIDED)
+        accepted += mass * (verdict == ACCEPTED)
+    sums[REJECTED] += rejected * grid.weights[0, row]
+    sums[UNDECIDED] += undecided * grid.weights[0, row]
+    sums[ACCEPTED] += accepted * grid.weights[0, row]

@@ -5,20 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.ir.events import LEAF
-from evenhand.ir.schema import Floats, Integers
-from evenhand.solvers.grids.cells import Grid, threshold_of
-from evenhand.solvers.grids.layout import Atoms, Forest
-from evenhand.solvers.grids.pruning import EVENT, GREATEST, LEAST, NO
+from evenhand.ir.schema import Floats
+from evenhand.solvers.grids.layout import Atoms, Forest, Places
+from evenhand.solvers.grids.pruning import OPEN, Answers
 
 
 class Gains(NamedTuple):
     below: Floats
-    """The undecided mass before each atom, where each column's adds up to 1."""
+    """The box's mass before each atom, where each column's adds up to 1."""
     odds: Floats
-    """Of each open event."""
     gains: Floats
-    listed: Integers
+    """For each event, how much of the score's range is expected to go once it is decided."""
     reached: Floats
     slack: Floats
     starting: Floats
@@ -27,93 +24,75 @@ class Gains(NamedTuple):
 
 
 def room_for(atoms: Atoms, forest: Forest) -> Gains:
-    edges, events, nodes = len(atoms.chances) + 1, len(atoms.columns), len(forest.nodes)
-    return Gains(
-        np.zeros(edges),
-        np.full(events, -1.0),
-        np.zeros(events),
-        np.zeros(events, dtype=np.int64),
-        np.zeros(nodes),
-        np.zeros(nodes),
-        np.zeros(edges),
-        np.zeros(edges),
-    )
+    edges, events, nodes = len(atoms.chances) + 1, len(atoms.columns) + 1, len(forest.events)
+    return Gains(*map(np.zeros, (edges, events, events, nodes, nodes, edges, edges)))
+
+
+def find_gains(
+    atoms: Atoms, known: Answers, cuts: Places, forest: Forest, count: int, room: Gains
+) -> None:
+    below, odds, gains, reached, slack = room.below, room.odds, room.gains, room.reached, room.slack
+    links, roots, edges = forest.links, forest.first_roots[-1], atoms.edges
+    for event in range(len(odds)):
+        odds[event] = gains[event] = 0.0
+        if known.answers[event] == OPEN:
+            for edge in range(atoms.first_edges[event], atoms.first_edges[event + 1], 2):
+                odds[event] += below[edges[edge + 1]] - below[edges[edge]]
+    for tree in range(roots):
+        reached[links[tree]] = 1.0
+    for node in range(count):
+        here, share = reached[node], odds[forest.events[node]]
+        reached[links[roots + 2 * node]] = here * share
+        reached[links[roots + 2 * node + 1]] = here - here * share
+    for node in range(count - 1, -1, -1):
+        event, slack[node] = forest.events[node], 0.0
+        yes, no = slack[links[roots + 2 * node]], slack[links[roots + 2 * node + 1]]
+        after = no + odds[event] * (yes - no)
+        slack[node] = after if cuts[event] else forest.values[node, 1] - forest.values[node, 0]
+        gains[event] += max(reached[node] * (slack[node] - after), 0.0) + 1e-9
+
+
+def choose(atoms: Atoms, known: Answers, cuts: Places, room: Gains) -> tuple[int, int, int]:
+    """A column, with a run of its atoms or with an event and 0. It is -1 if no split can help."""
+    below, gains, starting, stopping = room.below, room.gains, room.starting, room.stopping
+    best, chosen = 0.0, (-1, 0, 0)
+    for column in range(len(atoms.starts) - 1):
+        low, high, counted, total = (
+            atoms.starts[column],
+            atoms.starts[column + 1],
+            known.below[column:],
+            0.0,
+        )
+        for event in range(atoms.first_events[column], atoms.first_events[column + 1]):
+            if gains[event] > 0 and not cuts[event]:
+                merit = _merit(gains[event], room.odds[event])
+                if merit > best:
+                    best, chosen = merit, (column, event, 0)
+                first, last = high, low
+                for edge in range(atoms.first_edges[event], atoms.first_edges[event + 1]):
+                    if 0 < counted[atoms.edges[edge]] < counted[high]:
+                        first, last = min(first, atoms.edges[edge]), atoms.edges[edge] + 0
+                starting[first] += gains[event]
+                stopping[last] += gains[event]
+                total += gains[event]
+        # A cut also settles the column's other tests, in one part or in both.
+        later, earlier, previous = total, 0.0, low
+        for atom in range(low + 1, high + 1 if total else 0):
+            if atom == high or starting[atom] + stopping[atom] > 0:
+                share = below[atom] - below[previous]
+                merit = _merit(share * total, share)
+                if merit > best and 0 < counted[atom] - counted[previous] < counted[high]:
+                    best, chosen = merit, (column, previous, atom)
+                earlier += stopping[atom]
+                share = below[atom] - below[low]
+                merit = _merit(share * later + (1 - share) * earlier, share)
+                if merit > best and atom < high:
+                    best, chosen = merit, (column, low, atom)
+                later -= starting[atom]
+                previous, starting[atom], stopping[atom] = atom, 0.0, 0.0
+    return chosen
 
 
 def _merit(gain: float, odds: float) -> float:
     """A lopsided split leaves most of the mass in one box, so it comes cheap."""
     return gain / (math.sqrt(math.sqrt(max(odds * (1 - odds), 0.0))) + 0.02)
-
-
-def choose(
-    atoms: Atoms, counted: Integers, forest: Forest, count: int, grid: Grid, room: Gains
-) -> tuple[int, int]:
-    """An event and 0, or a run of atoms, or (-1, 0) if only thresholds on the axes are open."""
-    nodes, below, odds, gains = forest.nodes, room.below, room.odds, room.gains
-    reached, slack, starting, stopping = room.reached, room.slack, room.starting, room.stopping
-    first_edges, edges, starts = atoms.first_edges, atoms.edges, atoms.starts
-    listed = 0
-    for tree in range(len(forest.roots)):
-        reached[forest.roots[tree]] = 1.0
-    for node in range(count):
-        event = nodes[node, EVENT]
-        if event != LEAF:
-            if odds[event] < 0:
-                inside = 0.0
-                for edge in range(first_edges[event], first_edges[event + 1], 2):
-                    inside += below[edges[edge + 1]] - below[edges[edge]]
-                odds[event], gains[event] = (
-                    inside,
-                    -1.0 if threshold_of(atoms, grid, event) else 0.0,
-                )
-                room.listed[listed] = event
-                listed += 1
-            reached[node + 1] = reached[node] * odds[event]
-            reached[nodes[node, NO]] = reached[node] - reached[node + 1]
-    for node in range(count - 1, -1, -1):
-        event = nodes[node, EVENT]
-        slack[node] = 0.0
-        if event != LEAF:
-            slack[node] = odds[event] * slack[node + 1] + (1 - odds[event]) * slack[nodes[node, NO]]
-            if gains[event] >= 0:
-                after, slack[node] = slack[node], nodes[node, GREATEST] - nodes[node, LEAST]
-                gains[event] += max(reached[node] * (slack[node] - after), 0.0) + 1e-9
-
-    best, start, stop = 0.0, -1, 0
-    for at in range(listed):
-        event = room.listed[at]
-        if gains[event] > 0:
-            merit = _merit(gains[event], odds[event])
-            if merit > best:
-                best, start, stop = merit, event, 0
-            column, first, last = atoms.columns[event], 0, 0
-            for edge in range(first_edges[event], first_edges[event + 1]):
-                if counted[starts[column]] < counted[edges[edge]] < counted[starts[column + 1]]:
-                    first, last = first or edges[edge], edges[edge]
-            starting[first] += gains[event]
-            stopping[last] += gains[event]
-        odds[event] = -1.0
-    # A cut also settles the column's other tests, in one part or in both.
-    for column in range(len(starts) - 1):
-        low, high, total = starts[column], starts[column + 1], 0.0
-        for atom in range(low + 1, high):
-            total += starting[atom]
-        if total == 0:
-            continue
-        later, earlier, previous = total, 0.0, low
-        for atom in range(low + 1, high + 1):
-            if atom == high or starting[atom] + stopping[atom] > 0:
-                share = below[atom] - below[previous]
-                is_proper = 0 < counted[atom] - counted[previous] < counted[high] - counted[low]
-                merit = _merit(share * total, share)
-                if is_proper and merit > best:
-                    best, start, stop = merit, previous, atom
-                if atom < high:
-                    earlier += stopping[atom]
-                    share = below[atom] - below[low]
-                    merit = _merit(share * later + (1 - share) * earlier, share)
-                    if merit > best:
-                        best, start, stop = merit, low, atom
-                    later -= starting[atom]
-                    previous, starting[atom], stopping[atom] = atom, 0.0, 0.0
-    return start, stop

@@ -8,115 +8,123 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.ir.schema import Flags, Floats, Integers
-from evenhand.solvers.grids.layout import Atoms, Program
+from evenhand.solvers.grids.layout import Atoms, Places
+from evenhand.solvers.grids.program import Program
+
+EVERY_COLUMN = -1
 
 
-class Pass(NamedTuple):
-    """Room for one box's elimination."""
-
+class Factors(NamedTuple):
     values: Floats
-    slopes: Floats
-    """How the weighted mass changes with each of `values`."""
-    is_live: Flags
-    live: Integers
-    """Each hidden choice's live states, from its first state's position on."""
+    live: Places
+    """Each hidden choice's live states, from the position of its first state on."""
     live_counts: Integers
     digits: Integers
-    places: Integers
 
 
-def room_for(program: Program) -> Pass:
-    states = int(program.first_states[-1])
-    return Pass(
+def room_for(program: Program) -> Factors:
+    sizes = np.diff(program.first_states)
+    live = np.concatenate([np.zeros(1), *map(np.arange, sizes)])[1:]
+    # A step without choices reads the one state of a choice after the last.
+    return Factors(
         program.tables.copy(),
-        np.zeros(len(program.tables)),
-        np.zeros(states, dtype=bool),
-        np.zeros(states, dtype=np.int64),
-        np.zeros(len(program.first_states), dtype=np.int64),
+        np.r_[live, 0].astype(np.uint32),
+        np.r_[sizes, 1],
         np.zeros(program.scopes.shape[1], dtype=np.int64),
-        np.zeros(program.offsets.shape[1], dtype=np.int64),
     )
 
 
-def eliminate(atoms: Atoms, program: Program, room: Pass, alive: Flags) -> bool:
-    """Leave the joint mass of the axes' contexts in the last output. False if it is surely 0."""
-    values, is_live, first_states = room.values, room.is_live, program.first_states
-    for at in range(program.fixed, len(values)):
-        values[at] = 0.0
-    for atom in range(len(alive)):
-        if alive[atom]:
-            values[atoms.slots[atom]] += atoms.chances[atom]
-    for state in range(len(is_live)):
-        is_live[state] = True
-    for atom in range(len(alive)):
-        if atoms.states[atom] >= 0 and values[atoms.slots[atom]] == 0:
-            is_live[atoms.states[atom]] = False
-    for choice in range(len(first_states) - 1):
-        first, count = first_states[choice], 0
-        for state in range(first, first_states[choice + 1]):
-            if is_live[state]:
-                room.live[first + count] = state - first
-                count += 1
-        if count == 0:
-            return False
-        room.live_counts[choice] = count
-    for step in range(len(program.scopes)):
-        _run(program, room, step, 0)
-    return True
+def observe(atoms: Atoms, program: Program, room: Factors, alive: Flags, column: int) -> None:
+    """Set a column's factor to the chance of the box's side in each context."""
+    values, first = room.values, program.first_slots[column]
+    for slot in range(first, program.first_slots[column + 1]):
+        values[slot] = 0.0
+    for atom in range(atoms.starts[column], atoms.starts[column + 1]):
+        values[first + atoms.contexts[atom]] += atoms.chances[atom] * alive[atom]
+    parent = program.parents[column]
+    if parent >= 0:
+        count = 0
+        for state in range(program.first_slots[column + 1] - first):
+            room.live[program.first_states[parent] + count] = state
+            count += values[first + state] > 0
+        room.live_counts[parent] = count
 
 
-def spread(program: Program, room: Pass) -> None:
-    """From the slopes of the last output, find those of the columns' factors."""
-    for at in range(program.fixed, program.offsets[-1, 0]):
-        room.slopes[at] = 0.0
-    for step in range(len(program.scopes) - 1, -1, -1):
-        _run(program, room, step, 1)
+def eliminate(program: Program, room: Factors, changed: int) -> None:
+    """Find the joint table of the axes' contexts, anew or after one column has changed."""
+    for step in range(len(program.depends)):
+        if changed == EVERY_COLUMN or program.depends[step, changed]:
+            for place in range(
+                np.uint64(program.places[step, 0]), np.uint64(program.places[step, 3])
+            ):
+                room.values[place] = 0.0
+            _multiply(program, room, step)
 
 
-def _run(program: Program, room: Pass, step: int, backward: int) -> None:
-    """Visit each combination of live states, with the choice that has the most innermost."""
-    scopes, offsets, strides = program.scopes, program.offsets, program.strides
-    values, slopes, live, counts = room.values, room.slopes, room.live, room.live_counts
-    digits, places, first_states, fixed = (
-        room.digits,
-        room.places,
-        program.first_states,
-        program.fixed,
-    )
-    factors = axes = inner = 0
-    while offsets[step, factors] >= 0:
-        factors += 1
+def find_slopes(program: Program, room: Factors) -> float:
+    """Find how the box's mass changes with each column's factor, and return that mass."""
+    values, slopes, slots = room.values, room.values[program.slopes :], program.first_slots
+    for place in range(np.uint64(slots[0]), np.uint64(program.joint)):
+        slopes[place] = 0.0
+    mass = 0.0
+    for row in range(slots[0], slots[1]):
+        for line in range(slots[1], slots[2]):
+            pair = program.joint + (row - slots[0]) * program.width + line - slots[1]
+            slopes[pair] = values[row] * values[line]
+            slopes[row] += values[pair] * values[line]
+            slopes[line] += values[pair] * values[row]
+        mass += slopes[row] * values[row]
+    for step in range(len(program.depends), len(program.scopes)):
+        _multiply(program, room, step)
+    return mass
+
+
+def _multiply(program: Program, room: Factors, step: int) -> None:
+    """Visit each combination of live states. The two choices that have the most go innermost."""
+    scopes, strides, first_states = program.scopes, program.strides, program.first_states
+    values, live, counts, digits = room.values, room.live, room.live_counts, room.digits
+    inner = outer = len(digits) - 1
+    axes = 0
     while scopes[step, axes] >= 0:
-        digits[axes] = 0
-        if counts[scopes[step, axes]] > counts[scopes[step, inner]]:
-            inner = axes
+        digits[axes], count = 0, counts[scopes[step, axes]]
+        if count == 0:
+            return
+        if count >= counts[scopes[step, inner]]:
+            inner, outer = axes, inner
+        elif count >= counts[scopes[step, outer]]:
+            outer = axes
         axes += 1
-    first = first_states[scopes[step, inner]] if axes else 0
-    length = counts[scopes[step, inner]] if axes else 1
+    first = np.uint64(first_states[scopes[step, inner]])
+    last = first + np.uint64(counts[scopes[step, inner]])
+    along, along_a = np.uint64(strides[step, inner, 0]), np.uint64(strides[step, inner, 1])
+    along_b = np.uint64(strides[step, inner, 2])
     while True:
-        for factor in range(factors):
-            place = offsets[step, factor]
-            for axis in range(axes):
-                if axis != inner:
-                    state = live[first_states[scopes[step, axis]] + digits[axis]]
-                    place += state * strides[step, axis, factor]
-            places[factor] = place
-        for digit in range(length):
-            state = live[first + digit] if axes else 0
-            output = places[0] + state * strides[step, inner, 0]
-            product = slopes[output] if backward else 1.0
-            for factor in range(1, factors):
-                product *= values[places[factor] + state * strides[step, inner, factor]]
-            if not backward:
-                values[output] += product
-            elif product > 0:
-                for factor in range(1, factors):
-                    place = places[factor] + state * strides[step, inner, factor]
-                    if place >= fixed:
-                        slopes[place] += product / values[place]
+        base, base_a, base_b, _ = program.places[step]
+        for axis in range(axes):
+            if axis != inner and axis != outer:
+                state = live[first_states[scopes[step, axis]] + digits[axis]]
+                base += state * strides[step, axis, 0]
+                base_a += state * strides[step, axis, 1]
+                base_b += state * strides[step, axis, 2]
+        for digit in range(counts[scopes[step, outer]]):
+            state = live[first_states[scopes[step, outer]] + digit]
+            to = np.uint64(base + state * strides[step, outer, 0])
+            a = np.uint64(base_a + state * strides[step, outer, 1])
+            b = np.uint64(base_b + state * strides[step, outer, 2])
+            if along:
+                for at in range(first, last):
+                    own = live[at]
+                    values[to + own * along] += (
+                        values[a + own * along_a] * values[b + own * along_b]
+                    )
+            else:
+                total = 0.0
+                for at in range(first, last):
+                    total += values[a + live[at] * along_a] * values[b + live[at] * along_b]
+                values[to] += total
         axis = axes - 1
         while axis >= 0:
-            if axis != inner:
+            if axis != inner and axis != outer:
                 digits[axis] += 1
                 if digits[axis] < counts[scopes[step, axis]]:
                     break

@@ -1,35 +1,32 @@
-"""One split: each part of a box gets its masses, shrinks, and chooses its own split."""
+"""One split: a box drops what cannot occur in it and is cut in two, and each part is judged."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.ir.schema import Flags, Floats
 from evenhand.solvers.frontier import UNDECIDED
 from evenhand.solvers.grids import cells, choosing, inference, pruning
-from evenhand.solvers.grids.layout import Atoms, Forest, Program
+from evenhand.solvers.grids.layout import Atoms, Forest
+from evenhand.solvers.grids.program import Program
+
+_TINY = 1e-200
 
 
 class Room(NamedTuple):
-    shared: Forest
+    whole: Forest
     """What is left of the trees in the box that is split."""
-    own: Forest
-    shrunk: Forest
-    answers: pruning.Answers
-    masses: inference.Pass
+    part: Forest
+    known: pruning.Answers
+    factors: inference.Factors
     grid: cells.Grid
     gains: choosing.Gains
 
 
 def room_for(atoms: Atoms, forest: Forest, program: Program) -> Room:
-    shared, own, shrunk = (
-        forest._replace(nodes=np.empty_like(forest.nodes), roots=forest.roots.copy())
-        for _ in range(3)
-    )
     return Room(
-        shared,
-        own,
-        shrunk,
+        pruning.room_for_copy(forest),
+        pruning.room_for_copy(forest),
         pruning.room_for(atoms, forest),
         inference.room_for(program),
         cells.room_for(atoms, forest),
@@ -43,65 +40,68 @@ def split_all(
     program: Program,
     room: Room,
     boxes: Flags,
-    splits: Integers,
     inside: Floats,
     settled: Floats,
 ) -> None:
-    """Each box comes twice, and becomes its two parts, with their own splits and masses."""
-    last = program.offsets[-1, 0]
-    joint, slopes = room.masses.values[last:], room.masses.slopes[last:]
-    for part in range(len(boxes)):
-        alive = boxes[part]
-        if part % 2 == 0:
-            pruning.prune(atoms, alive, forest, room.shared, room.answers)
-        if not _cut(atoms, alive, splits[part, 0], splits[part, 1], part % 2):
-            continue
-        if not inference.eliminate(atoms, program, room.masses, alive):
-            continue
-        pruning.prune(atoms, alive, room.shared, room.own, room.answers)
-        cells.lay_grid(atoms, program, alive, room.own, room.grid)
-        cells.judge_cells(room.own, room.grid)
-        cells.weigh_cells(room.grid, joint, slopes, alive, inside[part], settled[part])
-        if inside[part, UNDECIDED] > 0:
-            inference.spread(program, room.masses)
-            before = room.answers.below[-1]
-            _rule_out(atoms, room, alive)
-            count = pruning.prune(atoms, alive, room.own, room.shrunk, room.answers)
-            start, stop = choosing.choose(
-                atoms, room.answers.below, room.shrunk, count, room.grid, room.gains
+    """Each even row of `boxes` holds a box, and gets its first part. The next row gets the other."""
+    for pair in range(0, len(boxes), 2):
+        _rule_out(atoms, program, room, boxes[pair])
+        for column in range(len(atoms.starts) - 1):
+            _answer(atoms, room, boxes[pair], column)
+        count = pruning.prune(forest, room.whole, room.known)
+        if cells.may_overflow(room.grid):  # An axis that is given up can be split.
+            cells.lay_grid(atoms, boxes[pair], room.whole, room.grid)
+        choosing.find_gains(atoms, room.known, room.grid.cuts, room.whole, count, room.gains)
+        column, start, stop = choosing.choose(atoms, room.known, room.grid.cuts, room.gains)
+        _cut(atoms, boxes[pair], boxes[pair + 1], column, start, stop)
+        for part in range(pair, pair + (2 if column >= 0 else 1)):
+            if not _answer(atoms, room, boxes[part], max(column, 0)):
+                continue
+            inference.observe(atoms, program, room.factors, boxes[part], max(column, 0))
+            inference.eliminate(program, room.factors, max(column, 0))
+            pruning.prune(room.whole, room.part, room.known)
+            cells.lay_grid(atoms, boxes[part], room.part, room.grid)
+            cells.judge_cells(room.part, room.grid)
+            joint = room.factors.values[program.joint :]
+            cells.weigh_cells(
+                room.grid, joint, program.width, boxes[part], inside[part], settled[part]
             )
-            if start < 0 and room.answers.below[-1] < before:  # Shrinking may have settled it.
-                start, stop = atoms.starts[0], atoms.starts[1]
-            splits[part, 0], splits[part, 1] = start, stop
+        if column < 0:  # Every test is decided, so the rest lies within rounding of the bound.
+            inside[pair, UNDECIDED] = 0.0
 
 
-def _cut(atoms: Atoms, alive: Flags, start: int, stop: int, outside: int) -> bool:
-    """Keep one side of a split, which is a run of atoms or an event. False if nothing is left."""
-    column = 0 if stop else atoms.columns[start]
-    while stop and atoms.starts[column + 1] <= start:
-        column += 1
-    edge = 0 if stop else atoms.first_edges[start]
-    is_any = False
-    for atom in range(atoms.starts[column], atoms.starts[column + 1]):
-        while not stop and edge < atoms.first_edges[start + 1] and atoms.edges[edge] <= atom:
-            edge += 1
-        is_inside = start <= atom < stop if stop else edge % 2 == 1
-        alive[atom] &= is_inside != (outside == 1)
-        is_any |= alive[atom]
+def _answer(atoms: Atoms, room: Room, alive: Flags, column: int) -> bool:
+    """Whether the box's side has any atom."""
+    is_any = pruning.answer(atoms, room.known, alive, column) > 0
+    if is_any and column < 2:
+        cells.find_cuts(atoms, room.grid, alive, room.known.answers, column)
     return is_any
 
 
-def _rule_out(atoms: Atoms, room: Room, alive: Flags) -> None:
-    """Drop the atoms that cannot occur in the box, and note how the undecided mass is spread."""
-    below, slopes = room.gains.below, room.masses.slopes
-    for axis in range(2):
-        for atom in range(atoms.starts[axis], atoms.starts[axis + 1]):
-            slopes[atoms.slots[atom]] = 1.0
+def _rule_out(atoms: Atoms, program: Program, room: Room, alive: Flags) -> None:
+    """Drop the atoms that cannot occur in the box, and note how its mass is spread."""
+    below, slopes = room.gains.below, room.factors.values[program.slopes :]
     for column in range(len(atoms.starts) - 1):
-        first, last, total = atoms.starts[column], atoms.starts[column + 1], 0.0
-        for atom in range(first, last):
-            alive[atom] &= slopes[atoms.slots[atom]] > 0
-            total += alive[atom] * atoms.chances[atom] * slopes[atoms.slots[atom]]
-        for atom in range(first, last):
-            mass = alive[atom] * atoms.chances[atom] * slopes[atoms.slots[atom]]
-            below[atom + 1] = below[atom] + (mass / total if total else 0.0)
+        inference.observe(atoms, program, room.factors, alive, column)
+    inference.eliminate(program, room.factors, inference.EVERY_COLUMN)
+    mass = inference.find_slopes(program, room.factors)
+    for column in range(len(atoms.starts) - 1 if mass > _TINY else 0):
+        for atom in range(atoms.starts[column], atoms.starts[column + 1]):
+            slope = slopes[program.first_slots[column] + atoms.contexts[atom]] * alive[atom]
+            alive[atom] = slope > 0
+            below[atom + 1] = below[atom] + atoms.chances[atom] * slope / mass
+        inference.observe(atoms, program, room.factors, alive, column)
+
+
+def _cut(atoms: Atoms, first: Flags, second: Flags, column: int, start: int, stop: int) -> None:
+    """Share the first box between the two, by a run of atoms, or by the event `start`."""
+    for atom in range(len(first)):
+        second[atom] = first[atom]
+    if column >= 0:
+        edge = 0 if stop else np.int64(atoms.first_edges[start])
+        for atom in range(atoms.starts[column], atoms.starts[column + 1]):
+            while not stop and edge < atoms.first_edges[start + 1] and atoms.edges[edge] <= atom:
+                edge += 1
+            is_inside = start <= atom < stop if stop else edge % 2 == 1
+            first[atom] &= is_inside
+            second[atom] &= not is_inside

@@ -1,73 +1,83 @@
-"""The trees as a box leaves them: a test that all of its atoms answer alike is skipped."""
+"""The trees as a box leaves them: a test that all of its atoms answer alike is skipped.
+
+The walks go breadth first and do not branch on the data, which no processor could predict.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from evenhand.ir.events import LEAF
 from evenhand.ir.schema import Flags, Integers
-from evenhand.solvers.grids.layout import Atoms, Forest
+from evenhand.solvers.grids.layout import Atoms, Forest, Places
 
-EVENT, YES, NO, LEAST, GREATEST = range(5)
-_NEVER, _ALWAYS, _OPEN = range(3)
+ALWAYS, NEVER, OPEN, AT_LEAF = range(4)
 
 
 class Answers(NamedTuple):
     below: Integers
-    """The number of the box's atoms before each atom."""
-    known: Integers
-    """For each event, `stamp[0]` plus its answer, if that was worked out for this box."""
-    stamp: Integers
-    pending: Integers
+    """Differences count the box's atoms in a run of one column. Each column shifts it by one."""
+    answers: NDArray[np.uint8]
+    queue: Places
+    """Nodes to visit, each with the link that is to lead to what is left of it."""
 
 
 def room_for(atoms: Atoms, forest: Forest) -> Answers:
-    sizes = (len(atoms.chances) + 1, len(atoms.columns), 1, len(forest.nodes) + 2)
-    return Answers(*(np.zeros(size, dtype=np.int64) for size in sizes))
-
-
-def prune(atoms: Atoms, alive: Flags, source: Forest, target: Forest, room: Answers) -> int:
-    """Copy what is left of `source` into `target`, parents first, and count the nodes."""
-    below, known, pending = room.below, room.known, room.pending
-    starts, columns, first_edges, edges = (
-        atoms.starts,
-        atoms.columns,
-        atoms.first_edges,
-        atoms.edges,
+    return Answers(
+        np.zeros(len(atoms.chances) + len(atoms.starts), dtype=np.int64),
+        np.full(len(atoms.columns) + 1, AT_LEAF, dtype=np.uint8),
+        np.zeros((len(forest.events) + 2, 2), dtype=np.uint32),
     )
-    for atom in range(len(alive)):
-        below[atom + 1] = below[atom] + alive[atom]
-    room.stamp[0] += 3
-    stamp, old, new, count = room.stamp[0], source.nodes, target.nodes, 0
-    for tree in range(len(source.roots)):
-        target.roots[tree], node, depth = count, source.roots[tree], 0
-        while True:
-            event = old[node, EVENT]
-            if event == LEAF:
-                new[count, EVENT] = LEAF
-                new[count, LEAST], new[count, GREATEST] = old[node, LEAST], old[node, GREATEST]
-                count += 1
-                if depth == 0:
-                    break
-                depth -= 1
-                node, new[pending[depth], NO] = new[pending[depth], NO], count
-                continue
-            if known[event] < stamp:
-                inside, column = 0, columns[event]
-                for edge in range(first_edges[event], first_edges[event + 1], 2):
-                    inside += below[edges[edge + 1]] - below[edges[edge]]
-                whole = below[starts[column + 1]] - below[starts[column]]
-                known[event] = stamp + (inside > 0) + (0 < inside < whole)
-            answer = known[event] - stamp
-            if answer == _OPEN:
-                new[count, EVENT], new[count, YES], new[count, NO] = event, count + 1, old[node, NO]
-                pending[depth] = count
-                depth += 1
-                count += 1
-            node = old[node, NO if answer == _NEVER else YES]
-    for node in range(count - 1, -1, -1):
-        if new[node, EVENT] != LEAF:
-            no = new[node, NO]
-            new[node, LEAST] = min(new[node + 1, LEAST], new[no, LEAST])
-            new[node, GREATEST] = max(new[node + 1, GREATEST], new[no, GREATEST])
-    return count
+
+
+def room_for_copy(forest: Forest) -> Forest:
+    nodes = len(forest.events) + 1
+    return forest._replace(
+        events=np.zeros(nodes, dtype=np.uint32),
+        links=np.zeros(len(forest.links) + 2, dtype=np.uint32),
+        values=np.zeros((nodes, 2), dtype=np.int64),
+    )
+
+
+def answer(atoms: Atoms, room: Answers, alive: Flags, column: int) -> int:
+    """Answer a column's events, and count the atoms on its side of the box."""
+    below, first_edges, edges, whole = room.below[column:], atoms.first_edges, atoms.edges, 0
+    for atom in range(atoms.starts[column], atoms.starts[column + 1]):
+        whole += alive[atom]
+        below[atom + 1] = whole
+    for event in range(atoms.first_events[column], atoms.first_events[column + 1]):
+        inside = 0
+        for edge in range(first_edges[event], first_edges[event + 1], 2):
+            inside += below[edges[edge + 1]] - below[edges[edge]]
+        room.answers[event] = (inside < whole) * (1 + (inside > 0))
+    return whole
+
+
+def prune(source: Forest, target: Forest, room: Answers) -> int:
+    """Copy what is left of `source` into `target`, and count the nodes."""
+    answers, queue, old, new = room.answers, room.queue, source.links, target.links
+    values, roots = target.values, np.uint64(source.first_roots[-1])
+    one, two = np.uint64(1), np.uint64(2)
+    for tree in range(roots):
+        queue[tree, 0], queue[tree, 1] = old[tree], tree
+    head, tail, count = np.uint64(0), roots, np.uint64(0)
+    while head < tail:
+        node, link = queue[head, 0], np.uint64(queue[head, 1])
+        event = source.events[node]
+        found, own = answers[event], roots + two * count
+        # A node that is skipped writes all this too, and the next one that is kept writes over it.
+        target.events[count], new[link], new[own], new[own + one] = event, count, count, count
+        values[count, 0], values[count, 1] = source.values[node, 0], source.values[node, 1]
+        queue[tail, 0] = old[roots + two * node + np.uint64(found == NEVER)]
+        queue[tail, 1] = own if found == OPEN else link
+        tail += np.uint64(found != AT_LEAF)
+        queue[tail, 0], queue[tail, 1] = old[roots + two * node + one], own + one
+        tail += np.uint64(found == OPEN)
+        count += np.uint64(found >= OPEN)
+        head += one
+    for back in range(count):
+        node = count - one - back
+        yes, no = new[roots + two * node], new[roots + two * node + one]
+        values[node, 0] = min(values[yes, 0], values[no, 0])
+        values[node, 1] = max(values[yes, 1], values[no, 1])
+    return int(count)

@@ -24,20 +24,23 @@ from evenhand.solvers.splitting.sums import SumViewer
 from evenhand.solvers.splitting.views import Viewer
 
 # In units of about a nanosecond. They are counted and not timed, so that two runs agree.
-FIXED_WORK = 3e9
+FIXED_WORK = 4.5e9
 _WORK_IN_A_ROUND = 2e8
 _OVERHEAD_OF_A_COLUMN = 1.5e5
 _SETUP_OF_A_TEST = 3e3
 
 
 def bound_scores(
-    scores: Sequence[Score], network: Network, goal: Goal, is_over: Callable[[], bool] = bool
+    scores: Sequence[Score],
+    network: Network,
+    goal: Goal,
+    gives_up: Callable[[float, Bounds], bool] = lambda spent, bounds: False,
 ) -> Bounds | None:
-    """None if the network is too wide for elimination. It also stops once `is_over()`."""
+    """None if the network is too wide. `gives_up` sees the effort spent, and the bounds so far."""
     keys = list(dict.fromkeys(key for score in scores for key in score.keys))
-    work = goal.effort * FIXED_WORK - _OVERHEAD_OF_A_COLUMN * 4 * len(keys)
-    work -= sum(_SETUP_OF_A_TEST * len(each.events) for each in scores if isinstance(each, TreeSum))
-    if work < 0:
+    tests = sum(len(each.events) for each in scores if isinstance(each, TreeSum))
+    spent = _OVERHEAD_OF_A_COLUMN * 4 * len(keys) + _SETUP_OF_A_TEST * tests
+    if (work := goal.effort * FIXED_WORK) < spent:
         return ANY_PROBABILITY
     if (plan := elimination.plan(network, keys)) is None:
         return None
@@ -49,12 +52,14 @@ def bound_scores(
     ]
     cost = 2 * sum(each.cost for each in viewers) + plan.cost + 100 * len(keys) + 1
 
-    def allowed(wanted: int) -> int:
-        nonlocal work
-        work -= _OVERHEAD_OF_A_COLUMN * len(keys)
-        count = int(min(wanted, max(_WORK_IN_A_ROUND / cost, 4), work / cost))
-        work -= count * cost
-        return 0 if is_over() else count
+    def allowed(wanted: int, bounds: Bounds) -> int:
+        nonlocal spent
+        if gives_up(spent / FIXED_WORK, bounds):
+            return 0
+        spent += _OVERHEAD_OF_A_COLUMN * len(keys)
+        count = int(min(wanted, max(_WORK_IN_A_ROUND / cost, 4), (work - spent) / cost))
+        spent += count * cost
+        return count
 
     splitter = _Splitter(viewers, sets, plan)
     whole = splitter.judged(np.zeros((1, len(keys) + 2), dtype=np.int32), np.ones(1), 0.0)
@@ -98,4 +103,4 @@ class _Splitter:
         best = merits.argmax(axis=0)[left]
         boxes[left, -2], boxes[left, -1] = columns[best, left], cuts[best, left]
         settled = (math.fsum(masses[flags].tolist()) for flags in (accepted, rejected))
-        return Parts(boxes[left], np.outer(masses[left], [1, 0, 0]), *settled, error)
+        return Parts(boxes[left], np.outer(masses[left], [0, 1, 0]), *settled, error)
