@@ -90,25 +90,22 @@ def parameters(heading, text):
 
 
 def members(kind):
-    """Those of our own classes; a report's leave out what all reports have."""
+    """The documented ones that our own classes define, but for those that all reports have."""
     if issubclass(kind, Enum):
         return [(f"`{each.name}`", f'Equals `"{each.value}"`.') for each in kind]
-    bases = [base for base in kind.__mro__ if base.__module__.startswith("evenhand")]
-    rows = {}
-    for name, each in ((name, each) for base in bases for name, each in vars(base).items()):
-        is_common = kind is not Report and is_report(kind) and hasattr(Report, name)
-        if (
-            name.startswith("_")
-            or is_common
-            or getattr(each, "__module__", "").startswith("sklearn")
-        ):
+    bases = [base for base in reversed(kind.__mro__) if base.__module__.startswith("evenhand")]
+    own = {name: each for base in bases for name, each in vars(base).items()}
+    rows = []
+    for name, each in own.items():
+        is_common = is_report(kind) and kind is not Report and hasattr(Report, name)
+        if name.startswith("_") or is_common or not each.__doc__:
             continue
         if isinstance(each, property | cached_property):
-            rows.setdefault(name, (f"`{name}`", doc(each)))
+            rows.append((f"`{name}`", doc(each)))
         elif inspect.isfunction(each) or isinstance(each, classmethod):
             method = getattr(kind, name)
-            rows.setdefault(name, (f"`{call(name, method)}`", doc(method).partition("\n\n")[0]))
-    return list(rows.values())
+            rows.append((f"`{call(name, method)}`", doc(method).partition("\n\n")[0]))
+    return rows
 
 
 def table(heading, rows):

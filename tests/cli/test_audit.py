@@ -302,6 +302,18 @@ def test_the_assertion_shows_only_the_checks_that_failed():
     assert "region" not in str(failure.value)
 
 
+def test_an_audits_files_hold_a_witness_only_on_request(command):
+    rows = LOANS[:500].assign(income=LOANS["income"] + 0.125)
+    rows.to_csv("loans.csv", index=False)
+    keys = 'rules = "sex == \'male\' and income > 30000"\nwithout = ["favorable"]'
+    written(f'{SHARED}{VERIFY}[[check]]\nrun = "individual"\n{keys}')
+    for flags in ([], ["--witnesses"]):
+        command("audit", "audit.toml", "--html", "p.html", "--junit", "j.xml", "--csv", "t", *flags)
+        tables = "".join(path.read_text("utf-8") for path in Path("t").iterdir())
+        texts = [Path("p.html").read_text("utf-8"), Path("j.xml").read_text("utf-8"), tables]
+        assert ["00.125" in text for text in texts] == [bool(flags)] * 3
+
+
 def test_the_tables_of_all_checks_are_written(command):
     command("audit", written(SHARED + VERIFY), "--csv", "out")
     assert list(pd.read_csv("out/audit-checks.csv")["verdict"])[:2] == ["refuted", "certified"]
