@@ -9,11 +9,9 @@ import typer
 
 from evenhand.cli import shared, subject
 from evenhand.cli.invocation import require_safe_outputs
-from evenhand.cli.shared import flag, option
+from evenhand.cli.shared import BAD_INPUT, CRASH, flag, option
 from evenhand.ir.errors import listing
 from evenhand.ir.files import protecting, reading_once, write_text
-
-_BAD_INPUT, _CRASH = 2, 4
 
 
 def command(
@@ -34,7 +32,7 @@ def command(
         for error in dict.fromkeys(check.error for check in failed):
             typer.echo(f"evenhand: {error}", err=True)
         if not (report.provenance and report.provenance.interrupted):
-            raise typer.Exit(_CRASH if any(check.crashed for check in failed) else _BAD_INPUT)
+            raise typer.Exit(CRASH if any(check.crashed for check in failed) else BAD_INPUT)
     raise typer.Exit(shared.exit_status(report))
 
 

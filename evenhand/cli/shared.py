@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 
     from evenhand.reports.report import Report
 
+BAD_INPUT = 2
+# Python's own status for a crash is 1, which would read as "refuted".
+CRASH = 4
 _EXIT_STATUS = {None: 0, Verdict.CERTIFIED: 0, Verdict.REFUTED: 1, Verdict.UNKNOWN: 3}
 _COLLECTED: ContextVar[list["Report"] | None] = ContextVar("collected", default=None)
 

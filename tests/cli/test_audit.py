@@ -174,6 +174,7 @@ def test_each_table_and_model_is_read_once(monkeypatch):
         (f'{SHARED}{VERIFY}reference = {{ sx = "male" }}', "Did you mean 'sex'?"),
         (f'{SHARED}{VERIFY}split = "each"', "split cannot be"),
         (f'{SHARED}{VERIFY}without = ["favorable"]', "needs the key favorable"),
+        (f'split = "alone"{SHARED}{VERIFY}', "belongs below"),
         (f'{SHARED}{VERIFY}title = "x"', "belongs above"),
         (f'{SHARED}{VERIFY}data = "p.fr"', 'run = "program"'),
         (f'{SHARED}{VERIFY}data = ""', "'' is not a path"),

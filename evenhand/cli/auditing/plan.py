@@ -1,33 +1,25 @@
 """An audit file as a list of commands. Every fault in the file is found here, before any runs."""
 
 import tomllib
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from decimal import ROUND_DOWN, Context, Decimal
-from itertools import islice, product
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from evenhand.cli.auditing.keys import Kind, kinds
-from evenhand.cli.invocation import files_read, names_a_file
-from evenhand.cli.shared import OUTPUT_OPTIONS, names, pairs
+from evenhand.cli.auditing.variants import REPEATED_FOR_EACH, SPLITS, Request, expand, in_parts
+from evenhand.cli.invocation import files_read
+from evenhand.cli.shared import OUTPUT_OPTIONS
 from evenhand.ir.errors import InputError, require_choice, require_number, suggestion
 from evenhand.ir.files import once
 from evenhand.ir.texts import read_text
-from evenhand.readers.names import as_named
 
 FORMAT_VERSION = 1
 SUBJECTS = ("model", "decision", "fit", "rules")
 
 _MOST_BYTES = 1_000_000
-_MOST_CHECKS = 1000
 _FILE_KEYS = ("format_version", "title", "share_confidence", "check")
 _CHECK_KEYS = ("run", "name", "without")
-_SPLITS = ("both", "alone", "crossed")
-_REPEATED_FOR_EACH = ("threshold", "bias")
-_BY_PROTECTED_COLUMN = ("bins", "reference")
 _NEEDED = {"verify": ("protected", "favorable")}
 # For these, `bins` does not mean the cuts between groups.
 _WITH_OTHER_BINS = ("scan", "certify bagflip")
@@ -57,18 +49,6 @@ class Plan:
         return {path for step in self.steps for path in files_read(step.context).values()}
 
 
-@dataclass(frozen=True)
-class _Check:
-    name: str
-    kind: Kind
-    values: Mapping[str, Any]
-    unused: Sequence[str]
-    split: str
-
-    def variant(self, words: str, **values: Any) -> "_Check":
-        return replace(self, name=f"{self.name}{words}", values={**self.values, **values})
-
-
 @once
 def read_plan(path: Path, allow_pickle: bool) -> Plan:
     text = read_text(path, _MOST_BYTES)
@@ -94,6 +74,8 @@ def _plan(fields: Mapping[str, Any], path: Path, allow_pickle: bool) -> Plan:
             f"This version of Evenhand reads format_version = {FORMAT_VERSION}, and not "
             f"{fields['format_version']!r}."
         )
+    if misplaced := [key for key in shared if key in (*_CHECK_KEYS, "split")]:
+        raise InputError(f"{misplaced[0]} belongs below a [[check]].")
     _require_known(shared, [*_FILE_KEYS, *(key for kind in known.values() for key in kind.keys)])
     title = _typed(fields, "title", str, "Fairness audit")
     shares_confidence = _typed(fields, "share_confidence", bool, True)
@@ -108,14 +90,8 @@ def _plan(fields: Mapping[str, Any], path: Path, allow_pickle: bool) -> Plan:
         except InputError as error:
             raise InputError(f"Check {number}: {error}") from error
     _require_used(shared, written)
-    _require_protected(written)
-    variants = (each for check in written for each in _variants(check))
-    if len(checks := list(islice(variants, _MOST_CHECKS + 1))) > _MOST_CHECKS:
-        raise InputError(f"An audit can have at most {_MOST_CHECKS:,} checks.")
-    if shares_confidence:
-        checks = _sharing_confidence(checks)
-    steps = [_step(check, path.parent, allow_pickle) for check in _with_distinct_names(checks)]
-    return Plan(title, steps)
+    checks = expand(written, share_confidence=shares_confidence)
+    return Plan(title, [_step(check, path.parent, allow_pickle) for check in checks])
 
 
 def _typed(fields: Mapping[str, Any], key: str, kind: type, default: Any) -> Any:
@@ -136,7 +112,7 @@ def _require_known(given: Collection[str], known: Collection[str], where: str = 
 
 def _require_type(kind: Kind, key: str, value: object) -> None:
     for each in (
-        value if key in _REPEATED_FOR_EACH and isinstance(value, list) and value else [value]
+        value if key in REPEATED_FOR_EACH and isinstance(value, list) and value else [value]
     ):
         if wanted := kind.keys[key].lacks(each):
             raise InputError(f"{key} takes {wanted}, not {each!r}.")
@@ -144,7 +120,7 @@ def _require_type(kind: Kind, key: str, value: object) -> None:
 
 def _read_check(
     table: Mapping[str, Any], shared: Mapping[str, Any], known: Mapping[str, Kind]
-) -> _Check:
+) -> Request:
     if "run" not in table:
         raise InputError(f'It needs a key such as run = "verify". {suggestion("", known)}')
     require_choice("run", table["run"], known)
@@ -153,7 +129,7 @@ def _read_check(
     if misplaced := [key for key in table if key in _FILE_KEYS]:
         raise InputError(f"{misplaced[0]} belongs above the first [[check]].")
     _require_known(table, [*special, *kind.keys], f" for {kind.name}")
-    require_choice("split", split := table.get("split", "both"), _SPLITS)
+    require_choice("split", split := table.get("split", "both"), SPLITS)
 
     without = _typed(table, "without", list, [])
     for key in without:
@@ -166,20 +142,10 @@ def _read_check(
     for key, value in values.items():
         _require_type(kind, key, value)
     if kind.name == "verify" and "protected" in values:
-        values |= _in_parts(values)
+        values |= in_parts(values)
     _require_complete(kind, values)
     unused = [key for key in shared if key not in values]
-    return _Check(_typed(table, "name", str, kind.name), kind, values, unused, split)
-
-
-def _in_parts(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The keys that form the groups as lists and tables, if they are typed as on a command line."""
-    protected = values["protected"]
-    parts = {"protected": names(protected) if isinstance(protected, str) else protected}
-    for key in values.keys() & _BY_PROTECTED_COLUMN:
-        entries = pairs(key, values[key]) if isinstance(values[key], str) else values[key]
-        (parts[key],) = as_named(pd.DataFrame(columns=parts["protected"]), entries)
-    return parts
+    return Request(_typed(table, "name", str, kind.name), kind, values, unused, split)
 
 
 def _require_complete(kind: Kind, values: Mapping[str, Any]) -> None:
@@ -198,76 +164,14 @@ def _require_complete(kind: Kind, values: Mapping[str, Any]) -> None:
         require_number("confidence", values["confidence"], 0, 1, strict=True)
 
 
-def _require_used(shared: Mapping[str, Any], checks: Sequence[_Check]) -> None:
+def _require_used(shared: Mapping[str, Any], checks: Sequence[Request]) -> None:
     """A requirement that no check takes must not look as if it had been met."""
     for key in shared:
         if all(key in check.unused for check in checks):
             raise InputError(f"None of the checks uses the shared key {key}.")
 
 
-def _require_protected(checks: Sequence[_Check]) -> None:
-    """A check takes the bins and reference of its columns, so a misspelt one would be lost."""
-    verifying = [check.values for check in checks if check.kind.name == "verify"]
-    protected = dict.fromkeys(column for values in verifying for column in values["protected"])
-    for values, key in product(verifying, _BY_PROTECTED_COLUMN):
-        for column in values.get(key, ()):
-            if column not in protected:
-                hint = suggestion(column, protected)
-                raise InputError(f"{key} names {column!r}, which is not protected. {hint}")
-
-
-def _variants(check: _Check) -> Iterator[_Check]:
-    """The check for each cut-off or bias in a list, and for each way to form the groups."""
-    lists = {key: check.values.get(key) for key in _REPEATED_FOR_EACH}
-    repeated = {key: values for key, values in lists.items() if isinstance(values, list)}
-    for chosen in product(*repeated.values()):
-        values = dict(zip(repeated, chosen, strict=True))
-        words = "".join(f", {key} {value}" for key, value in values.items())
-        splits = _splits(check) if check.kind.name == "verify" else [check]
-        yield from (each.variant(words, **values) for each in splits)
-
-
-def _splits(check: _Check) -> Iterator[_Check]:
-    protected, split = check.values["protected"], check.split
-    alone = [[column] for column in protected]
-    crossed = [protected] if split == "crossed" or len(protected) > 1 else []
-    for columns in {"alone": alone, "crossed": crossed, "both": alone + crossed}[split]:
-        kept = {
-            key: {column: value for column, value in check.values[key].items() if column in columns}
-            for key in check.values.keys() & _BY_PROTECTED_COLUMN
-        }
-        yield check.variant(f" by {' and '.join(columns)}", protected=columns, **kept)
-
-
-def _sharing_confidence(checks: Sequence[_Check]) -> list[_Check]:
-    """Each of k statistical checks takes 1/k of its risk, so that together they take no more."""
-    count = sum(map(_is_statistical, checks))
-
-    def sharing(check: _Check) -> _Check:
-        level = check.values.get("confidence", check.kind.keys["confidence"].parameter.default)
-        risk = Context(prec=3, rounding=ROUND_DOWN).divide(1 - Decimal(str(level)), count)
-        return check.variant("", confidence=float(1 - risk))
-
-    return [sharing(check) if count > 1 and _is_statistical(check) else check for check in checks]
-
-
-def _is_statistical(check: _Check) -> bool:
-    values = check.values
-    is_exact = values.get("census") or "partitions" in values
-    is_declared = names_a_file("population", values.get("population"))
-    return "confidence" in check.kind.keys and not (is_exact or is_declared)
-
-
-def _with_distinct_names(checks: Sequence[_Check]) -> Iterator[_Check]:
-    taken = set()
-    for number, check in enumerate(checks, 1):
-        while check.name in taken:
-            check = check.variant(f" (check {number})")
-        taken.add(check.name)
-        yield check
-
-
-def _step(check: _Check, folder: Path, allow_pickle: bool) -> Step:
+def _step(check: Request, folder: Path, allow_pickle: bool) -> Step:
     values = {
         key: _relative_to(folder, value) if check.kind.keys[key].is_path(value) else value
         for key, value in check.values.items()

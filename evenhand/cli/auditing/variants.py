@@ -1,0 +1,112 @@
+"""From the checks as written to those that run: each cut-off, and each way to form groups."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import ROUND_DOWN, Context, Decimal
+from itertools import islice, product
+from typing import Any
+
+import pandas as pd
+
+from evenhand.cli.auditing.keys import Kind
+from evenhand.cli.invocation import names_a_file
+from evenhand.cli.shared import names, pairs
+from evenhand.ir.errors import InputError, suggestion
+from evenhand.readers.names import as_named
+
+_MOST_CHECKS = 1000
+SPLITS = ("both", "alone", "crossed")
+REPEATED_FOR_EACH = ("threshold", "bias")
+_BY_PROTECTED_COLUMN = ("bins", "reference")
+
+
+@dataclass(frozen=True)
+class Request:
+    name: str
+    kind: Kind
+    values: Mapping[str, Any]
+    unused: Sequence[str]
+    split: str
+
+    def variant(self, words: str, **values: Any) -> "Request":
+        return replace(self, name=f"{self.name}{words}", values={**self.values, **values})
+
+
+def expand(written: Sequence[Request], *, share_confidence: bool) -> list[Request]:
+    _require_protected(written)
+    variants = (each for check in written for each in _variants(check))
+    if len(checks := list(islice(variants, _MOST_CHECKS + 1))) > _MOST_CHECKS:
+        raise InputError(f"An audit can have at most {_MOST_CHECKS:,} checks.")
+    return list(_with_distinct_names(_sharing_confidence(checks) if share_confidence else checks))
+
+
+def in_parts(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys that form the groups as lists and tables, if they are typed as on a command line."""
+    protected = values["protected"]
+    parts = {"protected": names(protected) if isinstance(protected, str) else protected}
+    for key in values.keys() & _BY_PROTECTED_COLUMN:
+        entries = pairs(key, values[key]) if isinstance(values[key], str) else values[key]
+        (parts[key],) = as_named(pd.DataFrame(columns=parts["protected"]), entries)
+    return parts
+
+
+def _require_protected(checks: Sequence[Request]) -> None:
+    """A check takes the bins and reference of its columns, so a misspelt one would be lost."""
+    verifying = [check.values for check in checks if check.kind.name == "verify"]
+    protected = dict.fromkeys(column for values in verifying for column in values["protected"])
+    for values, key in product(verifying, _BY_PROTECTED_COLUMN):
+        for column in values.get(key, ()):
+            if column not in protected:
+                hint = suggestion(column, protected)
+                raise InputError(f"{key} names {column!r}, which is not protected. {hint}")
+
+
+def _variants(check: Request) -> Iterator[Request]:
+    """The check for each cut-off or bias in a list, and for each way to form the groups."""
+    lists = {key: check.values.get(key) for key in REPEATED_FOR_EACH}
+    repeated = {key: values for key, values in lists.items() if isinstance(values, list)}
+    for chosen in product(*repeated.values()):
+        values = dict(zip(repeated, chosen, strict=True))
+        words = "".join(f", {key} {value}" for key, value in values.items())
+        splits = _splits(check) if check.kind.name == "verify" else [check]
+        yield from (each.variant(words, **values) for each in splits)
+
+
+def _splits(check: Request) -> Iterator[Request]:
+    protected, split = check.values["protected"], check.split
+    alone = [[column] for column in protected]
+    crossed = [protected] if split == "crossed" or len(protected) > 1 else []
+    for columns in {"alone": alone, "crossed": crossed, "both": alone + crossed}[split]:
+        kept = {
+            key: {column: value for column, value in check.values[key].items() if column in columns}
+            for key in check.values.keys() & _BY_PROTECTED_COLUMN
+        }
+        yield check.variant(f" by {' and '.join(columns)}", protected=columns, **kept)
+
+
+def _sharing_confidence(checks: Sequence[Request]) -> list[Request]:
+    """Each of k statistical checks takes 1/k of its risk, so that together they take no more."""
+    count = sum(map(_is_statistical, checks))
+
+    def sharing(check: Request) -> Request:
+        level = check.values.get("confidence", check.kind.keys["confidence"].parameter.default)
+        risk = Context(prec=3, rounding=ROUND_DOWN).divide(1 - Decimal(str(level)), count)
+        return check.variant("", confidence=float(1 - risk))
+
+    return [sharing(check) if count > 1 and _is_statistical(check) else check for check in checks]
+
+
+def _is_statistical(check: Request) -> bool:
+    values = check.values
+    is_exact = values.get("census") or "partitions" in values
+    is_declared = names_a_file("population", values.get("population"))
+    return "confidence" in check.kind.keys and not (is_exact or is_declared)
+
+
+def _with_distinct_names(checks: Sequence[Request]) -> Iterator[Request]:
+    taken = set()
+    for number, check in enumerate(checks, 1):
+        while check.name in taken:
+            check = check.variant(f" (check {number})")
+        taken.add(check.name)
+        yield check
