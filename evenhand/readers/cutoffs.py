@@ -96,10 +96,9 @@ def cut_probabilities(
     model = at_threshold(given.model, 0.5 if number is None else number, given.favorable)
     name, value = f"the probability of {given.favorable!r}", number
     if value is None:
-        box = replace(
-            read_black_box(model, given.table, given.features),
-            call=lambda rows: model.predict_proba(as_input(model, rows))[:, model.position],
-        )
+        box = read_black_box(model, given.table, given.features)
+        form = box.as_input
+        box = replace(box, call=lambda rows: model.predict_proba(form(rows))[:, model.position])
         chances = box.decide(given.table).to_numpy()
         if (value := median(chances.astype(float), weights)) == 1:
             raise InputError(f"threshold: the median of {name} is 1, so nobody can be above it.")
@@ -113,7 +112,7 @@ def cut_probabilities(
 
 def _as_function(given: Decider) -> Decider:
     """A regressor, which readers of decisions refuse."""
-    model, features = given.model, fitted_names(given.model) or given.features
+    model, features = given.model, fitted_names(given.model, given.table) or given.features
     if features is None and takes_bare_array(model):
         raise InputError(f"features must list the columns that {name_of(model)} takes, in order.")
 

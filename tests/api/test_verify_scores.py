@@ -84,6 +84,20 @@ def test_a_model_is_proved_at_the_threshold(model, threshold, good):
         assert [group["observed"], *group["verified"]] == pytest.approx([rate] * 3)
 
 
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
+def test_a_booster_with_categories_is_cut_at_its_median(library):
+    module = pytest.importorskip(library)
+    if library == "xgboost":
+        model = module.XGBClassifier(n_estimators=4, max_depth=2, enable_categorical=True)
+    else:
+        model = module.LGBMClassifier(n_estimators=4, max_depth=2, verbose=-1)
+    table = FRESH.assign(u=pd.cut(FRESH.u, 4, labels=list("dbca")))
+    chances = pd.Series(model.fit(table[INPUTS], table.y).predict_proba(table[INPUTS])[:, 1])
+    expected = list((chances > chances.median()).groupby(table.sex).sum())
+    report = verified(model, table.astype({"u": str}), threshold="median", population="rows")
+    assert favored(report) == expected
+
+
 def test_a_declared_population_takes_a_number_but_no_median():
     model = fitted(LogisticRegression())
     normal = eh.Normal(0, 1)

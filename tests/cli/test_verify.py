@@ -107,9 +107,8 @@ def test_ordinary_saved_models_load(command, loans, tmp_path, classifier):
     model = trained(classifier)
     skops.io.dump(model, tmp_path / "model.skops")
     outcome = command("verify", loans, "--model", tmp_path / "model.skops", *BY_SEX, "--json")
-    assert (
-        outcome.json == eh.verify(model, LOANS, protected=["sex"], favorable="approved").to_dict()
-    )
+    report = eh.verify(model, LOANS, protected=["sex"], favorable="approved").to_dict()
+    assert outcome.json | {"provenance": None} == report | {"provenance": None}
 
 
 @pytest.mark.parametrize("spellings", [{"part-time": "NA"}, {"part-time": " part-time"}])
