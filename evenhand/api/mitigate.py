@@ -26,7 +26,8 @@ from evenhand.ir.conditions import Condition
 from evenhand.ir.errors import InputError, first_line, require_count, require_number
 from evenhand.ir.schema import Column, Flags, Value, require_columns
 from evenhand.ir.wording import to_words
-from evenhand.readers.decisions import BlackBox, as_input, equal_to
+from evenhand.readers.decisions import BlackBox, equal_to
+from evenhand.readers.inputs import as_input
 from evenhand.readers.names import as_named, renamed
 from evenhand.readers.outcomes import read_truth
 from evenhand.readers.pipelines import seeded

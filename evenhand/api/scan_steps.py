@@ -16,10 +16,10 @@ from evenhand.readers.cells import refuse_numbers_as_text
 from evenhand.readers.decisions import (
     BlackBox,
     classes_of,
-    fitted_names,
     read_black_box,
     read_favorable,
 )
+from evenhand.readers.inputs import fitted_names
 from evenhand.reports.scan import ScanReport
 from evenhand.verifiers.subgroups.axes import Axis, Categories, Ranges
 from evenhand.verifiers.subgroups.findings import Measure, Settings, survey

@@ -2,6 +2,8 @@
 
 import keyword
 import math
+import re
+import sys
 import unicodedata
 from collections.abc import Sequence
 
@@ -21,6 +23,7 @@ from evenhand.ir.conditions import (
 from evenhand.ir.schema import Value
 
 _EXACT_INTEGERS = 2**53
+_BEYOND_PANDAS = re.compile(r"^[iI]nf$|^__pd_eval_local_|[\x00-\x1f\x7f\x85\u2028\u2029]")
 # pandas looks for backticks before it parses strings, and these three can mislead it.
 _MISLEADING = {"\\": r"\x5c", "'": r"\x27", "`": r"\x60"}
 
@@ -50,7 +53,7 @@ def to_words(condition: Condition) -> str:
 def to_query(condition: Condition) -> str | None:
     """A query that selects the rows where the condition holds. Names and values stay text.
 
-    None if pandas cannot name a column: one called `inf`, or with a control character in it.
+    None if pandas cannot name a column: one called `inf`, say, or with a line break in it.
     """
     try:
         return _query(condition)
@@ -124,10 +127,12 @@ def _range_query(between: Between) -> str:
 
 def _name(column: object) -> str:
     name = str(column)
-    if name in ("inf", "Inf") or any(char < " " or char == "\x7f" for char in name):
+    if _BEYOND_PANDAS.search(name):
         raise _Unnameable
     if name.isidentifier() and not keyword.iskeyword(name):
-        if unicodedata.normalize("NFKC", name) != name:  # Python would read it as another name.
+        # Python would read it as another name, or before 3.12 split it at a combining mark.
+        is_split = sys.version_info < (3, 12) and not re.fullmatch(r"\w+", name)
+        if is_split or unicodedata.normalize("NFKC", name) != name:
             raise _Unnameable
         return name
     return f"`{name.replace('`', '``')}`"

@@ -116,7 +116,8 @@ def typed(
                     "thousands. Name the decimal mark (--decimal)"
                 )
         values = ways.get(mark or ".", next(iter(ways.values()))) if ways else _flags_or_text(own)
-        result[at] = _spread(values, factored[at][0], cells)
+        if values is not own:
+            result[at] = _spread(values, factored[at][0], cells)
     return list(map(_whole_if_possible, result))
 
 

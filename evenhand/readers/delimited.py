@@ -8,11 +8,13 @@ import csv
 import gzip
 import os
 import re
+import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice, zip_longest
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TextIO
 
 import numpy as np
@@ -35,6 +37,15 @@ _SURPLUS = re.compile(r"Expected \d+ fields in line (\d+)")
 
 
 def read_delimited(path: Path, encoding: str, decimal: str | None) -> pd.DataFrame:
+    if path.is_fifo():  # The first lines are read twice, and a pipe gives them once.
+        with TemporaryDirectory() as folder:
+            with path.open("rb") as pipe, (copy := Path(folder, path.name)).open("wb") as file:
+                shutil.copyfileobj(pipe, file)
+            return _read_stored(copy, encoding, decimal)
+    return _read_stored(path, encoding, decimal)
+
+
+def _read_stored(path: Path, encoding: str, decimal: str | None) -> pd.DataFrame:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rt", encoding=encoding) as file:
         lines = _first_lines(file)
@@ -83,7 +94,7 @@ def _first_lines(file: TextIO) -> list[str]:
     return lines
 
 
-def _reader(lines: Sequence[str], separator: str) -> Any:
+def _reader(lines: Iterable[str], separator: str) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
@@ -171,7 +182,8 @@ class _Body:
                         raise InputError("its first row has more cells than the header")
                     for at in texts if only else chunk:
                         parts.setdefault(at, []).append(chunk[at])
-                    advance(-done + (done := os.lseek(descriptor, 0, os.SEEK_CUR)))
+                    before, done = done, os.lseek(descriptor, 0, os.SEEK_CUR)
+                    advance(done - before)
         except pd.errors.ParserError as error:
             if surplus := _SURPLUS.search(str(error)):
                 line = self.lines_above + int(surplus[1])

@@ -93,7 +93,7 @@ def as_table(
     """The table in the cells below a header. Each column is numbers, or text as it is written."""
     names = list(map(tidy_text, header))
     columns = [tidy(own) for own in cells.values()]
-    counts, is_used = np.zeros(len(columns[0]), dtype=np.int32), []
+    counts, is_used = np.zeros(len(columns[0]), dtype=np.int64), []
     for own in columns:
         counts += (is_filled := pd.notna(own.array))
         is_used.append(is_filled.any())

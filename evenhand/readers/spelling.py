@@ -15,10 +15,11 @@ from evenhand.ir.conditions import Condition, OneOf, atoms
 from evenhand.ir.errors import InputError, listing
 from evenhand.ir.schema import Column, find_value, plain
 from evenhand.readers.cells import GAP_WORDS, tidy
-from evenhand.readers.decisions import fitted_names
+from evenhand.readers.inputs import entry_of, estimator_categories, fitted_names
 from evenhand.readers.names import as_named, renamed
-from evenhand.readers.pipelines import steps_by_column, unwrap
+from evenhand.readers.pipelines import steps_by_column
 from evenhand.readers.tables import TableSource, read_table
+from evenhand.readers.wrappers import parts_of
 
 
 def read_table_for(
@@ -32,7 +33,8 @@ def read_table_for(
 def spelled_for(
     models: Sequence[Any], table: pd.DataFrame, features: Sequence[str] | None
 ) -> pd.DataFrame:
-    table = renamed(table, [name for model in models for name in fitted_names(model) or ()])
+    inputs = [name for model in models for name in fitted_names(model, table.columns) or ()]
+    table = renamed(table, inputs)
     (features,) = as_named(table, features)
     first, *others = (_spelled_for(model, table, features) for model in models)
     if unlike := [
@@ -78,11 +80,11 @@ def mismatches(model: Any, table: pd.DataFrame, features: Sequence[str]) -> list
 def _categories(
     model: Any, table: pd.DataFrame, features: Sequence[str] | None
 ) -> dict[str, list[Any]]:
-    names = fitted_names(model) or features or ()
-    if len(names) != getattr(model, "n_features_in_", None):
+    names = fitted_names(model, table.columns) or features or ()
+    if len(names) != getattr(entry_of(model), "n_features_in_", None):
         return {}
-    known: dict[str, list[Any]] = {}
-    for name, passed in steps_by_column(unwrap(model)[0], names).items():
+    known = estimator_categories(model, table, names)
+    for name, passed in steps_by_column(parts_of(model).steps, names).items():
         for step, position in passed:
             if hasattr(step, "categories_") and name in table.columns:
                 known.setdefault(name, list(step.categories_[position]))

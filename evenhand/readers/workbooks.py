@@ -42,7 +42,7 @@ class _Sheet:
 
 
 def read_workbook(path: Path, decimal: str | None, sheet: str | None) -> pd.DataFrame:
-    import openpyxl
+    import openpyxl  # type: ignore[import-untyped]
 
     _require_modest_size(path)
     with (

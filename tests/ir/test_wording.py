@@ -26,7 +26,15 @@ def test_a_query_takes_any_name_and_value_as_text(name):
         assert list(np.flatnonzero(selected(table, condition))) == [position]
 
 
-@pytest.mark.parametrize("name", ["inf", "line\nbreak", "tab\there", "\N{MICRO SIGN}"])
+@pytest.mark.parametrize("name", ["\u0932\u093f\u0902\u0917", "col\u00b7lectiu"])
+def test_a_name_with_a_combining_mark_has_no_query_that_fails(name):
+    condition, table = OneOf(name, (1,)), pd.DataFrame({name: [1, 2]})
+    assert to_query(condition) is None or list(selected(table, condition)) == [True, False]
+
+
+@pytest.mark.parametrize(
+    "name", ["inf", "a\nb", "a\u2028b", "a\x85b", "a\tb", "\N{MICRO SIGN}", "__pd_eval_local_x"]
+)
 def test_a_name_that_pandas_cannot_write_has_no_query(name):
     assert to_query(OneOf(name, (1,))) is None
 

@@ -1,5 +1,7 @@
 import gzip
+import os
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -254,3 +256,12 @@ def test_frames_and_typed_files(tmp_path):
 def test_a_damaged_file_is_named(tmp_path, name):
     with pytest.raises(eh.InputError, match=f"Cannot read .*{name}"):
         read(tmp_path, b"\xd0\xcf\x11\xe0" * 10, name)
+
+
+@pytest.mark.skipif(not Path("/dev/fd").exists(), reason="This system has no names for pipes.")
+def test_a_pipe():
+    reading, writing = os.pipe()
+    with open(reading), open(writing, "w", encoding="utf-8") as pipe:  # noqa: PTH123
+        pipe.write(CLEAN)
+        pipe.close()
+        assert eh.read_table(f"/dev/fd/{reading}").equals(EXPECTED)

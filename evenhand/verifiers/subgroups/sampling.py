@@ -54,7 +54,7 @@ def sample_rows(
 ) -> Sampled:
     """Measure each subgroup on perturbed copies of its rows, and of as many other rows."""
     confidence = settings.confidence or _DEFAULT_CONFIDENCE
-    gaps = []
+    gaps: list[Gap] = []
     for condition in conditions:
         if gaps and settings.deadline.passed:
             break
