@@ -131,15 +131,15 @@ def as_classifier(model: Any) -> Any:
 
 
 def xgboost_of(estimator: Any) -> Any:
-    """The XGBoost Booster of a fitted classifier, or None."""
-    if isinstance(estimator, loaded("xgboost", "XGBClassifier")):
+    """The XGBoost Booster of a fitted estimator, or None."""
+    if isinstance(estimator, loaded("xgboost", "XGBModel")):
         return getattr(estimator, "_Booster", None)
     return estimator.booster if isinstance(estimator, NativeXGBoost) else None
 
 
 def lightgbm_of(estimator: Any) -> Any:
-    """The LightGBM Booster of a fitted classifier, or None."""
-    if isinstance(estimator, loaded("lightgbm", "LGBMClassifier")):
+    """The LightGBM Booster of a fitted estimator, or None."""
+    if isinstance(estimator, loaded("lightgbm", "LGBMModel")):
         return getattr(estimator, "_Booster", None)
     return estimator.booster if isinstance(estimator, NativeLightGBM) else None
 

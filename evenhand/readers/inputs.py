@@ -42,8 +42,7 @@ def estimator_categories(
     """The categories that the final estimator itself learned. `names` lists the model's inputs."""
     parts = parts_of(model)
     if getattr(parts.estimator, "is_categorical_", None) is None:
-        inputs = table[[name for name in names if name in table.columns]]
-        return booster_categories(model, inputs) if parts.steps or set(names) <= set(table) else {}
+        return booster_categories(model, table)
     try:
         sources = feature_sources(parts.steps, names)
     except NotCompilable:
@@ -63,12 +62,14 @@ def booster_categories(model: Any, table: pd.DataFrame) -> dict[str, list[Any]]:
     parts = parts_of(model)
     if takes_bare_array(model) or not has_categories(parts.estimator):
         return {}
+    names = fitted_names(model, table.columns) or list(table)
+    present = [name for name in names if name in table.columns]
     try:
-        sources = feature_sources(parts.steps, fitted_names(model, table.columns) or list(table))
-        frame = transformed(parts.steps, table.copy())
+        sources = feature_sources(parts.steps, names)
+        frame = transformed(parts.steps, table[present].copy())
     except (NotCompilable, KeyError, ValueError, TypeError):
         return {}  # If the steps fail, `predict` will say so.
-    if not isinstance(frame, pd.DataFrame):
+    if not isinstance(frame, pd.DataFrame) or frame.shape[1] != len(sources):
         return {}
     return {
         sources[position]: categories

@@ -111,7 +111,10 @@ def _xgboost(estimator: Any, features: Callable[[], Any]) -> Iterator[Leaves]:
     most = 1 if "weight_drop" in learner["gradient_booster"] else _TREES_EXAMINED
     starts = forest["iteration_indptr"]
     starts = starts[: int(np.searchsorted(starts, most)) + 1]
-    rows = DMatrix(features(), missing=missing_number(estimator), enable_categorical=True)
+    try:
+        rows = DMatrix(features(), missing=missing_number(estimator), enable_categorical=True)
+    except ValueError:  # It predicts on some values, such as infinity, that it cannot train on.
+        return
     reached = booster.predict(rows, pred_leaf=True, iteration_range=(0, len(starts) - 1))
     reached = reached.reshape(rows.num_row(), -1).astype(np.int64)
     scores = np.tile(base_scores(learner), (len(reached), 1))

@@ -86,15 +86,15 @@ def _redrawn(estimator: Any, features: Callable[[], Any]) -> bool:
     if not isinstance(estimator, FORESTS):
         return False
     trees = zip(leaves_of(estimator, features), estimator.estimators_samples_, strict=False)
-    matched = 0
+    has_splits = False
     for tree, drawn in trees:
         if drawn.max() >= len(tree.reached):
             return False
         filled = np.bincount(tree.reached[np.unique(drawn)], minlength=len(tree.recorded))
         if not np.array_equal(filled, tree.recorded):
             return False
-        matched += np.count_nonzero(filled) > 1
-    return matched > 0
+        has_splits |= bool(np.count_nonzero(filled) > 1)
+    return has_splits
 
 
 def _fill(trees: Iterable[Leaves], count: int, is_as_many: bool) -> bool:

@@ -11,6 +11,10 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBRFClassifier
 
 import evenhand as eh
+from evenhand.ir.schema import Column
+from evenhand.readers import xgboost_trees
+from evenhand.readers.cuts import Cut, Question
+from evenhand.readers.features import tabulate
 from evenhand.verifiers.groups.results import View
 from tests.oracles import contains, rate_by_predicting
 from tests.readers.models import (
@@ -131,11 +135,27 @@ def test_a_networks_error_covers_its_own_arithmetic(dtype):
     model = fitted(MLPClassifier((30, 30), max_iter=40), table, NUMBERS)
     (network,) = compiled_exactly(model, table, undecided=0.03).scores
     assert 0 < network.error < {"float32": 1e-2, "float64": 1e-11}[dtype]
-    # Moving the last bias puts a row on the boundary, where only the error keeps it open.
-    for row in range(5):
-        chance = model.predict_proba(table[NUMBERS].iloc[[row]])[0]
-        model.intercepts_[-1] -= np.log(chance[1] / chance[0])
-        compiled_exactly(model, table, undecided=0.1)
+    codes = {name: Column.of(table[name]).codes for name in NUMBERS}
+    model.out_activation_ = "identity"
+    own = model.predict_proba(table[NUMBERS])[:, 1]
+    assert np.abs(network.output(codes, len(table)) - own).max() <= network.error
+
+
+@pytest.mark.parametrize("booster", ["gbtree", "dart"])
+def test_leaves_bracket_a_long_sum_in_float32(booster):
+    table = people(rows=60).dropna()
+    model = xgboost(n_estimators=60, base_score=0.5, booster=booster)
+    model = fitted(model, table, NUMBERS)
+    columns = {name: Column.of(table[name]) for name in NUMBERS}
+    features = tabulate([], NUMBERS, columns, lambda rows: rows, lambda rows: rows)
+    codes = {name: column.codes for name, column in columns.items()}
+    raw = model.predict(table[NUMBERS], output_margin=True).astype(float)
+    for score in np.unique(raw)[::3]:
+        for cut in (Cut.at_least(score), Cut.above(score)):
+            compiled = xgboost_trees.read(model, features, Question(1, "decision_function", cut))
+            surely, possibly = compiled.favors(codes, len(table))
+            assert (surely <= (raw >= cut.surely)).all()
+            assert (possibly >= (raw >= cut.surely)).all()
 
 
 @pytest.mark.parametrize(

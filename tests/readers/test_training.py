@@ -62,3 +62,8 @@ def test_a_shallow_forest_shows_its_rows_by_its_own_draws():
     assert sign_of_training(model, TRAIN[INPUTS])
     assert sign_of_training(model, pd.concat([TRAIN[INPUTS], FRESH[1]]))
     assert not any(sign_of_training(model, rows) for rows in FRESH)
+
+
+def test_rows_that_xgboost_could_not_have_trained_on():
+    rows = TRAIN[INPUTS].assign(debt=float("inf"))
+    assert sign_of_training(fitted(xgboost(), TRAIN, INPUTS), rows) is None
