@@ -18,11 +18,12 @@ from evenhand.api.scan_steps import (
     perturbation_for,
     read_model,
     scan_decisions,
+    takes_texts,
 )
 from evenhand.ir.clock import Deadline, progress
 from evenhand.ir.errors import InputError, listing, require_count, require_number
 from evenhand.ir.schema import Flags, plain, require_columns
-from evenhand.readers.cutoffs import Decider, cut_scores
+from evenhand.readers.cutoffs import Decider, cut_scores, read_threshold
 from evenhand.readers.decisions import equal_to
 from evenhand.readers.names import as_named
 from evenhand.readers.outcomes import read_truth
@@ -126,6 +127,8 @@ def scan(
         raise InputError("favorable_label needs label, the column of true outcomes.")
     rules = Rules(protected, categorical, bins, text, terms, min_support, max_rules, n_jobs)
     space = rules.over(table)
+    if threshold is not None and takes_texts(model, text) and read_threshold(threshold) is None:
+        raise InputError("threshold must be a number for a model that takes a list of texts.")
     decider = cut_scores(Decider(model, table, favorable, features), threshold)
     box = read_model(decider.model, decider.table, decider.features, text)
     if sample and box.is_column:
@@ -133,10 +136,8 @@ def scan(
     with progress("Predicting"):
         decisions = box.decide(decider.table)
     counted, classes = counted_class(box, decisions, decider.favorable)
-    subject, shown, truth = box.name, counted, None
-    if cutoff := decider.cutoff:
-        subject += "" if cutoff.side else f" ({cutoff.rule})"
-        shown = cutoff.rule if cutoff.side else counted
+    cutoff, truth = decider.cutoff, None
+    shown = cutoff.rule if cutoff and cutoff.side else counted
     if label is not None and favorable_label is not None:
         truth = Truth(label, *read_truth(table[label], plain(favorable_label), ()))
     elif label is not None:
@@ -146,7 +147,7 @@ def scan(
                 f"outcome? It has {listing(map(plain, table[label].dropna().unique()))}."
             )
         truth = Truth(label, *read_truth(table[label], counted, classes))
-    report = scan_decisions(subject, space, equal_to(decisions, counted), shown, truth, settings)
+    report = scan_decisions(box.name, space, equal_to(decisions, counted), shown, truth, settings)
     if not sample:
         return report
 

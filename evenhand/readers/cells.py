@@ -160,10 +160,15 @@ def _readings(texts: pd.Series) -> dict[str, pd.Series]:
     """The texts as numbers, under each decimal mark that makes numbers or gaps of them all."""
     present = (words := _words(texts)).dropna()
     return {
-        mark: pd.to_numeric(words.str.replace(grouping, "", regex=True).str.replace(mark, "."))
+        mark: _numbers(words.str.replace(grouping, "", regex=True).str.replace(mark, "."))
         for mark, grouping in _GROUPING.items()
         if len(present) and present.str.fullmatch(_number_pattern(mark)).all()
     }
+
+
+def _numbers(digits: pd.Series) -> pd.Series:
+    numbers = pd.to_numeric(digits)
+    return numbers.astype(float) if numbers.dtype == object else numbers  # Beyond 64 bits.
 
 
 def refuse_numbers_as_text(cells: pd.Series) -> None:

@@ -111,9 +111,12 @@ def _separator(lines: Sequence[str]) -> str:
 
     scores = {separator: regularity(separator) for separator in _SEPARATORS}
     best = max(scores, key=scores.__getitem__)
-    if not any(scores[best]) and len(set(map(len, _reader(map(str.strip, filled), " ")))) == 1:
-        return " "
-    return best if any(scores[best]) else ","
+    if any(scores[best]):
+        return best
+    # Spaces are the last resort, and a column of two-word names must stay one column.
+    widths = set(map(len, _reader(map(str.strip, filled), " ")))
+    is_table = len(widths) == 1 and (min(widths) > 2 or filled[-1].split()[-1][-1].isdigit())
+    return " " if is_table else ","
 
 
 def _look_plain(sample: Sequence[str], mark: str) -> bool:

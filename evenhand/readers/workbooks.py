@@ -84,14 +84,17 @@ def _require_modest_size(path: Path) -> None:
 
 
 def _rows(sheet: Any) -> Iterator[Sequence[Any]]:
-    """The rows that are not empty, up to their last value."""
+    """Each row up to its last value, and one empty row for each run of them between others."""
     sheet.reset_dimensions()  # Some programs record the wrong ones.
-    passed = count = width = 0
+    passed = count = width = last = 0
     for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
         passed += len(row)
         if row.count(None) < len(row):
             end = next(at for at in range(len(row), 0, -1) if row[at - 1] is not None)
             count, width = count + 1, max(width, end)
+            if 0 < last < number - 1:
+                yield ()
+            last = number
             yield row[:end]
         if number > _LAST_ROW or max(passed, count * width) > MOST_CELLS:
             raise InputError(

@@ -40,3 +40,11 @@ def test_terms_come_from_a_file(command, tmp_path):
     outcome = command(*arguments, "--terms", terms)
     assert outcome.status == 2
     assert "terms.toml" in outcome.err
+
+
+def test_scores_are_scanned_at_a_threshold(command, tmp_path):
+    table = people(2000).eval("risk = skill + 0.4 * (sex == 'F')")
+    table.to_excel(path := tmp_path / "risk.xlsx", index=False, sheet_name="May")
+    options = ["--decision", "Risk", "--threshold", "0.7", "--favorable", "low", "--sheet", "May"]
+    (top,) = command("scan", path, *options, "--protected", "SEX", "--json").json["findings"]
+    assert top["count"] == (table.query(top["query"])["risk"] < 0.7).sum() > 0

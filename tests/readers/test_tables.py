@@ -137,6 +137,7 @@ def test_chunks_change_nothing(tmp_path, form, in_small_chunks):
     [
         ("007", "A07", ["007", "A07"]),
         ("A07", "007", ["A07", "007"]),
+        ("7", "1" + "0" * 20, [7, 1e20]),
         ("7", "n/a", [7, np.nan]),
         ("7", "0,5", [7, 0.5]),
         ("7", "1.234,5", [7, 1234.5]),
@@ -190,6 +191,7 @@ def test_a_note_below_names_is_dropped_but_a_name_is_not(tmp_path):
 def test_spaces_separate_columns_only_if_every_line_agrees(tmp_path):
     assert read(tmp_path, "sex  pay\nF    1200\nM     900\n").pay.tolist() == [1200, 900]
     assert list(read(tmp_path, "the comment\nall fine\nnot so fine\n")) == ["the comment"]
+    assert list(read(tmp_path, "full name\nAda L\nBo K\n")) == ["full name"]
 
 
 def test_a_long_cell_is_read(tmp_path):
@@ -265,3 +267,9 @@ def test_a_pipe():
         pipe.write(CLEAN)
         pipe.close()
         assert eh.read_table(f"/dev/fd/{reading}").equals(EXPECTED)
+
+
+def test_a_sheets_title_may_be_as_wide_as_its_table(tmp_path):
+    rows = [["Hiring", "Paris"], [], ["sex", "hired"], *[["F", True], [], ["M", False]] * 10]
+    expected = pd.DataFrame({"sex": ["F", "M"] * 10, "hired": [True, False] * 10})
+    assert eh.read_table(workbook(tmp_path / "book.xlsx", data=rows)).equals(expected)
