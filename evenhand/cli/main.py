@@ -8,12 +8,14 @@ from collections.abc import Callable
 import typer
 
 from evenhand.cli import (
+    audit,
     certify_bagflip,
     certify_knn,
     certify_tree,
     compare,
     demo,
     diff,
+    individual,
     scan,
     solve,
     verify,
@@ -42,6 +44,9 @@ _COMMANDS: dict[typer.Typer, dict[str, Callable[..., None]]] = {
     app: {
         "demo": demo.command,
         "verify": verify.command,
+        "individual": individual.command,
+        "audit": audit.command,
+        "init": audit.init,
         "scan": scan.command,
         "compare": compare.compare,
         "check": compare.check,

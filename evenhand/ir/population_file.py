@@ -10,8 +10,10 @@ from evenhand.ir.distributions import Bins, Categorical, Distribution, Given, No
 from evenhand.ir.errors import InputError, first_line, require_choice
 from evenhand.ir.files import write_text
 from evenhand.ir.schema import plain
+from evenhand.ir.texts import read_text
 
 FORMAT_VERSION = 1
+_MOST_BYTES = 200_000_000
 
 _Built = TypeVar("_Built")
 
@@ -33,8 +35,8 @@ def save(path: str | Path, parts: Sequence[tuple[float, Mapping[str, Given | Bin
 
 def load(path: str | Path, build: Callable[[Any], _Built]) -> _Built:
     where = ""
+    text = read_text(path, _MOST_BYTES)
     try:
-        text = Path(path).expanduser().read_text("utf-8-sig")
         fields = tomllib.loads(text) if Path(path).suffix.lower() == ".toml" else json.loads(text)
         _require_keys(fields, "format_version", "parts" if "parts" in fields else "variables")
         if fields.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
@@ -49,13 +51,13 @@ def load(path: str | Path, build: Callable[[Any], _Built]) -> _Built:
             where = ""
             parts.append((part["share"], variables))
         return build(parts)
-    except OSError as error:
-        cause = error.strerror or first_line(error)
+    except RecursionError:
+        cause = "it is nested too deeply"
     except InputError as error:
         cause = str(error)
     except KeyError as error:
         cause = f"the key {error} is missing"
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, TypeError, AttributeError) as error:
         cause = first_line(error)
     raise InputError(f"Cannot load the population {path}: {where}{cause.rstrip('.')}.")
 

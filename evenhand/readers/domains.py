@@ -1,13 +1,12 @@
 """Claim: a model compiled on cells of a declared population, right on all of each cell.
 
-A continuous column is cut at points. Every step that it passes is monotone, or bins it at edges
-that are among the points. So inside a cell each test is as at both ends, unless they disagree, and
-a linear term lies between its values at the ends. Cells whose ends disagree are split until
-their mass is negligible, and that mass is reported.
+A continuous column is cut at points, between which it is `monotone`. A model that only tests it
+gets the points of `ranges`, so a test changes only between neighboring floats, and the mass of
+those cells is reported. Otherwise a feature lies between its values at a cell's ends, and the
+weights or the network's error are widened by that.
 """
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -15,35 +14,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn import preprocessing
-from sklearn.impute import SimpleImputer
 
-from evenhand.ir.conditions import Between, atoms
+from evenhand.ir.axes import Axis, Kind
+from evenhand.ir.clock import NEVER, OutOfTime
 from evenhand.ir.declared import DeclaredPopulation, as_column, is_continuous, values_of
 from evenhand.ir.distributions import Bins, Categorical, Continuous, Given
 from evenhand.ir.errors import InputError
-from evenhand.ir.events import AtLeast
+from evenhand.ir.events import AtLeast, Branches
 from evenhand.ir.models import Model
+from evenhand.ir.network import Key
 from evenhand.ir.schema import Column, Floats, Integers
-from evenhand.readers.decisions import fitted_names
-from evenhand.readers.models import read_model
-from evenhand.readers.pipelines import feature_sources, steps_by_column, unwrap
+from evenhand.ir.scores import ReluNetwork, Score
+from evenhand.readers.features import rows_of
+from evenhand.readers.monotone import coded_columns, known_edges
+from evenhand.readers.pipelines import NotCompilable
+from evenhand.readers.ranges import is_stepwise, read_on_ranges
 from evenhand.readers.subjects import Subject, read_subject
 
 _FIRST_CELLS = 64
 _MOST_CELLS = 2**17
-_SPLIT_INTO = 32
-_MOST_ROUNDS = 12
-_NEGLIGIBLE = 1e-15
-_MONOTONE_FUNCTIONS = (None, np.log, np.log1p, np.log2, np.log10, np.sqrt, np.cbrt, np.arcsinh)
-_NOT_MONOTONE = (
-    preprocessing.KBinsDiscretizer,
-    preprocessing.OneHotEncoder,
-    preprocessing.OrdinalEncoder,
-    preprocessing.SplineTransformer,
-    preprocessing.TargetEncoder,
-    SimpleImputer,
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,36 +60,53 @@ def read_domain(
     }
     subject = _subject(model, values, favorable, features)
     continuous = [name for name in subject.black_box.inputs if shapes[name]]
-    is_linear = bool(subject.compiled and subject.compiled.margins)
+    edges = _known_edges(model, subject, continuous)
+    cuts = {name: np.r_[edges[name], _cuts(population, name)] for name in continuous}
+    if is_stepwise(subject.compiled or Model()):
+        return _stepwise(model, subject, {n: np.r_[own, values[n]] for n, own in cuts.items()})
+
     # Rounding a column to its cells may take a third of the width, over all columns.
     count = min(math.ceil(20 * len(continuous) ** 0.5 / max(max_width, 1e-9)), _MOST_CELLS)
-    for name, edges in _known_edges(model, subject, continuous).items():
-        grid = _grid(shapes[name], count if is_linear else _FIRST_CELLS)
-        edges = np.r_[edges, np.nextafter(edges, -np.inf), np.nextafter(edges, np.inf)]
-        cuts = np.r_[edges, _cuts(population, name)]
-        values[name] = np.union1d(grid, cuts[(grid[0] < cuts) & (cuts < grid[-1])])
-
-    for _ in range(0 if is_linear else _MOST_ROUNDS):
-        columns = {name: Column.of(pd.Series(own, name=name)) for name, own in values.items()}
-        compiled = read_model(model, subject.black_box, columns, subject.outcomes.favorable)
-        heavy = {
-            name: cells[_greatest_masses(shapes[name], values[name])[cells] > _NEGLIGIBLE]
-            for name, cells in _unsure(compiled, continuous).items()
-        }
-        if not any(map(len, heavy.values())):
-            break
-        for name, cells in heavy.items():
-            inner = np.linspace(values[name][cells], values[name][cells + 1], _SPLIT_INTO + 1)
-            values[name] = np.union1d(values[name], inner)
-
+    for name, own in cuts.items():
+        grid = _grid(shapes[name], count)
+        own = np.r_[own, np.nextafter(edges[name], -np.inf), np.nextafter(edges[name], np.inf)]
+        values[name] = np.union1d(grid, own[(grid[0] < own) & (own < grid[-1])])
     subject = _subject(model, values, favorable, features)
     compiled = subject.compiled or Model()
-    unsure = _unsure(compiled, continuous)
-    for name in continuous if is_linear else ():
-        # A bin's edge lies between neighboring floats. Its jump must not widen every weight.
-        unsure[name] = np.flatnonzero(np.nextafter(values[name][:-1], np.inf) == values[name][1:])
+    # A bin's edge lies between neighboring floats. Its jump must not widen every weight.
+    unsure = {name: _hairlines(values[name]) for name in continuous}
     margins = tuple(_over_cells(margin, unsure) for margin in compiled.margins)
-    return Domain(subject, replace(compiled, margins=margins), subject.columns, unsure)
+    scores = tuple(_network_over_cells(score, unsure) for score in compiled.scores)
+    compiled = replace(compiled, margins=margins, scores=scores)
+    return Domain(subject, compiled, subject.columns, unsure)
+
+
+def _stepwise(model: Any, subject: Subject, cuts: Mapping[str, Floats]) -> Domain:
+    if not cuts:
+        return Domain(subject, subject.compiled or Model(), subject.columns, {})
+    axes = {
+        name: Axis(subject.columns[name], Kind.REAL if name in cuts else Kind.LISTED)
+        for name in subject.black_box.inputs
+    }
+    favorable = subject.outcomes.favorable
+    try:
+        ranged = read_on_ranges(model, subject.black_box, axes, favorable, cuts, NEVER)
+    except OutOfTime:  # Ctrl-C, with no result to keep yet.
+        raise KeyboardInterrupt from None
+    cut = {name: Column.of(pd.Series(ranged.points[name], name=name)) for name in cuts}
+    parts = [
+        each for each in (*ranged.model.trees, *ranged.model.scores) if isinstance(each, Branches)
+    ]
+    changes: dict[Key, set[int]] = {name: set() for name in axes}
+    for event in (event for part in parts for event in part.events):
+        changes[event.key].update(edge - 1 for edge in event.edges if edge)
+    unsure = {name: np.array(sorted(changes[name]), dtype=np.int64) for name in cuts}
+    return Domain(subject, ranged.model, {**subject.columns, **cut}, unsure)
+
+
+def _hairlines(points: Floats) -> Integers:
+    """The cells between neighboring floats."""
+    return np.flatnonzero(np.nextafter(points[:-1], np.inf) == points[1:])
 
 
 def _subject(model: Any, values: Mapping[str, Any], favorable: object, features: Any) -> Subject:
@@ -151,71 +157,45 @@ def _grid(shapes: Sequence[Continuous], cells: int) -> Floats:
     return np.unique(np.concatenate(pieces))
 
 
-def _greatest_masses(shapes: Sequence[Continuous], points: Floats) -> Floats:
-    return np.asarray(np.max([np.diff(shape.cdf(points)) for shape in shapes], axis=0))
-
-
-def _unsure(model: Model, continuous: Sequence[str]) -> dict[str, Integers]:
-    events = [event for tree in model.trees for event in tree.events]
-    return {
-        name: np.array(
-            sorted({e - 1 for event in events if event.key == name for e in event.edges if e}),
-            dtype=np.int64,
-        )
-        for name in continuous
-    }
+def _other_ends(size: int, unsure: Integers) -> Integers:
+    ends = np.minimum(np.arange(size) + 1, size - 1)
+    ends[unsure] = unsure
+    return ends
 
 
 def _over_cells(margin: AtLeast, unsure: Mapping[str, Integers]) -> AtLeast:
     low, high = dict(margin.low), dict(margin.high)
     for name in unsure.keys() & low.keys():
-        other_end = np.minimum(np.arange(len(low[name])) + 1, len(low[name]) - 1)
-        other_end[unsure[name]] = unsure[name]
+        other_end = _other_ends(len(low[name]), unsure[name])
         low[name] = np.minimum(low[name], low[name][other_end])
         high[name] = np.maximum(high[name], high[name][other_end])
     return AtLeast(low, high, margin.bound)
 
 
+def _network_over_cells(network: Score, unsure: Mapping[str, Integers]) -> ReluNetwork:
+    """A ReLU passes on no more of a change than it gets."""
+    assert isinstance(network, ReluNetwork)
+    moves = np.concatenate(
+        [
+            np.abs(table[_other_ends(len(table), unsure[str(key)])] - table).max(axis=0)
+            if key in unsure
+            else np.zeros(table.shape[1])
+            for key, table in network.inputs.items()
+        ]
+    )
+    for weights in network.weights:
+        moves = moves @ np.abs(weights)
+    return replace(network, error=(network.error + float(moves[0])) * (1 + 1e-9))
+
+
 def _known_edges(model: Any, subject: Subject, continuous: Sequence[str]) -> dict[str, Floats]:
     """Where bins and rules cut each column. Refuses what could change unseen inside a cell."""
-    steps, estimator = unwrap(model)
-    edges: dict[str, list[float]] = {name: [] for name in continuous}
-    if hasattr(estimator, "condition_"):
-        inputs = dict(zip(estimator.columns_, subject.black_box.inputs, strict=True))
-        for atom in atoms(estimator.condition_):
-            if isinstance(atom, Between) and inputs[atom.column] in edges:
-                edges[inputs[atom.column]] += [atom.low, atom.high]
-    names = fitted_names(model) or subject.black_box.inputs
-    visits, features = steps_by_column(steps, names), Counter(feature_sources(steps, names))
-    for name in continuous:
-        own = [(step, at) for step, at in visits.get(name, ()) if not _fills_gaps(step)]
-        gap_flags = sum(_flags_gaps(step, at) for step, at in visits.get(name, ()))
-        if own and isinstance(binner := own[0][0], preprocessing.KBinsDiscretizer):
-            edges[name] += list(binner.bin_edges_[own[0][1]])
-            is_plain = len(own) == 1 and features[name] - gap_flags == (
-                1 if binner.encode == "ordinal" else binner.n_bins_[own[0][1]]
-            )
-        else:
-            is_plain = features[name] - gap_flags <= 1 and all(_is_monotone(s) for s, _ in own)
-        if not is_plain:
-            kinds = ", ".join(dict.fromkeys(type(step).__name__ for step, _ in own))
-            raise InputError(
-                f"The continuous column {name!r} goes through {kinds or 'two paths'}. It may enter "
-                "the model only once, through either monotone steps or bins alone."
-            )
-    return {name: np.array(own, dtype=float) for name, own in edges.items()}
-
-
-def _fills_gaps(step: Any) -> bool:
-    return isinstance(step, SimpleImputer) and bool(pd.isna(step.missing_values))
-
-
-def _flags_gaps(step: Any, position: int) -> bool:
-    """Whether the step adds a feature that is constant, since a continuous column has no gaps."""
-    return _fills_gaps(step) and step.add_indicator and position in step.indicator_.features_
-
-
-def _is_monotone(step: Any) -> bool:
-    if isinstance(step, preprocessing.FunctionTransformer):
-        return step.func in _MONOTONE_FUNCTIONS
-    return not isinstance(step, _NOT_MONOTONE)
+    inputs = {name: subject.columns[name] for name in subject.black_box.inputs}
+    rows = rows_of(inputs, {name: column.codes for name, column in inputs.items()})
+    try:
+        edges = {name: known_edges(model, list(inputs), name) for name in continuous}
+        if coded := sorted(coded_columns(model, rows).intersection(continuous)):
+            raise NotCompilable(f"the model takes the column {coded[0]!r} for categories")
+    except NotCompilable as obstacle:
+        raise InputError(f"A continuous column cannot be cut into cells: {obstacle}.") from None
+    return edges

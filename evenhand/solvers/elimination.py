@@ -6,7 +6,6 @@ A whole batch of such products goes through the network at once, as matrix produ
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -108,7 +107,9 @@ def rough_odds(network: Network) -> dict[Key, Floats]:
     """Each choice's distribution, as if its parents were independent of each other."""
     odds: dict[Key, Floats] = {}
     for key, choice in network.items():
-        contexts = reduce(np.multiply.outer, map(odds.get, choice.parents), np.ones(1)).ravel()
+        contexts = np.ones(1)
+        for parent in choice.parents:
+            contexts = np.outer(contexts, odds[parent]).ravel()
         own = np.bincount(choice.outcomes, contexts[choice.contexts] * choice.chances, choice.size)
         odds[key] = own / (own.sum() or 1)
     return odds

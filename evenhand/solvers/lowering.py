@@ -36,7 +36,8 @@ class Meaning:
 
 def sides(formula: Formula) -> tuple[Side, ...]:
     """Where weights are not exact, two plain formulas bound the value from below and above."""
-    exact = all(each.is_exact for each in [*formula.matrix.constraints, *_sums(formula.matrix)])
+    parts: list[AtLeast | TreeSum] = [*formula.matrix.constraints, *_sums(formula.matrix)]
+    exact = all(each.is_exact for each in parts)
     return ("low",) if exact else ("low", "high")
 
 

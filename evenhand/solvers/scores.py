@@ -19,10 +19,9 @@ from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
 from evenhand.solvers.machine_code import in_background, is_done_by
 
 _MOST_EFFORT_IN_A_QUERY = 0.4
-# After this much effort, bounds that are still wider than these are not worth the rest.
-_TRIAL = 0.04
-_HOPELESS = 0.95
-_HOPELESS_WITH_MORE_TO_COME = 0.05
+# An effort, and a width. Bounds that are still wider by then are not worth the rest.
+_HOPELESS = (0.15, 0.98)
+_HOPELESS_WITH_MORE_TO_COME = (0.04, 0.05)
 _MOST_LISTED = 2_000_000
 
 _scores: WeakKeyDictionary[Matrix, list[Score]] = WeakKeyDictionary()
@@ -37,15 +36,16 @@ def solve(formula: Formula, goal: Goal) -> Bounds | None:
     affordable = effort * splitting.FIXED_WORK / sum(map(_cost, scores))
     if listed := enumeration.solve(formula, goal, min(int(affordable), _MOST_LISTED)):
         return listed
-    # Where no width was asked for, the work goes on past the usual one, to the exact value.
-    width = 0.0 if goal.max_width == DEFAULT_WIDTH else goal.max_width
-    first, goes_on = replace(goal, max_width=width, effort=effort), goal.effort == math.inf
+    goes_on = goal.effort == math.inf
+    # Unless a wider one was asked for, the fixed work goes on to the exact value.
+    width = goal.max_width if goal.max_width > DEFAULT_WIDTH else 0.0
+    first = replace(goal, max_width=width, effort=effort)
     sums = [each for each in scores if isinstance(each, TreeSum)]
     if goes_on and len(sums) < len(scores):
         return splitting.bound_scores(scores, network, goal)
-    hopeless = _HOPELESS_WITH_MORE_TO_COME if goes_on else _HOPELESS
+    trial, hopeless = _HOPELESS_WITH_MORE_TO_COME if goes_on else _HOPELESS
     bounds = splitting.bound_scores(
-        scores, network, first, lambda spent, so_far: spent > _TRIAL and so_far.width > hopeless
+        scores, network, first, lambda spent, so_far: spent > trial and so_far.width > hopeless
     )
     if not goes_on or (bounds and goal.is_met(bounds)):
         return bounds
@@ -76,7 +76,7 @@ def as_scores(matrix: Matrix) -> list[Score]:
         trees = [Tree.any_of(list(map(matrix.event, clause))) for clause in matrix.clauses]
         if trees and (whole := as_tree(matrix)) is not None:
             trees = [whole]
-        others = [*map(_as_sum, trees), *map(_as_network, matrix.constraints)]
+        others: list[Score] = [*map(_as_sum, trees), *map(_as_network, matrix.constraints)]
         _scores[matrix] = [*matrix.scores, *others]
     return _scores[matrix]
 

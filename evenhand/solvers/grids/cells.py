@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.solvers.frontier import ACCEPTED, REJECTED, UNDECIDED
-from evenhand.solvers.grids.layout import Atoms, Forest, Places
+from evenhand.solvers.grids.layout import Atoms, Forest, Places, unsigned
 from evenhand.solvers.grids.pruning import OPEN
 
 _MOST_CELLS = 2**17
@@ -87,7 +87,7 @@ def find_cuts(
         last -= 1
     grid.ends[axis, 0], grid.ends[axis, 1] = first + axis, last + axis
     for event in range(atoms.first_events[axis], atoms.first_events[axis + 1]):
-        grid.cuts[event] = inner = found = 0
+        grid.cuts[event], inner, found = 0, 0, np.int64(0)
         if answers[event] == OPEN:
             for edge in range(atoms.first_edges[event], atoms.first_edges[event + 1]):
                 if first < atoms.edges[edge] < last:
@@ -133,9 +133,9 @@ def lay_grid(atoms: Atoms, alive: Flags, forest: Forest, grid: Grid) -> None:
 
 def _find_rectangles(forest: Forest, grid: Grid, score: int) -> None:
     queue, rectangles, halves, links = grid.queue, grid.rectangles, grid.halves, forest.links
-    one, two, roots = np.uint64(1), np.uint64(2), np.uint64(forest.first_roots[-1])
-    head = tail = np.uint64(0)
-    count = np.uint64(grid.first_rectangles[score])
+    one, two, roots = unsigned(1), unsigned(2), unsigned(forest.first_roots[-1])
+    head = tail = unsigned(0)
+    count = unsigned(grid.first_rectangles[score])
     for tree in range(forest.first_roots[score], forest.first_roots[score + 1]):
         queue[tail, 0], queue[tail, 1] = grid.ends[0, 0], grid.ends[0, 1]
         queue[tail, 2], queue[tail, 3] = grid.ends[1, 0], grid.ends[1, 1]
@@ -151,21 +151,21 @@ def _find_rectangles(forest: Forest, grid: Grid, score: int) -> None:
         rectangles[count, 2], rectangles[count, 3] = left, max(left, right)
         rectangles[count, 4] = node
         for side in range(2):
-            child = tail + np.uint64(side)
+            child = tail + unsigned(side)
             queue[child, 0] = max(top, halves[event, 4 * side])
             queue[child, 1] = min(bottom, halves[event, 4 * side + 1])
             queue[child, 2] = max(left, halves[event, 4 * side + 2])
             queue[child, 3] = min(right, halves[event, 4 * side + 3])
-            queue[child, 4] = links[roots + two * node + np.uint64(side)]
-        tail += two * np.uint64(cut != 0)
-        count += np.uint64(cut == 0)
+            queue[child, 4] = links[roots + two * node + unsigned(side)]
+        tail += two * unsigned(cut != 0)
+        count += unsigned(cut == 0)
         head += one
     grid.first_rectangles[score + 1] = count
 
 
 def judge_cells(forest: Forest, grid: Grid) -> None:
-    height, width = np.uint64(grid.counts[0]), np.uint64(grid.counts[1])
-    lines, rectangles, stride = grid.lines, grid.rectangles, width + np.uint64(1)
+    height, width = unsigned(grid.counts[0]), unsigned(grid.counts[1])
+    lines, rectangles, stride = grid.lines, grid.rectangles, width + unsigned(1)
     corners, running, verdicts = grid.corners, grid.running, grid.verdicts
     for cell in range(height * width):
         verdicts[cell] = ACCEPTED
@@ -199,15 +199,15 @@ def weigh_cells(
     grid: Grid, joint: Floats, stride: int, alive: Flags, inside: Floats, settled: Floats
 ) -> None:
     """Shrink the box to the rectangle around its undecided cells, and add up masses by verdict."""
-    height, width = np.uint64(grid.counts[0]), np.uint64(grid.counts[1])
+    height, width = unsigned(grid.counts[0]), unsigned(grid.counts[1])
     verdicts, weights, contexts, masses = grid.verdicts, grid.weights, grid.contexts, grid.masses
-    is_open, zero = grid.is_open, np.uint64(0)
+    is_open, zero = grid.is_open, unsigned(0)
     top, bottom, left, right = height, zero, width, zero
     for column in range(width):
         is_open[column] = 0
     for row in range(height):
         context = contexts[0, row]
-        if row == 0 or context != contexts[0, row - np.uint64(1)]:
+        if row == 0 or context != contexts[0, row - unsigned(1)]:
             for column in range(width):
                 masses[context, column] = (
                     joint[context * stride + contexts[1, column]] * weights[1, column]
@@ -218,10 +218,10 @@ def weigh_cells(
             is_open[column] |= is_left
             found |= np.uint8(is_left)
         if found:
-            top, bottom = min(top, row), row + np.uint64(1)
+            top, bottom = min(top, row), row + unsigned(1)
     for column in range(width):
         if is_open[column]:
-            left, right = min(left, column), column + np.uint64(1)
+            left, right = min(left, column), column + unsigned(1)
     for row in range(height):
         start, stop = (left, right) if top <= row < bottom else (zero, zero)
         _add_up(grid, row, zero, start, settled)
@@ -234,9 +234,9 @@ def weigh_cells(
             alive[place - axis] &= first <= place < last
 
 
-def _add_up(grid: Grid, row: np.uint64, start: np.uint64, stop: np.uint64, sums: Floats) -> None:
+def _add_up(grid: Grid, row: int, start: int, stop: int, sums: Floats) -> None:
     rejected = undecided = accepted = 0.0
-    context, first = grid.contexts[0, row], row * np.uint64(grid.counts[1])
+    context, first = grid.contexts[0, row], row * unsigned(grid.counts[1])
     for column in range(start, stop):
         verdict, mass = grid.verdicts[first + column], grid.masses[context, column]
         rejected += mass * (verdict == REJECTED)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.ir.schema import Flags, Floats, Integers
-from evenhand.solvers.grids.layout import Atoms, Places
+from evenhand.solvers.grids.layout import Atoms, Places, unsigned
 from evenhand.solvers.grids.program import Program
 
 EVERY_COLUMN = -1
@@ -55,7 +55,7 @@ def eliminate(program: Program, room: Factors, changed: int) -> None:
     for step in range(len(program.depends)):
         if changed == EVERY_COLUMN or program.depends[step, changed]:
             for place in range(
-                np.uint64(program.places[step, 0]), np.uint64(program.places[step, 3])
+                unsigned(program.places[step, 0]), unsigned(program.places[step, 3])
             ):
                 room.values[place] = 0.0
             _multiply(program, room, step)
@@ -64,7 +64,7 @@ def eliminate(program: Program, room: Factors, changed: int) -> None:
 def find_slopes(program: Program, room: Factors) -> float:
     """Find how the box's mass changes with each column's factor, and return that mass."""
     values, slopes, slots = room.values, room.values[program.slopes :], program.first_slots
-    for place in range(np.uint64(slots[0]), np.uint64(program.joint)):
+    for place in range(unsigned(slots[0]), unsigned(program.joint)):
         slopes[place] = 0.0
     mass = 0.0
     for row in range(slots[0], slots[1]):
@@ -94,10 +94,10 @@ def _multiply(program: Program, room: Factors, step: int) -> None:
         elif count >= counts[scopes[step, outer]]:
             outer = axes
         axes += 1
-    first = np.uint64(first_states[scopes[step, inner]])
-    last = first + np.uint64(counts[scopes[step, inner]])
-    along, along_a = np.uint64(strides[step, inner, 0]), np.uint64(strides[step, inner, 1])
-    along_b = np.uint64(strides[step, inner, 2])
+    first = unsigned(first_states[scopes[step, inner]])
+    last = first + unsigned(counts[scopes[step, inner]])
+    along, along_a = unsigned(strides[step, inner, 0]), unsigned(strides[step, inner, 1])
+    along_b = unsigned(strides[step, inner, 2])
     while True:
         base, base_a, base_b, _ = program.places[step]
         for axis in range(axes):
@@ -108,9 +108,9 @@ def _multiply(program: Program, room: Factors, step: int) -> None:
                 base_b += state * strides[step, axis, 2]
         for digit in range(counts[scopes[step, outer]]):
             state = live[first_states[scopes[step, outer]] + digit]
-            to = np.uint64(base + state * strides[step, outer, 0])
-            a = np.uint64(base_a + state * strides[step, outer, 1])
-            b = np.uint64(base_b + state * strides[step, outer, 2])
+            to = unsigned(base + state * strides[step, outer, 0])
+            a = unsigned(base_a + state * strides[step, outer, 1])
+            b = unsigned(base_b + state * strides[step, outer, 2])
             if along:
                 for at in range(first, last):
                     own = live[at]

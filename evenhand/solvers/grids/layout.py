@@ -4,7 +4,7 @@ An atom is one entry of a tested choice's table: an outcome in a context. A box 
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,8 @@ from evenhand.solvers.grids.program import Program, write_program
 
 Places = NDArray[np.uint32]
 """Unsigned, so that numba does not test each one for a negative index."""
+unsigned: Any = np.uint64
+"""The same for a counter. Arithmetic on it stays unsigned only among unsigned numbers."""
 
 _MOST_AXIS_CONTEXTS = 64
 _LEAST_AXIS_OUTCOMES = 8

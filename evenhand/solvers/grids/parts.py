@@ -43,7 +43,7 @@ def split_all(
     inside: Floats,
     settled: Floats,
 ) -> None:
-    """Each even row of `boxes` holds a box, and gets its first part. The next row gets the other."""
+    """Each even row holds a box, and gets its first part. The next row gets the other."""
     for pair in range(0, len(boxes), 2):
         _rule_out(atoms, program, room, boxes[pair])
         for column in range(len(atoms.starts) - 1):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.ir.schema import Flags, Integers
-from evenhand.solvers.grids.layout import Atoms, Forest, Places
+from evenhand.solvers.grids.layout import Atoms, Forest, Places, unsigned
 
 ALWAYS, NEVER, OPEN, AT_LEAF = range(4)
 
@@ -56,24 +56,24 @@ def answer(atoms: Atoms, room: Answers, alive: Flags, column: int) -> int:
 def prune(source: Forest, target: Forest, room: Answers) -> int:
     """Copy what is left of `source` into `target`, and count the nodes."""
     answers, queue, old, new = room.answers, room.queue, source.links, target.links
-    values, roots = target.values, np.uint64(source.first_roots[-1])
-    one, two = np.uint64(1), np.uint64(2)
+    values, roots = target.values, unsigned(source.first_roots[-1])
+    one, two = unsigned(1), unsigned(2)
     for tree in range(roots):
         queue[tree, 0], queue[tree, 1] = old[tree], tree
-    head, tail, count = np.uint64(0), roots, np.uint64(0)
+    head, tail, count = unsigned(0), roots, unsigned(0)
     while head < tail:
-        node, link = queue[head, 0], np.uint64(queue[head, 1])
+        node, link = queue[head, 0], unsigned(queue[head, 1])
         event = source.events[node]
         found, own = answers[event], roots + two * count
         # A node that is skipped writes all this too, and the next one that is kept writes over it.
         target.events[count], new[link], new[own], new[own + one] = event, count, count, count
         values[count, 0], values[count, 1] = source.values[node, 0], source.values[node, 1]
-        queue[tail, 0] = old[roots + two * node + np.uint64(found == NEVER)]
+        queue[tail, 0] = old[roots + two * node + unsigned(found == NEVER)]
         queue[tail, 1] = own if found == OPEN else link
-        tail += np.uint64(found != AT_LEAF)
+        tail += unsigned(found != AT_LEAF)
         queue[tail, 0], queue[tail, 1] = old[roots + two * node + one], own + one
-        tail += np.uint64(found == OPEN)
-        count += np.uint64(found >= OPEN)
+        tail += unsigned(found == OPEN)
+        count += unsigned(found >= OPEN)
         head += one
     for back in range(count):
         node = count - one - back

@@ -52,8 +52,14 @@ def bound_scores(
     ]
     cost = 2 * sum(each.cost for each in viewers) + plan.cost + 100 * len(keys) + 1
 
+    of_a_set = sum(each.cost_of_a_set for each in viewers)
+    set_costs = np.array([of_a_set + 20 * network[key].size for key in keys])
+    known = np.array([len(each.edges) for each in sets.values()])
+
     def allowed(wanted: int, bounds: Bounds) -> int:
-        nonlocal spent
+        nonlocal spent, known
+        sizes = np.array([len(each.edges) for each in sets.values()])
+        spent, known = spent + float((sizes - known) @ set_costs), sizes
         if gives_up(spent / FIXED_WORK, bounds):
             return 0
         spent += _OVERHEAD_OF_A_COLUMN * len(keys)
@@ -102,5 +108,5 @@ class _Splitter:
         left = np.flatnonzero(merits.max(axis=0) > 0)
         best = merits.argmax(axis=0)[left]
         boxes[left, -2], boxes[left, -1] = columns[best, left], cuts[best, left]
-        settled = (math.fsum(masses[flags].tolist()) for flags in (accepted, rejected))
-        return Parts(boxes[left], np.outer(masses[left], [0, 1, 0]), *settled, error)
+        gained, lost = (math.fsum(masses[flags].tolist()) for flags in (accepted, rejected))
+        return Parts(boxes[left], np.outer(masses[left], [0, 1, 0]), gained, lost, error)

@@ -80,6 +80,8 @@ class _Column:
 
 
 class NetworkViewer:
+    cost_of_a_set = 1e5
+
     def __init__(self, network: ReluNetwork, sets: Mapping[Key, Sets]) -> None:
         self.network = network
         ends = np.cumsum([0, *(table.shape[1] for table in network.inputs.values())])

@@ -71,6 +71,8 @@ _levels: WeakKeyDictionary[TreeSum, _Levels] = WeakKeyDictionary()
 
 
 class SumViewer:
+    cost_of_a_set = 1e4
+
     def __init__(self, score: TreeSum, sets: Mapping[Key, Sets]) -> None:
         if score not in _levels:
             _levels[score] = _Levels.of(score)
@@ -99,7 +101,7 @@ class SumViewer:
             parts.append(self._view(odds))
         return View(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _shares(self, column: int, sides: Integers) -> tuple[NDArray[np.float32], Integers]:
+    def _shares(self, column: int, sides: Integers) -> tuple[NDArray[Any], Integers]:
         """The share of each distinct side that passes each test, and the share that fails it.
 
         A share is 0 only if no possible outcome is in it.
@@ -129,7 +131,7 @@ class SumViewer:
         holds, fails = least >= self.bound, most < self.bound
         if not len(self.cuts):
             nothing = np.zeros(len(holds), dtype=np.int64)
-            return View(holds, fails, nothing * 0.0, nothing, nothing)
+            return View(holds, fails, np.zeros(len(holds)), nothing, nothing)
         merits = merit_of(self._narrowing(odds, -(ends[:, 0] + ends[:, 1])), odds[0], odds[1])
         best = merits.argmax(axis=0)
         merit = merits[best, np.arange(len(best))] / (most - least + 1)

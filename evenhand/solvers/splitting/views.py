@@ -22,6 +22,8 @@ class View(NamedTuple):
 class Viewer(Protocol):
     cost: float
     """Of one box, in units of about a nanosecond."""
+    cost_of_a_set: float
+    """Of a side that has not come up before."""
 
     def view(self, boxes: Integers) -> View:
         """A box is a row, with the number of a set for each column."""

@@ -74,19 +74,29 @@ def prove_declared(
     quotients: dict[tuple[Value, ...], list[_Quotient]] = {}
     total = sum(as_written(share) for share, _ in population.parts)
     error = Fraction(0)
-    for share, variables in population.parts:
+    for done, (share, variables) in enumerate(population.parts):
         part = encode_part(variables, domain.columns, domain.unsure, protected)
         _require_full_tables(variables, part)
         relevant = ancestry(part.network, [*model.columns, *truth, *map(state_of, protected)])
         error = max(
             error, sum((part.errors.get(key, Fraction(0)) for key in relevant), Fraction(0))
         )
-        for group, chance, network in _cases(part, protected):
+        cases = list(_cases(part, protected))
+        each = len(cases) * len(queries)
+        left, effort = (
+            each * (len(population.parts) - done),
+            goal.effort / each / len(population.parts),
+        )
+        for group, chance, network in cases:
             own = quotients.setdefault(group, [_Quotient() for _ in queries])
             for quotient, (both, condition) in zip(own, queries, strict=True):
                 given = _solve(condition, network, goal)
                 # Dividing by the condition's probability widens the bounds.
-                narrower = replace(goal, max_width=goal.max_width * 0.98 * float(given.lower))
+                width = goal.max_width * 0.98 * float(given.lower)
+                narrower = replace(
+                    goal.shared_by(left) if model.scores else goal, max_width=width, effort=effort
+                )
+                left -= 1
                 value = _solve(both, network, narrower) if given.upper > _IMPOSSIBLE else given
                 quotient.add(as_written(share) / total * chance, value, given)
 

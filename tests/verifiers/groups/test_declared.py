@@ -7,13 +7,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from lightgbm import LGBMClassifier
 from scipy.stats import norm
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, SplineTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBClassifier
 
 import evenhand as eh
 from evenhand.learners.baselines import fit_on_half
@@ -244,3 +248,43 @@ def test_what_cannot_be_proved_is_refused():
         model = make_pipeline(make_column_transformer(("passthrough", ["u"])), *steps)
         with pytest.raises(eh.InputError, match=culprit):
             rates(trained(model, NORMALS), NORMALS)
+
+
+@pytest.mark.parametrize(
+    ("learner", "widest"),
+    [
+        (RandomForestClassifier(8, max_depth=3, random_state=0), 1e-9),
+        (HistGradientBoostingClassifier(max_iter=8, max_depth=2), 1e-9),
+        (XGBClassifier(n_estimators=6, max_depth=2, missing=0.0), 1e-9),
+        (LGBMClassifier(n_estimators=6, num_leaves=4, zero_as_missing=True, verbose=-1), 1e-9),
+        (MLPClassifier((4,), solver="lbfgs", tol=0.01, random_state=0), 0.02),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_ensembles_and_networks_over_continuous_columns(learner, widest):
+    rows = NORMALS.sample(400)
+    model = make_pipeline(StandardScaler().set_output(transform="pandas"), learner)
+    model.fit(rows[["u", "v"]], (rows["u"] + (rows["v"] - 100) / 30 > 0.2).astype(int))
+    people = NORMALS.sample(200_000, random_state=1)
+    sampled = pd.Series(model.predict(people[["u", "v"]])).groupby(people["sex"]).mean()
+    for (lower, upper), rate in zip(rates(model, NORMALS), sampled, strict=True):
+        assert lower - 0.007 <= rate <= upper + 0.007
+        assert upper - lower <= widest
+
+
+def test_a_networks_bounds_allow_for_the_width_of_a_cell():
+    rows = pd.DataFrame({"u": [-1.0, 1.0]})
+    model = MLPClassifier((1,), solver="lbfgs", tol=1e3).fit(rows, [0, 1])
+    model.coefs_ = [np.ones((1, 1)), np.ones((1, 1))]
+    model.intercepts_ = [np.zeros(1), np.array([-0.3])]
+    expected = [norm.sf(0.3, -0.5, 2), norm.sf(0.3, 0.4, 1)]
+    for (lower, upper), rate in zip(rates(model, NORMALS, max_width=0.3), expected, strict=True):
+        assert lower <= rate <= upper
+
+
+def test_a_continuous_column_is_no_category():
+    rows = pd.DataFrame({"u": np.arange(60.0) % 3})
+    model = LGBMClassifier(n_estimators=2, min_data_per_group=1, verbose=-1)
+    model.fit(rows, rows["u"] == 1, categorical_feature=["u"])
+    with pytest.raises(eh.InputError, match="'u' for categories"):
+        rates(model, NORMALS)
