@@ -16,10 +16,8 @@ from evenhand.ir.groups import require_distinct_spellings
 from evenhand.ir.schema import Column, Flags, Value, find_value, is_numeric, plain, require_columns
 from evenhand.readers.boosters import NativeClassifier, as_classifier, lightgbm_of
 from evenhand.readers.cells import refuse_numbers_as_text
-from evenhand.readers.inputs import as_input as as_input
-from evenhand.readers.inputs import entry_of, input_form
+from evenhand.readers.inputs import entry_of, input_form, takes_bare_array
 from evenhand.readers.inputs import fitted_names as fitted_names
-from evenhand.readers.inputs import takes_bare_array as takes_bare_array
 from evenhand.readers.wrappers import Thresholded, parts_of
 
 _BATCH_ROWS = 100_000

@@ -16,11 +16,11 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 from evenhand.ir.conditions import Between, atoms
 from evenhand.ir.schema import Floats
 from evenhand.readers import lightgbm_trees
-from evenhand.readers.boosters import lightgbm_of, sections_of, xgboost_of
+from evenhand.readers.boosters import lightgbm_of, xgboost_of
 from evenhand.readers.categories import learned_categories
-from evenhand.readers.decisions import fitted_names
+from evenhand.readers.inputs import fitted_names
 from evenhand.readers.pipelines import NotCompilable, feature_sources, steps_by_column
-from evenhand.readers.splits import Nodes, as_float32
+from evenhand.readers.splits import as_float32
 from evenhand.readers.steps import is_increasing
 from evenhand.readers.wrappers import parts_of
 
@@ -90,10 +90,8 @@ def sides_of_gap_marks(model: Any) -> Callable[[Floats], Floats] | None:
     """
     parts = parts_of(model)
     if (booster := lightgbm_of(parts.estimator)) is not None:
-        if any(np.any(tree.zero_is_gap) for tree in _lightgbm_nodes(booster)):
-            return lambda values: (
-                np.sign(values) * (np.abs(values) > lightgbm_trees._COUNTS_AS_ZERO)
-            )
+        if any(np.any(tree.zero_is_gap) for tree in lightgbm_trees.trees_of(booster)):
+            return lambda values: np.sign(lightgbm_trees.without_specks(values))
     elif xgboost_of(parts.estimator) is not None:
         mark = getattr(parts.estimator, "missing", None)
         mark = np.nan if mark is None else float(np.float32(mark))
@@ -109,14 +107,10 @@ def _categorical_features(estimator: Any) -> list[int]:
     if (booster := xgboost_of(estimator)) is not None:
         return [at for at, kind in enumerate(booster.feature_types or ()) if kind == "c"]
     if (booster := lightgbm_of(estimator)) is not None:
-        trees = _lightgbm_nodes(booster)
+        trees = lightgbm_trees.trees_of(booster)
         return [*{int(tree.feature[node]) for tree in trees for node in tree.categories}]
     flags = getattr(estimator, "is_categorical_", None)
     return [] if flags is None else np.flatnonzero(flags).tolist()
-
-
-def _lightgbm_nodes(booster: Any) -> list[Nodes]:
-    return list(map(lightgbm_trees._nodes, sections_of(booster)[1]))
 
 
 def _minds_only_gaps(step: Any) -> bool:
