@@ -23,6 +23,7 @@ from evenhand.readers.bias import read_bias
 from evenhand.readers.cells import refuse_numbers_as_text
 from evenhand.readers.pipelines import seeded, unwrap
 from evenhand.readers.tables import TableSource, read_table
+from evenhand.readers.tolerances import read_tolerances
 from evenhand.reports.certify import CertifyReport
 from evenhand.verifiers.budgets import over_budgets
 
@@ -99,6 +100,7 @@ def certify(
     certifier = _certifier_for(learner)
     train, test = read_table(train), read_table(test)
     inputs = _inputs(train, test, label, features)
+    movable, where = train[list(inputs)], "the set of features"
     task = Task(
         learner=seeded(learner, random_state),
         train=train,
@@ -106,8 +108,8 @@ def certify(
         features=inputs,
         label=label,
         bias=read_bias(bias, train, label),
-        vary=tuple(require_columns(train[list(inputs)], vary, "vary", "the set of features")),
-        tolerance=_tolerances(train[list(inputs)], tolerance or {}),
+        vary=tuple(require_columns(movable, vary, "vary", where)),
+        tolerance=read_tolerances(movable, tolerance or {}, where, " Use vary for it."),
         refute=refute,
         radius=radius,
         confidence=confidence,
@@ -204,21 +206,3 @@ def _inputs(
             refuse_numbers_as_text(table[unlike[0]])
         raise InputError(f"Only one of the two tables holds numbers in {listing(unlike)}.")
     return tuple(inputs)
-
-
-def _tolerances(inputs: pd.DataFrame, given: Mapping[str, float | str]) -> dict[str, float]:
-    if not isinstance(given, Mapping):
-        raise InputError(f"tolerance must map columns to amounts, as {{'age': 2}}, not {given!r}.")
-    amounts = {}
-    for name in require_columns(inputs, given, "tolerance", "the set of features"):
-        if not is_numeric(inputs[name]):
-            raise InputError(f"tolerance: {name!r} does not hold numbers. Use vary for it.")
-        text = str(given[name]).strip()
-        try:
-            amount = float(text.removesuffix("%"))
-        except ValueError:
-            raise InputError(f"tolerance: {text!r} for {name!r} is not an amount.") from None
-        extent = float(inputs[name].max()) - float(inputs[name].min())
-        amounts[name] = amount * extent / 100 if text.endswith("%") else amount
-        require_number(f"tolerance for {name!r}", amounts[name], 0, 1e300)
-    return amounts

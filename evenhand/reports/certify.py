@@ -198,7 +198,7 @@ class CertifyReport(Report):
             blocks.append(Notes("Check the bias", lines))
         asked = self.task.bias.count()
         # Even one run shows something of smaller budgets, if a witness did not need all of its own.
-        if self._has_curve or (asked and self._limits.refuted([asked - 1])[0]):
+        if self.task.bias.terms and (self._has_curve or self._limits.refuted([asked - 1])[0]):
             blocks.append(curve_chart(self._limits, members, asked, self.budgets))
         if self._has_curve:
             blocks.append(self._curve_table())

@@ -75,8 +75,8 @@ def curve_chart(
         last,
         asked,
         "A certificate also holds for fewer changed rows, and a refutation for more. The share "
-        "that truly survives lies in the unknown part between them."
-        + _omission(len(groups), _MOST_PANELS),
+        "that truly survives lies in the unknown part between them. Changed rows are split among "
+        "the kinds of bias as in the given one." + _omission(len(groups), _MOST_PANELS),
     )
 
 

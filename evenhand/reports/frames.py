@@ -66,7 +66,7 @@ def _flat(record: Record, prefix: str = "") -> Iterator[tuple[str, Any]]:
         name = f"{prefix}{key}"
         if isinstance(value, Mapping):
             yield from _flat(value, f"{name}_")
-        elif str(key).endswith(_RANGES) and (value is None or isinstance(value, list)):
+        elif key in _RANGES and (value is None or isinstance(value, list)):
             yield from zip((f"{name}_lower", f"{name}_upper"), value or (None, None), strict=True)
         elif isinstance(value, list):
             is_words = all(isinstance(each, str) for each in value)

@@ -15,7 +15,8 @@ from evenhand.ir.files import write_text
 _FORMULA_START = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[ \"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 _BYTE_ORDER_MARK = "\ufeff"  # Without it, Excel does not take the file for UTF-8.
-_LONGEST_NAME = 50  # At four bytes a character, this fits any file system.
+_LONGEST_NAME = 200  # In bytes, with room for the name of a draft.
+_KEPT_AT_EACH_END = 24
 
 
 def write_csv(folder: str | Path, frames: Mapping[str, pd.DataFrame]) -> list[Path]:
@@ -26,7 +27,9 @@ def write_csv(folder: str | Path, frames: Mapping[str, pd.DataFrame]) -> list[Pa
         raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
     paths: dict[str, Path] = {}
     for name, frame in frames.items():
-        stem = re.sub(r"[^\w-]+", "_", name)[:_LONGEST_NAME]
+        stem = re.sub(r"[^\w-]+", "_", name)
+        if len(stem.encode()) > _LONGEST_NAME:
+            stem = f"{stem[:_KEPT_AT_EACH_END]}-{stem[-_KEPT_AT_EACH_END:]}"
         while stem.casefold() in paths:
             stem += f"-{len(paths) + 1}"
         paths[stem.casefold()] = path = target / f"{stem}.csv"

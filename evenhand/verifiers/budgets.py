@@ -32,14 +32,14 @@ class Reach:
         is_refuted = self.refuted_from is not None and self.refuted_from <= budget
         return Verdict.REFUTED if is_refuted else Verdict.UNKNOWN
 
-    def knowing(self, row: RowResult, bias: Bias) -> "Reach":
-        """With what a run under this bias found."""
-        proved = bias.count() if row.verdict is Verdict.CERTIFIED else -1
+    def knowing(self, row: RowResult, bias: Bias, budget: int) -> "Reach":
+        """With what a run under `bias.scaled_to(budget)` found."""
+        proved = budget if row.verdict is Verdict.CERTIFIED else -1
         radius = -1 if row.radius is None else row.radius
         reach = replace(self, certified_to=max(self.certified_to, proved, radius))
         if row.witness is None:
             return reach
-        least = _least_budget(row.witness, bias)
+        least = _least_budget(row.witness, bias, budget)
         if self.verdict_at(least) is Verdict.REFUTED:
             return reach
         return replace(reach, refuted_from=least, witness=row.witness)
@@ -51,7 +51,7 @@ def over_budgets(
     """Run the task, which gets half of any time limit, and then each of the other budgets."""
     others = list(_middle_first(sorted(set(budgets) - {task.bias.count()})))
     result = certifier(replace(task, deadline=_part(task.deadline, 2 if others else 1)))
-    reaches = [Reach().knowing(row, task.bias) for row in result.rows]
+    reaches = [Reach().knowing(row, task.bias, task.bias.count()) for row in result.rows]
     for done, budget in enumerate(others):
         rows = [at for at, each in enumerate(reaches) if each.verdict_at(budget) is Verdict.UNKNOWN]
         if not rows or task.deadline.passed:
@@ -65,7 +65,7 @@ def over_budgets(
         )
         for at, row in zip(rows, certifier(smaller).rows, strict=True):
             if row.prediction == result.rows[at].prediction:  # A run that was cut short has none.
-                reaches[at] = reaches[at].knowing(row, smaller.bias)
+                reaches[at] = reaches[at].knowing(row, task.bias, budget)
     if others and task.deadline.passed:
         result = replace(result, assumptions=(*result.assumptions, _CUT_SHORT))
     settled = (_settled(*both, task.bias) for both in zip(result.rows, reaches, strict=True))
@@ -83,16 +83,17 @@ def _settled(row: RowResult, reach: Reach, bias: Bias) -> RowResult:
     return replace(row, verdict=verdict, witness=witness, reason=None)
 
 
-def _least_budget(witness: Witness, bias: Bias) -> int:
-    """A witness within the bias charges no term more than its count, or than its own changes."""
+def _least_budget(witness: Witness, bias: Bias, found_at: int) -> int:
+    """A witness charges no term more than the term's count then, or than its own changes."""
     changes = {Kind.MISS: witness.add, Kind.FLIP: witness.flip, Kind.FAKE: witness.remove}
-    charged = [min(term.count, len(changes.get(term.kind, ()))) for term in bias.terms]
+    allowed = bias.scaled_to(found_at).terms
+    charged = [min(term.count, len(changes.get(term.kind, ()))) for term in allowed]
 
     def fits(budget: int) -> bool:
         terms = bias.scaled_to(budget).terms
         return all(term.count >= need for term, need in zip(terms, charged, strict=True))
 
-    return bisect_left(range(bias.count()), True, lo=sum(charged), key=fits)
+    return bisect_left(range(found_at), True, lo=sum(charged), key=fits)
 
 
 def _middle_first(budgets: list[int]) -> Iterator[int]:

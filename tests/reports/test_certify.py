@@ -23,7 +23,7 @@ ROWS = (
 def report(require=None, bias="flip(2)", rows=ROWS):
     task = Task(None, TABLE, TABLE, ("x",), "y", read_bias(bias, TABLE, "y"))
     result = Certification(rows, "decision tree", ("An assumption.",))
-    reaches = [Reach().knowing(row, task.bias) for row in rows]
+    reaches = [Reach().knowing(row, task.bias, 2) for row in rows]
     return CertifyReport(task, result, split_into_groups(TABLE, ["sex"]), require, reaches)
 
 

@@ -68,10 +68,26 @@ def test_no_term_shrinks_and_a_witness_fits_from_the_budget_that_it_is_given():
         task = task_of(*(Term(Kind(kind), int(random.integers(0, 4))) for kind in kinds))
         counts = [[term.count for term in task.bias.scaled_to(n).terms] for n in range(25)]
         assert (np.diff(counts, axis=0) >= 0).all()
-        flips, fakes = (random.integers(task.bias.count(k) + 1) for k in (Kind.FLIP, Kind.FAKE))
+        found_at = int(random.integers(10))
+        run = task.bias.scaled_to(found_at)
+        flips, fakes = (random.integers(run.count(k) + 1) for k in (Kind.FLIP, Kind.FAKE))
         witness = Witness(tuple((row, 1) for row in range(flips)), tuple(range(fakes)))
-        least = Reach().knowing(RowResult(0, Verdict.REFUTED, witness), task.bias).refuted_from
+        row = RowResult(0, Verdict.REFUTED, witness)
+        least = Reach().knowing(row, task.bias, found_at).refuted_from
+        assert least <= found_at
         assert within_bias(replace(task, bias=task.bias.scaled_to(least)), witness)
+
+
+def test_a_witness_found_at_another_budget_is_measured_in_the_given_proportions():
+    task, witness = task_of(Term(Kind.FAKE, 1), Term(Kind.FLIP, 2)), Witness(remove=(0,))
+
+    def certifier(own):
+        fits = own.bias.count() == 2
+        row = RowResult(0, Verdict.REFUTED, witness) if fits else RowResult(0, Verdict.UNKNOWN)
+        return Certification((row,) * len(own.test), "stand-in", ())
+
+    assert task.bias.scaled_to(1).count(Kind.FAKE) == 0
+    assert over_budgets(task, certifier, [2])[1][0].refuted_from == 2
 
 
 def test_only_open_rows_are_run_and_other_budgets_settle_the_given_one():
