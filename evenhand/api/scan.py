@@ -148,6 +148,7 @@ def scan(
             )
         truth = Truth(label, *read_truth(table[label], counted, classes))
     report = scan_decisions(box.name, space, equal_to(decisions, counted), shown, truth, settings)
+    report = replace(report, cutoff=cutoff, favorable_label=plain(favorable_label))
     if not sample:
         return report
 

@@ -6,6 +6,8 @@ from typing import Any
 
 from evenhand.ir.schema import Value, plain
 from evenhand.ir.verdict import Basis
+from evenhand.readers.cutoffs import Cutoff
+from evenhand.reports.cutoffs import cutoff_fields, cutoff_notes
 from evenhand.reports.document import Block, Finding, Notes, percent
 from evenhand.reports.gaps import gap_chart, gap_fields, gap_frame, gap_table
 from evenhand.reports.report import Report
@@ -35,6 +37,9 @@ class ScanReport(Report):
     surveys: tuple[Survey, ...]
     """For the decisions, and then for each error rate."""
     sampled: Sampled | None = None
+    cutoff: Cutoff | None = None
+    favorable_label: Value = None
+    """The good value of the label, where it is not spelled as `counted` is."""
 
     kind = "scan"
     title = "Which subgroups does the model treat differently?"
@@ -64,6 +69,8 @@ class ScanReport(Report):
             "assumptions": self.assumptions(),
             "rows": len(self.space.cells),
             "favorable": self.counted,
+            "favorable_label": self.favorable_label,
+            "threshold": cutoff_fields(self.cutoff),
             "min_support": float(self.settings.min_support),
             "cut_points": {
                 str(axis.name): [plain(edge) for edge in axis.edges] for axis in self._ranges
@@ -118,11 +125,12 @@ class ScanReport(Report):
 
     def gap_tables(self, prefix: str = "") -> list[Block]:
         """A chart and a table for each rate that has findings."""
-        among, counted = f"among the rows where {self.label} is", repr(self.counted)
+        among = f"among the rows where {self.label} is"
+        good = repr(self.counted if self.favorable_label is None else self.favorable_label)
         titles = {
             Measure.DECISIONS: f"Rate of the decision {self.counted!r}",
-            Measure.FALSE_POSITIVES: f"False positive rate, {among} not {counted}",
-            Measure.FALSE_NEGATIVES: f"False negative rate, {among} {counted}",
+            Measure.FALSE_POSITIVES: f"False positive rate, {among} not {good}",
+            Measure.FALSE_NEGATIVES: f"False negative rate, {among} {good}",
         }
         blocks: list[Block] = []
         for survey in self.surveys:
@@ -211,6 +219,7 @@ class ScanReport(Report):
                 f"{100 * self.settings.confidence:g}% confidence, if the rows are independent "
                 "draws from the population and the model was not trained on them."
             ]
+        lines += cutoff_notes(self.cutoff, self.settings.confidence)
         lines.append("A gap is a difference in rates. It does not show what causes the difference.")
         labelled = sum(survey.rows for survey in self.surveys[1:])
         if self.label is not None and (unlabelled := len(self.space.cells) - labelled):

@@ -115,6 +115,16 @@ def test_no_threshold_is_drawn_where_the_ratio_is_undefined():
     assert chart_of(sample("nobody favored")).threshold is None
 
 
+def test_a_scan_of_scores_states_its_cutoff_and_the_labels_own_value():
+    table = pd.DataFrame({"g": ["a", "b"] * 200, "score": [1, 9] * 200, "y": [0, 0, 1, 1] * 100})
+    options = {"threshold": "median", "favorable": "high", "label": "y", "favorable_label": 0}
+    report = eh.scan("score", table, ["g"], **options)
+    threshold = report.to_dict()["threshold"]
+    assert threshold["is_median"]
+    assert any(threshold["rule"] in line for line in report.assumptions())
+    assert "False negative rate, among the rows where y is 0\n" in str(report)
+
+
 def test_a_gap_is_drawn_on_its_own_side_of_zero():
     report = sample("scan")
     for row, gap in zip(chart_of(report).rows, report.findings, strict=True):
