@@ -21,6 +21,8 @@ class Goal:
     """A program to ask in place of the built-in engines."""
     effort: float = math.inf
     """The share of a fixed amount of work that may go into splitting a score's inputs."""
+    threads: int = 1
+    """For an engine that can use several. No bound depends on it."""
 
     def shared_by(self, queries: int) -> "Goal":
         """For the first of so many queries, each of which could use up all the time."""

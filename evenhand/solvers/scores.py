@@ -41,7 +41,7 @@ def solve(formula: Formula, goal: Goal) -> Bounds | None:
     width = goal.max_width if goal.max_width > DEFAULT_WIDTH else 0.0
     first = replace(goal, max_width=width, effort=effort)
     sums = [each for each in scores if isinstance(each, TreeSum)]
-    if goes_on and len(sums) < len(scores):
+    if goes_on and not uses_threads(formula.matrix, goal):
         return splitting.bound_scores(scores, network, goal)
     trial, hopeless = _HOPELESS_WITH_MORE_TO_COME if goes_on else _HOPELESS
     bounds = splitting.bound_scores(
@@ -50,6 +50,12 @@ def solve(formula: Formula, goal: Goal) -> Bounds | None:
     if not goes_on or (bounds and goal.is_met(bounds)):
         return bounds
     return _refined(sums, network, goal, bounds or ANY_PROBABILITY)
+
+
+def uses_threads(matrix: Matrix, goal: Goal) -> bool:
+    """Whether `grids` would go on with the formulas of this matrix."""
+    is_suited = all(isinstance(each, TreeSum) for each in matrix.scores) and not matrix.constraints
+    return bool(matrix.scores) and is_suited and goal.effort == math.inf
 
 
 def _refined(sums: Sequence[TreeSum], network: Network, goal: Goal, known: Bounds) -> Bounds:

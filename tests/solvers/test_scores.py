@@ -216,3 +216,7 @@ def test_bounds_hold_when_time_or_memory_runs_out(engine, large, monkeypatch):
     assert contains(late, value)
     assert contains(full, value)
     assert 0.001 < full.width < late.width
+
+
+def test_threads_change_no_bound(large):
+    assert by_grids(large[0], Goal(0.02, threads=3)) == by_grids(large[0], Goal(0.02))

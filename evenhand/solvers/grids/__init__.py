@@ -7,6 +7,7 @@ products of non-negative numbers, so its rounding error is relative. numba compi
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any
 
@@ -21,8 +22,7 @@ from evenhand.ir.scores import TreeSum
 from evenhand.solvers.frontier import ACCEPTED, REJECTED, UNDECIDED, Frontier, Parts
 from evenhand.solvers.goal import Goal
 from evenhand.solvers.grids import cells, choosing, inference, parts, pruning
-from evenhand.solvers.grids.layout import Atoms, Forest, lay_out
-from evenhand.solvers.grids.program import Program
+from evenhand.solvers.grids.layout import lay_out
 from evenhand.solvers.machine_code import machine_code
 
 _NODES_IN_A_ROUND = 5e7
@@ -41,24 +41,25 @@ def bound_sums(sums: Sequence[TreeSum], network: Network, goal: Goal) -> Bounds 
     if (laid_out := lay_out(sums, network)) is None:
         return None
     atoms, forest, program = laid_out
-    room = parts.room_for(atoms, forest, program)
-    split = partial(_split, atoms, forest, program, room)
+    rooms = [parts.room_for(atoms, forest, program) for _ in range(goal.threads)]
+    split_all = partial(machine_code(parts.split_all, _MODULES), atoms, forest, program)
+
+    def split(boxes: NDArray[Any], _: Floats) -> Parts:
+        """A box is a row with a bit for each atom."""
+        alive = np.unpackbits(boxes, axis=1, count=len(atoms.chances)).view(bool).repeat(2, axis=0)
+        inside, settled = np.zeros((2, len(alive), 3))
+        starts = np.arange(1, len(rooms)) * len(boxes) // len(rooms) * 2
+        shares = (np.split(each, starts) for each in (alive, inside, settled))
+        list(pool.map(split_all, rooms, *shares))
+        left = inside[:, UNDECIDED] > 0
+        settled[~left] += inside[~left]
+        accepted, rejected = (math.fsum(settled[:, at].tolist()) for at in (ACCEPTED, REJECTED))
+        return Parts(np.packbits(alive[left], axis=1), inside[left], accepted, rejected, 0.0)
+
     whole = np.packbits(np.ones((1, len(atoms.chances)), dtype=bool), axis=1)
     most = max(int(_NODES_IN_A_ROUND / (len(forest.events) + len(atoms.chances))), 4)
     # What is inside a box is replaced when it is split, so the masses that count add up to 1.
-    error = program.rounding + len(room.grid.verdicts) * 2.0**-53
-    frontier = Frontier(split(whole, np.ones(1))._replace(error=error))
-    return frontier.refine(split, goal, lambda wanted, _: min(wanted, most))
-
-
-def _split(
-    atoms: Atoms, forest: Forest, program: Program, room: parts.Room, boxes: NDArray[Any], _: Floats
-) -> Parts:
-    """A box is a row with a bit for each atom."""
-    alive = np.unpackbits(boxes, axis=1, count=len(atoms.chances)).view(bool).repeat(2, axis=0)
-    inside, settled = np.zeros((2, len(alive), 3))
-    machine_code(parts.split_all, _MODULES)(atoms, forest, program, room, alive, inside, settled)
-    left = inside[:, UNDECIDED] > 0
-    settled[~left] += inside[~left]
-    accepted, rejected = (math.fsum(settled[:, each].tolist()) for each in (ACCEPTED, REJECTED))
-    return Parts(np.packbits(alive[left], axis=1), inside[left], accepted, rejected, 0.0)
+    error = program.rounding + len(rooms[0].grid.verdicts) * 2.0**-53
+    with ThreadPoolExecutor(len(rooms)) as pool:
+        frontier = Frontier(split(whole, np.ones(1))._replace(error=error))
+        return frontier.refine(split, goal, lambda wanted, _: min(wanted, most))

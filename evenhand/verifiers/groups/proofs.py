@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 
-from joblib import effective_n_jobs
+from joblib import cpu_count, effective_n_jobs
 
 from evenhand.encoders.models import Encoding, encode
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
@@ -23,6 +23,7 @@ from evenhand.readers.pooled import PooledLearner
 from evenhand.readers.subjects import Subject
 from evenhand.solvers.goal import Goal
 from evenhand.solvers.layer import optimize, solve
+from evenhand.solvers.scores import uses_threads
 from evenhand.verifiers.groups.counting import RATE_NAMES, count_rates, row_sets
 from evenhand.verifiers.groups.results import Extremes, GroupRates, Settings
 
@@ -82,11 +83,12 @@ def prove_rates(
     order = sorted(
         (at for at, own in enumerate(row_sets) if len(own)), key=lambda at: len(row_sets[at])
     )
+    jobs = effective_n_jobs(n_jobs)
+    # One rate of an ensemble can take longer than all others, so its boxes are shared out instead.
+    threads = min(jobs, cpu_count()) if uses_threads(encoding.matrix, goal) else 1
+    goal = replace(goal, effort=goal.effort / max(len(order), 1), threads=threads)
     # A worker is sent the table and analyses the model once for each batch, so each gets one.
-    count = min(effective_n_jobs(n_jobs), len(order))
-    prove = partial(
-        _prove, encoding, learner, replace(goal, effort=goal.effort / max(len(order), 1))
-    )
+    count, prove = min(jobs // threads, len(order)), partial(_prove, encoding, learner, goal)
     batches = [[row_sets[at] for at in order[start::count]] for start in range(count)]
     rates: dict[int, Bounds] = {}
     for start, batch in enumerate(spread(prove, batches, n_jobs if count > 1 else 1)):
