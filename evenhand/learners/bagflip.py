@@ -88,9 +88,8 @@ class BagFlip(VotingEnsemble):
         return Coding.of(table, self.bins, self.categories)
 
     def _plan(self, rows: Coded, y: NDArray[Any]) -> Plan:
-        require_count("bag_size", self.bag_size, 1)
         largest = min(LARGEST_BAG, MOST_DENSE_CELLS // rows.codes.shape[1])
-        require_number("bag_size", self.bag_size, 1, largest)
+        require_count("bag_size", self.bag_size, 1, largest)
         require_number("keep", self.keep, 0, 1)
         require_choice("smooth", self.smooth, ["features", "labels", "both"])
         require_choice("smooth_input", self.smooth_input, [None, True, False])

@@ -14,7 +14,7 @@ from sklearn.utils import assert_all_finite, check_consistent_length, column_or_
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from evenhand.ir.errors import InputError, require_count, require_jobs, require_number
+from evenhand.ir.errors import InputError, require_count, require_jobs
 from evenhand.ir.schema import Floats, Integers
 from evenhand.learners.coding import Coded, Coding
 from evenhand.learners.members import is_plain
@@ -63,8 +63,7 @@ class VotingEnsemble(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def plan(self, X: Any, y: Any) -> Plan:
         """Check the settings and the data, and lay out the training without doing it."""
         self.__dict__.pop("members_", None)
-        require_count("n_estimators", self.n_estimators, 1)
-        require_number("n_estimators", self.n_estimators, 1, MOST_MEMBERS)
+        require_count("n_estimators", self.n_estimators, 1, MOST_MEMBERS)
         require_jobs(self.n_jobs)
         base = self._base()
         if not all(hasattr(base, name) for name in ("fit", "predict", "get_params")) or (

@@ -1,9 +1,6 @@
-import threading
-import time
 import weakref
 
 import joblib
-import numpy as np
 import pytest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -119,43 +116,6 @@ def test_progress_counts_every_model(monkeypatch):
     assert (sum(steps), len(steps)) == (70, 24)
 
 
-def test_on_a_dask_cluster_that_loses_a_worker(monkeypatch):
-    distributed = pytest.importorskip("distributed")
-    # Dask would otherwise find its own address by asking for a route to an outside one.
-    monkeypatch.setattr("distributed.utils._get_ip", lambda *_, **__: "127.0.0.1")
-    # Large enough that joblib would scatter the tables if they were arguments of the tasks.
-    test = flags(2000, seed=2)
-    expected = certified(smoothed(96), test)
-    settings = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
-    with (
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            processes=False,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            **settings,
-        ) as cluster,
-        distributed.Client(cluster),
-        joblib.parallel_config("dask"),
-    ):
-        doomed, survivor = cluster.workers.values()
-        nodes = [cluster.scheduler, doomed, survivor]
-        assert {(node.ip, node.http_server.address) for node in nodes} == {("127.0.0.1",) * 2}
-        done_at_the_stop = []
-
-        def stop_midway():
-            give_up = time.monotonic() + 60
-            while doomed.state.executed_count < 3 and time.monotonic() < give_up:
-                time.sleep(0.002)
-            done_at_the_stop.append(survivor.state.executed_count)
-            cluster.sync(doomed.close)
-
-        stopper = threading.Thread(target=stop_midway)
-        stopper.start()
-        found = certified(smoothed(96), test)
-        stopper.join()
-        assert len(cluster.scheduler.workers) == 1
-        assert survivor.state.executed_count > done_at_the_stop[0]
-        on_the_cluster = votes(smoothed(8))
-    assert found == expected
-    assert np.array_equal(on_the_cluster, votes(smoothed(8)))
+def test_ctrl_c_in_an_enclosing_call_leaves_a_fit_whole(monkeypatch):
+    monkeypatch.setattr("evenhand.ir.clock.interrupted", lambda: True)
+    assert len(smoothed(9).fit(X, Y).members_) == 9

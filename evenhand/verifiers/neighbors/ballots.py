@@ -60,7 +60,7 @@ class Ballots:
         """The same ballots with ties broken as scikit-learn breaks them here."""
         if not self.seats.any():
             return self
-        chosen, starts = zip(*(fold.chosen for fold in self.folds), strict=True)
+        chosen, starts = zip(*(fold.chosen() for fold in self.folds), strict=True)
         offsets = np.cumsum([len(self.voters), *map(len, chosen)])
         first = np.concatenate(starts) + offsets[self.fold_of, None]
         spans = self.spans.copy()

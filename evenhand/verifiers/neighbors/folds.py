@@ -1,6 +1,5 @@
 """The neighbors of one fold's held-out rows, found once for every K and every labelling."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,6 +38,7 @@ class Fold:
         """How many of them vote whatever the order of ties."""
         self.possible = np.empty_like(self.sure)
         """How many may vote; the same as `sure` if the ties run past the list."""
+        self._chosen: tuple[Any, Integers] | None = None
         space, encoded = self._fit()
         queries, points = dense(encoded), space.points
         norms = (np.abs(queries) ** recipe.power).sum(axis=1, keepdims=True)
@@ -72,9 +72,13 @@ class Fold:
             self.sure[block, level] = sure
             self.possible[block, level] = np.where(is_cut_off, sure, possible)
 
-    @cached_property
     def chosen(self) -> tuple[Any, Integers]:
         """The tied rows that scikit-learn seats, and where each ballot's start among them."""
+        # Before Python 3.12, `cached_property` would let only one fold at a time compute this.
+        self._chosen = self._chosen or self._choose()
+        return self._chosen
+
+    def _choose(self) -> tuple[Any, Integers]:
         starts = np.zeros_like(self.sure)
         if (self.sure == self.ks).all():
             return np.empty(0, dtype=np.int32), starts

@@ -65,7 +65,7 @@ class Selection:
         inputs = self._table if recipe.inner_steps else checked(self._table)
         self._fold = partial(Fold, recipe, inputs, task.deadline)
         folds = spread_with_progress(
-            "Cross-validating", self._fold, splits, task.n_jobs, prefer="threads"
+            "Cross-validating", partial(_settled, self._fold), splits, task.n_jobs, prefer="threads"
         )
         self._ballots = Ballots.of(folds)
         self._folds: dict[Hashable, Fold] = {
@@ -162,6 +162,13 @@ class Selection:
             return _remember(self._folds, _key(*split), self._room, lambda: self._fold(split))
 
         return Ballots.of([fold(split) for split in self._split(labels)])
+
+
+def _settled(fold_of: Callable[[Any], Fold], split: tuple[Integers, Integers]) -> Fold:
+    """Breaking ties as scikit-learn does can take longer than the fold, so its worker does it."""
+    fold = fold_of(split)
+    fold.chosen()
+    return fold
 
 
 def _splitter(cv: Any, task: Task) -> Any:

@@ -56,8 +56,7 @@ def poisoning_radius(
         Whether as many values are altered in the test row, which is then smoothed too.
     """
     for name, count in {"rows": rows, "bag_size": bag_size, "changes": changes}.items():
-        require_count(name, count, 1)
-        require_number(name, min(count, 1e300), 1, MOST_ROWS)
+        require_count(name, count, 1, MOST_ROWS)
     if categories != math.inf:
         require_count("categories", categories, 2)
     categories = math.inf if categories > MOST_ROWS else categories

@@ -81,9 +81,8 @@ def _decide(
             batches = [batch for job in jobs for batch in _batches(job, predicted, outcomes)]
             if not batches:
                 break
-            growth = _GROWTH ** min(number, 20)
-            work = growth * max(_FIRST_WORK, problem.values.size)
-            allowance = work / sum(len(batch.rows) for batch in batches)
+            growth, rows = _GROWTH ** min(number, 20), sum(len(batch.rows) for batch in batches)
+            allowance = growth * max(_FIRST_WORK, problem.values.size) / rows
             patience = min(_FIRST_PATIENCE * growth, _MOST_PATIENCE)
             effort = Effort(allowance, patience, refute, guesses=refute * min(number, 3))
             try:

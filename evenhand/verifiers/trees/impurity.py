@@ -29,13 +29,22 @@ def class_impurity(share: float, entropy: bool) -> float:
 
 @compiled
 def cost(counts: Floats, entropy: bool) -> float:
-    size, impurity = 0.0, 0.0
+    size = squares = impurity = 0.0
     for label in range(len(counts)):
         size += counts[label]
-    if size > 0:
-        for label in range(len(counts)):
-            impurity += class_impurity(counts[label] / size, entropy)
+        squares += counts[label] * counts[label]
+    if size <= 0:
+        return 0.0
+    if not entropy:
+        return size - squares / size
+    for label in range(len(counts)):
+        impurity += class_impurity(counts[label] / size, entropy)
     return size * impurity
+
+
+def dearest_row(rows: float, entropy: bool) -> float:
+    """The most that one row adds to the cost of a side of up to `rows`. It never lowers it."""
+    return 1 + math.log(rows) if entropy else 2
 
 
 def tangent(counts: Floats, entropy: bool, least: float) -> Floats:

@@ -6,11 +6,13 @@ In a deep tree the leaves are small, so this often works where a walk over all t
 import numpy as np
 
 from evenhand.ir.certification import Witness
-from evenhand.ir.schema import Integers
+from evenhand.ir.compiling import compiled
+from evenhand.ir.schema import Floats, Integers
 from evenhand.verifiers.trees.budget import Budget
 from evenhand.verifiers.trees.changes import Change, NewRows
 from evenhand.verifiers.trees.problem import Problem
 from evenhand.verifiers.trees.program import Arrival
+from evenhand.verifiers.trees.sweeps import Values
 
 
 def guess(budget: Budget, query: int, prediction: int, random: np.random.Generator) -> Witness:
@@ -42,10 +44,8 @@ def guess(budget: Budget, query: int, prediction: int, random: np.random.Generat
 def _by_closeness(problem: Problem, query: int, random: np.random.Generator) -> Integers:
     """Rows by how far they follow the query in the fitted tree, and then by a noisy distance."""
     tree, values = problem.tree.tree_, problem.queries[:, query].astype(np.float64)
-    spread = problem.values.std(axis=1, dtype=np.float64) + 1e-12
-    distance = (
-        random.uniform(0.2, 1, len(values)) / spread @ np.abs(problem.values - values[:, None])
-    )
+    weights = random.uniform(0.2, 1, len(values)) / problem.deviations
+    distance = _distances(problem.values, values, weights)
     shared, rows, node = np.zeros(len(distance)), np.arange(len(distance)), 0
     while (feature := tree.feature[node]) >= 0:
         left = values[feature] <= tree.threshold[node]
@@ -53,3 +53,13 @@ def _by_closeness(problem: Problem, query: int, random: np.random.Generator) -> 
         shared[rows] += 1
         node = (tree.children_left if left else tree.children_right)[node]
     return np.lexsort((distance, -shared))
+
+
+@compiled
+def _distances(rows: Values, query: Floats, weights: Floats) -> Floats:
+    """Weighted Manhattan distances, without a temporary the size of the table."""
+    distances = np.zeros(rows.shape[1])
+    for feature in range(len(rows)):
+        for row in range(len(distances)):
+            distances[row] += weights[feature] * abs(rows[feature, row] - query[feature])
+    return distances

@@ -19,6 +19,7 @@ from evenhand.verifiers.trees.impurity import (
     FLIPS,
     ROWS,
     TIE,
+    dearest_row,
     share_ranges,
     tangent,
 )
@@ -75,6 +76,8 @@ class Rival:
 class Step:
     order: Positions
     """The given rows of the node that is split."""
+    floors: Floats
+    """For each feature, the least cost of a cut through those rows."""
     gap: Gap
     left: bool
     size: int
@@ -137,8 +140,9 @@ class Node:
         self.tally = self._tally(order[0])
         nobody = np.empty((len(order), 0), np.float32), np.empty((len(order), 0), np.int64)
         counts, rules = self.tally[:, ROWS].copy(), (budget.rival_side, budget.rival_gap)
-        self._costs, self._positions, sides = sweeps.best_cuts(
-            order, problem.values, problem.labels, *nobody, counts, problem.entropy, *rules
+        table = order, np.arange(len(order)), problem.values, problem.labels
+        self._costs, self._positions, sides, self._floors = sweeps.best_cuts(
+            *table, *nobody, counts, problem.entropy, *rules
         )
         best = np.argsort(self._costs, kind="stable")[:_FIRST_RIVALS]
         best = best[np.isfinite(self._costs[best])]
@@ -153,7 +157,8 @@ class Node:
 
     def stop(self) -> Step:
         tallies = np.array([self.tally, 0 * self.tally])
-        return Step(self.order, NO_SPLIT, True, self.order.shape[1], self._ranges(tallies))
+        size = self.order.shape[1]
+        return Step(self.order, self._floors, NO_SPLIT, True, size, self._ranges(tallies))
 
     def branches(
         self, queries: Integers, is_open: Flags, target: int, is_last: bool
@@ -171,7 +176,7 @@ class Node:
                 continue
             tallies = line[4:].reshape(2, -1, 3)[:: 1 if left else -1]
             rows, anchor = position if left else size - position, self._anchor(gap, position, left)
-            step = Step(self.order, gap, left, rows, self._ranges(tallies), anchor)
+            step = Step(self.order, self._floors, gap, left, rows, self._ranges(tallies), anchor)
             if (taken & usual).any():
                 yield step, queries[taken & usual]
             if (moved := taken & ~usual & is_open[queries]).any():
@@ -230,10 +235,11 @@ class Node:
         # With no rival, a price above any cost lets every cut through.
         unbeatable = np.full((2, budget.classes), float(budget.classes))
         prices = np.array([rival.prices for rival in self.rivals] or [unbeatable])
-        # A row raises a cost by at most `dearest` and never lowers it; a flip counts twice.
         most_rows = len(rows) + budget.totals[ADDITIONS]
-        dearest = 1 + math.log(most_rows) if problem.entropy else 2
-        swing = dearest * (budget.totals.sum() + budget.totals[FLIPS]) + TIE * most_rows
+        changes = budget.totals.sum() + budget.totals[FLIPS]  # A flip moves both costs.
+        swing = dearest_row(most_rows, problem.entropy) * changes + TIE * most_rows
+        most_cost = self._costs.min() + swing
+        hopeful = np.flatnonzero(self._floors <= most_cost)
         spans = np.column_stack([asked.min(axis=1), asked.max(axis=1)])
         rival_features = np.array([gap.feature for gap in gaps])
         rival_positions = self._positions[rival_features] if self.rivals else -1
@@ -247,7 +253,7 @@ class Node:
                 tallies,
                 prices,
                 np.where(rival_features == feature, rival_positions, -1),
-                self._costs.min() + swing,
+                most_cost,
                 budget.totals,
                 budget.addable,
                 problem.entropy,
@@ -256,9 +262,9 @@ class Node:
                 is_last,
                 spans[feature],
             )
-            for feature in range(len(self.order))
+            for feature in hopeful
         ]
-        features = np.repeat(np.arange(len(found)), [len(lines) for lines in found])
+        features = np.repeat(hopeful, [len(lines) for lines in found])
         lines = np.column_stack([features, np.concatenate(found)])
         return np.asarray(lines[np.argsort(lines[:, 3], kind="stable")])
 

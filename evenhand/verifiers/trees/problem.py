@@ -17,7 +17,7 @@ from sklearn.utils import check_array
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError
-from evenhand.ir.schema import Column, Flags, Integers, is_numeric
+from evenhand.ir.schema import Column, Flags, Floats, Integers, is_numeric
 from evenhand.readers.pipelines import NotCompilable, feature_sources, unwrap
 from evenhand.readers.steps import as_array, parts, works_row_by_row
 from evenhand.verifiers.trees.learner import require_modelled_steps
@@ -83,7 +83,14 @@ class Problem:
 
     @cached_property
     def order(self) -> Positions:
-        return np.argsort(self.values, axis=1).astype(np.int32)
+        order = np.empty(self.values.shape, np.int32)
+        for feature, column in enumerate(self.values):
+            order[feature] = column.argsort()
+        return order
+
+    @cached_property
+    def deviations(self) -> Floats:
+        return np.array([column.std(dtype=np.float64) for column in self.values]) + 1e-12
 
     @cached_property
     def entropy(self) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 from evenhand.ir.schema import Floats
 from evenhand.verifiers.trees.budget import Budget
 from evenhand.verifiers.trees.changes import Change
-from evenhand.verifiers.trees.impurity import TIE, class_impurity, cost, tangent
+from evenhand.verifiers.trees.impurity import TIE, class_impurity, cost, dearest_row, tangent
 from evenhand.verifiers.trees.paths import Gap, Path, Rival
 from evenhand.verifiers.trees.program import Goal, Limit, Program, Solution
 from evenhand.verifiers.trees.sweeps import best_cuts
@@ -96,11 +96,14 @@ def _losses(
 ) -> list[tuple[Rival, float]]:
     """Splits that beat a step after the change, each with its lead."""
     problem, found = budget.problem, []
+    edited = sum(amount for _, _, amount in solution.edits)
+    most_saved = edited * dearest_row(budget.size, problem.entropy)
     for level, step in enumerate(path.steps):
         sides = _sides(solution, level)
         own = cost(sides[0], problem.entropy) + cost(sides[1], problem.entropy)
-        costs, positions, counts = best_cuts(
+        costs, positions, counts, _ = best_cuts(
             step.order,
+            np.flatnonzero(step.floors - most_saved < own),
             problem.values,
             change.labels,
             *change.sorted_additions(level, len(step.order)),

@@ -5,6 +5,8 @@ another class. The walk follows every path that is not proved impossible, for ea
 A query is certified only if the walk ends without it having met such a leaf or run out of work.
 """
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
@@ -25,6 +27,7 @@ DEEPEST = 100
 _WORK_PER_NODE = 600
 _WORK_PER_REPLAY = 5000
 _PATIENCE_ON_THE_WAY = 6
+_MISSES_IN_A_ROW = 4
 
 
 class Doubt(Enum):
@@ -52,17 +55,21 @@ class Effort:
     """Solutions to try for one path before moving on."""
     refute: bool
     guesses: int
-    """Changes to try around each query before the walk."""
+    """Changes to try around each query, apart from the walk."""
 
 
 def search(budget: Budget, queries: Integers, prediction: int, effort: Effort) -> list[Outcome]:
     """The outcomes for test rows that share a prediction."""
     walk = _Walk(budget, queries, prediction, effort)
     try:
-        walk.guess(queries)
+        # Each guess costs a retraining, so once they keep missing, the walk goes first.
+        guesses = iter(np.tile(queries, effort.guesses)[:, None])
+        walk.guess(guesses, _MISSES_IN_A_ROW)
         for target in range(budget.classes):
             if target != prediction:
                 walk.visit(Path.start(budget), budget.problem.order, queries, target)
+        walk.reopen_doubts()
+        walk.guess(guesses, math.inf)
     except MemoryError:
         walk.close(queries, Doubt.MEMORY)
     return [walk.outcomes.get(query) for query in queries.tolist()]
@@ -80,15 +87,22 @@ class _Walk:
         fitting = 3 * self.problem.tree.get_depth() * self.problem.values.size * WORK_PER_VALUE
         self._replay_work = _WORK_PER_REPLAY + fitting
 
-    def guess(self, queries: Integers) -> None:
-        for query in np.tile(queries, self.effort.guesses)[:, None]:
-            if (
-                self.is_open[query]
-                and self.spent[query] + self._replay_work < self.effort.allowance
-            ):
+    def guess(self, queries: Iterator[Integers], most_misses: float) -> None:
+        """Try a change around each open query, until too many in a row have failed."""
+        self.spent[:] = misses = 0
+        while misses < most_misses and (query := next(queries, None)) is not None:
+            can_pay = self.spent[query] + self._replay_work < self.effort.allowance
+            if self.is_open[query] and can_pay:
                 witness = nearby.guess(self.budget, query[0], self.prediction, self.random)
                 self._replay(witness, query)
+                misses = misses + 1 if self.is_open[query] else 0
         self.spent[:] = 0
+
+    def reopen_doubts(self) -> None:
+        """After the walk, leave open just the queries that a witness could still decide."""
+        self.is_open[:] = False
+        for query, outcome in self.outcomes.items():
+            self.is_open[query] = outcome in (Doubt.WORK, Doubt.UNCONFIRMED)
 
     def visit(self, path: Path, order: Positions, queries: Integers, target: int) -> None:
         budget, level, size = self.budget, len(path.steps), order.shape[1]

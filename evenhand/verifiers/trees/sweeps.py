@@ -76,8 +76,24 @@ def divide(
 
 
 @compiled
+def _leading_run(order: Positions, column: Values) -> int:
+    """How many rows share the least value, if most do, as in a one-hot feature. Otherwise 1.
+
+    No cut lies among them, so a sweep counts the other rows and subtracts.
+    """
+    low, high = len(order) // 2, len(order)
+    if not high or column[order[low]] != column[order[0]]:
+        return 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if column[order[middle]] == column[order[0]] else (low, middle)
+    return high
+
+
+@compiled
 def best_cuts(
     order: Positions,
+    features: Integers,
     values: Values,
     labels: Integers,
     added_values: Values,
@@ -86,24 +102,31 @@ def best_cuts(
     entropy: bool,
     least_side: int,
     least_gap: float,
-) -> tuple[Floats, Integers, Floats]:
-    """Each feature's cheapest cut: its cost, its position, and the class counts on its sides.
+) -> tuple[Floats, Integers, Floats, Floats]:
+    """The cheapest legal cut on each of `features`: its cost, its position, and the class counts
+    on its sides. Last comes a floor under the cost of every cut on the feature, legal or not.
 
     Removed rows have a label past the last class. Added rows are sorted for each feature.
     """
-    features, size = order.shape
+    width, size = order.shape
     classes = len(counts)
-    costs, positions = np.empty(features), np.zeros(features, np.int64)
-    sides, left, right = np.zeros((features, 2, classes)), np.zeros(classes + 1), np.zeros(classes)
-    for feature in range(features):
-        costs[feature], merged = math.inf, 0
-        left[:] = 0
-        for position in range(1, size - least_side + 1):
-            row = order[feature, position - 1]
-            left[labels[row]] += 1
-            low = np.float64(values[feature, row])
-            high = np.float64(values[feature, order[feature, position]])
-            if high - low <= least_gap or position < least_side:
+    costs, floors = np.full(width, math.inf), np.full(width, cost(counts, entropy))
+    positions, sides = np.zeros(width, np.int64), np.zeros((width, 2, classes))
+    given, passed, right = np.zeros(classes + 1), np.zeros(classes + 1), np.zeros(classes)
+    left = passed[:classes]
+    for row in order[0]:
+        given[labels[row]] += 1
+    for feature in features:
+        rows, column, merged = order[feature], values[feature], 0
+        first = _leading_run(rows, column)
+        for label in range(classes + 1):
+            passed[label] = given[label] if first > 1 else 0
+        for row in rows[first - 1 if first > 1 else size :]:
+            passed[labels[row]] -= 1
+        for position in range(first, size):
+            passed[labels[rows[position - 1]]] += 1
+            low, high = np.float64(column[rows[position - 1]]), np.float64(column[rows[position]])
+            if low == high:
                 continue
             while merged < added_labels.shape[1] and added_values[feature, merged] <= (
                 low / 2 + high / 2
@@ -112,12 +135,14 @@ def best_cuts(
                 merged += 1
             for label in range(classes):
                 right[label] = counts[label] - left[label]
-            total = cost(left[:classes], entropy) + cost(right, entropy)
-            if total < costs[feature]:
+            total = cost(left, entropy) + cost(right, entropy)
+            floors[feature] = min(floors[feature], total)
+            is_legal = high - low > least_gap and least_side <= position <= size - least_side
+            if is_legal and total < costs[feature]:
                 costs[feature], positions[feature] = total, position
                 for label in range(classes):
                     sides[feature, 0, label], sides[feature, 1, label] = left[label], right[label]
-    return costs, positions, sides
+    return costs, positions, sides, floors
 
 
 @compiled
@@ -150,17 +175,18 @@ def contenders(
     ranges, prices = np.zeros((classes, 2)), np.zeros((2, 2, classes))
     scratch = np.zeros((4, 4 * classes))
     pieces = 2 if classes == 2 else 1
-    found, filled = np.empty((2 * size + 2, 3 + 6 * classes)), 0
-    for position in range(size + 1):
+    run = _leading_run(order, column)
+    found, filled = np.empty((2 * (size + 2 - run), 3 + 6 * classes)), 0
+    for turn in range(size + 2 - run):
+        position = turn + run - 1 if turn else 0
         low = column[order[position - 1]] if position else -math.inf
         high = column[order[position]] if position < size else math.inf
-        if position:
-            row = order[position - 1]
-            for rival in range(rivals):
-                for trait in range(3):
-                    passed[rival, int(goes_right[rival, row]), labels[row], trait] += traits[
-                        row, trait
-                    ]
+        if position == run > 1:
+            passed = rival_tallies.copy()
+            for row in order[run:]:
+                _count(passed, row, -1, labels, traits, goes_right)
+        elif position:
+            _count(passed, order[position - 1], 1, labels, traits, goes_right)
         if low == high or min(position, size - position) + totals[ADDITIONS] < least_side:
             continue
         for label in range(classes):
@@ -201,6 +227,16 @@ def contenders(
                     found[filled, 3 + entry] = tallies.flat[entry]
                 filled += 1
     return found[:filled].copy()
+
+
+@compiled
+def _count(
+    passed: Floats, row: int, times: int, labels: Integers, traits: Floats, goes_right: Flags
+) -> None:
+    for rival in range(len(passed)):
+        side = int(goes_right[rival, row])
+        for trait in range(3):
+            passed[rival, side, labels[row], trait] += times * traits[row, trait]
 
 
 @compiled

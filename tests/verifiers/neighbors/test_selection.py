@@ -179,3 +179,18 @@ def test_the_joint_search_skips_no_set_of_flips_that_does_both(scoring):
         contest = Contest(judge.adversary, selection.labels, prediction)
         assert expected
         assert set(JointSearch(task, selection, contest, [region], k).threats()) == expected
+
+
+def test_the_first_pass_of_a_search_stops_at_the_time_limit(monkeypatch):
+    blocks = []
+    monkeypatch.setattr("evenhand.verifiers.neighbors.folds._CELLS_AT_ONCE", 1)
+    monkeypatch.setattr(
+        "evenhand.verifiers.neighbors.folds._smallest",
+        lambda *given: blocks.append(1) or _smallest(*given),
+    )
+    monkeypatch.setattr("evenhand.ir.clock.Deadline.passed", property(lambda _: len(blocks) >= 2))
+    train = table(200, 30, 2)
+    report = eh.certify(search(cv=KFold(2)), train, train[:3], label="y", bias="flip(1)", require=1)
+    assert (len(blocks), report.verdict) == (2, "unknown")
+    assert {(row.prediction, "time limit" in row.reason) for row in report.rows} == {(None, True)}
+    assert "time limit" in str(report)

@@ -105,7 +105,8 @@ def test_a_budget_beyond_reach_says_so():
 def test_backdoor_turns_on_noise_for_the_test_rows():
     settings = {"estimator": None, "keep": 0.6}
     report = certify("backdoor(1)", **settings)
-    assert report == certify("backdoor(1)", smooth_input=True, **settings)
+    explicit = certify("backdoor(1)", smooth_input=True, **settings)
+    assert {key for key in report if report[key] != explicit[key]} <= {"provenance"}
     assert "smooth_input=True" in report["method"]
 
 

@@ -1,0 +1,21 @@
+import pytest
+
+from tests.learners.stand_ins import flags
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["tree"], ["knn"], ["bagflip", "--partitions", 5], ["bagflip", "--models", 20, "--keep", 1]],
+)
+def test_the_order_of_columns_does_not_change_the_model(command, tmp_path, options):
+    # x4 copies x0 in training alone, so the model has a tie to break.
+    train, test = flags(40, columns=4).assign(x4=lambda table: table.x0), flags(12, 5, seed=1)
+
+    def rows(columns):
+        files = tmp_path / "train.csv", tmp_path / "test.csv"
+        for table, file in zip((train, test), files, strict=True):
+            table[columns].to_csv(file, index=False)
+        question = "--label", "y", "--bias", "flip(1)", "--json"
+        return command("certify", options[0], *files, *question, *options[1:]).json["rows"]
+
+    assert rows(list(train)) == rows(list(train)[::-1])
