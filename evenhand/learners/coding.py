@@ -6,7 +6,7 @@ user declared. Nothing is learned from the other rows, since a poisoned one coul
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -41,7 +41,10 @@ class Coded:
         return Coded, (self.codes, self.lookups, self.names, self.precision)
 
     def take(self, rows: Integers) -> "Coded":
-        return replace(self, codes=self.codes[rows])
+        return self.holding(self.codes.take(rows, axis=0))
+
+    def holding(self, codes: NDArray[Any]) -> "Coded":
+        return Coded(codes, self.lookups, self.names, self.precision)
 
     @cached_property
     def floats(self) -> NDArray[Any]:
@@ -66,7 +69,7 @@ class Coded:
             copy, replaced = self.by_column.astype(self.precision), columns
         stale = np.setdiff1d(replaced, columns, assume_unique=True)
         copy[stale], copy[columns] = self.by_column[stale], codes.T
-        yield replace(self, codes=copy.T)
+        yield self.holding(copy.T)
         self._spare_copies.append((copy, columns))
 
     def shown(self) -> Any:

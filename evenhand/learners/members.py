@@ -2,17 +2,18 @@
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.tree import DecisionTreeClassifier
 
 from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError
-from evenhand.ir.schema import Integers
+from evenhand.ir.schema import Flags, Integers
 from evenhand.learners.coding import Coded
 from evenhand.learners.noise import Noise
 
@@ -63,6 +64,12 @@ class Recipe:
         return dict(self.estimator.get_params())
 
     @cached_property
+    def _own_settings(self) -> Mapping[str, Any]:
+        """Those that differ from member to member."""
+        varying = ("random_state", "class_weight")
+        return {name: v for name, v in self._settings.items() if name.split("__")[-1] in varying}
+
+    @cached_property
     def _is_plain(self) -> bool:
         return is_plain(self.estimator)
 
@@ -70,7 +77,7 @@ class Recipe:
         random = randomness(self.seed, number, Stream.TRAINING)
         seed = int(random.integers(2**31))
         if self.feature_noise:
-            rows = replace(rows, codes=self.feature_noise.scatter(rows.codes, random))
+            rows = rows.holding(self.feature_noise.scatter(rows.codes, random))
         if self.label_noise:
             labels = self.label_noise.scatter(labels, random)
         # Some estimators insist on the labels 0 to n - 1, and a bag may lack a class.
@@ -83,11 +90,10 @@ class Recipe:
 
     def _fresh_model(self, seed: int, seen: Integers) -> Any:
         changed: dict[str, Any] = {}
-        for name, value in self._settings.items():
-            setting = name.rpartition("__")[2]
-            if setting == "random_state":
+        for name, value in self._own_settings.items():
+            if name.endswith("random_state"):
                 changed[name] = seed
-            elif setting == "class_weight" and isinstance(value, Mapping):
+            elif isinstance(value, Mapping):
                 changed[name] = {at: value.get(y, 1) for at, y in enumerate(self.classes[seen])}
         # Cloning would take a fifth as long as fitting a small tree.
         if self._is_plain:
@@ -113,9 +119,18 @@ class Recipe:
         # union bound needs, and its prediction does not depend on the rows that come with it.
         random = randomness(self.seed, member.number, Stream.INPUT)
         hit = self.input_noise.pick_columns(random)
-        moved = self.input_noise.moved(test.by_column[hit].T, hit, random)
-        with test.with_columns(hit, moved) as noisy:
+        read = _columns_read(member.model, len(test.by_column))[hit]
+        moved = self.input_noise.moved(test.by_column[hit[read]].T, hit, random, read)
+        with test.with_columns(hit[read], moved) as noisy:
             return _ask(member, noisy)
+
+
+def _columns_read(model: Any, width: int) -> Flags:
+    """A small tree tests few columns, and noise on the others would be work for nothing."""
+    if type(model) is not DecisionTreeClassifier:
+        return np.ones(width, dtype=bool)
+    tested = model.tree_.feature
+    return np.bincount(tested[tested >= 0], minlength=width) > 0
 
 
 def _ask(member: Member, test: Coded) -> Integers:
@@ -124,7 +139,8 @@ def _ask(member: Member, test: Coded) -> Integers:
     if positions.min() < 0 or positions.max() >= len(member.labels):
         name = type(member.model).__name__
         raise InputError(f"{name} predicted a class that it was not trained on.")
-    return member.labels[positions]
+    has_all = member.labels[-1] == len(member.labels) - 1
+    return positions if has_all else member.labels[positions]
 
 
 @dataclass(frozen=True, eq=False)

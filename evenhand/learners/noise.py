@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.ir.schema import Integers
+from evenhand.ir.schema import Flags, Integers
+
+_ALL = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +40,16 @@ class Noise:
         return np.flatnonzero(random.random(len(self.sizes)) >= self.keep)
 
     def moved(
-        self, codes: NDArray[Any], columns: Integers, random: np.random.Generator
+        self,
+        codes: NDArray[Any],
+        columns: Integers,
+        random: np.random.Generator,
+        wanted: Flags | slice = _ALL,
     ) -> NDArray[Any]:
-        """What hits make of `codes`, whose last axis runs over `columns`."""
+        """What hits make of `codes`, whose last axis runs over the `wanted` of `columns`."""
         swapped = np.asarray(codes == 0).view(np.uint8)
         if self._only_swaps:
             return swapped
         sizes = self.sizes[columns]
-        other = (random.random(len(sizes)) * (sizes - 1)).astype(np.int64)
-        return np.where(sizes > 2, other + (other >= codes), swapped)
+        other = (random.random(len(sizes)) * (sizes - 1)).astype(np.int64)[wanted]
+        return np.where(sizes[wanted] > 2, other + (other >= codes), swapped)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import takewhile
+from itertools import accumulate, pairwise, takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -91,10 +91,12 @@ class Plan:
 
     def _batch(self, numbers: range) -> Batch:
         samples = [self.samples[number] for number in numbers]
-        needed, positions = np.unique(np.concatenate(samples), return_inverse=True)
-        samples = np.split(
-            positions, np.cumsum([len(sample) for sample in samples[:-1]], dtype=int)
-        )
+        needed = np.concatenate(samples)
+        positions = np.arange(len(needed))
+        if len(needed) > len(self.rows):  # Large bags repeat rows, which are sent once.
+            needed, positions = np.unique(needed, return_inverse=True)
+        ends = accumulate(map(len, samples), initial=0)
+        samples = [positions[start:end] for start, end in pairwise(ends)]
         return Batch(self.recipe, numbers, self.rows.take(needed), self.labels[needed], samples)
 
 

@@ -219,3 +219,18 @@ def test_bad_tables():
         eh.BagFlip().fit(X.assign(x0="high"), Y)
     with pytest.raises(eh.InputError, match="bins: 'x0' holds text"):
         eh.BagFlip(bins={"x0": [1]}).fit(X.assign(x0="high"), Y)
+
+
+def test_a_tree_votes_as_if_every_column_had_its_noise():
+    class Opaque(DecisionTreeClassifier):
+        pass
+
+    random = np.random.default_rng(0)
+    cells = random.integers(4, size=(200, 12))
+    labels = cells[:, :3].sum(axis=1) > 4
+
+    def votes(tree):
+        model = eh.BagFlip(tree(), 20, bag_size=12, smooth_input=True, categories=range(4))
+        return model.fit(cells, labels).votes(cells).tolist()
+
+    assert votes(DecisionTreeClassifier) == votes(Opaque)

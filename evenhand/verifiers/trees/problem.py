@@ -90,7 +90,7 @@ class Problem:
 
     @cached_property
     def deviations(self) -> Floats:
-        return np.array([column.std(dtype=np.float64) for column in self.values]) + 1e-12
+        return np.array([column.std(dtype=np.float64) + 1e-12 for column in self.values])
 
     @cached_property
     def entropy(self) -> bool:
