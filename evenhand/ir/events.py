@@ -72,7 +72,10 @@ def narrowed(box: Box, event: Event) -> Box | None:
 
 @dataclass(frozen=True, eq=False)
 class Branches:
-    """The tests of one or more trees. The arrays run over nodes, parents first."""
+    """The tests of one or more trees. The arrays run over nodes, parents first.
+
+    No node has two parents. The compiled passes size their memory by that.
+    """
 
     events: Sequence[Event]
     test: Integers
@@ -139,10 +142,11 @@ class Tree(Branches):
 
     @classmethod
     def any_of(cls, events: Sequence[Event]) -> "Tree":
-        """The tree of a clause: a chain of tests, then a rejecting and an accepting leaf."""
-        nodes = np.arange(len(events) + 2)
-        test = np.where(nodes < len(events), nodes, LEAF)
-        return cls(events, test, np.full(len(nodes), nodes[-1]), nodes + 1, nodes == nodes[-1])
+        """The tree of a clause: a chain of tests, a rejecting leaf, and their accepting ones."""
+        count = len(events)
+        nodes = np.arange(2 * count + 1)
+        test = np.where(nodes < count, nodes, LEAF)
+        return cls(events, test, nodes + count + 1, nodes + 1, nodes > count)
 
     def clauses(self, variables: Sequence[int]) -> Iterator[tuple[int, ...]]:
         """One for each rejecting leaf: some test on the way to it goes the other way."""

@@ -7,10 +7,11 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from evenhand.encoders.thresholds import counting
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError
-from evenhand.ir.events import LEAF, Event
+from evenhand.ir.events import LEAF, Event, Tree
 from evenhand.ir.formula import Formula, Matrix, Quantifier
 from evenhand.ir.network import Choice
 from evenhand.ir.scores import ReluNetwork, TreeSum
@@ -145,6 +146,15 @@ def test_scores_join_clauses_and_constraints():
             bounds = engine(formula, Goal())
             assert bounds & exact == exact, seed
             assert bounds.is_exact or not all(each.is_exact for each in matrix.constraints), seed
+
+
+def test_a_long_clause_is_a_sum_like_any_other():
+    network = {key: Choice.tally({}, 2, 0, np.arange(2)) for key in range(6)}
+    score = counting([Tree.any_of([Event(key, (1,)) for key in network])])
+    formula = Formula(Matrix(scores=[score]), (), network)
+    assert search.solve(lowering.lower(formula), Goal()).to_list() == pytest.approx([63 / 64] * 2)
+    for engine in (by_splitting, by_grids):
+        assert_closes_on(engine, formula, Bounds.exactly(Fraction(63, 64)))
 
 
 @pytest.mark.parametrize("scale", [9, 2**40])
