@@ -120,7 +120,8 @@ def _isotonic(calibrator: Any) -> Link:
     knots = calibrator.X_thresholds_
 
     def at(scores: Any) -> Any:
-        return calibrator.f_(np.clip(scores, float(knots[0]), float(knots[-1])).astype(knots.dtype))
+        given = np.clip(scores, float(knots[0]), float(knots[-1])).astype(knots.dtype)
+        return calibrator.f_(given.ravel()).reshape(given.shape)
 
     # Each line never falls, but rounding may carry its end past the start of the next.
     around = np.unique([np.nextafter(knots, -np.inf), knots, np.nextafter(knots, np.inf)])

@@ -82,6 +82,12 @@ def test_a_calibration_that_reverses_the_scores():
     compiled_exactly(model, TABLE)
 
 
+def test_an_isotonic_calibration_of_a_constant_score():
+    constant = fitted(lightgbm(min_child_samples=1000), TABLE, NUMBERS)
+    model = CalibratedClassifierCV(FrozenEstimator(constant), method="isotonic")
+    compiled_exactly(model.fit(TABLE[NUMBERS], TABLE.y), TABLE)
+
+
 @pytest.mark.parametrize("kind", ["logistic", "xgboost"])
 def test_an_isotonic_plateau_exactly_at_the_threshold_is_decided(kind):
     model = CalibratedClassifierCV(FrozenEstimator(trained(kind)), method="isotonic")
