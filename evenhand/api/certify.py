@@ -21,6 +21,7 @@ from evenhand.ir.groups import require_distinct_spellings, split_into_groups
 from evenhand.ir.schema import Column, is_numeric, require_columns
 from evenhand.readers.bias import read_bias
 from evenhand.readers.cells import refuse_numbers_as_text
+from evenhand.readers.names import as_named, renamed
 from evenhand.readers.pipelines import seeded, unwrap
 from evenhand.readers.tables import TableSource, read_table
 from evenhand.readers.tolerances import read_tolerances
@@ -98,8 +99,14 @@ def certify(
     if require is not None:
         require_number("require", require, 0, 1)
     certifier = _certifier_for(learner)
-    train, test = read_table(train), read_table(test)
+    train = read_table(train)
+    test = renamed(read_table(test), train.columns)
+    label, features, vary, tolerance = as_named(train, label, features, vary, tolerance)
+    (protected,) = as_named(test, protected)
     inputs = _inputs(train, test, label, features)
+    # A column of gaps alone is read as numbers, which an encoder of text cannot take.
+    blank = [name for name in inputs if not (test[name].count() or is_numeric(train[name]))]
+    test = test.astype(dict.fromkeys(blank, object))
     movable, where = train[list(inputs)], "the set of features"
     task = Task(
         learner=seeded(learner, random_state),
@@ -200,8 +207,9 @@ def _inputs(
         raise InputError(f"features must name at least one column, and not the label {label!r}.")
     require_columns(test, inputs, "features", "the test table")
     unlike = [name for name in inputs if is_numeric(train[name]) != is_numeric(test[name])]
-    # A column of gaps alone has no type of its own.
-    if unlike := [name for name in unlike if train[name].count() and test[name].count()]:
+    if unlike := [name for name in unlike if test[name].count()]:
+        if not train[unlike[0]].count():
+            raise InputError(f"The column {unlike[0]!r} is empty in the training table.")
         for table in (train, test):
             refuse_numbers_as_text(table[unlike[0]])
         raise InputError(f"Only one of the two tables holds numbers in {listing(unlike)}.")

@@ -45,20 +45,24 @@ class Question(TableFormat):
 
     @cached_property
     def testing(self) -> "pd.DataFrame":
-        return self.read(self.test)
+        from evenhand.readers.names import renamed
+
+        return renamed(self.read(self.test), self.training.columns)
 
     @cached_property
     def inputs(self) -> "pd.DataFrame":
         """The training table's features."""
         from evenhand.ir.schema import require_columns
         from evenhand.learners.baselines import require_clean
+        from evenhand.readers.names import as_named
 
         table, where = self.training, "the training table"
-        require_columns(table, self.label, "label", where)
+        label, features = as_named(table, self.label, names(self.features or ""))
+        require_columns(table, label, "label", where)
         # The order of a file's columns must not change the model.
-        inputs = table.drop(columns=self.label).sort_index(axis=1)
+        inputs = table.drop(columns=label).sort_index(axis=1, key=lambda own: own.str.lower())
         if self.features is not None:
-            inputs = table[require_columns(table, names(self.features), "features", where)]
+            inputs = table[require_columns(table, features, "features", where)]
         require_clean(inputs)
         return inputs
 

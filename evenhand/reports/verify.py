@@ -11,6 +11,7 @@ from evenhand.ir.population import Population
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
 from evenhand.reports import verify_charts, verify_text
+from evenhand.reports.cutoffs import cutoff_fields, cutoff_notes
 from evenhand.reports.document import Block, Notes
 from evenhand.reports.report import Report
 from evenhand.reports.verify_fields import figure_fields, result_fields
@@ -96,7 +97,11 @@ class VerifyReport(Report):
             lines.append(f"The proofs trust {solver.name}, given weights rounded outward.")
         if facts.training_sign:
             lines.append(f"Nothing is certified on training rows, and {facts.training_sign}.")
-        notes = (self._notes_on_scores(), self._notes_on_rows(), self._notes_on_width())
+        notes = (
+            cutoff_notes(facts.cutoff, confidence),
+            self._notes_on_rows(),
+            self._notes_on_width(),
+        )
         return [*lines, *facts.remarks, *(line for own in notes for line in own)]
 
     def tables(self, *, witnesses: bool = False) -> dict[str, pd.DataFrame]:
@@ -117,14 +122,6 @@ class VerifyReport(Report):
     @property
     def _is_compiled(self) -> bool:
         return self.circumstances.why_not_compiled is None
-
-    def _notes_on_scores(self) -> list[str]:
-        if (cutoff := self.circumstances.cutoff) is None:
-            return []
-        line = f"The decision is favorable with {cutoff.rule}."
-        if cutoff.is_median and self.settings.confidence is not None:
-            line += " The ranges treat that cut-off as fixed in advance."
-        return [line]
 
     def _notes_on_rows(self) -> list[str]:
         facts, lines = self.circumstances, []
@@ -182,7 +179,7 @@ class VerifyReport(Report):
 
     def _fields(self) -> dict[str, Any]:
         result, facts = self.result, self.circumstances
-        cutoff, unknowns = facts.cutoff, facts.unknowns
+        unknowns = facts.unknowns
         estimate = {
             "basis": Basis.STATISTICS.value,
             "confidence": float(1 - self.settings.risk),
@@ -199,8 +196,7 @@ class VerifyReport(Report):
             "population": self.population.kind,
             "compiled": self._is_compiled,
             "favorable": facts.favorable,
-            "threshold": cutoff
-            and {"value": cutoff.value, "is_median": cutoff.is_median, "rule": cutoff.rule},
+            "threshold": cutoff_fields(facts.cutoff),
             **result_fields(result, self.settings),
             "unknowns": unknowns and {"rows": unknowns.rows, "by_column": dict(unknowns.by_column)},
             "left_out": [

@@ -19,3 +19,19 @@ def test_the_order_of_columns_does_not_change_the_model(command, tmp_path, optio
         return command("certify", options[0], *files, *question, *options[1:]).json["rows"]
 
     assert rows(list(train)) == rows(list(train)[::-1])
+
+
+@pytest.mark.parametrize("kind", [["tree"], ["knn"], ["bagflip", "--partitions", 5]])
+def test_headers_in_capitals_and_an_empty_text_column(command, tmp_path, kind):
+    train = flags(40, columns=3).assign(home=["own", "rent", None, "own"] * 10)
+    test = flags(12, 3, seed=1).assign(home=None)
+
+    def verdicts(spelled):
+        files = tmp_path / "train.csv", tmp_path / "test.csv"
+        train.rename(columns=spelled).to_csv(files[0], index=False)
+        test.to_csv(files[1], index=False)
+        question = "--label", "y", "--bias", "flip(1)", "--protected", "x0", "--json"
+        rows = command("certify", kind[0], *files, *question, *kind[1:]).json["rows"]
+        return [(row["prediction"], row["verdict"]) for row in rows]
+
+    assert verdicts(str.upper) == verdicts(str)
