@@ -173,9 +173,17 @@ def _shares(
     goal: Goal,
     n_jobs: int | None,
 ) -> list[Bounds]:
-    parts = agreement.parts_of_difference(first, second)
-    learner, rows = LEARNERS[population](columns, parts[-1]), [group.rows for group in groups]
-    rates = [prove_rates(encode(part, columns), learner, rows, goal, n_jobs) for part in parts]
+    codes: Assignments = {name: column.codes for name, column in columns.items()}
+    parts = agreement.parts_of_difference(first, second, codes)
+    learner = LEARNERS[population](columns, agreement.conjunction(first, second))
+    rows = [group.rows for group in groups]
+    # The two pieces of similar margins get closer bounds from a goal that is within reach.
+    loose = replace(goal, max_width=2 * DEFAULT_WIDTH)
+    goals = [goal, goal, *([goal] if len(parts) == 3 else [loose, loose])]
+    rates = [
+        prove_rates(encode(part, columns), learner, rows, own, n_jobs)
+        for part, own in zip(parts, goals, strict=True)
+    ]
     return [
         agreement.differing_share(first, second, [rate for rate in own if rate])
         for own in zip(*rates, strict=True)

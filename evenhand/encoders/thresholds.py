@@ -55,15 +55,21 @@ def changes(parts: Iterable[Threshold], sizes: Mapping[Key, int]) -> dict[Key, F
             for event in part.events:
                 starts[event.key][list(event.edges)] = True
         else:
-            for key in weighed_keys(part):
+            for key in used_keys([part]):
                 starts[key][:] = True
     return starts
 
 
-def weighed_keys(part: AtLeast | ReluNetwork) -> list[Key]:
-    """The keys that enter its sums with some weight other than zero."""
-    if isinstance(part, AtLeast):
-        return part.keys
+def used_keys(parts: Iterable[Threshold]) -> set[Key]:
+    """The keys that are tested, or have some weight other than zero."""
+    return {
+        key
+        for part in parts
+        for key in (_weighed_keys(part) if isinstance(part, ReluNetwork) else part.keys)
+    }
+
+
+def _weighed_keys(part: ReluNetwork) -> list[Key]:
     starts = np.cumsum([table.shape[1] for table in part.inputs.values()])
     blocks = np.split(part.weights[0], starts[:-1])
     return [key for key, weights in zip(part.inputs, blocks, strict=True) if weights.any()]

@@ -72,6 +72,10 @@ class Axis:
     def high(self) -> float:
         return float(self.present[-1])
 
+    @property
+    def has_unseen_values(self) -> bool:
+        return bool((self.after(self.present[:-1]) < self.present[1:]).any())
+
     @cached_property
     def _float_type(self) -> Any:
         dtype = self.column.values.dtype

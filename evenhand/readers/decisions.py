@@ -17,7 +17,7 @@ from evenhand.ir.schema import Column, Flags, Value, find_value, is_numeric, pla
 from evenhand.readers.boosters import NativeClassifier, as_classifier, lightgbm_of
 from evenhand.readers.cells import refuse_numbers_as_text
 from evenhand.readers.inputs import entry_of, input_form, takes_bare_array
-from evenhand.readers.inputs import fitted_names as fitted_names
+from evenhand.readers.inputs import fitted_names
 from evenhand.readers.wrappers import Thresholded, parts_of
 
 _BATCH_ROWS = 100_000

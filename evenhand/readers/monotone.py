@@ -6,6 +6,7 @@ between, and a feature lies between what it is at the two.
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,12 @@ from evenhand.ir.conditions import Between, atoms
 from evenhand.ir.schema import Floats
 from evenhand.readers import lightgbm_trees
 from evenhand.readers.boosters import lightgbm_of, xgboost_of
-from evenhand.readers.categories import learned_categories
-from evenhand.readers.inputs import fitted_names
+from evenhand.readers.inputs import booster_categories, fitted_names
 from evenhand.readers.pipelines import NotCompilable, feature_sources, steps_by_column
 from evenhand.readers.splits import as_float32
 from evenhand.readers.steps import is_increasing
 from evenhand.readers.wrappers import parts_of
+from evenhand.readers.xgboost_trees import missing_number
 
 _ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
 _NOT_MONOTONE = (
@@ -32,10 +33,12 @@ _NOT_MONOTONE = (
     MissingIndicator,
     SimpleImputer,
 )
+# Below these, the functions give a gap, which a tree or an imputer may treat like any number.
+_DEFINED_FROM: dict[Any, float] = {np.log: 0, np.log2: 0, np.log10: 0, np.sqrt: 0, np.log1p: -1}
 
 
 def known_edges(model: Any, inputs: Sequence[str], name: str) -> Floats:
-    """Where bins and rules cut a column. Raises NotCompilable if more could change unseen."""
+    """Where steps and rules cut a column. Raises NotCompilable if more could change unseen."""
     parts = parts_of(model)
     edges: list[Any] = []
     if hasattr(parts.estimator, "condition_"):
@@ -46,7 +49,7 @@ def known_edges(model: Any, inputs: Sequence[str], name: str) -> Floats:
         return np.array([edge for edge in edges if isinstance(edge, int | float)], dtype=float)
     names = fitted_names(model, inputs) or inputs
     visits = steps_by_column(parts.steps, names).get(name, ())
-    own = [(step, at) for step, at in visits if not _minds_only_gaps(step)]
+    own = [(step, at) for step, at in visits if not _keeps_numbers(step)]
     features = feature_sources(parts.steps, names).count(name)
     features -= sum(_flags_gaps(step, at) for step, at in visits)
     if own and isinstance(binner := own[0][0], preprocessing.KBinsDiscretizer):
@@ -55,6 +58,16 @@ def known_edges(model: Any, inputs: Sequence[str], name: str) -> Floats:
         is_plain = len(own) == 1 and features == bins
     else:
         is_plain = features <= 1 and all(_is_monotone(step) for step, _ in own)
+        if own and (start := _defined_from(own[0][0])) is not None:
+            edges = [start]
+        # Where a later function starts, only its gaps show. An imputer would hide them.
+        later = [step for step, _ in own[1:] if _defined_from(step) is not None]
+        after = dropwhile(lambda step: step not in later, (step for step, _ in visits))
+        if is_plain and any(map(_minds_only_gaps, after)):
+            raise NotCompilable(
+                f"the column {name!r} is imputed after a logarithm or a root that follows "
+                "another step, so it is not known which numbers are filled in"
+            )
     if not is_plain:
         kinds = ", ".join(dict.fromkeys(type(step).__name__ for step, _ in own))
         raise NotCompilable(
@@ -75,16 +88,15 @@ def coded_columns(model: Any, rows: pd.DataFrame) -> set[str]:
     coded = {name for name, own in visits.items() if own and isinstance(own[0], _ENCODERS)}
     with suppress(NotCompilable):
         sources = feature_sources(parts.steps, names)
-        learned = () if parts.steps else learned_categories(parts.estimator, rows)
-        for feature in [*_categorical_features(parts.estimator), *learned]:
+        for feature in _categorical_features(parts.estimator):
             steps = visits.get(sources[feature], ())
             if not any(isinstance(step, preprocessing.KBinsDiscretizer) for step in steps):
                 coded.add(sources[feature])
-    return coded
+    return coded | set(booster_categories(model, rows))
 
 
-def sides_of_gap_marks(model: Any) -> Callable[[Floats], Floats] | None:
-    """For a booster that takes some numbers for gaps: on which side of each a feature lies.
+def sides_of_gap_marks(model: Any, inputs: Sequence[str]) -> Callable[[Floats], Floats] | None:
+    """For a model that makes gaps of some numbers: on which side of each a feature lies.
 
     Its tests are monotone only where this stays the same.
     """
@@ -93,14 +105,15 @@ def sides_of_gap_marks(model: Any) -> Callable[[Floats], Floats] | None:
         if any(np.any(tree.zero_is_gap) for tree in lightgbm_trees.trees_of(booster)):
             return lambda values: np.sign(lightgbm_trees.without_specks(values))
     elif xgboost_of(parts.estimator) is not None:
-        mark = getattr(parts.estimator, "missing", None)
-        mark = np.nan if mark is None else float(np.float32(mark))
+        mark = missing_number(parts.estimator)
         # A step may put out a sparse matrix, whose zeros are gaps.
         if parts.steps or not np.isnan(mark):
             return lambda values: (
                 np.sign(values) + np.nan_to_num(np.sign(as_float32(values) - mark))
             )
-    return None
+    visits = steps_by_column(parts.steps, fitted_names(model, inputs) or inputs)
+    makes_gaps = any(_defined_from(step) is not None for own in visits.values() for step, _ in own)
+    return np.zeros_like if makes_gaps else None
 
 
 def _categorical_features(estimator: Any) -> list[int]:
@@ -111,6 +124,15 @@ def _categorical_features(estimator: Any) -> list[int]:
         return [*{int(tree.feature[node]) for tree in trees for node in tree.categories}]
     flags = getattr(estimator, "is_categorical_", None)
     return [] if flags is None else np.flatnonzero(flags).tolist()
+
+
+def _defined_from(step: Any) -> float | None:
+    return _DEFINED_FROM.get(getattr(step, "func", None))
+
+
+def _keeps_numbers(step: Any) -> bool:
+    is_identity = isinstance(step, preprocessing.FunctionTransformer) and step.func is None
+    return is_identity or _minds_only_gaps(step)
 
 
 def _minds_only_gaps(step: Any) -> bool:

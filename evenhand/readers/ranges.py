@@ -17,8 +17,9 @@ from evenhand.ir.clock import Deadline
 from evenhand.ir.models import Model
 from evenhand.ir.schema import Column, Flags, Floats, Value, is_numeric
 from evenhand.ir.scores import TreeSum
-from evenhand.readers.decisions import BlackBox, equal_to, fitted_names
+from evenhand.readers.decisions import BlackBox, equal_to
 from evenhand.readers.features import rows_of, tabulate
+from evenhand.readers.inputs import fitted_names
 from evenhand.readers.models import compile_model, read_model
 from evenhand.readers.monotone import known_edges, sides_of_gap_marks
 from evenhand.readers.pipelines import NotCompilable
@@ -101,7 +102,7 @@ def read_on_ranges(
                 points[name] = np.unique(np.r_[kept[name], lows, highs, inner])
                 is_open |= not is_tiled
 
-    if wide and (sides := sides_of_gap_marks(model)):
+    if wide and (sides := sides_of_gap_marks(model, black_box.inputs)):
         refine(lambda: _by_sides(model, black_box, columns(), {n: points[n] for n in wide}, sides))
     refine(by_tests)
 
@@ -161,7 +162,9 @@ def _by_sides(
     changes = {name: np.zeros(len(own) - 1, dtype=bool) for name, own in points.items()}
     for name, own in changes.items():
         for feature in features.positions.get(name, ()):
-            own |= np.diff(sides(features.values(int(feature))[: len(own) + 1])) != 0
+            values = features.values(int(feature))[: len(own) + 1]
+            found = np.where(np.isnan(values), np.inf, sides(values))
+            own |= found[1:] != found[:-1]
     return changes
 
 

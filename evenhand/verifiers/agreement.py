@@ -4,6 +4,7 @@ The inputs are all combinations of the values that occur in the table's columns.
 floating-point rounding of its threshold could go either way, and does not count as a difference.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -17,18 +18,21 @@ from evenhand.encoders.models import Encoding
 from evenhand.encoders.thresholds import Threshold, changes, on_runs, thresholds_of, ways
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import Deadline
-from evenhand.ir.events import AtLeast, Event, Tree
+from evenhand.ir.events import AtLeast, Event, Tree, total
 from evenhand.ir.groups import Group
 from evenhand.ir.models import Model
 from evenhand.ir.network import Assignments, Key
 from evenhand.ir.schema import Column, Integers, Value
 from evenhand.ir.scores import ReluNetwork, TreeSum
+from evenhand.ir.totals import weighted_sum
 from evenhand.ir.verdict import Verdict
 from evenhand.readers.probes import probes
 from evenhand.solvers import smt
 from evenhand.solvers.satisfy import Search, statements
 from evenhand.solvers.satisfy.networks import Reaches
-from evenhand.solvers.satisfy.sums import Sum, Trees, total_of_margins, total_of_trees
+from evenhand.solvers.satisfy.sums import Sum, Trees, scaled_sum, total_of_margins, total_of_trees
+
+_SIMILAR = 0.9
 
 
 @dataclass(frozen=True)
@@ -175,18 +179,48 @@ def decoded(encoding: Encoding) -> Model:
     )
 
 
-def parts_of_difference(first: Model, second: Model) -> tuple[Model, Model, Model]:
-    """Each model's conjunction, and both together. `differing_share` takes their rates."""
-    both = Model(
-        first.trees + second.trees,
-        first.margins + second.margins,
-        scores=first.scores + second.scores,
+def conjunction(first: Model, second: Model) -> Model:
+    """That the parts of both hold."""
+    trees, margins = first.trees + second.trees, first.margins + second.margins
+    return Model(trees, margins, scores=first.scores + second.scores)
+
+
+def parts_of_difference(first: Model, second: Model, rows: Assignments) -> list[Model]:
+    """Each model's conjunction, and then disjoint pieces of both together.
+
+    `differing_share` takes their rates.
+    """
+    own, other = replace(first, inverted=False), replace(second, inverted=False)
+    both = conjunction(first, second)
+    is_pair = len(own.margins) == len(other.margins) == 1 and not (both.trees or both.scores)
+    return [own, other, *((is_pair and _by_lower_score(*both.margins, rows=rows)) or [both])]
+
+
+def _by_lower_score(*margins: AtLeast, rows: Assignments) -> list[Model]:
+    """For two similar margins, both together: whichever has the lower score holds.
+
+    Two borders that nearly coincide get wide bounds. The border of "scores lower" crosses both.
+    """
+    count = len(next(iter(rows.values())))
+    scores = np.array([total(each.low, rows, count) for each in margins], dtype=float)
+    spreads = np.abs(scores - np.median(scores, axis=1, keepdims=True)).mean(axis=1)
+    if not spreads.all() or np.corrcoef(scores)[0, 1] < _SIMILAR:
+        return []
+    small, large = (margins[at] for at in np.argsort(spreads))
+    scale = Fraction(spreads.min() / spreads.max())
+    # Each score is measured from halfway between its bound and the whole number below.
+    gap = scale * (large.bound - Fraction(1, 2)) - (small.bound - Fraction(1, 2))
+    large_leads = AtLeast(
+        {key: -own for key, own in scaled_sum(large.negated().high, scale, small.high).items()},
+        scaled_sum(large.high, scale, small.negated().high),
+        math.ceil(gap),
     )
-    return replace(first, inverted=False), replace(second, inverted=False), both
+    return [Model(margins=(small, large_leads)), Model(margins=(large, large_leads.negated()))]
 
 
 def differing_share(first: Model, second: Model, rates: Sequence[Bounds]) -> Bounds:
-    own, other, both = rates
+    own, other, *pieces = rates
+    both = weighted_sum(pieces)
     least = max(own.lower - other.upper, other.lower - own.upper, Fraction(0))
     share = Bounds(
         max(own.lower + other.lower - 2 * both.upper, least),

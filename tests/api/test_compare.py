@@ -119,6 +119,19 @@ def test_a_change_to_one_leaf_is_found_if_and_only_if_it_tips_an_input():
     assert len(verdicts) == 2
 
 
+@pytest.mark.parametrize("scale", [0.2, 1, 7])
+def test_two_similar_linear_models_get_close_bounds(scale, monkeypatch):
+    monkeypatch.setattr(layer, "STRUCTURED_ENGINES", layer.STRUCTURED_ENGINES[1:-1])
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=list("uvw"))
+    first, second = (LogisticRegression().fit(table, [0, 1] * 30) for _ in range(2))
+    first.coef_, first.intercept_ = np.array([[1, 2, -1.0]]), np.array([0.3])
+    second.coef_, second.intercept_ = scale * np.array([[1.1, 2, -0.9]]), scale * np.array([0.33])
+    report = eh.compare(first, second, table, favorable=1, population="independent").to_dict()
+    lower, upper = report["groups"][0]["verified"]
+    inputs = pd.DataFrame(product(table.u, table.v, table.w), columns=list("uvw"))
+    assert upper - 0.03 < lower <= differs(first, second, inputs).mean() <= upper
+
+
 def test_a_tree_against_a_linear_model_gets_close_bounds():
     entry = eh.compare(TREE, LINEAR, LOANS, favorable="approved").to_dict()["groups"][0]
     lower, upper = entry["verified"]

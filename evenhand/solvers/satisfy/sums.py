@@ -4,6 +4,7 @@ Trees become their leaves. Two statements also imply their total, in which two s
 walked together, so that what they share cancels before any search.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -145,12 +146,19 @@ def total_of_margins(first: AtLeast, second: AtLeast) -> Sum:
     scale = _scale(*extents)
     if scale > 1:
         first, second, scale = second, first, 1 / scale
-    weights = {
+    weights = scaled_sum(first.high, scale, second.high)
+    return Sum(weights=weights, bound=math.ceil(first.bound * scale) + second.bound)
+
+
+def scaled_sum(
+    weights: Mapping[Key, Integers], scale: Fraction, others: Mapping[Key, Integers]
+) -> dict[Key, Integers]:
+    """The weights times a scale of at most 1, rounded up, plus the others."""
+    scaled = {
         key: (-(-own.astype(object) * scale.numerator // scale.denominator)).astype(np.int64)
-        for key, own in first.high.items()
+        for key, own in weights.items()
     }
-    weights |= {key: own + weights.get(key, 0) for key, own in second.high.items()}
-    return Sum(weights=weights, bound=-(-first.bound * scale // 1) + second.bound)
+    return scaled | {key: own + scaled.get(key, 0) for key, own in others.items()}
 
 
 def _extent(values: Sequence[int]) -> int:

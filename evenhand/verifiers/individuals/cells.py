@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenhand.encoders.thresholds import Threshold, changes, on_runs, thresholds_of, weighed_keys
+from evenhand.encoders.thresholds import Threshold, changes, on_runs, thresholds_of, used_keys
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Floats, Integers, Value
-from evenhand.ir.scores import ReluNetwork, TreeSum
+from evenhand.ir.scores import ReluNetwork
 from evenhand.readers.ranges import Points, is_stepwise, read_on_ranges
 from evenhand.verifiers.individuals.question import Question
 
@@ -42,11 +42,7 @@ class Cells:
                 starts[name][1:] &= ranged.axes[name].after(own[:-1]) == own[1:]
             firsts[name] = np.flatnonzero(starts[name] | np.isnan(own))
             lasts[name] = np.r_[firsts[name][1:], len(own)] - 1
-        used = {
-            key
-            for part in parts
-            for key in (part.keys if isinstance(part, TreeSum) else weighed_keys(part))
-        }
+        used = used_keys(parts)
         return cls(
             [on_runs(part, firsts) for part in parts],
             [on_runs(part, lasts) if isinstance(part, ReluNetwork) else None for part in parts],

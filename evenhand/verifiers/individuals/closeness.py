@@ -102,5 +102,8 @@ def _on_the_way(question: Question, at: int, start: float, stop: float) -> Float
 def _first_confirmed(question: Question, pairs: Floats, fallback: Pair) -> Pair:
     if question.deadline.passed:
         return fallback
-    split = pairs[question.split(pairs[:, 0], pairs[:, 1])]
+    # Those that come after the fallback itself are no better, and equal inputs are never split.
+    pairs = pairs[np.logical_and.accumulate(differ(pairs, fallback).any(axis=(1, 2)))]
+    pairs = pairs[differ(pairs[:, 0], pairs[:, 1]).any(axis=1)]
+    split = pairs[question.split(pairs[:, 0], pairs[:, 1])] if len(pairs) else pairs
     return next((pair for pair in split[:3] if question.confirms(pair)), fallback)

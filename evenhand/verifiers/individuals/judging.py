@@ -8,12 +8,16 @@ from math import prod
 
 import numpy as np
 
-from evenhand.ir.axes import Kind
+from evenhand.encoders.thresholds import thresholds_of, used_keys
+from evenhand.ir.axes import table_of
 from evenhand.ir.clock import OutOfTime
 from evenhand.ir.errors import InputError
-from evenhand.ir.schema import Floats, Value, plain
+from evenhand.ir.network import Key
+from evenhand.ir.schema import Columns, Floats, Value, plain
 from evenhand.ir.verdict import Verdict
-from evenhand.readers.decisions import fitted_names
+from evenhand.readers.decisions import equal_to
+from evenhand.readers.inputs import fitted_names
+from evenhand.readers.models import compile_model
 from evenhand.readers.pipelines import NotCompilable, feature_sources
 from evenhand.readers.wrappers import parts_of
 from evenhand.verifiers.individuals import closeness, proof, shares, trials
@@ -23,6 +27,7 @@ from evenhand.verifiers.individuals.twins import Twins
 
 _FIRST_ROWS = 512
 _MOST_ROWS = 50_000
+_ROWS_COMPILED = 16
 _SEEDS = 256
 _HALVINGS_FOR_TREES = 12
 _FEW_COMBINATIONS = 16
@@ -75,22 +80,29 @@ class Judge:
 
     @cached_property
     def _twins(self) -> dict[Value, Twins]:
+        return {
+            each: Twins(self.question, Cells.of(self.question, each, {})) for each in self._labels
+        }
+
+    @property
+    def _labels(self) -> list[Value]:
         """Of two different classes, one is not the first, so that one needs no search."""
         question = self.question
         if not (labels := [plain(label) for label in question.black_box.classes]):
             raise NotCompilable(f"{question.black_box.name} is a black box")
-        return {
-            each: Twins(question, Cells.of(question, each, {})) for each in labels[1:] or labels
-        }
+        return labels[1:] or labels
 
     def _decide(self) -> Pair | str:
         """A pair, or why there is none."""
         question = self.question
-        if not self._passed_on() & {*question.protected, *question.tolerance}:
+        varying = {*question.protected, *question.tolerance}
+        if not varying & self._passed_on():
             return _NOT_AN_INPUT
         if (pair := trials.among(question, question.rows[:_FIRST_ROWS])) is not None:
             return pair
         try:
+            if not any(varying & self._mentioned(label) for label in self._labels):
+                return _NOT_USED
             twins = self._twins
         except NotCompilable:
             if (pair := _first(self._by_trial(proof.HALVINGS))) is None:
@@ -122,11 +134,9 @@ class Judge:
         yield lambda: self.observed.pair
         if question.tolerance:
             yield partial(trials.among, question, question.rows[_FIRST_ROWS:_MOST_ROWS])
-        # All twins of all rows were tried by now, unless numbers lie between those tried.
-        has_numbers = any(
-            question.axes[name].kind is not Kind.LISTED for name in question.protected
-        )
-        if question.tolerance or has_numbers or not self.observed.is_complete:
+        has_unseen = any(question.axes[name].has_unseen_values for name in question.protected)
+        was_thorough = self.observed.is_complete and self.observed.judged.all()
+        if question.tolerance or has_unseen or not was_thorough:
             yield from (partial(proof.pair_at_a_row, each) for each in twins)
         seeds = np.random.default_rng(0).permutation(len(question.rows))[:_SEEDS]
         yield partial(self._near, question.rows[seeds], halvings)
@@ -135,6 +145,15 @@ class Judge:
         with suppress(InputError):  # A black box need not take values that never occur.
             return trials.near(self.question, seeds, halvings)
         return None
+
+    def _mentioned(self, label: Value) -> set[Key]:
+        """The columns with a test or a weight. They are the same whatever values are compiled."""
+        question = self.question
+        rows = table_of(question.axes, question.rows[:_ROWS_COMPILED])
+        favored = equal_to(question.black_box.decide(rows), label)
+        columns = Columns(rows, question.axes)
+        model = compile_model(question.model, question.black_box, columns, label, favored)
+        return used_keys(thresholds_of(model))
 
     def _passed_on(self) -> set[str]:
         """The inputs that the steps of a Pipeline do not drop."""

@@ -24,6 +24,7 @@ from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.ir.scores import ReluNetwork, TreeSum
+from evenhand.ir.totals import weighted_sum
 from evenhand.verifiers.individuals.question import Pair, Question, combinations
 from evenhand.verifiers.individuals.results import Share
 
@@ -111,7 +112,7 @@ def _given(part: _Part, fixed: Mapping[Key, int]) -> _Part:
 
 def share_left_by(rates: Sequence[Bounds]) -> Bounds:
     """From each class's rate of people who get it whatever their protected values."""
-    return _weighted_sum(rates, [1] * len(rates)).complement & ANY_PROBABILITY
+    return weighted_sum(rates).complement & ANY_PROBABILITY
 
 
 def tally(
@@ -126,18 +127,10 @@ def tally(
     proved: Sequence[Bounds | None] = [None] * len(listed)
     if verified:
         weights = [Fraction(len(group.rows), len(everyone.rows)) for group in groups]
-        proved = [_weighted_sum(verified, weights), *verified][: len(listed)]
+        proved = [weighted_sum(verified, weights), *verified][: len(listed)]
     judged = [int(observed.judged[group.rows].sum()) for group in listed]
     depending = [int(observed.depends[group.rows].sum()) for group in listed]
     ranges = intervals(depending, judged, confidence, len(listed))
     if not observed.is_complete:
         ranges = [replace(each, upper=Fraction(1)) for each in ranges]
     return list(map(Share, listed, judged, depending, ranges, proved))
-
-
-def _weighted_sum(terms: Sequence[Bounds], weights: Sequence[Fraction | int]) -> Bounds:
-    pairs = list(zip(terms, weights, strict=True))
-    return Bounds(
-        sum((term.lower * weight for term, weight in pairs), Fraction(0)),
-        sum((term.upper * weight for term, weight in pairs), Fraction(0)),
-    )

@@ -7,6 +7,7 @@ through alike: the score falls from the one to the other, and somewhere they tak
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from itertools import islice, product
 
@@ -19,7 +20,7 @@ from evenhand.ir.schema import Floats, Integers
 from evenhand.ir.scores import TreeSum
 from evenhand.solvers.satisfy import statements
 from evenhand.solvers.satisfy.networks import Reaches
-from evenhand.solvers.satisfy.sums import Box, Sum, Term, Trees, together
+from evenhand.solvers.satisfy.sums import Box, Sum, Term, Trees, scaled_sum, together
 from evenhand.verifiers.individuals.cells import Cells
 from evenhand.verifiers.individuals.question import Pair, Question
 
@@ -131,7 +132,7 @@ class Twins:
     def _fall(self, number: int, own: Threshold, other: Threshold) -> Sum | None:
         """The total of a threshold for one twin, and of its negation for the other."""
         if isinstance(own, AtLeast) and isinstance(other, AtLeast):
-            weights = {**own.high, **{k: w + own.high.get(k, 0) for k, w in other.high.items()}}
+            weights = scaled_sum(own.high, Fraction(1), other.high)
             return Sum(weights=weights, bound=own.bound + other.bound)
         if not (isinstance(own, TreeSum) and isinstance(other, TreeSum) and self._paths):
             return None
