@@ -82,7 +82,7 @@ def as_scores(matrix: Matrix) -> list[Score]:
         trees = [Tree.any_of(list(map(matrix.event, clause))) for clause in matrix.clauses]
         if trees and (whole := as_tree(matrix)) is not None:
             trees = [whole]
-        others: list[Score] = [*map(_as_sum, trees), *map(_as_network, matrix.constraints)]
+        others: list[Score] = [*map(_as_sum, trees), *map(_as_score, matrix.constraints)]
         _scores[matrix] = [*matrix.scores, *others]
     return _scores[matrix]
 
@@ -93,8 +93,10 @@ def _as_sum(tree: Tree) -> TreeSum:
     return TreeSum(tree.events, tree.test, tree.yes, tree.no, root, votes, votes, 1)
 
 
-def _as_network(constraint: AtLeast) -> ReluNetwork:
+def _as_score(constraint: AtLeast) -> Score:
     """One layer that adds up the low weights. The high ones lie within its error."""
+    if not constraint.keys:
+        return replace(_as_sum(Tree.any_of([])), bound=constraint.bound)
     low, high = constraint.low, constraint.high
     return ReluNetwork(
         {key: weights[:, None].astype(float) for key, weights in low.items()},
