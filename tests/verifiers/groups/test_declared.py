@@ -11,11 +11,18 @@ from lightgbm import LGBMClassifier
 from scipy.stats import norm
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, SplineTransformer, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    KBinsDiscretizer,
+    OneHotEncoder,
+    SplineTransformer,
+    StandardScaler,
+)
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
@@ -288,3 +295,45 @@ def test_a_continuous_column_is_no_category():
     model.fit(rows, rows["u"] == 1, categorical_feature=["u"])
     with pytest.raises(eh.InputError, match="'u' for categories"):
         rates(model, NORMALS)
+
+
+def after_a_logarithm(*steps, before=()):
+    """Favors the numbers just above -1, where the logarithm starts, and no others."""
+    rows = pd.DataFrame({"u": np.repeat([-3, -0.9, -0.2, 5], 20)})
+    with np.errstate(invalid="ignore"):
+        model = make_pipeline(*before, FunctionTransformer(np.log1p), *steps)
+        return model.fit(rows, (rows.u == -0.9).astype(int))
+
+
+@pytest.mark.filterwarnings("ignore:.*encountered in log1p")
+@pytest.mark.parametrize(
+    ("learner", "end"),
+    [
+        (LGBMClassifier(n_estimators=9, min_child_samples=2, verbose=-1, n_jobs=1), 0.08**0.5 - 1),
+        (XGBClassifier(n_estimators=9, n_jobs=1), -0.2),
+    ],
+    ids=["lightgbm", "xgboost"],
+)
+@pytest.mark.parametrize("before", [[], [StandardScaler(with_mean=False, with_std=False)]])
+def test_a_sliver_beside_the_numbers_that_have_no_logarithm_is_found(learner, end, before):
+    model = after_a_logarithm(learner, before=before)
+    wide = NORMALS.replaced("u", eh.Uniform([(-1000, 1003, 1)]))
+    assert rates(model, wide)[0] == pytest.approx([(end + 1) / 2003] * 2)
+
+
+@pytest.mark.filterwarnings("ignore:.*encountered in sqrt")
+def test_an_imputer_fills_in_for_the_numbers_that_have_no_root():
+    rows = pd.DataFrame({"u": np.repeat([0.04, 0.16], 20)})
+    steps = FunctionTransformer(np.sqrt), SimpleImputer(strategy="constant", fill_value=3)
+    model = make_pipeline(*steps, LogisticRegression()).fit(rows, (rows.u < 0.1).astype(int))
+    model[-1].coef_, model[-1].intercept_ = np.array([[-1.0]]), np.array([0.3])
+    wide = NORMALS.replaced("u", eh.Uniform([(-4000, 4003, 1)]))
+    lower, upper = rates(model, wide, max_width=0.1)[0]
+    assert lower <= 0.09 / 8003 <= upper
+
+
+def test_an_imputer_that_hides_where_a_logarithm_starts_is_refused():
+    steps = SimpleImputer(), DecisionTreeClassifier()
+    model = after_a_logarithm(*steps, before=[StandardScaler(with_mean=False)])
+    with pytest.raises(eh.InputError, match="imputed after a logarithm"):
+        rates(model, NORMALS.replaced("u", eh.Uniform([(0, 1, 1)])))
