@@ -48,22 +48,30 @@ def verify_adult(model, table, label):
     eh.verify(model, table, protected=["sex", "race"], favorable=">50K", label=label)
 
 
-def speed(arguments):
+def run_fairlearn(hits, groups, truth=None):
+    """Each group's rates with intervals, from 100 resamples."""
     from fairlearn import metrics
 
+    measures = {"selection": metrics.selection_rate}
+    if truth is not None:
+        measures |= {"tpr": metrics.true_positive_rate, "fpr": metrics.false_positive_rate}
+    return metrics.MetricFrame(
+        metrics=measures,
+        y_true=(hits if truth is None else truth).astype(int),
+        y_pred=hits.astype(int),
+        sensitive_features=groups,
+        n_boot=100,
+        ci_quantiles=[0.025, 0.975],
+        random_state=0,
+    ).by_group_ci
+
+
+def speed(arguments):
+    import fairlearn.metrics  # noqa: F401 (so that its import is not timed)
+
     def bootstrap(model, table, label):
-        measures = {"selection": metrics.selection_rate}
-        if label:
-            measures |= {"tpr": metrics.true_positive_rate, "fpr": metrics.false_positive_rate}
-        return metrics.MetricFrame(
-            metrics=measures,
-            y_true=(table["income-per-year"] == ">50K").astype(int),
-            y_pred=(model.predict(table) == ">50K").astype(int),
-            sensitive_features=table[["sex", "race"]],
-            n_boot=100,
-            ci_quantiles=[0.025, 0.975],
-            random_state=0,
-        ).by_group_ci
+        truth = table[label] == ">50K" if label else None
+        return run_fairlearn(model.predict(table) == ">50K", table[["sex", "race"]], truth)
 
     rows = []
     for kind in ("tree, depth 10", "logistic"):

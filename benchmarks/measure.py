@@ -1,14 +1,20 @@
 """What the benchmarks share: arguments, timing, peak memory and Markdown tables."""
 
 import argparse
+import contextlib
+import json
 import multiprocessing
 import os
 import platform
 import resource
+import signal
+import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 
 def parser(description):
@@ -35,8 +41,46 @@ def in_fresh_process(work, *arguments):
 
 def _with_peak(work, *arguments):
     result = work(*arguments)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return result, peak / (2**20 if sys.platform == "darwin" else 2**10)
+    return result, _peak(resource.getrusage(resource.RUSAGE_SELF))
+
+
+def _peak(usage):
+    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+class Run(NamedTuple):
+    status: int | None
+    """None if it was stopped at its cap."""
+    seconds: float
+    cpu_seconds: float
+    peak: float
+    output: str
+    errors: str
+
+
+def run(command, cap, **environment):
+    """Run a program for at most `cap` seconds.
+
+    A program inherits the peak memory of the process that starts it, so a small one does that.
+    """
+    starter = [sys.executable, __file__, *map(str, [cap, *command])]
+    return Run(*json.loads(subprocess.check_output(starter, env=os.environ | environment)))
+
+
+def _run_here(cap, *command):
+    start, pipe = time.perf_counter(), subprocess.PIPE
+    child = subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, start_new_session=True)
+    try:
+        texts, status = child.communicate(timeout=float(cap)), child.returncode
+    except subprocess.TimeoutExpired:
+        texts, status = ("", ""), None
+    finally:
+        seconds = time.perf_counter() - start
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)  # With any workers that it started.
+        child.wait()
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return Run(status, seconds, usage.ru_utime + usage.ru_stime, _peak(usage), *texts)
 
 
 def print_machine():
@@ -44,7 +88,12 @@ def print_machine():
 
 
 def print_table(title, columns, rows):
+    """Rows may come from a generator: each is shown as soon as it is there."""
     print(f"\n### {title}\n")
-    for row in [columns, ["---"] * len(columns), *rows]:
-        print("| " + " | ".join("" if cell is None else str(cell) for cell in row) + " |")
-    sys.stdout.flush()
+    for row in chain([columns, ["---"] * len(columns)], rows):
+        cells = ("" if cell is None else str(cell) for cell in row)
+        print("| " + " | ".join(cells) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    print(json.dumps(_run_here(*sys.argv[1:])))

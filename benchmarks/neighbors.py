@@ -132,14 +132,14 @@ def groups(arguments):
     print_table("By group: flips, any race and sex, and the tolerance", columns, rows)
 
 
-def run_fairknn(folder, dataset):
-    """Its own script on its own copy of the split, in this process so that no import is timed."""
+def run_fairknn(folder, dataset, arrays):
+    """Its own script on the split's saved arrays, in this process so that no import is timed."""
     settings, columns = dataset.settings, list(dataset.train.columns)
     weights = {
         int(label): weight for label, weight in settings["class_weights_in_cv_error"].items()
     }
     options = [
-        folder / "fair_datasets" / "adult-10.npy",
+        arrays,
         weights,
         10,
         settings["k_candidates"],
@@ -162,7 +162,8 @@ def speed(arguments):
     counts = Counter(row.verdict for row in report.rows)
     rows = [["Evenhand", counts["certified"], counts["refuted"], f"{ours:.1f}", 1]]
     if arguments.peer:
-        certified, theirs = timed(lambda: run_fairknn(arguments.peer, adult))
+        arrays = arguments.peer / "fair_datasets" / "adult-10.npy"
+        certified, theirs = timed(lambda: run_fairknn(arguments.peer, adult, arrays))
         rows.append(["FairKNN", certified, 0, f"{theirs:.1f}", f"{theirs / ours:.0f}"])
     else:
         rows.append(["FairKNN", None, None, None, None])

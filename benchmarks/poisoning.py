@@ -56,7 +56,7 @@ def table(options):
         peer_cells = [None] * 3
         if options.peer:
             job = (options.peer.resolve(), features, votes, top, options.peer_seconds)
-            (theirs, peer_seconds), _ = in_fresh_process(_peer_table, *job)
+            (theirs, peer_seconds), _ = in_fresh_process(peer_table, *job)
             gaps, whole = ours[: len(theirs)] - theirs, len(theirs) == len(votes)
             peer_cells = [
                 f"{peer_seconds:.1f}" + ("" if whole else f", stopped at entry {len(theirs)}"),
@@ -73,7 +73,7 @@ def table(options):
     print_table("The radius table", [*columns, "Radius gained"], rows)
 
 
-def _peer_table(peer, features, votes, top, most_seconds):
+def peer_table(peer, features, votes, top, most_seconds):
     sys.path.insert(0, str(peer))
     from utils import cal_bound
 

@@ -1,6 +1,5 @@
 """Decision trees under biased data, beside the Antidote-P paper and its program."""
 
-import json
 import os
 import subprocess
 import time
@@ -162,21 +161,25 @@ def members(name, test):
     return [race & (test["female"] == female) for race in (white, black) for female in (0, 1)]
 
 
-def peer_seconds(folder, name, depth, miss, flip, fake, size):
+def peer_seconds(folder, source, depth, miss, flip, fake, size, cap=PEER_SECONDS):
     """Its time for the test set, and whether that is scaled up from the rows that it finished."""
     rows = " ".join(map(str, range(size)))
-    command = [folder / "bin" / "main", "-data", folder / "data", PEER_NAMES[name], "-t", rows]
+    command = [folder / "bin" / "main", *source, "-t", rows]
     command += ["-d", depth, "-V", "-l", flip, "-m", miss, "-n", fake]
     start = time.perf_counter()
     try:
-        output = subprocess.check_output(list(map(str, command)), timeout=PEER_SECONDS)
+        output = subprocess.check_output(list(map(str, command)), timeout=cap)
     except subprocess.TimeoutExpired as stopped:
         # The row under way counts as finished, which favors the peer.
-        return PEER_SECONDS * size / min((stopped.output or b"").count(b"\n") + 1, size), True
+        return cap * size / min(_answers(stopped.output or b"") + 1, size), True
     seconds = time.perf_counter() - start
-    if len([json.loads(line) for line in output.splitlines()]) != size:
-        raise RuntimeError(f"Antidote-P did not answer for every row of {name}.")
+    if _answers(output) != size:
+        raise RuntimeError(f"Antidote-P did not answer for every row of {source[-1]}.")
     return seconds, False
+
+
+def _answers(output):
+    return sum(line.startswith(b"{") for line in output.splitlines())
 
 
 def speed(arguments):
@@ -194,7 +197,8 @@ def speed(arguments):
         )
         peer = [None, None]
         if arguments.antidote:
-            seconds, scaled = peer_seconds(arguments.antidote, name, depth, *counts, len(tables[1]))
+            source, size = ["-data", arguments.antidote / "data", PEER_NAMES[name]], len(tables[1])
+            seconds, scaled = peer_seconds(arguments.antidote, source, depth, *counts, size)
             peer = [f"{'~' * scaled}{seconds:,.2f}", f"{'~' * scaled}{seconds / alone:,.0f}"]
         rows.append([NAMES[name], depth, bias, f"{alone:.3f}", f"{refuting:.3f}", *peer])
     columns = ["Data", "Depth", "Bias", "Certify", "With witnesses", "Antidote-P", "Ratio"]

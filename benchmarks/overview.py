@@ -1,0 +1,301 @@
+"""Every feature's time and peak memory, by call and by command, beside the fastest peer.
+
+Each figure comes from a fresh process, with one thread for BLAS and OpenMP on both sides. A call is
+timed after a warm-up on the small input, so without imports; a command is timed whole. Peaks are
+those of the whole process.
+"""
+
+import json
+import os
+import pickle
+import sys
+import tempfile
+import time
+import traceback
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+import measure
+import overview_inputs as inputs
+import overview_jobs as jobs
+import overview_peers as peers
+from overview_jobs import FEATURES
+
+EVENHAND = Path(sys.executable).with_name("evenhand")
+CALLER = [sys.executable, Path(__file__).with_name("overview_call.py")]
+THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+VERDICT_STATUSES = (0, 1, 3)
+SIZES = {"small": 0.1, "usual": 1, "large": 10}
+SHAPES = {
+    "1,000 categories": ["verify-tree", "verify-linear", "scan"],
+    "200 columns": ["verify-linear", "verify-booster", "individual", "certify-tree", "certify-knn"],
+    "Deep trees": ["verify-tree", "individual-shares", "compare", "certify-tree"],
+    "500 groups": ["verify-decisions", "verify-tree", "verify-linear"],
+    "20 classes": ["verify-tree", "verify-linear", "certify-tree", "certify-knn"],
+}
+# Jobs of some seconds on one core: the source, its rows, and further settings.
+SPLIT_WORK = {
+    "verify-linear": ("500 groups", 20_000, {}),
+    "individual-shares": ("500 groups", 20_000, {}),
+    "compare": ("500 groups", 20_000, {}),
+    "scan": ("Communities", 200_000, {}),
+    "certify-tree": ("Deep trees", 5000, {"test_rows": 200}),
+    "certify-knn": ("Law School", 20_000, {"test_rows": 1000}),
+    "certify-bagflip": ("Generated", 20_000, {"models": 6000}),
+}
+PEERS = {
+    "antidote": "a built checkout of annapmeyer/antidote-P",
+    "fairknn": "a checkout of YannanLiCS/FairKNN",
+    "bagflip": "a checkout of ForeverZyh/defend_framework",
+    "sharpssat": "the program",
+    "fairsquare": "a checkout of sedrews/fairsquare",
+    "verifair": "a checkout of obastani/verifair",
+    "fairsquare-python": "a Python that runs those two",
+    "sppl-python": "a Python that has sppl",
+    "sliceline-python": "a Python that has sliceline and pysubgroup",
+    "veritas-python": "a Python that has dtai-veritas and xgboost",
+}
+
+
+class Figure(NamedTuple):
+    seconds: float | None = None
+    peak: float | None = None
+    note: str | None = None
+    """What was decided, or why there is no time."""
+
+    def __str__(self):
+        return f"{duration(self.seconds)}, {self.peak:,.0f} MB" if self.seconds else self.note or ""
+
+
+class NoFigureError(Exception):
+    pass
+
+
+def duration(seconds):
+    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:,.1f} s"
+
+
+def ratio(top, bottom):
+    return f"{top / bottom:,.{2 if top < bottom else 1}f}" if top and bottom else None
+
+
+def attempt(measurement, *arguments, **options):
+    """A case that fails or is too slow costs its own cell, and no other."""
+    try:
+        return measurement(*arguments, **options)
+    except NoFigureError as reason:
+        return Figure(note=str(reason))
+    except Exception:
+        traceback.print_exc()
+        return Figure(note="failed")
+
+
+class Bench:
+    def __init__(self, options, folder):
+        self.options, self.folder = options, folder
+        self.sources, self.end = inputs.sources(options.data), time.time() + 60 * options.minutes
+        self.usual_job = cache(self.usual_job)
+
+    def chosen(self, names):
+        return [name for name in names if name in self.options.features]
+
+    def time_left(self):
+        if (seconds := self.end - time.time()) < 1:
+            raise NoFigureError("no time left")
+        return seconds
+
+    def new_folder(self):
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
+    def job(self, name, source, size, **settings):
+        self.time_left()
+        case = jobs.Case(self.sources.get(source), round(size), self.new_folder())
+        return FEATURES[name].build(case, **settings)
+
+    def usual_job(self, name, size):
+        return self.job(name, FEATURES[name].source, FEATURES[name].usual * SIZES[size])
+
+    def run(self, command, cap=None, statuses=(0,), **environment):
+        cap = min(cap or self.options.cap, self.time_left())
+        run = measure.run(command, cap, **environment)
+        if run.status is None:
+            raise NoFigureError(f"stopped at {cap:.0f} s")
+        # Python's own status for a crash is also that of "refuted".
+        if run.status not in statuses or (run.status and not run.output):
+            print(*command, "\n", run.errors, file=sys.stderr)
+            raise NoFigureError("failed")
+        return run
+
+    def run_calls(self, mode, calls, cap=None):
+        paths = [self.new_folder() / "call.pickle" for _ in calls]
+        for path, call in zip(paths, calls, strict=True):
+            path.write_bytes(pickle.dumps(call))
+        run = self.run([*CALLER, mode, *paths], cap)
+        return json.loads(run.output.splitlines()[-1]), run.peak
+
+    def call(self, name, job, **options):
+        calls = [self.usual_job(name, "small").call, partial(job().call, **options)]
+        (seconds, outcome), peak = self.run_calls("cpu" if self.options.cpu else "wall", calls)
+        return Figure(seconds, peak, outcome)
+
+    def program(self, command, **options):
+        run = self.run(command, statuses=VERDICT_STATUSES, **options)
+        return Figure(run.cpu_seconds if self.options.cpu else run.seconds, run.peak)
+
+    def command_line(self, job):
+        folder = self.new_folder()
+        return [EVENHAND, *(jobs.saved(a, folder / str(at)) for at, a in enumerate(job.command))]
+
+    def command(self, job):
+        return self.program(self.command_line(job())) if job().command else Figure()
+
+    def peer(self, job):
+        if self.options.cpu or not job().peers:
+            return Figure()
+        work = partial(peers.fastest, job().peers, self.options)
+        found, _ = self.run_calls("peer", [work], self.options.cap + 3 * self.options.peer_cap)
+        return peers.Time(*found) if found else Figure()
+
+
+def warm(bench):
+    """Fills numba's cache, so that no later figure includes a compilation."""
+    for name in bench.chosen(["certify-tree", "certify-knn", "solve"]):
+        attempt(lambda n=name: bench.run_calls("wall", [bench.usual_job(n, "usual").call], 300))
+
+
+def sized_rows(bench, measurement, last_cells):
+    for name in bench.chosen(FEATURES):
+        figures = {
+            size: attempt(measurement, name, partial(bench.usual_job, name, size))
+            if size in bench.options.sizes
+            else Figure()
+            for size in SIZES
+        }
+        usual, large = figures["usual"], figures["large"]
+        growth = [ratio(large.seconds, usual.seconds), ratio(large.peak, usual.peak)]
+        if any(map(str, figures.values())):
+            yield [name, *figures.values(), *growth, *last_cells(name, usual, large)]
+
+
+SIZED_COLUMNS = ["Feature", "A tenth", "Usual", "Ten times", "Growth in time", "In memory"]
+
+
+def calls(bench):
+    def beside_peer(name, usual, large):
+        feature = FEATURES[name]
+        cells = [f"{feature.source or 'Generated'}, {feature.usual:,} {feature.unit}"]
+        cells.append(
+            "; ".join(dict.fromkeys(f.note for f in (usual, large) if f.seconds and f.note))
+        )
+        if not usual.seconds:
+            return [*cells, None, None]
+        found = attempt(bench.peer, partial(bench.usual_job, name, "usual"))
+        if not found.seconds:
+            return [*cells, found, None]
+        lead = found.qualifier + ratio(found.seconds, usual.seconds)
+        return [*cells, f"{found.peer}, {found.qualifier}{duration(found.seconds)}", lead]
+
+    columns = [*SIZED_COLUMNS, "Usual input", "Outcome", "Fastest peer on it", "Its time over ours"]
+    title = "Calls (aim: growth of at most 12)"
+    measure.print_table(title, columns, sized_rows(bench, bench.call, beside_peer))
+
+
+def commands(bench):
+    rows = sized_rows(bench, lambda _, job: bench.command(job), lambda *_: [])
+    measure.print_table("Commands on the same inputs, with their start-up", SIZED_COLUMNS, rows)
+
+
+def shapes(bench):
+    def row(shape, name):
+        feature = FEATURES[name]
+        size = feature.usual * SIZES["usual" if "usual" in bench.options.sizes else "small"]
+        figure = attempt(bench.call, name, partial(bench.job, name, shape, size))
+        return [shape, name, f"{size:,.0f}", figure, figure.seconds and figure.note]
+
+    rows = (row(shape, name) for shape, names in SHAPES.items() for name in bench.chosen(names))
+    measure.print_table("Awkward shapes", ["Shape", "Feature", "Rows", "Call", "Outcome"], rows)
+
+
+def start(bench):
+    def quickest(*command):
+        return min((bench.program(command) for _ in range(3)), key=lambda each: each.seconds)
+
+    def first_verify(name):
+        empty, command = bench.new_folder(), bench.command_line(bench.usual_job(name, "usual"))
+        figure = bench.program(command, NUMBA_CACHE_DIR=str(empty))
+        # All of Evenhand's compiled code is cached, so a compilation leaves files.
+        return figure._replace(note=f"{len(list(empty.rglob('*.nbc')))} functions compiled")
+
+    def rows():
+        theirs = attempt(quickest, sys.executable, "-c", "import sklearn")
+        yield ["`import sklearn`", theirs, None]
+        ours = attempt(quickest, EVENHAND, "--help")
+        share = ratio(ours.seconds, theirs.seconds)
+        yield ["`evenhand --help`", ours, share and f"{share} of that (aim: under a third)"]
+        for name in bench.chosen(["verify-tree", "verify-booster"]):
+            figure = attempt(first_verify, name)
+            yield [f"{name}, with numba's cache empty", figure, figure.seconds and figure.note]
+
+    measure.print_table("Start-up", ["Command", "Time and peak", "Note"], rows())
+
+
+def cores(bench):
+    def row(name):
+        source, size, settings = SPLIT_WORK[name]
+        job = cache(partial(bench.job, name, source, size, **settings))
+        one, two = (attempt(bench.call, name, job, n_jobs=count) for count in (1, 2))
+        return [name, f"{source}, {size:,} rows", one, two, ratio(one.seconds, two.seconds)]
+
+    columns = ["Feature", "Input", "`n_jobs=1`", "`n_jobs=2`", "Speed-up"]
+    title = "Two cores, with the workers' start (aim: 1.6); peaks are the largest process's"
+    measure.print_table(title, columns, map(row, bench.chosen(SPLIT_WORK)))
+
+
+def millions(bench):
+    path, count = bench.folder / "decisions.csv", bench.options.millions
+    write = cache(partial(inputs.write_decisions, path, count))
+
+    def measured(verb, protected):
+        bench.time_left()
+        write()
+        options = jobs.flags(decision="loan", favorable="approved", protected=protected)
+        return bench.program([EVENHAND, verb, path, *options], cap=4 * bench.options.cap)
+
+    cases = {"verify": ("sex", "region"), "scan": ("sex", "region", "age")}
+    rows = ([verb, ", ".join(by), attempt(measured, verb, by)] for verb, by in cases.items())
+    title = f"{count} million decisions in a CSV file of seven columns (aim: under 4 GB for ten)"
+    measure.print_table(title, ["Command", "Protected", "Time and peak"], rows)
+
+
+PARTS = {p.__name__: p for p in (warm, calls, commands, start, millions, cores, shapes)}
+
+
+def main():
+    parser = measure.parser(__doc__)
+    for name, choices in {"parts": PARTS, "features": FEATURES, "sizes": SIZES}.items():
+        parser.add_argument(f"--{name}", nargs="+", choices=choices, default=list(choices))
+    parser.add_argument("--cap", type=float, default=20, help="seconds for each process")
+    parser.add_argument("--peer-cap", type=float, default=4, help="seconds for each peer")
+    parser.add_argument("--minutes", type=float, default=9, help="leave out what is not done then")
+    parser.add_argument("--millions", type=int, default=10, help="of decisions, in that part")
+    parser.add_argument(
+        "--cpu", action="store_true", help="on a busy machine: our CPU time, and no peers"
+    )
+    for name, meaning in PEERS.items():
+        variable = name.upper().replace("-", "_")
+        help_text = f"{meaning} (or set {variable})"
+        parser.add_argument(f"--{name}", type=Path, default=os.getenv(variable), help=help_text)
+    options = parser.parse_args()
+    os.environ |= dict.fromkeys(THREADS, "1")
+    measure.print_machine()
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(options, Path(folder))
+        for part in options.parts:
+            began = time.perf_counter()
+            PARTS[part](bench)
+            print(f"{part} took {time.perf_counter() - began:.0f} s.", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,255 @@
+"""Each feature of benchmarks/overview.py as a call, as a command, and as its peers' job."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import overview_inputs as inputs
+import overview_peers as peers
+import skops.io
+from overview_call import audit_to_html
+from overview_inputs import LABEL, Source
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBClassifier
+
+import evenhand as eh
+from evenhand.learners.baselines import with_preparation
+
+TRAINING_ROWS = 10_000
+
+
+class Job(NamedTuple):
+    call: partial
+    command: list | None
+    """Its arguments. Tables and models among them are to be saved first."""
+    peers: tuple = ()
+
+
+@dataclass(frozen=True)
+class Case:
+    source: Source
+    size: int
+    folder: Path
+
+    def rows(self):
+        return self.source.draw(self.size, 0)
+
+    def split(self, test_rows):
+        return self.rows(), self.source.draw(test_rows, 2).drop(columns=LABEL)
+
+    def fitted(self, classifier, seed=1):
+        table = self.source.draw(TRAINING_ROWS, seed)
+        labels = table.pop(LABEL)
+        return prepared(classifier, table).fit(table, labels)
+
+    def tree(self, seed=1):
+        depth = self.source.depth
+        return self.fitted(DecisionTreeClassifier(max_depth=depth, random_state=0), seed)
+
+    def written(self, name, text):
+        (self.folder / name).write_text(text)
+        return self.folder / name
+
+
+def prepared(classifier, table):
+    is_plain = table.select_dtypes(exclude="number").empty and not table.isna().any(axis=None)
+    if is_plain and not isinstance(classifier, LogisticRegression):
+        return classifier
+    return with_preparation(classifier, table).set_params(prepare__categories__max_categories=None)
+
+
+def saved(argument, stem):
+    """A command's argument, with a file in place of a table or a model."""
+    if hasattr(argument, "to_csv"):
+        argument.to_csv(path := stem.with_suffix(".csv"), index=False)
+    elif hasattr(argument, "save_model"):
+        argument.save_model(path := stem.with_suffix(".json"))
+    elif hasattr(argument, "predict"):
+        skops.io.dump(argument, path := stem.with_suffix(".skops"))
+    elif hasattr(argument, "save"):
+        argument.save(path := stem.with_suffix(".json"))
+    else:
+        return argument
+    return path
+
+
+def flags(**options):
+    def text(value):
+        return ",".join(map(str, value)) if isinstance(value, tuple) else value
+
+    return [f"--{name.replace('_', '-')}={text(value)}" for name, value in options.items()]
+
+
+def booster():
+    return XGBClassifier(n_estimators=100, max_depth=4, n_jobs=1)
+
+
+def verify(case, model):
+    table, options = case.rows(), {"protected": case.source.protected, "favorable": 1}
+    subject = "--decision" if isinstance(model, str) else "--model"
+    return Job(
+        partial(eh.verify, model, table, **options),
+        ["verify", table, subject, model, *flags(**options)],
+        (partial(peers.fairlearn, model, table, case.source.protected),),
+    )
+
+
+def tree_of_leaves(case):
+    table = inputs.declared_people().sample(TRAINING_ROWS, random_state=0)[list(inputs.MEANS)]
+    noise = np.random.default_rng(0).normal(0, inputs.SPREAD, len(table))
+    tree = DecisionTreeClassifier(max_leaf_nodes=case.size, random_state=0)
+    tree.fit(table, (table @ [1, 0.8, -0.5, 0.6] + noise > 95).astype(int))
+    path = case.written("tree.fr", inputs.program_text(tree.tree_))
+    names = ("SPPL", "VeriFair", "FairSquare")
+    return tree, path, tuple(partial(peers.program_verifier, name, path) for name in names)
+
+
+def declared(case):
+    (tree, _, others), people = tree_of_leaves(case), inputs.declared_people()
+    options = {"protected": ("sex",), "favorable": 1, "min_ratio": peers.MIN_RATIO}
+    command = ["verify", "--model", tree, "--population", people, *flags(**options)]
+    return Job(partial(eh.verify, tree, population=people, **options), command, others)
+
+
+def program(case):
+    (_, path, others), options = tree_of_leaves(case), {"min_ratio": peers.MIN_RATIO}
+    command = ["verify", path, *flags(**options)]
+    return Job(partial(eh.verify_program, path, **options), command, others)
+
+
+def individual(case):
+    """The verdict alone, on whole numbers: what the peer can be asked."""
+
+    def whole(table):
+        decimals = table.select_dtypes("float")
+        return table.assign(**(decimals * 100).round().astype(int))
+
+    train, table = whole(case.source.draw(TRAINING_ROWS, 1)), whole(case.rows()).drop(columns=LABEL)
+    model = booster().fit(train[table.columns], train[LABEL])
+    return Job(
+        partial(eh.verify_individual, model, table, protected=["sex"], shares=False),
+        ["individual", table, "--model", model, "--protected=sex", "--no-shares"],
+        (partial(peers.veritas, model, table),),
+    )
+
+
+def individual_shares(case):
+    model, table, options = case.tree(), case.rows(), {"protected": case.source.protected}
+    command = ["individual", table, "--model", model, *flags(**options)]
+    return Job(partial(eh.verify_individual, model, table, **options), command)
+
+
+def scan(case):
+    protected, rows = case.source.scanned, case.rows()
+    table = rows[list(protected)].assign(hit=rows[LABEL] == 1)
+    call = partial(eh.scan, "hit", table, protected)
+    command = ["scan", table, *flags(decision="hit", protected=protected)]
+    return Job(call, command, (partial(peers.subgroup_finders, call, table),))
+
+
+def certify(kind, learner, tables, settings, others=(), **options):
+    options = {"label": LABEL, **options}
+    command = ["certify", kind, *tables, *flags(**settings, **options)]
+    return Job(partial(eh.certify, learner, *tables, **options), command, others)
+
+
+def certify_tree(case, test_rows=100):
+    tables, depth, flips = case.split(test_rows), case.source.certified_depth, 5
+    tree = prepared(DecisionTreeClassifier(max_depth=depth), tables[1])
+    antidote = partial(peers.antidote, case.folder, *tables, depth, flips)
+    return certify("tree", tree, tables, {"depth": depth}, (antidote,), bias=f"flip({flips})")
+
+
+def certify_knn(case, test_rows=100):
+    tables, ks, flips = case.split(test_rows), (15, 25, 35), 2
+    search = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": ks}, cv=KFold(10))
+    settings = {"neighbors": ks, "folds": 10, "scaler": "none"}
+    fairknn = partial(peers.fairknn, case.folder, *tables, ks, flips)
+    job = certify("knn", search, tables, settings, (fairknn,), bias=f"flip({flips})", vary=("sex",))
+    job.command.append("--no-stratified")
+    return job
+
+
+def certify_bagflip(case, models=500):
+    learner = eh.BagFlip(DecisionTreeClassifier(max_depth=6, random_state=0), models, bins=[0])
+    settings = {"models": models, "bins": 0}
+    return certify("bagflip", learner, case.split(1000), settings, bias="poison(0.1%)")
+
+
+def radius(case):
+    top = np.linspace(0.5, 0.99, case.size)
+    call = partial(eh.poisoning_radius, top, 1 - top, **peers.RADIUS_SETTING)
+    return Job(call, None, (partial(peers.bagflip_tool, top),))
+
+
+def compare(case):
+    models, table = (case.tree(1), case.tree(2)), case.rows()
+    options = {"protected": case.source.protected, "favorable": 1}
+    command = ["compare", table, *models, *flags(**options)]
+    return Job(partial(eh.compare, *models, table, **options), command)
+
+
+def solve(case):
+    path = case.written("formula.sdimacs", inputs.formula_text(case.size))
+    return Job(partial(eh.solve, path), ["solve", path], (partial(peers.sharpssat, path),))
+
+
+def audit(case):
+    """Three checks of `verify` and a scan, and the web page."""
+    shared = {
+        "format_version": 1,
+        "data": saved(case.rows(), case.folder / "rows").name,
+        "model": saved(case.tree(), case.folder / "model").name,
+        "label": LABEL,
+        "favorable": 1,
+        "protected": list(case.source.protected),
+    }
+    lines = [f"{key} = {value!r}" for key, value in shared.items()]
+    lines += ["[[check]]", "run = 'verify'", "[[check]]", "run = 'scan'"]
+    path = case.written("audit.toml", "\n".join([*lines, f"protected = {[*case.source.scanned]}"]))
+    page = case.folder / "audit.html"
+    return Job(partial(audit_to_html, path, page), ["audit", path, "--html", page])
+
+
+def read_table(case):
+    path = saved(case.rows(), case.folder / "rows")
+    others = tuple(partial(peers.pandas_reader, path, engine) for engine in ("pyarrow", "c"))
+    return Job(partial(eh.read_table, path), None, others)
+
+
+class Feature(NamedTuple):
+    build: Callable[[Case], Job]
+    source: str | None
+    usual: int
+    unit: str = "rows"
+
+
+FEATURES = {
+    "verify-decisions": Feature(lambda case: verify(case, LABEL), "Law School", 20_000),
+    "verify-tree": Feature(lambda case: verify(case, case.tree()), "Law School", 20_000),
+    "verify-linear": Feature(
+        lambda case: verify(case, case.fitted(LogisticRegression(max_iter=500))), "Titanic", 20_000
+    ),
+    "verify-booster": Feature(
+        lambda case: verify(case, case.fitted(booster())), "Law School", 20_000
+    ),
+    "verify-declared": Feature(declared, None, 60, "leaves"),
+    "verify-program": Feature(program, None, 60, "leaves"),
+    "individual": Feature(individual, "Law School", 20_000),
+    "individual-shares": Feature(individual_shares, "Titanic", 20_000),
+    "scan": Feature(scan, "Communities", 20_000),
+    "certify-tree": Feature(certify_tree, "Law School", 5000, "training rows"),
+    "certify-knn": Feature(certify_knn, "Law School", 2000, "training rows"),
+    "certify-bagflip": Feature(certify_bagflip, "Generated", 20_000, "training rows"),
+    "poisoning-radius": Feature(radius, None, 500, "probabilities"),
+    "compare": Feature(compare, "Law School", 20_000),
+    "solve": Feature(solve, None, 500, "variables"),
+    "audit": Feature(audit, "Titanic", 20_000),
+    "read-table": Feature(read_table, "Titanic", 100_000),
+}
