@@ -15,7 +15,7 @@ def command(
     question: certify.Question,
     output: shared.Output,
     base: Annotated[
-        str, option("KIND", "Each model: tree, logistic, svm, sgd, ridge or mlp.")
+        str, option("KIND", "Each model: tree, forest, boosting, logistic, svm, sgd, ridge or mlp.")
     ] = "tree",
     partitions: Annotated[
         int | None, option("N", "Use N disjoint parts in place of BagFlip; covers miss and fake.")
@@ -42,8 +42,10 @@ def command(
 ) -> None:
     """Certify a vote among many models against poisoned rows and backdoors."""
     import evenhand as eh
+    from evenhand.readers.names import as_named
 
     estimator = _estimator(base, question.inputs, question.seed)
+    (label,) = as_named(question.training, question.label)
     smoothing = {
         "n_estimators": models,
         "bag_size": bag_size,
@@ -51,7 +53,7 @@ def command(
         "smooth": smooth,
         "bins": _lists("--bins", bins),
         "categories": _lists("--categories", categories),
-        "classes": None if classes is None else _labels(classes, question.training[question.label]),
+        "classes": None if classes is None else _labels(classes, question.training[label]),
     }
     given: dict[str, Any] = {name: value for name, value in smoothing.items() if value is not None}
     learner: Any = eh.BagFlip(estimator, checkpoint=checkpoint, **given)

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from evenhand.ir.bias import Bias
-from evenhand.ir.clock import NEVER, Deadline, interruptible, progress
+from evenhand.ir.clock import NEVER, Deadline, interruptible
 from evenhand.ir.verdict import Basis, Verdict
 
 TIME_PASSED = "The time limit passed"
@@ -80,11 +80,11 @@ class Certification:
 
 
 def certifier(decide: Callable[[Task], Certification]) -> Callable[[Task], Certification]:
-    """Let a certifier show progress throughout, and say so if Ctrl-C cut it short."""
+    """Let a certifier say so in its result if Ctrl-C cut it short."""
 
     @wraps(decide)
     def run(task: Task) -> Certification:
-        with interruptible() as interruption, progress("Certifying"):
+        with interruptible() as interruption:
             result = decide(task)
         return _as_interrupted(result) if interruption.fired else result
 

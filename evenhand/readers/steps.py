@@ -16,9 +16,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from evenhand.ir.errors import InputError
+from evenhand.readers.options import is_unsupervised
 from evenhand.readers.pipelines import behaves_as
 
-_UNSUPERVISED = ("sklearn.preprocessing.", "sklearn.impute.", "sklearn.decomposition.")
 _ROW_BY_ROW = (
     ColumnTransformer,
     decomposition.PCA,
@@ -59,10 +59,7 @@ def parts(steps: Sequence[Any], is_last: bool = True) -> Iterator[tuple[Any, boo
 
 def is_blind_to_labels(part: Any) -> bool:
     """Whether other labels leave the fitted transformer as it is."""
-    kind = type(part)
-    return kind in _ROW_BY_ROW or (
-        kind.__module__.startswith(_UNSUPERVISED) and kind is not preprocessing.TargetEncoder
-    )
+    return type(part) in _ROW_BY_ROW or is_unsupervised(type(part))
 
 
 def works_row_by_row(part: Any) -> bool:

@@ -52,7 +52,7 @@ def test_partitions_and_the_exit_status(bagflip, tmp_path):
     [
         ("--bias miss(1)", "--partitions"),
         ("--bias flip(1) --partitions 5 --bag-size 9", "--bag-size is a setting of BagFlip"),
-        ("--bias poison(1) --base forest", "--base cannot be 'forest'"),
+        ("--bias poison(1) --base forst", "Did you mean 'forest'"),
         ("--bias poison(1) --bins age=old", "'old'"),
         ("--bias poison(1) --categories sex=F:X", "'sex' holds 'M'"),
         ("--bias poison(1) --categories age=young:old", "'age' must hold numbers"),

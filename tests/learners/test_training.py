@@ -14,8 +14,8 @@ TRAIN, TEST = flags(200), flags(40, seed=1)
 X, Y = TRAIN.drop(columns="y"), TRAIN.y
 
 
-def certified(model, test=TEST, **options):
-    return eh.certify(model, TRAIN, test, label="y", bias="poison(1)", **options).to_dict()
+def certified(model, **options):
+    return eh.certify(model, TRAIN, TEST, label="y", bias="poison(1)", **options).result
 
 
 def votes(model):
@@ -46,7 +46,7 @@ def fits(monkeypatch):
 @pytest.mark.parametrize("backend", ["threading", "loky"])
 def test_the_result_does_not_depend_on_the_jobs(backend):
     alone = votes(smoothed()), certified(smoothed()), votes(eh.PartitionEnsemble(n_estimators=5))
-    assert len({row["radius"] for row in alone[1]["rows"]}) > 3
+    assert len({row.radius for row in alone[1].rows}) > 3
     with joblib.parallel_config(backend):
         assert votes(smoothed(n_jobs=2)) == alone[0]
         assert certified(smoothed(), n_jobs=2) == alone[1]

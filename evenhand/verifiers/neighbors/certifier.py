@@ -1,9 +1,6 @@
 """From a task to a verdict on each test row."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,17 +11,17 @@ from evenhand.ir.certification import Certification, RowResult, Task, certifier
 from evenhand.ir.clock import OutOfTime, progress
 from evenhand.ir.errors import InputError, first_line
 from evenhand.ir.replay import fit_as_given
-from evenhand.ir.schema import Column, Integers
+from evenhand.ir.schema import Column
 from evenhand.ir.verdict import Verdict
 from evenhand.ir.workers import spread
-from evenhand.verifiers.neighbors.inputs import Inputs, Variant
+from evenhand.verifiers.neighbors.court import Court
+from evenhand.verifiers.neighbors.inputs import Inputs
 from evenhand.verifiers.neighbors.judge import Doubt, Judge, Ruling
 from evenhand.verifiers.neighbors.recipe import Recipe, read_recipe
 from evenhand.verifiers.neighbors.selection import NO_FLIPS, Selection
 from evenhand.verifiers.neighbors.space import Space
 
 _ROWS_AT_ONCE = 128
-_JUDGES_KEPT = 16
 
 
 @certifier
@@ -57,7 +54,7 @@ def certify_neighbors(task: Task) -> Certification:
     size = min(_ROWS_AT_ONCE, -(-len(codes) // (1 if workers == 1 else 4 * workers)))
     batches = [range(len(codes))[start : start + size] for start in range(0, len(codes), size)]
     outcomes: list[tuple[Ruling, int | None]] = []
-    with progress("Deciding rows", len(codes)) as advance:
+    with progress("Certifying", len(codes)) as advance:
         for decided in spread(court.decide, batches, task.n_jobs):
             outcomes += decided
             advance(len(decided))
@@ -75,51 +72,6 @@ def certify_neighbors(task: Task) -> Certification:
         assumptions=_assumptions(task, recipe),
         details=details,
     )
-
-
-@dataclass(frozen=True, eq=False)
-class Court:
-    """Everything that a worker needs to decide some rows."""
-
-    judge: Judge
-    predictions: Integers
-
-    def decide(self, rows: Sequence[int]) -> list[tuple[Ruling, int | None]]:
-        judge, task = self.judge, self.judge.task
-
-        @lru_cache(_JUDGES_KEPT)
-        def judge_for(total: int) -> Judge:
-            bias = task.bias.scaled_to(total)
-            return Judge(judge.inputs, judge.classes, judge.selection, bias, refute=False)
-
-        rulings, radii = dict.fromkeys(rows, Ruling(doubt=Doubt.TIME)), {}
-        with suppress(OutOfTime):
-            task.deadline.check()
-            for row, variants in zip(rows, judge.inputs.variants(rows), strict=True):
-                rulings[row] = judge.rule(variants, int(self.predictions[row]))
-                if task.radius:
-                    radii[row] = self._radius(variants, rulings[row], judge_for)
-                task.deadline.check()
-        if task.refute:
-            still_open = {row: int(self.predictions[row]) for row in rows if rulings[row].doubt}
-            rulings |= judge.attack_scales(still_open)
-        return [(rulings[row], radii.get(row)) for row in rows]
-
-    def _radius(
-        self, variants: Sequence[Variant], ruling: Ruling, judge_for: Callable[[int], Judge]
-    ) -> int:
-        """By doubling and then halving. It never contradicts the row's own verdict."""
-        task, prediction = self.judge.task, int(self.predictions[variants[0].row])
-        total = task.bias.count()
-        if not task.bias.terms:
-            return 0 if ruling.is_certified else -1
-        low, high = (total, max(len(task.train), total) + 1) if ruling.is_certified else (-1, total)
-        while high - low > 1 and not task.deadline.passed:
-            middle = min((low + high) // 2, 2 * low + 2)
-            with suppress(OutOfTime):
-                is_certified = judge_for(middle).rule(variants, prediction).is_certified
-                low, high = (middle, high) if is_certified else (low, middle)
-        return low
 
 
 def _classes(task: Task) -> Column:

@@ -10,6 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError, first_line, listing, require_choice, require_count
+from evenhand.readers.options import require_known_options
 from evenhand.readers.pipelines import behaves_as, unwrap
 from evenhand.readers.steps import require_plain_pipeline
 from evenhand.verifiers.neighbors.steps import chain, require_blind_to_labels
@@ -45,6 +46,7 @@ class Recipe:
 
 def read_recipe(task: Task) -> Recipe:
     require_plain_pipeline(task.learner)
+    require_known_options(task.learner)
     outer_steps, final = unwrap(task.learner)
     search = final if hasattr(final, "param_grid") else None
     candidates = [unwrap(each) for each in (_candidates(search) if search else [final])]
@@ -89,6 +91,7 @@ def _candidates(search: Any) -> list[Any]:
         raise InputError(f"param_grid cannot be used: {first_line(error)}") from error
     if not grid:
         raise InputError("param_grid is empty.")
+    require_known_options(candidates[0])
     for settings, candidate in zip(grid, candidates, strict=True):
         voter, parameters = unwrap(candidate)[1], candidate.get_params()
         for name in sorted({*settings, *grid[0]}):

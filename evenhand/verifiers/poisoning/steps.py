@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 
 from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError
+from evenhand.readers.options import require_known_options
 from evenhand.readers.pipelines import NotCompilable, feature_sources
 from evenhand.readers.steps import is_blind_to_labels, parts, works_row_by_row
 
@@ -46,6 +47,7 @@ def prepare(task: Task, steps: list[Any], *, only_labels_change: bool) -> Prepar
                 "fit it on trusted rows and wrap it in FrozenEstimator."
             )
     pipeline = make_pipeline(*steps, "passthrough")
+    require_known_options(pipeline)
     train, test = pipeline.fit_transform(train, task.train[task.label]), pipeline.transform(test)
     try:
         spread = max(Counter(feature_sources([pipeline], task.features)).values(), default=1)

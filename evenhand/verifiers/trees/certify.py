@@ -51,7 +51,7 @@ def certify_tree(task: Task) -> Certification:
 
     rounds = _DEFAULT_ROUNDS if task.deadline == NEVER else None
     everyone = _Job(task.bias, np.arange(len(predicted)))
-    found = _decide(problem, predicted, [everyone], task.refute, rounds, "Deciding rows")
+    found = _decide(problem, predicted, [everyone], task.refute, rounds, "Certifying")
     outcomes = list(found.values())
     radii = [None] * size
     if task.radius and task.bias.terms:

@@ -17,8 +17,10 @@ from sklearn.tree import DecisionTreeClassifier
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError, require_choice
+from evenhand.readers.options import require_known_options
 from evenhand.readers.pipelines import behaves_as, unwrap
 from evenhand.readers.steps import is_blind_to_labels, parts, require_plain_pipeline
+from evenhand.readers.trees import takes_categories
 
 _MODELLED = {"criterion", "max_depth", "min_samples_leaf", "min_samples_split", "random_state"}
 
@@ -28,6 +30,7 @@ def require_modelled_tree(task: Task) -> None:
     if not behaves_as(tree, DecisionTreeClassifier, "fit", "_fit", "predict", "predict_proba"):
         _refuse(type(tree).__name__, "Pass a DecisionTreeClassifier with fixed options.")
     require_plain_pipeline(task.learner)
+    require_known_options(task.learner)
     require_choice("criterion", tree.criterion, ("gini", "entropy", "log_loss"))
     for name, default in DecisionTreeClassifier().get_params().items():
         value = getattr(tree, name)
@@ -40,8 +43,10 @@ def require_modelled_tree(task: Task) -> None:
         _refuse("The option tolerance", "It applies to nearest neighbors.")
 
 
-def require_modelled_steps(task: Task, steps: list[Any]) -> None:
-    """Check the fitted transformers that come before the tree."""
+def require_modelled_fit(task: Task, steps: list[Any], tree: Any) -> None:
+    """Check the fitted tree, and the fitted transformers that come before it."""
+    if takes_categories(tree):  # Whatever the default of the option may become.
+        _refuse("A split on categorical_features", "Put an encoder before the tree.")
     refitted = task.bias.of_kind(Kind.MISS) or task.bias.of_kind(Kind.FAKE)
     for step, is_last in parts(steps):
         name = type(step).__name__

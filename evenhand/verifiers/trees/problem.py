@@ -20,7 +20,7 @@ from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Column, Flags, Floats, Integers, is_numeric
 from evenhand.readers.pipelines import NotCompilable, feature_sources, unwrap
 from evenhand.readers.steps import as_array, parts, works_row_by_row
-from evenhand.verifiers.trees.learner import require_modelled_steps
+from evenhand.verifiers.trees.learner import require_modelled_fit
 from evenhand.verifiers.trees.sweeps import Positions, Values
 
 MOST_VALUES = 200_000_000
@@ -48,7 +48,7 @@ class Problem:
     def of(cls, task: Task, model: Any) -> "Problem":
         """`model` is the learner, fitted on the unchanged table."""
         steps, tree = unwrap(model)
-        require_modelled_steps(task, steps)
+        require_modelled_fit(task, steps, tree)
         if len(tree.classes_) > MOST_CLASSES:
             raise InputError(
                 f"label: {task.label!r} has {len(tree.classes_):,} classes, and the limit for "

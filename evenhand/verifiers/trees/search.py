@@ -18,7 +18,8 @@ from evenhand.ir.replay import confirms
 from evenhand.ir.schema import Integers
 from evenhand.verifiers.trees import nearby
 from evenhand.verifiers.trees.budget import Budget
-from evenhand.verifiers.trees.paths import Node, Path
+from evenhand.verifiers.trees.nodes import Node
+from evenhand.verifiers.trees.paths import Path
 from evenhand.verifiers.trees.program import Goal
 from evenhand.verifiers.trees.refine import WORK_PER_VALUE, Attempt, Status, attempt
 from evenhand.verifiers.trees.sweeps import Positions, narrow

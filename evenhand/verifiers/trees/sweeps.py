@@ -1,9 +1,6 @@
 """Passes over a node's rows, which `order` lists once for each feature, sorted by that feature.
 
-A cut at position p has the first p rows on its left. `contenders` claims that a cut it leaves out
-loses to a rival on every allowed training set, or has no side that matters. It prices the rival
-from above and the cut from below, which makes their difference a sum over rows, and then spends
-each budget on the rows where it helps the cut most.
+A cut at position p has the first p rows on its left.
 """
 
 import math
@@ -12,19 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.ir.compiling import compiled
-from evenhand.ir.schema import Flags, Floats, Integers
-from evenhand.verifiers.trees.impurity import (
-    ADDITIONS,
-    FLIPPABLE,
-    FLIPS,
-    REMOVABLE,
-    REMOVALS,
-    ROWS,
-    TIE,
-    cost,
-    secant,
-    share_ranges,
-)
+from evenhand.ir.schema import Floats, Integers
+from evenhand.verifiers.trees.impurity import cost
 
 Values = NDArray[np.float32]
 Positions = NDArray[np.int32]
@@ -76,7 +62,7 @@ def divide(
 
 
 @compiled
-def _leading_run(order: Positions, column: Values) -> int:
+def leading_run(order: Positions, column: Values) -> int:
     """How many rows share the least value, if most do, as in a one-hot feature. Otherwise 1.
 
     No cut lies among them, so a sweep counts the other rows and subtracts.
@@ -118,7 +104,7 @@ def best_cuts(
         given[labels[row]] += 1
     for feature in features:
         rows, column, merged = order[feature], values[feature], 0
-        first = _leading_run(rows, column)
+        first = leading_run(rows, column)
         for label in range(classes + 1):
             passed[label] = given[label] if first > 1 else 0
         for row in rows[first - 1 if first > 1 else size :]:
@@ -143,178 +129,3 @@ def best_cuts(
                 for label in range(classes):
                     sides[feature, 0, label], sides[feature, 1, label] = left[label], right[label]
     return costs, positions, sides, floors
-
-
-@compiled
-def contenders(
-    order: Positions,
-    column: Values,
-    labels: Integers,
-    traits: Floats,
-    goes_right: Flags,
-    rival_tallies: Floats,
-    rival_prices: Floats,
-    rival_positions: Integers,
-    most_cost: float,
-    totals: Integers,
-    addable: Flags,
-    entropy: bool,
-    least_side: int,
-    target: int,
-    is_last: bool,
-    asked: Floats,
-) -> Floats:
-    """One feature's cuts that may win: a line of position, side, cost and tallies for each.
-
-    `rival_positions` is -1 for a rival on another feature. A side matters if it may hold a query,
-    whose values span `asked`, and may give `target` a row or, on the last level, the vote.
-    """
-    size, rivals, classes = len(order), len(rival_tallies), len(addable)
-    passed = np.zeros((rivals, 2, classes, 3))
-    tallies, counts = np.zeros((2, classes, 3)), np.zeros((2, classes))
-    ranges, prices = np.zeros((classes, 2)), np.zeros((2, 2, classes))
-    scratch = np.zeros((4, 4 * classes))
-    pieces = 2 if classes == 2 else 1
-    run = _leading_run(order, column)
-    found, filled = np.empty((2 * (size + 2 - run), 3 + 6 * classes)), 0
-    for turn in range(size + 2 - run):
-        position = turn + run - 1 if turn else 0
-        low = column[order[position - 1]] if position else -math.inf
-        high = column[order[position]] if position < size else math.inf
-        if position == run > 1:
-            passed = rival_tallies.copy()
-            for row in order[run:]:
-                _count(passed, row, -1, labels, traits, goes_right)
-        elif position:
-            _count(passed, order[position - 1], 1, labels, traits, goes_right)
-        if low == high or min(position, size - position) + totals[ADDITIONS] < least_side:
-            continue
-        for label in range(classes):
-            for trait in range(3):
-                on_left = passed[0, 0, label, trait] + passed[0, 1, label, trait]
-                in_node = rival_tallies[0, 0, label, trait] + rival_tallies[0, 1, label, trait]
-                tallies[0, label, trait], tallies[1, label, trait] = on_left, in_node - on_left
-            counts[0, label], counts[1, label] = tallies[0, label, ROWS], tallies[1, label, ROWS]
-        left_matters = asked[0] < high and may_favor(tallies[0], totals, target, is_last)
-        right_matters = asked[1] > low and may_favor(tallies[1], totals, target, is_last)
-        if not (left_matters or right_matters):
-            continue
-        total = cost(counts[0], entropy) + cost(counts[1], entropy)
-        if total > most_cost:
-            continue
-        for side in range(2):
-            _price_pieces(tallies[side], totals, addable, entropy, pieces, ranges, prices[side])
-        may_win = False
-        for piece in range(pieces * pieces):
-            own = prices[0, piece // pieces], prices[1, piece % pieces]
-            for rival in range(rivals):
-                at = rival_positions[rival]
-                # On one feature, no row is left of the lower cut and right of the higher one.
-                void = -1 if at < 0 or at == position else 1 if position < at else 2
-                other = passed[rival], rival_tallies[rival], rival_prices[rival]
-                lead = _greatest_lead(own, other, void, totals, addable, scratch)
-                may_win = lead >= -TIE * (size + totals[ADDITIONS])
-                if not may_win:
-                    break
-            if may_win:
-                break
-        if not may_win:
-            continue
-        for side in range(2):
-            if right_matters if side else left_matters:
-                found[filled, 0], found[filled, 1], found[filled, 2] = position, side, total
-                for entry in range(6 * classes):
-                    found[filled, 3 + entry] = tallies.flat[entry]
-                filled += 1
-    return found[:filled].copy()
-
-
-@compiled
-def _count(
-    passed: Floats, row: int, times: int, labels: Integers, traits: Floats, goes_right: Flags
-) -> None:
-    for rival in range(len(passed)):
-        side = int(goes_right[rival, row])
-        for trait in range(3):
-            passed[rival, side, labels[row], trait] += times * traits[row, trait]
-
-
-@compiled
-def may_favor(tally: Floats, totals: Integers, target: int, by_vote: bool) -> bool:
-    most = tally[target, ROWS] + totals[FLIPS] + totals[ADDITIONS]
-    if by_vote:
-        for label in range(len(tally)):
-            if most < tally[label, ROWS] - totals[FLIPS] - totals[REMOVALS]:
-                return False
-    return bool(most > 0)
-
-
-@compiled
-def _price_pieces(
-    tally: Floats,
-    totals: Integers,
-    addable: Flags,
-    entropy: bool,
-    pieces: int,
-    ranges: Floats,
-    prices: Floats,
-) -> None:
-    """With two classes a share either falls or rises, and each half has a closer secant."""
-    for piece in range(pieces):
-        share_ranges(tally, totals, addable, ranges)
-        size = tally[0, ROWS] + tally[1, ROWS]
-        if pieces == 2 and size > 0:
-            ranges[0, piece], ranges[1, 1 - piece] = tally[0, ROWS] / size, tally[1, ROWS] / size
-        secant(ranges, entropy, prices[piece])
-
-
-@compiled
-def _greatest_lead(
-    own: tuple[Floats, Floats],
-    rival: tuple[Floats, Floats, Floats],
-    void: int,
-    totals: Integers,
-    addable: Flags,
-    scratch: Floats,
-) -> float:
-    """An upper bound on the rival's cost less the cut's, over the four cells that they form."""
-    passed, tallies, prices = rival
-    classes = len(addable)
-    lead = best_added = 0.0
-    for cell in range(4):
-        side, rival_side = cell // 2, cell % 2
-        best = -math.inf
-        for label in range(classes):
-            best = max(best, prices[rival_side, label] - own[side][label])
-        for label in range(classes):
-            worth, entry = prices[rival_side, label] - own[side][label], cell * classes + label
-            for trait in range(3):
-                rows = passed[rival_side, label, trait]
-                rows = tallies[rival_side, label, trait] - rows if side else rows
-                if trait == ROWS:
-                    lead += worth * rows
-                elif trait == FLIPPABLE:
-                    scratch[0, entry], scratch[1, entry] = best - worth, rows
-                elif trait == REMOVABLE:
-                    scratch[2, entry], scratch[3, entry] = -worth, rows
-            if addable[label] and cell != void:
-                best_added = max(best_added, worth)
-    lead += _spend(scratch[0], scratch[1], totals[FLIPS])
-    lead += _spend(scratch[2], scratch[3], totals[REMOVALS])
-    return float(lead + best_added * totals[ADDITIONS])
-
-
-@compiled
-def _spend(gains: Floats, supplies: Floats, budget: int) -> float:
-    total, remaining = 0.0, float(budget)
-    while remaining > 0:
-        best, best_gain = -1, 0.0
-        for entry in range(len(gains)):
-            if supplies[entry] > 0 and gains[entry] > best_gain:
-                best, best_gain = entry, gains[entry]
-        if best < 0:
-            break
-        total += best_gain * min(supplies[best], remaining)
-        remaining -= supplies[best]
-        supplies[best] = 0
-    return total

@@ -94,6 +94,12 @@ def test_a_sliver_inside_the_tolerance_is_found(p):
     assert only_row(KNN(1, p=p), tables, tolerance={"x": 0.3699})["verdict"] == "certified"
 
 
+def test_under_a_tolerance_removals_let_farther_rows_vote():
+    tables = line([1, 2, 3, 4, 5, 6], [0, 0, 0, 1, 1, 1], 0.0)
+    rows = [only_row(KNN(3), tables, bias=f"fake({n})", tolerance={"x": 0.1}) for n in (1, 2)]
+    assert [row["verdict"] for row in rows] == ["certified", "refuted"]
+
+
 def test_a_search_that_is_cut_short_is_unknown(monkeypatch):
     monkeypatch.setattr(regions, "MOST_SPLITS", 1)
     tables = line([-3, 0.3699, 0.37, 0.3701, 3], [0, 0, 1, 0, 0], 0.0)

@@ -4,13 +4,14 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import beta, multinomial
+from scipy.stats import beta, binom, multinomial
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import BernoulliNB
 from sklearn.neighbors import KNeighborsClassifier
 
 import evenhand as eh
-from evenhand.learners.members import Recipe
+from evenhand.learners.members import Recipe, Votes
+from evenhand.learners.training import Plan
 from evenhand.verifiers.poisoning.smoothed import leads_clearly, limits
 from tests.learners.stand_ins import Recorder, flags
 
@@ -75,6 +76,17 @@ def test_a_class_that_is_not_the_likeliest_rarely_leads_clearly():
     own = np.arange(41)
     passes = leads_clearly(own, 40 - own, 0.1)
     assert 0.02 < multinomial.pmf(np.c_[own, 40 - own][passes], 40, [0.5, 0.5]).sum() <= 0.05
+
+
+def test_among_three_classes_the_winner_must_pass_the_sign_test_too(monkeypatch):
+    top = np.arange(110, 140)
+    votes = Votes(np.column_stack([top, 200 - top, 0 * top]), 200)
+    monkeypatch.setattr(Plan, "train_and_vote", lambda *_: votes)
+    report = certify("poison(0)", n_estimators=200, classes=[0, 1, 2])
+    chance_of_the_lead, risk = binom.sf(top - 1, 200, 0.5), 0.05 / 30 / 3
+    assert ((risk / 2 < chance_of_the_lead) & (chance_of_the_lead < risk)).any()
+    passed = [row["verdict"] == "certified" for row in report["rows"]]
+    assert passed == (chance_of_the_lead <= risk / 2).tolist()
 
 
 def test_the_best_attack_on_a_majority_learner_needs_more_rows_than_the_radius():

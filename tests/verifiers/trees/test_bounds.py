@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import entropy as shannon
 
-from evenhand.verifiers.trees import impurity, integer
+from evenhand.verifiers.trees import impurity, integer, sweeps
 
 
 def true_cost(counts, entropy):
@@ -61,3 +61,27 @@ def test_an_unfinished_solve_is_not_infeasible():
     program = matrix, constants, np.array([50.0, 50, 0]), np.ones(3)
     assert integer.solve(*program, 0, 5)[0] == integer.UNDECIDED
     assert integer.solve(*program, 0, 1000)[0] == integer.INFEASIBLE
+
+
+@pytest.mark.parametrize(("upper", "is_refuted"), [(2, False), (1, True)])
+def test_multipliers_close_a_branch_only_if_the_data_bear_them_out(upper, is_refuted):
+    at_least_two = np.array([[1.0]]), np.array([-2.0]), np.zeros(1), np.array([float(upper)])
+    assert integer._refutes(np.ones(1), 1.0, *at_least_two) == is_refuted
+    assert not integer._refutes(np.ones(1), -1.0, *at_least_two)
+
+
+@pytest.mark.parametrize("entropy", [False, True])
+def test_a_sweep_that_leaps_over_equal_values_finds_the_cheapest_cuts(entropy):
+    random = np.random.default_rng(0)
+    shown = random.random((12, 30)) < np.linspace(0, 1, 12)[:, None]
+    values = (random.integers(1, 5, size=shown.shape) * shown).astype(np.float32)
+    labels, order = random.integers(3, size=30), values.argsort().astype(np.int32)
+    nobody = np.empty((12, 0), np.float32), np.empty((12, 0), np.int64)
+    costs, _, _, floors = sweeps.best_cuts(
+        order, np.arange(12), values, labels, *nobody, np.bincount(labels) * 1.0, entropy, 4, 0.0
+    )
+    for column, cost, floor in zip(values, costs, floors, strict=True):
+        cuts = [(labels[column <= low], labels[column > low]) for low in np.unique(column)]
+        each = np.array([sum(true_cost(np.bincount(s), entropy) for s in cut) for cut in cuts])
+        legal = [min(map(len, cut)) >= 4 for cut in cuts]
+        assert (cost, floor) == pytest.approx((each[legal].min(initial=np.inf), each.min()))

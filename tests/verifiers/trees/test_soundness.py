@@ -116,6 +116,20 @@ def test_narrow_routes_to_a_change_are_found(rows, query, terms, options):
     assert case.check().tolist() == [0, 0, 0]
 
 
+@pytest.mark.parametrize(
+    ("rows", "query", "term", "least_leaf"),
+    [
+        pytest.param(3, 0, ("fake", 1, ""), 0.25, id="a smaller table allows a smaller leaf"),
+        pytest.param(2, 8, ("miss", 1, ", y == 0"), 3, id="a row of the other class fills a leaf"),
+    ],
+)
+def test_a_change_can_make_a_split_legal(rows, query, term, least_leaf):
+    options = {"max_depth": 1, "min_samples_leaf": least_leaf}
+    case = Case([(0, 1)] * rows + [(10, 0)] * 10, np.array([[query]]), [term], options, [query])
+    assert not case.robust()
+    assert case.certify().rows[0].verdict != "certified"
+
+
 def test_the_radius_is_the_largest_safe_budget():
     case = Case.random(5, [("flip", 1, "")], size=11, levels=2, max_depth=1)
     radii = np.array([row.radius for row in case.certify(radius=True).rows])
