@@ -61,7 +61,7 @@ def known_edges(model: Any, inputs: Sequence[str], name: str) -> Floats:
         if own and (start := _defined_from(own[0][0])) is not None:
             edges = [start]
         # Where a later function starts, only its gaps show. An imputer would hide them.
-        later = [step for step, _ in own[1:] if _defined_from(step) is not None]
+        later = _with_unknown_start(visits)
         after = dropwhile(lambda step: step not in later, (step for step, _ in visits))
         if is_plain and any(map(_minds_only_gaps, after)):
             raise NotCompilable(
@@ -112,8 +112,7 @@ def sides_of_gap_marks(model: Any, inputs: Sequence[str]) -> Callable[[Floats], 
                 np.sign(values) + np.nan_to_num(np.sign(as_float32(values) - mark))
             )
     visits = steps_by_column(parts.steps, fitted_names(model, inputs) or inputs)
-    makes_gaps = any(_defined_from(step) is not None for own in visits.values() for step, _ in own)
-    return np.zeros_like if makes_gaps else None
+    return np.zeros_like if any(map(_with_unknown_start, visits.values())) else None
 
 
 def _categorical_features(estimator: Any) -> list[int]:
@@ -128,6 +127,12 @@ def _categorical_features(estimator: Any) -> list[int]:
 
 def _defined_from(step: Any) -> float | None:
     return _DEFINED_FROM.get(getattr(step, "func", None))
+
+
+def _with_unknown_start(visits: Sequence[tuple[Any, int]]) -> list[Any]:
+    """A column's logarithms and roots that follow a step which changes its numbers."""
+    steps = [step for step, _ in visits if not _keeps_numbers(step)]
+    return [step for step in steps[1:] if _defined_from(step) is not None]
 
 
 def _keeps_numbers(step: Any) -> bool:
