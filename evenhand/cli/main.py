@@ -20,12 +20,8 @@ from evenhand.cli import (
     solve,
     verify,
 )
-from evenhand.cli.shared import with_bundles
+from evenhand.cli.shared import BAD_INPUT, CRASH, with_bundles
 from evenhand.ir.errors import InputError
-
-_BAD_INPUT = 2
-# Python's own status for a crash is 1, which would read as "refuted".
-_CRASH = 4
 
 app = typer.Typer(
     help="Prove, or refute with evidence, that a model is fair and survives biased training data.",
@@ -77,5 +73,5 @@ def main(arguments: list[str] | None = None) -> None:
         print(message if message.startswith("Usage") else f"evenhand: {message}", file=sys.stderr)
     except Exception:
         traceback.print_exc()
-        sys.exit(_CRASH)
-    sys.exit(_BAD_INPUT)
+        sys.exit(CRASH)
+    sys.exit(BAD_INPUT)

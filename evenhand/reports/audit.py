@@ -171,10 +171,17 @@ class AuditReport(Report):
             "confidence": self.confidence,
             "assumptions": self.assumptions,
             "checks": [
-                _check_fields(check) | {"report": check.report and check.report.to_dict()}
+                _check_fields(check)
+                | {"report": check.report and check.report.to_dict()}
+                | {"provenance": _provenance_fields(check.report)}
                 for check in self.checks
             ],
+            "provenance": _provenance_fields(self),
         }
+
+
+def _provenance_fields(report: Report | None) -> dict[str, Any] | None:
+    return report.provenance.to_dict() if report and report.provenance else None
 
 
 def _outcome(check: Check) -> str:

@@ -22,7 +22,7 @@ class Report(ABC):
     """The `report` key of the JSON."""
     title: ClassVar[str]
     provenance: "Provenance | None" = None
-    """What the report was made from, if that was recorded."""
+    """What the report was made from, if that was recorded. It is no part of the result."""
 
     @property
     @abstractmethod
@@ -43,12 +43,7 @@ class Report(ABC):
 
     def to_dict(self) -> dict[str, Any]:
         """The report as strict JSON values, with None for anything undefined."""
-        return {
-            "report": self.kind,
-            "format_version": FORMAT_VERSION,
-            **self._fields(),
-            "provenance": self.provenance and self.provenance.to_dict(),
-        }
+        return {"report": self.kind, "format_version": FORMAT_VERSION, **self._fields()}
 
     def tables(self, *, witnesses: bool = False) -> "dict[str, pd.DataFrame]":
         """The report's figures by name, as numbers. `witnesses` adds values of single rows."""

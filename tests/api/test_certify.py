@@ -16,7 +16,7 @@ FITTED = DecisionTreeClassifier().fit(TABLE[["age"]], TABLE["y"])
         ({"learner": DecisionTreeClassifier}, "must be a scikit-learn classifier"),
         ({"learner": LogisticRegression()}, "LogisticRegression cannot be certified"),
         ({"learner": FrozenEstimator(FITTED)}, "never retrained"),
-        ({"label": "yy"}, "Did you mean 'y'"),
+        ({"label": "ages"}, "Did you mean 'age'"),
         ({"train": TABLE.assign(y=[0, None, 1, 1])}, "empty in 1 of"),
         ({"test": TABLE.rename(columns={"age": "ages"})}, "test table has no column 'age'.*'ages'"),
         ({"test": TABLE.astype(str)}, "Only one of the two tables holds numbers in 'age'"),

@@ -1,6 +1,8 @@
 import hashlib
+import html
 import inspect
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -23,7 +25,7 @@ INPUTS = LOANS[["age", "debt"]]
 
 def provenance(model="loan", data=LOANS, **options):
     options = {"protected": ["sex"], "favorable": "approved"} | options
-    return eh.verify(model, data, **options).to_dict()["provenance"]
+    return eh.verify(model, data, **options).provenance.to_dict()
 
 
 def digest(data, model="loan", **options):
@@ -49,7 +51,7 @@ def test_the_call_repeats_the_report():
     again = eval(line, {"evenhand": eh, "model": model, "data": LOANS})
     assert json.dumps(again.to_dict(), allow_nan=False) == json.dumps(report.to_dict())
     assert (report.provenance.seed, report.provenance.settings["min_ratio"]) == (0, 0.8)
-    assert report.to_dict()["provenance"]["versions"]["pandas"] == pd.__version__
+    assert report.provenance.to_dict()["versions"]["pandas"] == pd.__version__
 
 
 def test_a_command_records_its_line_and_its_files_as_typed(command, tmp_path, monkeypatch):
@@ -59,15 +61,11 @@ def test_a_command_records_its_line_and_its_files_as_typed(command, tmp_path, mo
     first = command(
         "verify", "--fit", "tree", "my loans.csv", *options, "--json", "--html", "p.html"
     )
-    record = first.json["provenance"]
-    sha256 = hashlib.sha256(Path("my loans.csv").read_bytes()).hexdigest()
-    assert record["inputs"] == [
-        {"name": "data", "kind": "file", "source": "my loans.csv", "sha256": sha256}
-    ]
-    assert record["seed"] == 3
-    assert command(*shlex.split(record["reproduce"])[1:], "--json").out == first.out
     page = Path("p.html").read_text("utf-8")
+    sha256 = hashlib.sha256(Path("my loans.csv").read_bytes()).hexdigest()
     assert sha256 in page
+    line = html.unescape(re.search(r"evenhand verify [^<]*", page)[0])
+    assert command(*shlex.split(line)[1:], "--json").out == first.out
     assert str(tmp_path) not in first.out + page
     assert digest("my loans.csv") == sha256
 

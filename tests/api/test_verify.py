@@ -37,7 +37,7 @@ def fitted(model, inputs=INPUTS):
 
 def verified(model, table=FRESH, **options):
     report = eh.verify(model, table, **{"protected": ["sex"], "favorable": 1} | options)
-    return report.to_dict() | {"provenance": None}
+    return report.to_dict()
 
 
 def test_columns_are_found_by_name_and_the_table_is_left_alone():
@@ -182,7 +182,7 @@ def test_results_do_not_depend_on_workers_and_samples_repeat():
     options = {"protected": ["sex"], "favorable": 1, "label": "y"}
     report = eh.verify(fitted(LogisticRegression()), FRESH, **options)
     on_two_cores = verified(fitted(LogisticRegression()), n_jobs=2, **options)
-    assert report.to_dict() | {"provenance": None} == on_two_cores
+    assert report.to_dict() == on_two_cores
     assert report.population.sample(50).equals(report.population.sample(50, random_state=0))
     assert list(report.population.sample(5)) == ["u", "v", "sex"]
 

@@ -40,10 +40,6 @@ def written(text, path="audit.toml"):
     return path
 
 
-def results(report):
-    return report | {"provenance": None}
-
-
 def test_each_column_is_judged_alone_and_crossed_under_one_confidence(command):
     outcome = command("audit", written(SHARED + VERIFY), "--json")
     assert (outcome.status, outcome.json["verdict"]) == (1, "refuted")
@@ -52,8 +48,8 @@ def test_each_column_is_judged_alone_and_crossed_under_one_confidence(command):
     for check, columns in zip(outcome.json["checks"], ways, strict=True):
         alone = eh.verify("loan", LOANS, protected=columns, favorable="approved", confidence=0.9834)
         assert check["name"] == f"verify by {' and '.join(columns)}"
-        assert results(check["report"]) == results(alone.to_dict())
-    assert results(outcome.json) == results(eh.audit("audit.toml").to_dict())
+        assert check["report"] == alone.to_dict()
+    assert outcome.json == eh.audit("audit.toml").to_dict()
 
 
 def test_without_sharing_the_report_states_the_weaker_joint_confidence():
@@ -283,9 +279,9 @@ def test_names_and_values_with_commas_quotes_and_dashes_reach_the_check():
 
 
 def test_a_file_saved_on_windows_gives_the_same_audit():
-    clean = results(eh.audit(written(SHARED + VERIFY)).to_dict())
+    clean = eh.audit(written(SHARED + VERIFY)).to_dict()
     Path("audit.toml").write_bytes((SHARED + VERIFY).replace("\n", "\r\n").encode("utf-8-sig"))
-    assert results(eh.audit("audit.toml").to_dict()) == clean
+    assert eh.audit("audit.toml").to_dict() == clean
 
 
 @pytest.mark.parametrize("target", ["loans.csv", "audit.toml"])

@@ -16,7 +16,7 @@ def test_the_command_reports_what_the_library_does(command, hiring, tmp_path):
     outcome = command(*arguments, "--json", "--html", tmp_path / "scan.html")
     assert outcome.status == 0
     called = eh.scan("hired", hiring, PROTECTED).to_dict()
-    assert outcome.json | {"provenance": None} == called | {"provenance": None}
+    assert outcome.json == called
     assert "race is B" in (tmp_path / "scan.html").read_text()
     assert "race is B" in command(*arguments).out
     top = command(*arguments, "--census", "--json").json["findings"][0]

@@ -24,7 +24,7 @@ def test_the_command_prints_the_value_and_the_assignment(command, path):
 def test_json_is_the_dict_of_the_call(command, path):
     fields = command("solve", path, "--json").json
     for source in (path, CHOICE):
-        assert fields | {"provenance": None} == eh.solve(source).to_dict() | {"provenance": None}
+        assert fields == eh.solve(source).to_dict()
     assert (fields["probability"], fields["fraction"]) == (0.6, "3/5")
     assert (fields["assignment"], fields["prefix"]) == ([-1, -2], "ER")
     assert fields["bounds"][0] <= Fraction(3, 5) <= fields["bounds"][1]

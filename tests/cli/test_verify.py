@@ -60,9 +60,8 @@ def test_the_command_and_the_library_agree(command, loans, tmp_path):
         reference={"sex": "male"},
         min_group_size=10,
     )
-    unrecorded = {"provenance": None}
     printed = command("verify", loans, "--decision", "loan", *options, "--json").json
-    assert printed | unrecorded == report.to_dict() | unrecorded
+    assert printed == report.to_dict()
     outcome = command(
         "verify", loans, "--decision", "loan", *options, "--html", tmp_path / "a.html"
     )
@@ -96,7 +95,9 @@ def test_a_users_text_stays_text(command, tmp_path):
     "classifier",
     [
         DecisionTreeClassifier(max_depth=3),
-        GridSearchCV(LogisticRegression(), {"C": [1]}, cv=StratifiedKFold(2), scoring="roc_auc"),
+        GridSearchCV(
+            LogisticRegression(), {"tol": [1e-4]}, cv=StratifiedKFold(2), scoring="roc_auc"
+        ),
         RandomForestClassifier(3),
         HistGradientBoostingClassifier(max_iter=3),
         KNeighborsClassifier(),
@@ -108,14 +109,14 @@ def test_ordinary_saved_models_load(command, loans, tmp_path, classifier):
     skops.io.dump(model, tmp_path / "model.skops")
     outcome = command("verify", loans, "--model", tmp_path / "model.skops", *BY_SEX, "--json")
     report = eh.verify(model, LOANS, protected=["sex"], favorable="approved").to_dict()
-    assert outcome.json | {"provenance": None} == report | {"provenance": None}
+    assert outcome.json == report
 
 
 @pytest.mark.parametrize("spellings", [{"part-time": "NA"}, {"part-time": " part-time"}])
 def test_a_file_is_read_as_the_model_learned_it(command, tmp_path, spellings):
     for name, table in (("train", TRAIN), ("test", LOANS)):
         table.replace(spellings).to_csv(tmp_path / f"{name}.csv", index=False)
-    model = trained(LogisticRegression(C=100), pd.read_csv(tmp_path / "train.csv"))
+    model = trained(LogisticRegression(), pd.read_csv(tmp_path / "train.csv"))
     skops.io.dump(model, tmp_path / "model.skops")
     own = (model.predict(pd.read_csv(tmp_path / "test.csv")[INPUTS]) == "approved").sum()
     options = ["--model", tmp_path / "model.skops", *BY_SEX, "--json"]

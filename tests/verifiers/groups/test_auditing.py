@@ -137,7 +137,7 @@ def test_every_row_left_out_is_counted_alike_everywhere(command, tmp_path):
     report = judged(
         table, ["group", "sex"], label="truth", unknown="Declined", min_group_share=0.02
     )
-    assert printed | {"provenance": None} == report | {"provenance": None}
+    assert printed == report
 
     assert sum(group["rows"] for group in report["groups"]) == report["rows"] == len(table)
     assert report["unknowns"] == {"rows": 4, "by_column": {"group": 3, "sex": 2}}

@@ -118,7 +118,7 @@ def test_backdoor_turns_on_noise_for_the_test_rows():
     settings = {"estimator": None, "keep": 0.6}
     report = certify("backdoor(1)", **settings)
     explicit = certify("backdoor(1)", smooth_input=True, **settings)
-    assert {key for key in report if report[key] != explicit[key]} <= {"provenance"}
+    assert report == explicit
     assert "smooth_input=True" in report["method"]
 
 
