@@ -16,7 +16,7 @@ from evenhand.ir.files import protecting, reading_once, write_text
 
 def command(
     context: typer.Context,
-    file: Annotated[Path, typer.Argument(metavar="AUDIT", help="A TOML file, as init writes.")],
+    path: Annotated[Path, typer.Argument(metavar="AUDIT", help="A TOML file, as init writes.")],
     output: shared.Output,
     allow_pickle: subject.AllowPickle = False,
 ) -> None:
@@ -24,9 +24,9 @@ def command(
     from evenhand.cli.auditing import audit
     from evenhand.cli.auditing.plan import read_plan
 
-    with reading_once(), protecting(read_plan(file, allow_pickle).files):
+    with reading_once(), protecting(read_plan(path, allow_pickle).files):
         require_safe_outputs(context)
-        report = audit(file, allow_pickle=allow_pickle)
+        report = audit(path, allow_pickle=allow_pickle)
         output.publish(report)
     if failed := [check for check in report.checks if check.report is None]:
         for error in dict.fromkeys(check.error for check in failed):

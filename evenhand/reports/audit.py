@@ -164,6 +164,7 @@ class AuditReport(Report):
 
     def _fields(self) -> dict[str, Any]:
         used = {basis for check in self.checks for basis in check.fields.get("basis", ())}
+        whole = _provenance_fields(self)
         return {
             "verdict": self.verdict and self.verdict.value,
             "title": self.name,
@@ -176,7 +177,7 @@ class AuditReport(Report):
                 | {"provenance": _provenance_fields(check.report)}
                 for check in self.checks
             ],
-            "provenance": _provenance_fields(self),
+            "provenance": whole and {key: whole[key] for key in _SAME_FOR_COMMAND_AND_CALL},
         }
 
 
