@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evenhand.api.calls import verb
+from evenhand.encoders.conjunctions import simplified
 from evenhand.encoders.models import encode
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.clock import Deadline, OutOfTime
@@ -178,10 +179,10 @@ def _shares(
     learner = LEARNERS[population](columns, agreement.conjunction(first, second))
     rows = [group.rows for group in groups]
     # The two pieces of similar margins get closer bounds from a goal that is within reach.
-    loose = replace(goal, max_width=2 * DEFAULT_WIDTH)
+    loose = replace(goal, max_width=2 * min(len(groups), 2) * DEFAULT_WIDTH)
     goals = [goal, goal, *([goal] if len(parts) == 3 else [loose, loose])]
     rates = [
-        prove_rates(encode(part, columns), learner, rows, own, n_jobs)
+        prove_rates(encode(simplified(part), columns), learner, rows, own, n_jobs)
         for part, own in zip(parts, goals, strict=True)
     ]
     return [

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from evenhand.api.calls import verb
+from evenhand.encoders.conjunctions import simplified
 from evenhand.encoders.models import encode
 from evenhand.ir.axes import Axis, differ, table_of
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
@@ -224,5 +225,6 @@ def _prove_shares(
     learner, rows = LEARNERS[population](columns, models[0]), [group.rows for group in groups]
     effort = _EFFORT / (len(labels) * len(groups))
     goal = Goal(DEFAULT_WIDTH / len(labels), question.deadline, effort=effort)
-    rates = [prove_rates(encode(m, columns), learner, rows, goal, n_jobs) for m in wholes if m]
+    encodings = (encode(simplified(each), columns) for each in wholes if each)
+    rates = [prove_rates(each, learner, rows, goal, n_jobs) for each in encodings]
     return [share_left_by([r or ANY_PROBABILITY for r in own]) for own in zip(*rates, strict=True)]

@@ -68,6 +68,11 @@ class IndividualReport(Report):
             "A column may have a gap if it has one in the table. No tolerance reaches a gap.",
             "The model decides each input on its own, and always the same way.",
         ]
+        lines += [
+            f"The tolerance for {name!r} allows no move, since the column holds whole numbers."
+            for name, amount in scope.tolerance.items()
+            if 0 < amount < 1 and scope.kinds.get(name) is Kind.WHOLE
+        ]
         if self.confidence:
             lines.append(
                 "A share counts those whom other protected values that occur, with no tolerance, "

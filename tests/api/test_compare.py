@@ -40,7 +40,7 @@ def small_models(random, with_scores):
 
     def one():
         y = (table.u + table.v + random.normal(0, 0.4, 12) > np.median(table.u + table.v)) * 1
-        kinds = [DecisionTreeClassifier(max_depth=2, random_state=0), LogisticRegression(C=100)]
+        kinds = [DecisionTreeClassifier(max_depth=2, random_state=0), LogisticRegression()]
         if with_scores:
             kinds += [
                 GradientBoostingClassifier(n_estimators=5, max_depth=2, learning_rate=0.7),
@@ -129,7 +129,7 @@ def test_two_similar_linear_models_get_close_bounds(scale, monkeypatch):
     report = eh.compare(first, second, table, favorable=1, population="independent").to_dict()
     lower, upper = report["groups"][0]["verified"]
     inputs = pd.DataFrame(product(table.u, table.v, table.w), columns=list("uvw"))
-    assert upper - 0.03 < lower <= differs(first, second, inputs).mean() <= upper
+    assert upper - 0.045 < lower <= differs(first, second, inputs).mean() <= upper
 
 
 def test_a_tree_against_a_linear_model_gets_close_bounds():

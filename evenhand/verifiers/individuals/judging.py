@@ -103,6 +103,8 @@ class Judge:
         try:
             if not any(varying & self._mentioned(label) for label in self._labels):
                 return _NOT_USED
+            if self.observed.pair is not None:
+                return self.observed.pair
             twins = self._twins
         except NotCompilable:
             if (pair := _first(self._by_trial(proof.HALVINGS))) is None:

@@ -150,7 +150,7 @@ class Twins:
     def _parting(self) -> Sum | None:
         """That the model does not compute the very same thing for both."""
         if not self.cells.is_stepwise:
-            return Sum([self._unequal(str(name)) for name in self.second], bound=1)
+            return Sum([self._unequal(n) for n in self.cells.first if n in self.second], bound=1)
         if not self._paths:
             return None
         trees = (paths for part in self._paths for paths in part if len(paths) > 1)
