@@ -72,22 +72,24 @@ def test_xgboosts_base_score_cancels_near_one():
     assert_brackets_at_each_response(xgboost_trees.read, model, "decision_function", raw)
 
 
-def test_a_forests_shares_add_up_with_rounding():
-    model = fitted(ensemble.RandomForestClassifier(2, max_depth=1), TABLE, NUMBERS)
-    first, other = model.estimators_
-    first.tree_.value[:], other.tree_.value[:] = [0, 1], [1, 2.0**-54]
-    model.estimators_ += [other] * 200
-    chances = model.predict_proba(TABLE[NUMBERS])[:, 1]
-    assert_brackets_at_each_response(ensembles.read_forest, model, "predict_proba", chances)
+def test_a_forests_tie_is_broken_by_the_order_of_its_sum():
+    model = fitted(ensemble.RandomForestClassifier(3, max_depth=1), TABLE, NUMBERS)
+    first, tiny, last = model.estimators_
+    first.tree_.value[:], tiny.tree_.value[:], last.tree_.value[:] = [1, 0], 2.0**-54, [0, 1]
+    model.estimators_ = [first, *[tiny] * 16, last]
+    assert (model.predict(TABLE[NUMBERS]) == 1).all()
+    features, codes = tabulated(TABLE[NUMBERS])
+    for label in (0, 1):
+        compiled = ensembles.read_forest(model, features, Question(label))
+        assert_brackets(compiled.favors(codes, len(TABLE)), label == 1)
 
 
 def test_adaboosts_votes_add_up_with_rounding():
-    model = fitted(ensemble.AdaBoostClassifier(n_estimators=1), TABLE, NUMBERS)
-    # Each of the small votes is lost in the running sum, but not in the sum of the weights.
-    model.estimators_ *= 200
-    model.estimator_weights_ = np.r_[1, np.full(199, 2.0**-54)]
-    raw = model.decision_function(TABLE[NUMBERS])
-    assert_brackets_at_each_response(ensembles.read_adaboost, model, "decision_function", raw)
+    model = fitted(ensemble.AdaBoostClassifier(n_estimators=2), TABLE, NUMBERS)
+    for share in np.arange(1, 8) / 16:
+        model.estimator_weights_ = np.array([share, 1 - share]) * 0.7
+        raw = model.decision_function(TABLE[NUMBERS])
+        assert_brackets_at_each_response(ensembles.read_adaboost, model, "decision_function", raw)
 
 
 def test_lightgbms_text_has_six_digits_of_its_steepness():

@@ -1,10 +1,16 @@
 """Equal opportunity and predictive parity."""
 
+from dataclasses import replace
+from fractions import Fraction
+
 import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
 import evenhand as eh
+from evenhand.ir.bounds import Bounds
+from evenhand.verifiers.groups.predictive import with_predictive_values
+from evenhand.verifiers.groups.results import View
 from tests.verifiers.groups.test_declared import PEOPLE
 from tests.verifiers.groups.test_judging import decisions, judged
 
@@ -79,3 +85,15 @@ def test_a_declared_population_agrees_with_its_samples():
         lower, upper = one["positive_predictive_value"]["verified"]
         least, most = other["positive_predictive_value"]["interval"]
         assert least < lower <= upper < min(most, lower + 1e-6)
+
+
+def test_wide_error_rates_give_the_extremes_of_bayes_rule():
+    report = eh.verify("outcome", LABELLED, protected="group", favorable="hired", label="truth")
+    group = report.result.groups[0]
+    wide = Bounds(Fraction(1, 2), Fraction(3, 4)), Bounds(Fraction(1, 8), Fraction(1, 4))
+    odds = [
+        replace(rate, figure={**rate.figure, View.VERIFIED: bounds})
+        for rate, bounds in zip(group.odds, wide, strict=True)
+    ]
+    value = with_predictive_values(replace(group, odds=tuple(odds))).precision
+    assert value.figure[View.VERIFIED] == Bounds(Fraction(2, 3), Fraction(6, 7))

@@ -49,6 +49,25 @@ def test_intervals_cover_and_are_not_much_wider_than_the_noise(rate):
     assert np.mean([float(each.width) for each in found]) < 2 * 4 * noise
 
 
+@pytest.mark.parametrize("family", [1, 4])
+def test_nearly_equal_weights_give_chernoffs_limits(family):
+    """When all n rows hit, no valid limit is above the n-th root of the risk."""
+    rows = np.arange(40)
+    weighed = Weights("w", 10**6 + rows, Fraction(1)).weigh(rows, rows >= 0)
+    (found,) = weighted_intervals([weighed], 0.9, family)
+    exact = (0.05 / family) ** (1 / 40)
+    assert exact - 0.02 < found.lower <= exact
+
+
+def test_more_groups_widen_weighted_intervals():
+    table = decisions(a=(30, 100), b=(45, 90), c=(9, 20))
+    table["w"] = 1 + np.arange(len(table)) % 3
+    fewer, more = (
+        judged(own, weights="w")["groups"][0]["interval"] for own in (table[:190], table)
+    )
+    assert more[0] < fewer[0] < fewer[1] < more[1]
+
+
 def test_equal_weights_change_nothing_and_large_ones_add_no_certainty():
     table = decisions(a=(30, 100), b=(45, 90))
     plain = judged(table)["groups"]
