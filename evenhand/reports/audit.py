@@ -26,6 +26,7 @@ from evenhand.reports.terminal import to_text
 if TYPE_CHECKING:
     import pandas as pd
 
+_SAME_FOR_COMMAND_AND_CALL = ("inputs", "versions", "interrupted")
 _NOT_RUN, _NOT_REQUIRED = "did not run", "no requirement"
 _WORDS = {
     Verdict.REFUTED: ("is refuted", "are refuted"),
