@@ -15,7 +15,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import (
     FunctionTransformer,
     KBinsDiscretizer,
@@ -337,3 +337,11 @@ def test_an_imputer_that_hides_where_a_logarithm_starts_is_refused():
     model = after_a_logarithm(*steps, before=[StandardScaler(with_mean=False)])
     with pytest.raises(eh.InputError, match="imputed after a logarithm"):
         rates(model, NORMALS.replaced("u", eh.Uniform([(0, 1, 1)])))
+
+
+def test_a_column_that_enters_twice_is_refused():
+    """Two monotone features can add up to a score that turns inside a cell."""
+    twice = make_union(StandardScaler(), FunctionTransformer(np.tanh))
+    model = make_pipeline(twice, LogisticRegression()).fit(pd.DataFrame({"u": [0.0, 1]}), [0, 1])
+    with pytest.raises(eh.InputError, match="may enter the model only once"):
+        rates(model, NORMALS)

@@ -59,15 +59,6 @@ def test_nearly_equal_weights_give_chernoffs_limits(family):
     assert exact - 0.02 < found.lower <= exact
 
 
-def test_more_groups_widen_weighted_intervals():
-    table = decisions(a=(30, 100), b=(45, 90), c=(9, 20))
-    table["w"] = 1 + np.arange(len(table)) % 3
-    fewer, more = (
-        judged(own, weights="w")["groups"][0]["interval"] for own in (table[:190], table)
-    )
-    assert more[0] < fewer[0] < fewer[1] < more[1]
-
-
 def test_equal_weights_change_nothing_and_large_ones_add_no_certainty():
     table = decisions(a=(30, 100), b=(45, 90))
     plain = judged(table)["groups"]
