@@ -10,7 +10,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import sklearn
+from scipy.special import logit
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.isotonic import IsotonicRegression
 
 from evenhand.ir.schema import plain
 from evenhand.readers.cuts import DOUBLE, Cut, Link, Question, logistic
@@ -20,7 +23,9 @@ from evenhand.readers.wrappers import Thresholded, wrapped_by
 
 _POINTS_ON_A_LINE = 101
 _ADDED_BEFORE_LOGARITHM = 1e-12
-"""By scikit-learn's temperature scaling, to each probability."""
+"""By scikit-learn's temperature scaling before 1.10, to each probability."""
+CALIBRATES_LOGITS = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
+"""From 1.10 it prefers probabilities to scores, and a sigmoid or a temperature gets their logit."""
 
 
 def question_for(
@@ -72,11 +77,13 @@ def _before_calibration(question: Question, wrapper: Any, precision: float) -> Q
         raise NotCompilable("CalibratedClassifierCV is compiled only for two classes")
     (member,) = wrapper.calibrated_classifiers_
     (calibrator,) = member.calibrators
-    has_score = hasattr(member.estimator, "decision_function")
+    if CALIBRATES_LOGITS:
+        has_score = not hasattr(member.estimator, "predict_proba")
+    else:
+        has_score = hasattr(member.estimator, "decision_function")
     if member.method == "temperature":
         link = logistic(precision, float(calibrator.beta_) * (2 if has_score else 1))
         cut = question.on_score(Cut.above(0.5).before(link), link)
-        cut = cut if has_score else cut.before(_log_odds(precision))
     else:
         cut = _on_second_probability(question)
         if member.method == "isotonic":
@@ -85,6 +92,10 @@ def _before_calibration(question: Question, wrapper: Any, precision: float) -> Q
             slope, offset = -float(calibrator.a_), -float(calibrator.b_)
             cut = cut.before(logistic(precision)).before(_affine(abs(slope), offset, precision))
             cut = cut if slope >= 0 else cut.mirrored()
+    if not has_score and CALIBRATES_LOGITS and member.method != "isotonic":
+        cut = cut.before(_clipped_logit(precision))
+    elif not has_score and member.method == "temperature":
+        cut = cut.before(_log_odds(precision))
     return replace(
         question, label=1, method="decision_function" if has_score else "predict_proba", cut=cut
     )
@@ -115,6 +126,24 @@ def _log_odds(precision: float) -> Link:
     return link
 
 
+def _clipped_logit(precision: float) -> Link:
+    """It clips at the epsilon of the responses' type, which may be more precise than the least."""
+
+    def link(chance: float) -> tuple[float, float]:
+        ends = [float(logit(min(max(chance, eps), 1 - eps))) for eps in (2 * precision, 2 * DOUBLE)]
+        low, high, slack = min(ends), max(ends), 16 * precision
+        return low - slack * (1 + abs(low)), high + slack * (1 + abs(high))
+
+    return link
+
+
+def interpolation_wavers(dtype: Any) -> bool:
+    """Whether SciPy blends a line's two ends, as it does for some types in some releases."""
+    ends, level = np.array([0.1, 3], dtype=dtype), np.full(2, 0.7, dtype=dtype)
+    points = np.linspace(ends[0], ends[1], _POINTS_ON_A_LINE, dtype=dtype)
+    return bool((IsotonicRegression().fit(ends, level).f_(points) != level[0]).any())
+
+
 def _isotonic(calibrator: Any) -> Link:
     """The calibrator itself, so that a plateau exactly at the threshold is decided."""
     knots = calibrator.X_thresholds_
@@ -130,8 +159,7 @@ def _isotonic(calibrator: Any) -> Link:
     highest = np.maximum.accumulate(chances)
     lowest = np.minimum.accumulate(chances[::-1])[::-1]
     # That holds of a slope times a distance. Interpolation that blends two ends wavers inside.
-    inside = at(np.linspace(knots[:-1], knots[1:], _POINTS_ON_A_LINE, endpoint=False))
-    slack = 8 * precision_of(knots.dtype) * bool((np.diff(inside[1:], axis=0) < 0).any())
+    slack = 8 * precision_of(knots.dtype) * (len(knots) > 1 and interpolation_wavers(knots.dtype))
 
     def link(score: float) -> tuple[float, float]:
         given = knots.dtype.type(min(max(score, float(knots[0])), float(knots[-1])))

@@ -6,11 +6,13 @@ from sklearn import ensemble, linear_model, svm
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.frozen import FrozenEstimator
+from sklearn.isotonic import IsotonicRegression
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.neural_network import MLPClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
+from evenhand.readers.questions import CALIBRATES_LOGITS, interpolation_wavers
 from evenhand.readers.thresholds import at_threshold
 from tests.readers.models import (
     INPUTS,
@@ -75,6 +77,20 @@ def test_calibration(kind, method):
         compiled_exactly(decider, TABLE, int(decider is not model), undecided=undecided)
 
 
+@pytest.mark.parametrize("method", ["sigmoid", "temperature"])
+@pytest.mark.parametrize("kind", ["tree", "huber", "logistic", "xgboost", "relu"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_threshold_at_the_very_probability_that_a_calibration_gives(kind, method, dtype):
+    # Labels without noise carry probabilities to 0 and 1, where they are clipped.
+    table = TABLE.astype(dict.fromkeys(NUMBERS, dtype)).assign(y=(TABLE["size"] > 0) * 1)
+    model = CalibratedClassifierCV(FrozenEstimator(trained(kind, table)), method=method)
+    model.fit(table[NUMBERS], table.y.where(np.arange(len(table)) % 7 > 0, 1 - table.y))
+    chances = np.sort(model.predict_proba(table[NUMBERS])[:, 1])
+    for reached in chances[[0, len(chances) // 2, -1]]:
+        for threshold in (reached, np.nextafter(reached, 1)):
+            compiled_exactly(at_threshold(model, float(threshold), 1), table, undecided=1)
+
+
 def test_a_calibration_that_reverses_the_scores():
     model = CalibratedClassifierCV(FrozenEstimator(trained("forest")))
     model.fit(TABLE[NUMBERS], 1 - TABLE.y)
@@ -94,6 +110,7 @@ def test_an_isotonic_plateau_exactly_at_the_threshold_is_decided(kind):
     model.fit(TABLE[NUMBERS], TABLE.y)
     (calibrator,) = model.calibrated_classifiers_[0].calibrators
     raw = getattr(model.estimator, "decision_function", model.estimator.predict_proba)
+    raw = model.estimator.predict_proba if CALIBRATES_LOGITS else raw
     scores = raw(TABLE[NUMBERS]).reshape(len(TABLE), -1)[:, -1]
     # One plateau, whose ends lie clear of every row's score.
     ends = (np.quantile(scores, [0.3, 0.7]) + 1e-3).astype(scores.dtype)
@@ -101,7 +118,17 @@ def test_an_isotonic_plateau_exactly_at_the_threshold_is_decided(kind):
     calibrator.fit(knots, np.array([0, 0.5, 0.5, 1], dtype=scores.dtype))
     assert 0.2 < (model.predict_proba(TABLE[NUMBERS])[:, 1] == 0.5).mean() < 0.7
     for decider in (model, at_threshold(model, 0.5, 0), at_threshold(model, 0.5, 1)):
-        compiled_exactly(decider, TABLE)
+        compiled_exactly(decider, TABLE, undecided=0.7 * interpolation_wavers(scores.dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_interpolation_that_does_not_waver_keeps_every_plateau_level(dtype):
+    random, is_level = np.random.default_rng(0), True
+    for level in random.random(20).astype(dtype):
+        ends = np.sort(random.normal(0, 3, 2)).astype(dtype)
+        plateau = IsotonicRegression(out_of_bounds="clip").fit(ends, np.full(2, level))
+        is_level &= (plateau.predict(random.uniform(*ends, 1000).astype(dtype)) == level).all()
+    assert is_level != interpolation_wavers(dtype)
 
 
 @pytest.mark.parametrize("scoring", ["balanced_accuracy", "f1"])
