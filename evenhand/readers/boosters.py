@@ -154,6 +154,12 @@ def forest_of(learner: Any) -> Any:
     return learner["gradient_booster"].get("gbtree", learner["gradient_booster"])["model"]
 
 
+def dart_weights(learner: Any) -> list[float]:
+    """What each tree is multiplied by. Empty without dropout. Releases keep it in two places."""
+    places = learner["gradient_booster"] | forest_of(learner)
+    return list(places.get("weight_drop", ()))
+
+
 def sections_of(booster: Any, rounds: int | None = None) -> tuple[Section, list[Section]]:
     """LightGBM's header and trees, by default up to the best iteration, as `predict` goes."""
     text = booster.model_to_string(num_iteration=rounds).partition("\nend of trees")[0]

@@ -47,6 +47,7 @@ def read_adaboost(estimator: Any, features: Features, question: Question) -> Mod
     members, classes = estimator.estimators_, estimator.classes_
     if not behaves_as(members[0], trees.KINDS, "predict"):
         raise NotCompilable(f"AdaBoost is compiled over trees, not {type(members[0]).__name__}")
+    _require_numeric(members)
     grove = read_grove([Nodes.of(member.tree_) for member in members], features)
     weights = estimator.estimator_weights_ / estimator.estimator_weights_.sum()
     chosen = [member.classes_[member.tree_.value[:, 0, :].argmax(axis=1)] for member in members]
@@ -72,6 +73,7 @@ def read_adaboost(estimator: Any, features: Features, question: Question) -> Mod
 def read_gradient_boosting(estimator: Any, features: Features, question: Question) -> Model:
     if estimator.init not in (None, "zero"):
         raise NotCompilable(f"it starts from the estimator {type(estimator.init).__name__} (init)")
+    _require_numeric(estimator.estimators_.ravel())
     members = [member.tree_ for member in estimator.estimators_.ravel()]
     bases = estimator._raw_predict_init(np.zeros((1, len(features.sources)), np.float32))[0]
     boosted = Boosted(
@@ -85,6 +87,11 @@ def read_gradient_boosting(estimator: Any, features: Features, question: Questio
         return boosted.of_many(question)
     link = logistic(DOUBLE, 2 if estimator.loss == "exponential" else 1)
     return boosted.of_two(question.on_score(Cut.at_least(0), link))
+
+
+def _require_numeric(members: Any) -> None:
+    if any(map(trees.takes_categories, members)):
+        raise NotCompilable("each of its trees numbers the categorical_features for itself")
 
 
 def histogram_order(estimator: Any) -> Integers:

@@ -48,11 +48,11 @@ def estimator_categories(
     except NotCompilable:
         return {}
     passed = steps_by_column(parts.steps, names)
-    lists = parts.estimator._preprocessor.named_transformers_["encoder"].categories_
+    _, encoder, _ = parts.estimator._preprocessor.transformers_[0]
     columns = [sources[feature] for feature in np.flatnonzero(parts.estimator.is_categorical_)]
     return {
         name: list(own)
-        for name, own in zip(columns, lists, strict=True)
+        for name, own in zip(columns, encoder.categories_, strict=True)
         if name in table and all(is_identity(step) for step, _ in passed.get(name, ()))
     }
 

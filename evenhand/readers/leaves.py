@@ -16,6 +16,7 @@ from evenhand.ir.schema import Floats, Integers
 from evenhand.readers.boosters import (
     LOGISTIC,
     SOFTMAX,
+    dart_weights,
     forest_of,
     learner_of,
     lightgbm_of,
@@ -23,6 +24,7 @@ from evenhand.readers.boosters import (
     xgboost_of,
 )
 from evenhand.readers.lightgbm_trees import numbers
+from evenhand.readers.trees import intake, takes_categories
 from evenhand.readers.xgboost_trees import base_scores, missing_number
 
 _TREES_EXAMINED = 50
@@ -68,7 +70,9 @@ def _scikit_learn(estimator: Any, features: Callable[[], Any]) -> Iterator[Leave
         members = [tree for tree, taken in own if np.array_equal(taken, every)]
     width = getattr(estimator, "n_features_in_", None)
     trees = [m.tree_ for m in members if hasattr(m, "tree_") and m.n_features_in_ == width]
-    matrix = as_float32_matrix(features()) if trees else None
+    if not takes_categories(estimator) and any(map(takes_categories, members)):
+        return  # Each tree numbers the categories for itself.
+    matrix = as_float32_matrix(intake(estimator, features())) if trees else None
     for tree in trees:
         is_leaf = tree.children_left < 0
         counts, weights = tree.n_node_samples * is_leaf, tree.weighted_n_node_samples * is_leaf
@@ -108,7 +112,7 @@ def _xgboost(estimator: Any, features: Callable[[], Any]) -> Iterator[Leaves]:
     if int(trees[0]["tree_param"]["size_leaf_vector"]) > 1:
         return
     # Dart reweighs earlier trees as it goes, so only its first round can be followed.
-    most = 1 if "weight_drop" in learner["gradient_booster"] else _TREES_EXAMINED
+    most = 1 if dart_weights(learner) else _TREES_EXAMINED
     starts = forest["iteration_indptr"]
     starts = starts[: int(np.searchsorted(starts, most)) + 1]
     try:

@@ -47,10 +47,10 @@ def _readers() -> list[_Reader]:
     xgboost = (NativeXGBoost, *loaded("xgboost", "XGBClassifier"))
     lightgbm = (NativeLightGBM, *loaded("lightgbm", "LGBMClassifier"))
     return [
-        _Reader(trees.KINDS, trees.read),
+        _Reader(trees.KINDS, trees.read, trees.intake),
         _Reader(linear.KINDS, linear.read),
         _Reader(networks.KINDS, networks.read),
-        _Reader(ensembles.FORESTS, ensembles.read_forest),
+        _Reader(ensembles.FORESTS, ensembles.read_forest, trees.intake),
         _Reader(ensemble.AdaBoostClassifier, ensembles.read_adaboost),
         _Reader(ensemble.GradientBoostingClassifier, ensembles.read_gradient_boosting),
         _Reader(

@@ -11,6 +11,10 @@ from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.readers.features import Features
 from evenhand.readers.pipelines import NotCompilable
 
+# scikit-learn's `split_kind`. Lesser kinds are leaves and thresholds.
+_BY_BITS, _BY_HASH = 1, 2
+_MOST_HASHED_CATEGORIES = 1024
+
 
 @dataclass(frozen=True, eq=False)
 class Nodes:
@@ -30,7 +34,27 @@ class Nodes:
     def of(cls, tree: Any) -> "Nodes":
         """From a scikit-learn `tree_`."""
         left, right = tree.children_left, tree.children_right
-        return cls(tree.feature, tree.threshold, tree.missing_go_to_left, left, right)
+        categorical = np.flatnonzero(getattr(tree, "split_kind", 0) >= _BY_BITS).tolist()
+        codes = {node: _codes_going_left(tree, node) for node in categorical}
+        return cls(tree.feature, tree.threshold, tree.missing_go_to_left, left, right, codes)
+
+
+def _codes_going_left(tree: Any, node: int) -> tuple[int, ...]:
+    kind, words = tree.split_kind[node], tree._left_cat_bitset[node]
+    if kind == _BY_BITS:
+        return set_bits(words)
+    if kind != _BY_HASH:
+        raise NotCompilable(f"there is no reader for scikit-learn's split_kind {kind}")
+    if (count := tree._n_categories[tree.feature[node]]) > _MOST_HASHED_CATEGORIES:
+        raise NotCompilable(
+            f"it splits {count:,} categories at random, and the limit is "
+            f"{_MOST_HASHED_CATEGORIES:,}"
+        )
+    # A random split stores only a seed. This is scikit-learn's `mix_uint32`.
+    mixed = np.arange(count, dtype=np.uint32) ^ words[0]
+    for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B), (16, 1)):
+        mixed = (mixed ^ (mixed >> shift)) * np.uint32(factor)
+    return tuple(np.flatnonzero(mixed & 1).tolist())
 
 
 @dataclass(frozen=True, eq=False)

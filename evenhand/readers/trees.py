@@ -14,6 +14,16 @@ from evenhand.readers.tree_sums import tree_sum
 KINDS = (DecisionTreeClassifier,)
 
 
+def takes_categories(estimator: Any) -> bool:
+    """Whether it was fitted with `categorical_features`, as trees can be from scikit-learn 1.10."""
+    return getattr(estimator, "is_categorical_", None) is not None
+
+
+def intake(estimator: Any, matrix: Any) -> Any:
+    """For a tree or a forest: with categories as codes, and those that it never saw as gaps."""
+    return estimator._preprocess_X(matrix, reset=False) if takes_categories(estimator) else matrix
+
+
 def read(estimator: Any, features: Features, question: Question) -> Model:
     grove = read_grove([Nodes.of(estimator.tree_)], features)
     chances = estimator.tree_.value[:, 0, :]

@@ -12,6 +12,7 @@ from evenhand.readers.boosters import (
     LOGISTIC,
     SOFTMAX,
     NativeXGBoost,
+    dart_weights,
     forest_of,
     learner_of,
     xgboost_of,
@@ -74,8 +75,8 @@ def _boosted(estimator: Any, learner: Any, features: Features) -> Boosted:
         # It takes -log(1 / p - 1), which is exact at one half and cancels near 1.
         base_error = 0.0 if chance == 0.5 else 4 * SINGLE / (1 - chance)
     weights = np.ones(len(trees))
-    if "weight_drop" in learner["gradient_booster"]:
-        weights = _exact(learner["gradient_booster"]["weight_drop"][: len(trees)])
+    if stored := dart_weights(learner):
+        weights = _exact(stored[: len(trees)])
         # Dart may add the base to each leaf, and take it off again.
         base_error += 4 * SINGLE * float(np.abs(bases).max() * weights.sum())
 

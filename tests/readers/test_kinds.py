@@ -8,7 +8,6 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.tree import DecisionTreeClassifier
-from xgboost import XGBRFClassifier
 
 import evenhand as eh
 from evenhand.ir.schema import Column
@@ -42,7 +41,7 @@ KINDS = {
     "xgboost": xgboost(),
     "xgboost dart": xgboost(booster="dart", rate_drop=0.5),
     "xgboost pruned": xgboost(tree_method="exact", gamma=2, max_depth=6),
-    "xgboost forest": XGBRFClassifier(n_estimators=5, max_depth=3, n_jobs=1),
+    "xgboost forest": xgboost(n_estimators=2, num_parallel_tree=4, subsample=0.8),
     "lightgbm": lightgbm(),
     "lightgbm dart": lightgbm(boosting_type="dart", drop_rate=0.5, skip_drop=0),
     "lightgbm forest": lightgbm(boosting_type="rf", subsample=0.6, subsample_freq=1),
@@ -172,6 +171,7 @@ def test_leaves_bracket_a_long_sum_in_float32(booster):
         (lightgbm(pred_early_stop=True), "pred_early_stop"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*`booster=gblinear` is deprecated")
 def test_what_cannot_be_read_is_refused_by_name(model, named):
     table = people(classes=3)
     assert named in refusal(fitted(prepared(model), table), table)
