@@ -22,7 +22,8 @@ _WORDS_FOR_VALUES = GAP_WORDS | {*_FLAGS, "inf", "infinity"}
 _CELLS_TRIED_FIRST = 20
 _CELLS_SAMPLED = 1000
 _MOST_NUMBERED_CATEGORIES = 10
-_AMOUNT = r"[-+($\u20ac\u00a3\u00a5 ]*\d[\d.,]*\)? ?\D{0,8}"
+# The signs themselves, since pandas may hand the pattern to pyarrow, which knows no such escapes.
+_AMOUNT = "[-+($\u20ac\u00a3\u00a5 ]*" r"\d[\d.,]*\)? ?\D{0,8}"
 _GROUPED_BY_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 _GROUPING = {".": "[,' \u2019]", ",": "[.' \u2019]"}
 
