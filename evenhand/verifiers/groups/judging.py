@@ -61,7 +61,9 @@ def judge(
 def _rows_needed(groups: Sequence[GroupRates], settings: Settings) -> int | None:
     def decides(step: int) -> bool:
         larger = scaled(groups, _GROWTH**step, settings)
-        return assess(larger, None, settings).overall.verdict is not Verdict.UNKNOWN
+        reference, views = _reference(larger, settings), (View.VERIFIED, settings.deciding_view)
+        compared = {view: _compare(view, larger, None, reference, settings) for view in views}
+        return _overall(compared, larger, settings, withheld=False).verdict is not Verdict.UNKNOWN
 
     step = bisect_left(range(_MOST_STEPS), True, lo=1, key=decides)
     rows = sum(each.rate.rows for each in groups) * _GROWTH**step
@@ -76,8 +78,7 @@ def assess(
     withheld: bool = False,
 ) -> Result:
     """The figures and verdicts, without the reason. `withheld` turns certified into unknown."""
-    control = [each.rate for each in groups if each.is_control]
-    reference = pooled(control, groups, settings) if control else None
+    reference = _reference(groups, settings)
     compared = {view: _compare(view, groups, extremes, reference, settings) for view in View}
     names = list(compared[View.OBSERVED])
 
@@ -89,19 +90,35 @@ def assess(
         judgement = _decide(own, [each], settings, withheld=withheld)
         results.append(GroupResult(**vars(each), judgement=judgement))
 
-    figures = {name: {view: _worst(name, compared[view]) for view in View} for name in names}
-    if any(each.group.is_remainder for each in groups):
-        figures = {name: {**figure, View.OBSERVED: None} for name, figure in figures.items()}
-    counted = [each for each in results if not each.left_out]
-    overall = _decide(figures, counted, settings, withheld=withheld)
+    overall = _overall(compared, groups, settings, withheld=withheld)
 
     def standing(each: GroupResult) -> Fraction:
         bounds = each.rate.seen_as(View.ESTIMATE if settings.is_declared else View.OBSERVED)
         return (bounds or ANY_PROBABILITY).lower + (bounds or ANY_PROBABILITY).upper
 
-    ranked = sorted(counted, key=standing)
+    ranked = sorted((each for each in results if not each.left_out), key=standing)
     most, least = (ranked[-1], ranked[0]) if len(ranked) > 1 and not extremes else (None, None)
     return Result(results, overall, most, least, extremes, reference, None)
+
+
+def _reference(groups: Sequence[GroupRates], settings: Settings) -> Rate | None:
+    control = [each.rate for each in groups if each.is_control]
+    return pooled(control, groups, settings) if control else None
+
+
+def _overall(
+    compared: Mapping[View, _Compared],
+    groups: Sequence[GroupRates],
+    settings: Settings,
+    *,
+    withheld: bool,
+) -> Judgement:
+    names = compared[View.VERIFIED]
+    figures = {name: {view: _worst(name, own) for view, own in compared.items()} for name in names}
+    if any(each.group.is_remainder for each in groups):
+        figures = {name: {**figure, View.OBSERVED: None} for name, figure in figures.items()}
+    counted = [each for each in groups if not each.left_out]
+    return _decide(figures, counted, settings, withheld=withheld)
 
 
 def _compare(

@@ -5,6 +5,7 @@ All arithmetic is in rationals. None stands for a value that is, or may be, unde
 
 from collections.abc import Sequence
 from fractions import Fraction
+from heapq import nlargest
 
 from evenhand.ir.bounds import Bounds
 
@@ -57,8 +58,8 @@ def greatest(values: Rates) -> Bounds | None:
 
 def _best_of_the_others(rates: Rates) -> list[Bounds | None]:
     """No group is compared with itself, where the two ends of its bounds would meet."""
-    lowers = sorted((rate.lower for rate in rates if rate), reverse=True)[:2]
-    uppers = sorted((rate.upper for rate in rates if rate), reverse=True)[:2]
+    lowers = nlargest(2, (rate.lower for rate in rates if rate))
+    uppers = nlargest(2, (rate.upper for rate in rates if rate))
     return [
         Bounds(lowers[rate.lower == lowers[0]], uppers[rate.upper == uppers[0]])
         if rate and len(lowers) == 2
