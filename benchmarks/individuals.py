@@ -17,8 +17,8 @@ import evenhand as eh
 
 TOLERANCE = {"age": 2, "hours-per-week": 5}
 # Where a last tree gives men a little more than women: below each of these values.
-NOBODY_FAVORED = {"age": 24, "hours-per-week": 41, "capital-gain": 3000, "capital-loss": 1400}
-FEW_FAVORED = {"age": 27, "education-num": 13, "capital-gain": 3000, "capital-loss": 1400}
+WIDER_CORNER = {"age": 24, "capital-gain": 3000, "capital-loss": 1400}
+CORNER = WIDER_CORNER | {"education-num": 11, "hours-per-week": 41}
 
 
 def adult(arguments):
@@ -78,15 +78,15 @@ def cases(table, labels):
         return XGBClassifier(n_estimators=100, max_depth=6, n_jobs=1, **options).fit(rows, labels)
 
     aware, blind, columns = fitted(table), fitted(table.assign(sex=0)), list(table)
-    # At the default learning rate, even the smallest corners hold inputs of both decisions.
+    # At the default learning rate, even such small corners hold inputs of both decisions.
     gentle = fitted(table.assign(sex=0), learning_rate=0.1)
     return [
         ("Uses sex", aware, {}),
         ("Uses sex, with tolerances", aware, TOLERANCE),
         ("Never tests sex", blind, {}),
         ("Never tests sex, with tolerances", blind, TOLERANCE),
-        ("Sex in one corner", with_sex_in_a_corner(gentle, columns, NOBODY_FAVORED), {}),
-        ("Sex in a wider corner", with_sex_in_a_corner(gentle, columns, FEW_FAVORED), {}),
+        ("Sex in one corner", with_sex_in_a_corner(gentle, columns, CORNER), {}),
+        ("Sex in a wider corner", with_sex_in_a_corner(gentle, columns, WIDER_CORNER), {}),
         ("Uses sex, score lowered by 14", with_score_lowered(aware, 14), {}),
         ("Uses sex, score lowered by 20", with_score_lowered(aware, 20), {}),
         ("The same, with tolerances", with_score_lowered(aware, 20), TOLERANCE),
