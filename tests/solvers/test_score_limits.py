@@ -33,8 +33,8 @@ def test_a_very_rare_outcome_counts(engine):
 
 
 def test_a_long_sum_of_masses_is_widened_by_its_rounding():
-    formula = Formula(Matrix(scores=[stump("x", 1000)]), (), {"x": uniform(30_000)})
-    assert contains(by_grids(formula, Goal()), Fraction(29, 30))
+    formula = Formula(Matrix(scores=[stump("x", 1000)]), (), {"x": uniform(40_000)})
+    assert contains(by_grids(formula, Goal()), Fraction(39, 40))
 
 
 def test_the_errors_of_all_splits_add_up():
