@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenhand.encoders.thresholds import counting
 from evenhand.ir.events import LEAF, Box, Event, Tree, narrowed
 from evenhand.ir.models import Model
+from evenhand.ir.scores import counting
 
 _MOST_NODES = 8192
 _NODES_OF_A_CLAUSE = 64

@@ -1,14 +1,14 @@
 """A compiled model and a distribution, as a formula whose value gives the favorable rate."""
 
 from collections.abc import Mapping, Sized
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from evenhand.encoders.thresholds import changes, on_runs, thresholds_of
 from evenhand.ir.bounds import Bounds
-from evenhand.ir.events import AtLeast, Event
 from evenhand.ir.formula import Clause, Formula, Matrix
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key, Network, ancestry
@@ -38,36 +38,28 @@ class Encoding:
 
 def encode(model: Model, columns: Mapping[Any, Sized]) -> Encoding:
     """Trees become clauses and margins pseudo-Boolean constraints. Scores stay whole."""
-    tests = [event for tree in model.trees for event in tree.events]
-    starts_cell = {column: np.arange(len(columns[column])) == 0 for column in model.columns}
-    sums = [score for score in model.scores if isinstance(score, TreeSum)]
-    for event in [*tests, *(event for each in sums for event in each.events)]:
-        starts_cell[event.key][list(event.edges)] = True
-    for score in model.scores:
-        for column, features in score.inputs.items() if isinstance(score, ReluNetwork) else ():
-            starts_cell[column][1:] |= (features[1:] != features[:-1]).any(axis=1)
-    for margin in model.margins:
-        for column, weights in [*margin.low.items(), *margin.high.items()]:
-            starts_cell[column][1:] |= weights[1:] != weights[:-1]
-    cells = {column: np.cumsum(starts) - 1 for column, starts in starts_cell.items()}
+    parts = thresholds_of(model)
+    sums = [part for part in parts if isinstance(part, TreeSum)]
+    starts = changes(sums, {column: len(columns[column]) for column in model.columns})
+    tables: list[Mapping[Key, NDArray[Any]]] = [
+        own for m in model.margins for own in (m.low, m.high)
+    ]
+    tables += [part.inputs for part in parts if isinstance(part, ReluNetwork)]
+    for column, table in (entry for own in tables for entry in own.items()):
+        rows = table.reshape(len(table), -1)
+        starts[column][1:] |= (rows[1:] != rows[:-1]).any(axis=1)
+    firsts = {column: np.flatnonzero(own) for column, own in starts.items()}
 
-    def by_cell(tables: Mapping[Key, NDArray[Any]]) -> dict[Key, NDArray[Any]]:
-        return {column: by_value[starts_cell[column]] for column, by_value in tables.items()}
-
-    def on_cells(event: Event) -> Event:
-        return Event(event.key, tuple(cells[event.key][list(event.edges)].tolist()))
-
-    events = dict(enumerate(map(on_cells, tests), start=1))
+    tests = on_runs(sums[0], firsts).events if model.trees else []
     clauses: list[Clause] = []
     first = 1
     for tree in model.trees:
         clauses += tree.clauses(range(first, first + len(tree.events)))
         first += len(tree.events)
-    constraints = [AtLeast(by_cell(m.low), by_cell(m.high), m.bound) for m in model.margins]
-    scores = [
-        replace(score, events=list(map(on_cells, score.events)))
-        if isinstance(score, TreeSum)
-        else replace(score, inputs=by_cell(score.inputs))
-        for score in model.scores
-    ]
-    return Encoding(Matrix(clauses, events, constraints, scores=scores), cells, model.inverted)
+    matrix = Matrix(
+        clauses,
+        dict(enumerate(tests, start=1)),
+        [on_runs(margin, firsts) for margin in model.margins],
+        scores=[on_runs(score, firsts) for score in model.scores],
+    )
+    return Encoding(matrix, {c: np.cumsum(own) - 1 for c, own in starts.items()}, model.inverted)

@@ -2,42 +2,23 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
-from evenhand.ir.events import LEAF, AtLeast, Event, Tree
+from evenhand.ir.events import AtLeast, Event
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Flags, Integers
-from evenhand.ir.scores import ReluNetwork, Score, TreeSum
+from evenhand.ir.scores import ReluNetwork, Score, TreeSum, counting
 
 Threshold = AtLeast | Score
+Part = TypeVar("Part", bound=Threshold)
 
 
 def thresholds_of(model: Model) -> list[Threshold]:
     """The parts of its conjunction. Its trees become one sum, which counts those that accept."""
     return [*([counting(model.trees)] if model.trees else []), *model.margins, *model.scores]
-
-
-def counting(trees: Sequence[Tree]) -> TreeSum:
-    """That all of the trees accept."""
-    roots = np.cumsum([0, *(len(tree.test) for tree in trees[:-1])])
-    firsts = np.cumsum([0, *(len(tree.events) for tree in trees[:-1])])
-    placed = list(zip(trees, roots, firsts, strict=True))
-    test = np.concatenate(
-        [np.where(t.test == LEAF, LEAF, t.test + first) for t, _, first in placed]
-    )
-    votes = (np.concatenate([tree.accepts for tree in trees]) & (test == LEAF)).astype(np.int64)
-    return TreeSum(
-        [event for tree in trees for event in tree.events],
-        test,
-        np.concatenate([tree.yes + root for tree, root, _ in placed]),
-        np.concatenate([tree.no + root for tree, root, _ in placed]),
-        roots,
-        votes,
-        votes,
-        len(trees),
-    )
 
 
 def ways(parts: Sequence[Threshold], all_hold: bool) -> list[dict[int, Threshold]]:
@@ -75,7 +56,7 @@ def _weighed_keys(part: ReluNetwork) -> list[Key]:
     return [key for key, weights in zip(part.inputs, blocks, strict=True) if weights.any()]
 
 
-def on_runs(part: Threshold, firsts: Mapping[Key, Integers]) -> Threshold:
+def on_runs(part: Part, firsts: Mapping[Key, Integers]) -> Part:
     """With one outcome for each run of outcomes, given where the runs start.
 
     No test may change inside a run. A margin brackets all of the run, and a network is taken at
@@ -89,10 +70,10 @@ def on_runs(part: Threshold, firsts: Mapping[Key, Integers]) -> Threshold:
         return replace(part, events=events)
     if isinstance(part, ReluNetwork):
         return replace(part, inputs={key: own[firsts[key]] for key, own in part.inputs.items()})
-    return AtLeast(
-        {key: np.minimum.reduceat(own, firsts[key]) for key, own in part.low.items()},
-        {key: np.maximum.reduceat(own, firsts[key]) for key, own in part.high.items()},
-        part.bound,
+    return replace(
+        part,
+        low={key: np.minimum.reduceat(own, firsts[key]) for key, own in part.low.items()},
+        high={key: np.maximum.reduceat(own, firsts[key]) for key, own in part.high.items()},
     )
 
 

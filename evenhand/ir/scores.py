@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evenhand.ir.events import LEAF, AtLeast, Branches
+from evenhand.ir.events import LEAF, AtLeast, Branches, Tree
 from evenhand.ir.network import Assignments, Key
 from evenhand.ir.schema import Flags, Floats, Integers
 
@@ -55,6 +55,27 @@ class TreeSum(Branches):
 
     def negated(self) -> "TreeSum":
         return replace(self, low=-self.high, high=-self.low, bound=1 - self.bound)
+
+
+def counting(trees: Sequence[Tree]) -> TreeSum:
+    """That all of the trees accept."""
+    roots = np.cumsum([0, *(len(tree.test) for tree in trees[:-1])])
+    firsts = np.cumsum([0, *(len(tree.events) for tree in trees[:-1])])
+    placed = list(zip(trees, roots, firsts, strict=True))
+    test = np.concatenate(
+        [np.where(t.test == LEAF, LEAF, t.test + first) for t, _, first in placed]
+    )
+    votes = (np.concatenate([tree.accepts for tree in trees]) & (test == LEAF)).astype(np.int64)
+    return TreeSum(
+        [event for tree in trees for event in tree.events],
+        test,
+        np.concatenate([tree.yes + root for tree, root, _ in placed]),
+        np.concatenate([tree.no + root for tree, root, _ in placed]),
+        roots,
+        votes,
+        votes,
+        len(trees),
+    )
 
 
 @dataclass(frozen=True, eq=False)

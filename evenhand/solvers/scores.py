@@ -9,10 +9,10 @@ import numpy as np
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import NEVER, Deadline
-from evenhand.ir.events import LEAF, AtLeast, Tree
+from evenhand.ir.events import AtLeast, Tree
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import Network
-from evenhand.ir.scores import ReluNetwork, Score, TreeSum
+from evenhand.ir.scores import ReluNetwork, Score, TreeSum, counting
 from evenhand.solvers import enumeration, grids, splitting
 from evenhand.solvers.branching import as_tree
 from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
@@ -82,21 +82,15 @@ def as_scores(matrix: Matrix) -> list[Score]:
         trees = [Tree.any_of(list(map(matrix.event, clause))) for clause in matrix.clauses]
         if trees and (whole := as_tree(matrix)) is not None:
             trees = [whole]
-        others: list[Score] = [*map(_as_sum, trees), *map(_as_score, matrix.constraints)]
-        _scores[matrix] = [*matrix.scores, *others]
+        clauses = [counting(trees)] if trees else []
+        _scores[matrix] = [*matrix.scores, *clauses, *map(_as_score, matrix.constraints)]
     return _scores[matrix]
-
-
-def _as_sum(tree: Tree) -> TreeSum:
-    votes = (tree.accepts & (tree.test == LEAF)).astype(np.int64)
-    root = np.zeros(1, dtype=np.int64)
-    return TreeSum(tree.events, tree.test, tree.yes, tree.no, root, votes, votes, 1)
 
 
 def _as_score(constraint: AtLeast) -> Score:
     """One layer that adds up the low weights. The high ones lie within its error."""
     if not constraint.keys:
-        return replace(_as_sum(Tree.any_of([])), bound=constraint.bound)
+        return replace(counting([Tree.any_of([])]), bound=constraint.bound)
     low, high = constraint.low, constraint.high
     return ReluNetwork(
         {key: weights[:, None].astype(float) for key, weights in low.items()},

@@ -7,14 +7,13 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from evenhand.encoders.thresholds import counting
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError
 from evenhand.ir.events import LEAF, Event, Tree
 from evenhand.ir.formula import Formula, Matrix, Quantifier
 from evenhand.ir.network import Choice
-from evenhand.ir.scores import ReluNetwork, TreeSum
+from evenhand.ir.scores import ReluNetwork, TreeSum, counting
 from evenhand.solvers import enumeration, frontier, grids, layer, lowering, search, splitting
 from evenhand.solvers.goal import Goal
 from evenhand.solvers.scores import as_scores

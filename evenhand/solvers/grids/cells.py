@@ -192,7 +192,7 @@ def judge_cells(forest: Forest, grid: Grid) -> None:
                 running[column, 0], running[column, 1] = low, high
                 # The verdicts are numbered from REJECTED up, so the lowest is that of all sums.
                 cell = row * width + column
-                verdicts[cell] = min(verdicts[cell], np.uint8((low >= 0) + (high >= 0)))
+                verdicts[cell] = min(verdicts[cell], np.uint8(int(low >= 0) + (high >= 0)))
 
 
 def weigh_cells(

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from evenhand.encoders.thresholds import changes, counting, thresholds_of
+from evenhand.encoders.thresholds import changes, thresholds_of
 from evenhand.ir.axes import differ
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.events import EVERYTHING, AtLeast, Event, Tree
@@ -23,7 +23,7 @@ from evenhand.ir.intervals import intervals
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Flags, Floats, Integers
-from evenhand.ir.scores import ReluNetwork, TreeSum
+from evenhand.ir.scores import ReluNetwork, TreeSum, counting
 from evenhand.ir.totals import weighted_sum
 from evenhand.verifiers.individuals.question import Pair, Question, combinations
 from evenhand.verifiers.individuals.results import Share
