@@ -48,6 +48,39 @@ def _peak(usage):
     return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
+def in_fork(work, cap):
+    """The result of `work()` in a fresh process, and the MB that it added at its peak.
+
+    Raises TimeoutError after `cap` seconds, and EOFError if the work fails.
+    """
+    context = multiprocessing.get_context("forkserver")
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=_send_with_growth, args=(work, sender))
+    child.start()
+    sender.close()
+    try:
+        if not receiver.poll(cap):
+            raise TimeoutError
+        return receiver.recv()
+    finally:
+        _kill_group(child.pid)
+        child.kill()
+        child.join()
+
+
+def _send_with_growth(work, sender):
+    os.setsid()
+    before = _peak(resource.getrusage(resource.RUSAGE_SELF))
+    result, peak = _with_peak(work)
+    sender.send((result, peak - before))
+
+
+def _kill_group(leader):
+    """A process, with any workers that it started."""
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(leader, signal.SIGKILL)
+
+
 class Run(NamedTuple):
     status: int | None
     """None if it was stopped at its cap."""
@@ -76,8 +109,7 @@ def _run_here(cap, *command):
         texts, status = ("", ""), None
     finally:
         seconds = time.perf_counter() - start
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(child.pid, signal.SIGKILL)  # With any workers that it started.
+        _kill_group(child.pid)
         child.wait()
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return Run(status, seconds, usage.ru_utime + usage.ru_stime, _peak(usage), *texts)

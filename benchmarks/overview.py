@@ -1,11 +1,11 @@
 """Every feature's time and peak memory, by call and by command, beside the fastest peer.
 
 Each figure comes from a fresh process, with one thread for BLAS and OpenMP on both sides. A call is
-timed after a warm-up on the small input, so without imports; a command is timed whole. Peaks are
-those of the whole process.
+timed after a warm-up on the small input, and its peak is what it and its input add to the imports.
+A command's time and peak are those of the whole process.
 """
 
-import json
+import multiprocessing
 import os
 import pickle
 import sys
@@ -20,10 +20,10 @@ import measure
 import overview_inputs as inputs
 import overview_jobs as jobs
 import overview_peers as peers
+from overview_call import time_call
 from overview_jobs import FEATURES
 
 EVENHAND = Path(sys.executable).with_name("evenhand")
-CALLER = [sys.executable, Path(__file__).with_name("overview_call.py")]
 THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 VERDICT_STATUSES = (0, 1, 3)
 SIZES = {"small": 0.1, "usual": 1, "large": 10}
@@ -37,12 +37,12 @@ SHAPES = {
 # Jobs of some seconds on one core: the source, its rows, and further settings.
 SPLIT_WORK = {
     "verify-linear": ("500 groups", 20_000, {}),
-    "individual-shares": ("500 groups", 20_000, {}),
-    "compare": ("500 groups", 20_000, {}),
-    "scan": ("Communities", 200_000, {}),
-    "certify-tree": ("Deep trees", 5000, {"test_rows": 200}),
-    "certify-knn": ("Law School", 20_000, {"test_rows": 1000}),
-    "certify-bagflip": ("Generated", 20_000, {"models": 6000}),
+    "individual-shares": ("40 groups", 20_000, {"linear": True}),
+    "compare": ("40 groups", 20_000, {}),
+    "scan": ("Communities", 500_000, {"label": "truth"}),
+    "certify-tree": ("Law School", 500, {"share": 0.01}),
+    "certify-knn": ("Law School", 40_000, {}),
+    "certify-bagflip": ("Generated", 20_000, {"models": 8000}),
 }
 PEERS = {
     "antidote": "a built checkout of annapmeyer/antidote-P",
@@ -116,31 +116,33 @@ class Bench:
     def usual_job(self, name, size):
         return self.job(name, FEATURES[name].source, FEATURES[name].usual * SIZES[size])
 
-    def run(self, command, cap=None, statuses=(0,), **environment):
+    def fork(self, work, cap=None):
+        cap = min(cap or self.options.cap, self.time_left())
+        try:
+            return measure.in_fork(work, cap)
+        except TimeoutError:
+            raise NoFigureError(f"stopped at {cap:.0f} s") from None
+
+    def pickled(self, call):
+        (path := self.new_folder() / "call.pickle").write_bytes(pickle.dumps(call))
+        return path
+
+    def call(self, name, job, cap=None, **options):
+        calls = self.usual_job(name, "small").call, partial(job().call, **options)
+        clock = time.process_time if self.options.cpu else time.perf_counter
+        work = partial(time_call, *map(self.pickled, calls), clock)
+        (seconds, outcome), peak = self.fork(work, cap)
+        return Figure(seconds, peak, outcome)
+
+    def program(self, command, cap=None, **environment):
         cap = min(cap or self.options.cap, self.time_left())
         run = measure.run(command, cap, **environment)
         if run.status is None:
             raise NoFigureError(f"stopped at {cap:.0f} s")
         # Python's own status for a crash is also that of "refuted".
-        if run.status not in statuses or (run.status and not run.output):
+        if run.status not in VERDICT_STATUSES or (run.status and not run.output):
             print(*command, "\n", run.errors, file=sys.stderr)
             raise NoFigureError("failed")
-        return run
-
-    def run_calls(self, mode, calls, cap=None):
-        paths = [self.new_folder() / "call.pickle" for _ in calls]
-        for path, call in zip(paths, calls, strict=True):
-            path.write_bytes(pickle.dumps(call))
-        run = self.run([*CALLER, mode, *paths], cap)
-        return json.loads(run.output.splitlines()[-1]), run.peak
-
-    def call(self, name, job, **options):
-        calls = [self.usual_job(name, "small").call, partial(job().call, **options)]
-        (seconds, outcome), peak = self.run_calls("cpu" if self.options.cpu else "wall", calls)
-        return Figure(seconds, peak, outcome)
-
-    def program(self, command, **options):
-        run = self.run(command, statuses=VERDICT_STATUSES, **options)
         return Figure(run.cpu_seconds if self.options.cpu else run.seconds, run.peak)
 
     def command_line(self, job):
@@ -154,14 +156,14 @@ class Bench:
         if self.options.cpu or not job().peers:
             return Figure()
         work = partial(peers.fastest, job().peers, self.options)
-        found, _ = self.run_calls("peer", [work], self.options.cap + 3 * self.options.peer_cap)
+        found, _ = self.fork(work, self.options.cap + 3 * self.options.peer_cap)
         return peers.Time(*found) if found else Figure()
 
 
 def warm(bench):
     """Fills numba's cache, so that no later figure includes a compilation."""
     for name in bench.chosen(["certify-tree", "certify-knn", "solve"]):
-        attempt(lambda n=name: bench.run_calls("wall", [bench.usual_job(n, "usual").call], 300))
+        attempt(bench.call, name, partial(bench.usual_job, name, "usual"), 300)
 
 
 def sized_rows(bench, measurement, last_cells):
@@ -210,7 +212,9 @@ def shapes(bench):
     def row(shape, name):
         feature = FEATURES[name]
         size = feature.usual * SIZES["usual" if "usual" in bench.options.sizes else "small"]
-        figure = attempt(bench.call, name, partial(bench.job, name, shape, size))
+        figure = attempt(
+            bench.call, name, partial(bench.job, name, shape, size), bench.options.cap / 2.5
+        )
         return [shape, name, f"{size:,.0f}", figure, figure.seconds and figure.note]
 
     rows = (row(shape, name) for shape, names in SHAPES.items() for name in bench.chosen(names))
@@ -219,7 +223,7 @@ def shapes(bench):
 
 def start(bench):
     def quickest(*command):
-        return min((bench.program(command) for _ in range(3)), key=lambda each: each.seconds)
+        return min((bench.program(command) for _ in range(2)), key=lambda each: each.seconds)
 
     def first_verify(name):
         empty, command = bench.new_folder(), bench.command_line(bench.usual_job(name, "usual"))
@@ -248,7 +252,7 @@ def cores(bench):
         return [name, f"{source}, {size:,} rows", one, two, ratio(one.seconds, two.seconds)]
 
     columns = ["Feature", "Input", "`n_jobs=1`", "`n_jobs=2`", "Speed-up"]
-    title = "Two cores, with the workers' start (aim: 1.6); peaks are the largest process's"
+    title = "Two cores, with the workers' start (aim: 1.6); peaks leave out the workers"
     measure.print_table(title, columns, map(row, bench.chosen(SPLIT_WORK)))
 
 
@@ -275,8 +279,8 @@ def main():
     parser = measure.parser(__doc__)
     for name, choices in {"parts": PARTS, "features": FEATURES, "sizes": SIZES}.items():
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=list(choices))
-    parser.add_argument("--cap", type=float, default=20, help="seconds for each process")
-    parser.add_argument("--peer-cap", type=float, default=4, help="seconds for each peer")
+    parser.add_argument("--cap", type=float, default=15, help="seconds for each process")
+    parser.add_argument("--peer-cap", type=float, default=3, help="seconds for each peer")
     parser.add_argument("--minutes", type=float, default=9, help="leave out what is not done then")
     parser.add_argument("--millions", type=int, default=10, help="of decisions, in that part")
     parser.add_argument(
@@ -288,6 +292,10 @@ def main():
         parser.add_argument(f"--{name}", type=Path, default=os.getenv(variable), help=help_text)
     options = parser.parse_args()
     os.environ |= dict.fromkeys(THREADS, "1")
+    # Calls are forked from a server that has done the imports, which would take half of the run.
+    folders = [str(Path(__file__).parent), os.getenv("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+    multiprocessing.set_forkserver_preload(["overview"])
     measure.print_machine()
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(options, Path(folder))

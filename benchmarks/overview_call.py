@@ -1,15 +1,14 @@
-"""The fresh process of benchmarks/overview.py: times the pickled calls that it is given."""
+"""What benchmarks/overview.py runs in a fresh process: one call, timed."""
 
-import json
+import inspect
 import pickle
 import sys
-import time
-from pathlib import Path
 
 import evenhand as eh
 
 MOST_REPEATS = 5
-REPEAT_FOR_SECONDS = 0.6
+REPEAT_FOR_SECONDS = 0.4
+WARM_UP_SECONDS = 1
 
 
 def audit_to_html(path, page):
@@ -37,20 +36,18 @@ def outcome(result):
 def fastest(work, clock):
     times = []
     while len(times) < MOST_REPEATS and sum(times) < REPEAT_FOR_SECONDS:
-        result, start = None, clock()  # The last result must not add to the peak.
+        result = None  # The last result must not add to the peak.
+        had_numba, start = "numba" in sys.modules, clock()
         result = work()
-        times.append(clock() - start)
+        if had_numba or "numba" not in sys.modules:  # Loading compiled code counts as an import.
+            times.append(clock() - start)
     return min(times), outcome(result)
 
 
-def main(mode, *paths):
-    """All calls but the last only warm up. A peer's call gives its own time."""
-    *warm_ups, work = (pickle.loads(Path(path).read_bytes()) for path in paths)
-    for warm_up in warm_ups:
-        warm_up()
-    clocks = {"wall": time.perf_counter, "cpu": time.process_time}
-    print(json.dumps(work() if mode == "peer" else fastest(work, clocks[mode])))
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def time_call(warm_up_file, file, clock):
+    """The calls are read from files here, so that their inputs count as this process's memory."""
+    warm_up = pickle.loads(warm_up_file.read_bytes())
+    can_stop = "time_limit" in inspect.signature(warm_up).parameters
+    warm_up(**({"time_limit": WARM_UP_SECONDS} if can_stop else {}))
+    with file.open("rb") as stream:
+        return fastest(pickle.load(stream), clock)

@@ -69,8 +69,9 @@ def sources(data):
         "Generated": Source(generated),
         "1,000 categories": Source(partial(generated, categories=1000), scanned=("sex", "kind")),
         "200 columns": Source(partial(generated, columns=200)),
-        "Deep trees": Source(generated, depth=None, certified_depth=4),
+        "Deep trees": Source(generated, depth=None, certified_depth=3),
         "500 groups": Source(partial(generated, groups=250), ("sex", "place")),
+        "40 groups": Source(partial(generated, columns=30, groups=20), ("sex", "place")),
         "20 classes": Source(partial(generated, classes=20)),
     }
 

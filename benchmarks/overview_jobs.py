@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,6 +52,9 @@ class Case:
     def tree(self, seed=1):
         depth = self.source.depth
         return self.fitted(DecisionTreeClassifier(max_depth=depth, random_state=0), seed)
+
+    def linear(self):
+        return self.fitted(LogisticRegression(max_iter=500))
 
     def written(self, name, text):
         (self.folder / name).write_text(text)
@@ -139,17 +143,21 @@ def individual(case):
     )
 
 
-def individual_shares(case):
-    model, table, options = case.tree(), case.rows(), {"protected": case.source.protected}
+def individual_shares(case, linear=False):
+    model = case.linear() if linear else case.tree()
+    table, options = case.rows(), {"protected": case.source.protected}
     command = ["individual", table, "--model", model, *flags(**options)]
     return Job(partial(eh.verify_individual, model, table, **options), command)
 
 
-def scan(case):
+def scan(case, **options):
+    """The peers try single bins of each column. A scan also tries every range of bins."""
     protected, rows = case.source.scanned, case.rows()
     table = rows[list(protected)].assign(hit=rows[LABEL] == 1)
-    call = partial(eh.scan, "hit", table, protected)
-    command = ["scan", table, *flags(decision="hit", protected=protected)]
+    if label := options.get("label"):
+        table[label] = table["hit"] ^ (np.random.default_rng(0).random(len(table)) < 0.3)
+    call = partial(eh.scan, "hit", table, protected, **options)
+    command = ["scan", table, *flags(decision="hit", protected=protected, **options)]
     return Job(call, command, (partial(peers.subgroup_finders, call, table),))
 
 
@@ -159,15 +167,15 @@ def certify(kind, learner, tables, settings, others=(), **options):
     return Job(partial(eh.certify, learner, *tables, **options), command, others)
 
 
-def certify_tree(case, test_rows=100):
-    tables, depth, flips = case.split(test_rows), case.source.certified_depth, 5
+def certify_tree(case, share=0.001):
+    tables, depth, flips = case.split(100), case.source.certified_depth, ceil(share * case.size)
     tree = prepared(DecisionTreeClassifier(max_depth=depth), tables[1])
     antidote = partial(peers.antidote, case.folder, *tables, depth, flips)
     return certify("tree", tree, tables, {"depth": depth}, (antidote,), bias=f"flip({flips})")
 
 
-def certify_knn(case, test_rows=100):
-    tables, ks, flips = case.split(test_rows), (15, 25, 35), 2
+def certify_knn(case):
+    tables, ks, flips = case.split(100), (15, 25, 35), 2
     search = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": ks}, cv=KFold(10))
     settings = {"neighbors": ks, "folds": 10, "scaler": "none"}
     fairknn = partial(peers.fairknn, case.folder, *tables, ks, flips)
@@ -233,9 +241,7 @@ class Feature(NamedTuple):
 FEATURES = {
     "verify-decisions": Feature(lambda case: verify(case, LABEL), "Law School", 20_000),
     "verify-tree": Feature(lambda case: verify(case, case.tree()), "Law School", 20_000),
-    "verify-linear": Feature(
-        lambda case: verify(case, case.fitted(LogisticRegression(max_iter=500))), "Titanic", 20_000
-    ),
+    "verify-linear": Feature(lambda case: verify(case, case.linear()), "Titanic", 20_000),
     "verify-booster": Feature(
         lambda case: verify(case, case.fitted(booster())), "Law School", 20_000
     ),
@@ -249,7 +255,7 @@ FEATURES = {
     "certify-bagflip": Feature(certify_bagflip, "Generated", 20_000, "training rows"),
     "poisoning-radius": Feature(radius, None, 500, "probabilities"),
     "compare": Feature(compare, "Law School", 20_000),
-    "solve": Feature(solve, None, 500, "variables"),
+    "solve": Feature(solve, None, 200, "variables"),
     "audit": Feature(audit, "Titanic", 20_000),
     "read-table": Feature(read_table, "Titanic", 100_000),
 }
