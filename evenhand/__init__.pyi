@@ -24,7 +24,7 @@ from .learners.mitigation import Reweighing as Reweighing
 from .learners.partitions import PartitionEnsemble as PartitionEnsemble
 from .learners.rules import RuleClassifier as RuleClassifier
 from .learners.rules import Rules as Rules
-from .readers.generated import loan_applications as loan_applications
-from .readers.model_files import load_model as load_model
-from .readers.tables import read_table as read_table
+from .readers.estimators.model_files import load_model as load_model
+from .readers.tables.generated import loan_applications as loan_applications
+from .readers.tables.sources import read_table as read_table
 from .verifiers.poisoning import poisoning_radius as poisoning_radius

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import evenhand as eh
-from evenhand.readers import workbooks
-from evenhand.readers.bias import read_bias
-from evenhand.readers.sdimacs import read_sdimacs
+from evenhand.readers.languages.bias import read_bias
+from evenhand.readers.languages.sdimacs import read_sdimacs
+from evenhand.readers.tables import workbooks
 
 
 def sparse_file(path, size):

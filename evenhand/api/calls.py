@@ -151,7 +151,7 @@ def _table_input(name: str, table: Any, call: Mapping[str, Any]) -> Input:
 
 def _columns_used(columns: list[Any], call: Mapping[str, Any]) -> list[Any]:
     """Those that the arguments or the models name. All, if a model or learner may read any."""
-    from evenhand.readers.names import as_named
+    from evenhand.readers.tables.names import as_named
 
     models = [call[key] for key in _MODELS if key in call]
     names = list(_leaves([value for value in call.values() if _is_setting(value)]))

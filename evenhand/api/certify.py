@@ -19,12 +19,12 @@ from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError, listing, require_count, require_jobs, require_number
 from evenhand.ir.groups import require_distinct_spellings, split_into_groups
 from evenhand.ir.schema import Column, is_numeric, require_columns
-from evenhand.readers.bias import read_bias
-from evenhand.readers.cells import refuse_numbers_as_text
-from evenhand.readers.names import as_named, renamed
-from evenhand.readers.pipelines import seeded, unwrap
-from evenhand.readers.tables import TableSource, read_table
-from evenhand.readers.tolerances import read_tolerances
+from evenhand.readers.estimators.pipelines import seeded, unwrap
+from evenhand.readers.languages.bias import read_bias
+from evenhand.readers.tables.cells import refuse_numbers_as_text
+from evenhand.readers.tables.names import as_named, renamed
+from evenhand.readers.tables.sources import TableSource, read_table
+from evenhand.readers.tables.tolerances import read_tolerances
 from evenhand.reports.certify import CertifyReport
 from evenhand.verifiers.budgets import over_budgets
 

@@ -19,14 +19,14 @@ from evenhand.ir.models import Model
 from evenhand.ir.network import Assignments
 from evenhand.ir.schema import Column, Columns, Value, plain
 from evenhand.ir.verdict import Verdict
-from evenhand.readers.decisions import equal_to
-from evenhand.readers.features import rows_of
-from evenhand.readers.names import as_named
-from evenhand.readers.populations import LEARNERS
-from evenhand.readers.protected import Cuts, read_grouping
-from evenhand.readers.spelling import read_table_for
+from evenhand.readers.estimators.decisions import equal_to
+from evenhand.readers.estimators.features import rows_of
+from evenhand.readers.estimators.spelling import read_table_for
+from evenhand.readers.populations.learners import LEARNERS
 from evenhand.readers.subjects import Subject, read_subject
-from evenhand.readers.tables import TableSource
+from evenhand.readers.tables.names import as_named
+from evenhand.readers.tables.protected import Cuts, read_grouping
+from evenhand.readers.tables.sources import TableSource
 from evenhand.reports.agreement import AgreementReport
 from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
 from evenhand.verifiers import agreement

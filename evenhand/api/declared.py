@@ -13,10 +13,10 @@ from evenhand.ir.errors import InputError
 from evenhand.ir.events import Event, Tree
 from evenhand.ir.models import Model
 from evenhand.ir.schema import Flags, require_columns
-from evenhand.readers.cutoffs import Decider, cut_probabilities, read_threshold
-from evenhand.readers.domains import Domain, read_domain
-from evenhand.readers.protected import by_column, read_reference
-from evenhand.readers.spelling import mismatches
+from evenhand.readers.estimators.cutoffs import Decider, cut_probabilities, read_threshold
+from evenhand.readers.estimators.spelling import mismatches
+from evenhand.readers.populations.domains import Domain, read_domain
+from evenhand.readers.tables.protected import by_column, read_reference
 from evenhand.reports.verify import Circumstances, VerifyReport
 from evenhand.solvers.goal import Goal
 from evenhand.verifiers.groups.counting import declared_rates

@@ -17,17 +17,17 @@ from evenhand.ir.groups import Group, split_into_groups
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Columns, Value, is_numeric, plain, require_columns
 from evenhand.ir.verdict import Verdict
-from evenhand.readers.decisions import classes_of, read_black_box, read_favorable
-from evenhand.readers.models import compile_model, read_model
-from evenhand.readers.monotone import coded_columns
-from evenhand.readers.names import as_named
-from evenhand.readers.pipelines import NotCompilable
-from evenhand.readers.populations import LEARNERS
-from evenhand.readers.protected import Cuts, by_column, read_grouping
-from evenhand.readers.spelling import mismatches, read_table_for
-from evenhand.readers.tables import TableSource
-from evenhand.readers.thresholds import at_threshold
-from evenhand.readers.tolerances import read_tolerances
+from evenhand.readers.estimators.decisions import classes_of, read_black_box, read_favorable
+from evenhand.readers.estimators.monotone import coded_columns
+from evenhand.readers.estimators.pipelines import NotCompilable
+from evenhand.readers.estimators.spelling import mismatches, read_table_for
+from evenhand.readers.estimators.thresholds import at_threshold
+from evenhand.readers.models.compiling import compile_model, read_model
+from evenhand.readers.populations.learners import LEARNERS
+from evenhand.readers.tables.names import as_named
+from evenhand.readers.tables.protected import Cuts, by_column, read_grouping
+from evenhand.readers.tables.sources import TableSource
+from evenhand.readers.tables.tolerances import read_tolerances
 from evenhand.reports.individual import IndividualReport, Scope
 from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
 from evenhand.verifiers.groups.proofs import prove_rates

@@ -26,13 +26,13 @@ from evenhand.ir.conditions import Condition
 from evenhand.ir.errors import InputError, first_line, require_count, require_number
 from evenhand.ir.schema import Column, Flags, Value, require_columns
 from evenhand.ir.wording import to_words
-from evenhand.readers.decisions import BlackBox, equal_to
-from evenhand.readers.inputs import as_input
-from evenhand.readers.names import as_named, renamed
+from evenhand.readers.estimators.decisions import BlackBox, equal_to
+from evenhand.readers.estimators.inputs import as_input
+from evenhand.readers.estimators.pipelines import seeded
+from evenhand.readers.estimators.spelling import read_table_for
 from evenhand.readers.outcomes import read_truth
-from evenhand.readers.pipelines import seeded
-from evenhand.readers.spelling import read_table_for
-from evenhand.readers.tables import TableSource
+from evenhand.readers.tables.names import as_named, renamed
+from evenhand.readers.tables.sources import TableSource
 from evenhand.reports.mitigate import MitigationReport, Standing
 from evenhand.verifiers.subgroups.findings import Gap, Measure, Settings
 from evenhand.verifiers.subgroups.gaps import Split, radius_for

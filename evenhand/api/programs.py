@@ -7,7 +7,7 @@ from evenhand.encoders.programs import encode_program
 from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import require_number
 from evenhand.ir.simulation import ProgramPopulation
-from evenhand.readers.programs import read_program
+from evenhand.readers.languages.programs import read_program
 from evenhand.reports.verify import Circumstances, VerifyReport
 from evenhand.solvers.goal import Goal
 from evenhand.verifiers.groups.programs import SENSITIVE, judge_program

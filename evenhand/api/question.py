@@ -9,7 +9,7 @@ import pandas as pd
 from evenhand.ir.clock import Deadline
 from evenhand.ir.schema import Flags, Value, plain, require_value
 from evenhand.readers.outcomes import read_truth
-from evenhand.readers.protected import Cuts
+from evenhand.readers.tables.protected import Cuts
 from evenhand.solvers.goal import Goal
 
 _SECONDS_FOR_ESTIMATES = 2

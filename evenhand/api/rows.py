@@ -11,21 +11,21 @@ from evenhand.ir.errors import InputError, listing, require_choice
 from evenhand.ir.groups import split_into_groups
 from evenhand.ir.population import LearnedPopulation, Learner
 from evenhand.ir.schema import require_columns
-from evenhand.readers.cutoffs import Decider, cut_scores
-from evenhand.readers.names import as_named
-from evenhand.readers.pooled import PooledLearner
-from evenhand.readers.populations import LEARNERS, StructuredLearner, read_structure
-from evenhand.readers.protected import (
+from evenhand.readers.estimators.cutoffs import Decider, cut_scores
+from evenhand.readers.estimators.spelling import mismatches, read_table_for
+from evenhand.readers.estimators.training import sign_of_training
+from evenhand.readers.populations.learners import LEARNERS, StructuredLearner, read_structure
+from evenhand.readers.populations.pooled import PooledLearner
+from evenhand.readers.subjects import Subject, read_subject
+from evenhand.readers.tables.names import as_named
+from evenhand.readers.tables.protected import (
     are_too_many_to_list,
     largest_groups,
     read_grouping,
     read_reference,
 )
-from evenhand.readers.spelling import mismatches, read_table_for
-from evenhand.readers.subjects import Subject, read_subject
-from evenhand.readers.tables import TableSource
-from evenhand.readers.training import sign_of_training
-from evenhand.readers.weights import read_weights
+from evenhand.readers.tables.sources import TableSource
+from evenhand.readers.tables.weights import read_weights
 from evenhand.reports.export import write_queries
 from evenhand.reports.verify import Circumstances, VerifyReport
 from evenhand.verifiers.groups.attribution import attribute

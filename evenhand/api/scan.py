@@ -23,12 +23,12 @@ from evenhand.api.scan_steps import (
 from evenhand.ir.clock import Deadline, progress
 from evenhand.ir.errors import InputError, listing, require_count, require_number
 from evenhand.ir.schema import Flags, plain, require_columns
-from evenhand.readers.cutoffs import Decider, cut_scores, read_threshold
-from evenhand.readers.decisions import equal_to
-from evenhand.readers.names import as_named
+from evenhand.readers.estimators.cutoffs import Decider, cut_scores, read_threshold
+from evenhand.readers.estimators.decisions import equal_to
+from evenhand.readers.estimators.spelling import read_table_for
 from evenhand.readers.outcomes import read_truth
-from evenhand.readers.spelling import read_table_for
-from evenhand.readers.tables import TableSource
+from evenhand.readers.tables.names import as_named
+from evenhand.readers.tables.sources import TableSource
 from evenhand.reports.scan import ScanReport
 from evenhand.verifiers.subgroups.findings import Settings
 from evenhand.verifiers.subgroups.sampling import sample_rows, sample_texts

@@ -12,14 +12,14 @@ import pandas as pd
 from evenhand.ir.errors import InputError, listing, require_count, require_number
 from evenhand.ir.schema import Flags, Value, is_numeric, plain, require_columns
 from evenhand.ir.workers import spread_with_progress
-from evenhand.readers.cells import refuse_numbers_as_text
-from evenhand.readers.decisions import (
+from evenhand.readers.estimators.decisions import (
     BlackBox,
     classes_of,
     read_black_box,
     read_favorable,
 )
-from evenhand.readers.inputs import fitted_names
+from evenhand.readers.estimators.inputs import fitted_names
+from evenhand.readers.tables.cells import refuse_numbers_as_text
 from evenhand.reports.scan import ScanReport
 from evenhand.verifiers.subgroups.axes import Axis, Categories, Ranges
 from evenhand.verifiers.subgroups.findings import Measure, Settings, survey

@@ -5,7 +5,7 @@ import os
 from evenhand.api.calls import verb
 from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError, require_choice, require_count, require_number
-from evenhand.readers.sdimacs import parse_sdimacs, read_sdimacs
+from evenhand.readers.languages.sdimacs import parse_sdimacs, read_sdimacs
 from evenhand.reports.solve import SolveReport
 from evenhand.solvers import search
 from evenhand.solvers.outside import find_solver

@@ -23,8 +23,8 @@ from evenhand.ir.errors import (
     require_number,
 )
 from evenhand.ir.population import LearnedPopulation
-from evenhand.readers.protected import Cuts
-from evenhand.readers.tables import TableSource
+from evenhand.readers.tables.protected import Cuts
+from evenhand.readers.tables.sources import TableSource
 from evenhand.reports.verify import VerifyReport
 from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
 from evenhand.solvers.outside import find_solver

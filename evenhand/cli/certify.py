@@ -45,7 +45,7 @@ class Question(TableFormat):
 
     @cached_property
     def testing(self) -> "pd.DataFrame":
-        from evenhand.readers.names import renamed
+        from evenhand.readers.tables.names import renamed
 
         return renamed(self.read(self.test), self.training.columns)
 
@@ -54,7 +54,7 @@ class Question(TableFormat):
         """The training table's features."""
         from evenhand.ir.schema import require_columns
         from evenhand.learners.baselines import require_clean
-        from evenhand.readers.names import as_named
+        from evenhand.readers.tables.names import as_named
 
         table, where = self.training, "the training table"
         label, features = as_named(table, self.label, names(self.features or ""))

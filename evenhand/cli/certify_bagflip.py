@@ -42,7 +42,7 @@ def command(
 ) -> None:
     """Certify a vote among many models against poisoned rows and backdoors."""
     import evenhand as eh
-    from evenhand.readers.names import as_named
+    from evenhand.readers.tables.names import as_named
 
     estimator = _estimator(base, question.inputs, question.seed)
     (label,) = as_named(question.training, question.label)

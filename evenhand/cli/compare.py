@@ -26,7 +26,7 @@ def compare(
 ) -> None:
     """Do two versions of a model decide alike?"""
     import evenhand as eh
-    from evenhand.readers.spelling import spelled_for
+    from evenhand.readers.estimators.spelling import spelled_for
 
     first, second = (eh.load_model(path, allow_pickle=allow_pickle) for path in (model, other))
     inputs = None if features is None else shared.names(features)

@@ -9,7 +9,7 @@ def command(output: shared.Output) -> None:
     """Verify a loan model on generated data."""
     from evenhand.api.verify import verify
     from evenhand.learners.baselines import fit_on_half
-    from evenhand.readers.generated import loan_applications
+    from evenhand.readers.tables.generated import loan_applications
 
     typer.echo(
         "A model learns to approve loans from 10,000 generated applications. It never sees the\n"

@@ -99,7 +99,7 @@ class TableFormat:
 
 @once
 def _read_table(path: Path, **options: Any) -> "pd.DataFrame":
-    from evenhand.readers.tables import read_table
+    from evenhand.readers.tables.sources import read_table
 
     return read_table(path, **options)
 

@@ -75,8 +75,8 @@ class SubjectOptions(TableFormat):
         import pandas as pd
 
         import evenhand as eh
-        from evenhand.readers.names import as_named, renamed
-        from evenhand.readers.spelling import spelled_for
+        from evenhand.readers.estimators.spelling import spelled_for
+        from evenhand.readers.tables.names import as_named, renamed
 
         table = pd.DataFrame() if data is None else self.read(data)
         inputs = None if self.features is None else names(self.features)

@@ -20,7 +20,7 @@ from evenhand.ir.errors import InputError, first_line, require_choice, require_c
 from evenhand.ir.groups import require_distinct_spellings
 from evenhand.ir.schema import Column, is_numeric, require_columns
 from evenhand.learners.rules import RuleClassifier
-from evenhand.readers.cells import refuse_numbers_as_text
+from evenhand.readers.tables.cells import refuse_numbers_as_text
 
 KINDS: dict[str, Callable[[int], Any]] = {
     "tree": lambda seed: DecisionTreeClassifier(max_depth=6, random_state=seed),

@@ -12,7 +12,7 @@ from sklearn.metrics import mutual_info_score
 
 from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Column, Floats, Integers, is_numeric
-from evenhand.readers.structure import bins_of
+from evenhand.readers.populations.structure import bins_of
 
 Binned = tuple[Integers, bool]
 """Each row's bin, and whether the bins are in order."""

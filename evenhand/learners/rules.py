@@ -22,7 +22,7 @@ from evenhand.ir.errors import InputError, require_choice, require_count, requir
 from evenhand.ir.schema import is_numeric, plain
 from evenhand.ir.wording import to_words
 from evenhand.learners.covering import cover
-from evenhand.readers.conditions import read_condition
+from evenhand.readers.languages.conditions import read_condition
 
 _MOST_CATEGORIES = 40
 

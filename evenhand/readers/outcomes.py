@@ -9,7 +9,7 @@ import pandas as pd
 from evenhand.ir.errors import InputError, listing
 from evenhand.ir.groups import require_distinct_spellings
 from evenhand.ir.schema import Column, Flags, Value, find_value, plain
-from evenhand.readers.decisions import BlackBox, classes_of, equal_to, read_favorable
+from evenhand.readers.estimators.decisions import BlackBox, classes_of, equal_to, read_favorable
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evenhand.readers.cutoffs import Cutoff
+    from evenhand.readers.estimators.cutoffs import Cutoff
 
 
 def cutoff_fields(cutoff: "Cutoff | None") -> dict[str, Any] | None:

@@ -14,7 +14,7 @@ from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.population import LearnedPopulation, Learner
 from evenhand.ir.schema import Column, Integers, Value, plain
-from evenhand.readers.pooled import PooledLearner, pick_of
+from evenhand.readers.populations.pooled import PooledLearner, pick_of
 from evenhand.readers.subjects import Subject
 from evenhand.solvers import lowering
 from evenhand.solvers.sdimacs import to_sdimacs

@@ -6,7 +6,7 @@ from typing import Any
 
 from evenhand.ir.schema import Value, plain
 from evenhand.ir.verdict import Basis
-from evenhand.readers.cutoffs import Cutoff
+from evenhand.readers.estimators.cutoffs import Cutoff
 from evenhand.reports.cutoffs import cutoff_fields, cutoff_notes
 from evenhand.reports.document import Block, Finding, Notes, percent
 from evenhand.reports.gaps import gap_chart, gap_fields, gap_frame, gap_table

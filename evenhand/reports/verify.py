@@ -20,7 +20,7 @@ from evenhand.verifiers.groups.omissions import Omission, Unknowns
 from evenhand.verifiers.groups.results import Attribution, Result, Settings, View
 
 if TYPE_CHECKING:  # It loads scikit-learn, which a program does not need.
-    from evenhand.readers.cutoffs import Cutoff
+    from evenhand.readers.estimators.cutoffs import Cutoff
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from evenhand.ir.schema import Column, Integers, Value
 from evenhand.ir.scores import ReluNetwork, TreeSum
 from evenhand.ir.totals import weighted_sum
 from evenhand.ir.verdict import Verdict
-from evenhand.readers.probes import probes
+from evenhand.readers.models.probes import probes
 from evenhand.solvers import smt
 from evenhand.solvers.satisfy import Search, statements
 from evenhand.solvers.satisfy.networks import Reaches

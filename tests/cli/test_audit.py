@@ -128,7 +128,7 @@ def test_every_verifier_runs_and_its_line_repeats_it(command):
 
 
 def test_each_table_and_model_is_read_once(monkeypatch):
-    from evenhand.readers import tables
+    from evenhand.readers.tables import sources as tables
 
     skops.io.dump(TREE, "tree.skops")
     reads, read_table, loads = [], tables.read_table, skops.io.loads

@@ -4,7 +4,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from evenhand.ir.certification import Task, Witness
 from evenhand.ir.replay import changed_table, confirms, within_bias
-from evenhand.readers.bias import read_bias
+from evenhand.readers.languages.bias import read_bias
 
 TRAIN = pd.DataFrame({"x": [0, 1, 2, 3], "group": list("aabb"), "y": [0, 0, 1, 1]})
 

@@ -15,7 +15,7 @@ from xgboost import XGBClassifier
 
 from evenhand.ir.events import LEAF
 from evenhand.ir.scores import TreeSum
-from evenhand.readers.features import rows_of
+from evenhand.readers.estimators.features import rows_of
 from evenhand.readers.subjects import read_subject
 
 NUMBERS = ["size", "amount"]

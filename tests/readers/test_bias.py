@@ -4,7 +4,7 @@ import pytest
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.errors import InputError
-from evenhand.readers.bias import read_bias
+from evenhand.readers.languages.bias import read_bias
 
 TABLE = pd.DataFrame(
     {

@@ -12,9 +12,7 @@ from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.neural_network import MLPClassifier
-
-import evenhand as eh
-from tests.readers.models import (
+from tests.readers.models.compiling import (
     INPUTS,
     NUMBERS,
     categorical,
@@ -25,6 +23,8 @@ from tests.readers.models import (
     prepared,
     xgboost,
 )
+
+import evenhand as eh
 
 TABLE = people(3)
 FILES = ["model.json", "model.ubj", "model.txt"]

@@ -3,7 +3,7 @@ from fractions import Fraction
 import pytest
 
 from evenhand import InputError
-from evenhand.readers.programs import parse_program, read_program
+from evenhand.readers.languages.programs import parse_program, read_program
 from tests.programs import program
 
 POPULATION = "age = gaussian(40, 100)\nsensitiveAttribute(age > 60)"

@@ -7,16 +7,16 @@ import pytest
 from scipy.special import expit
 from sklearn import ensemble
 from sklearn.neural_network import MLPClassifier
+from tests.readers.models.compiling import NUMBERS, fitted, people, xgboost
 
 from evenhand.ir.schema import Column
-from evenhand.readers import ensembles, lightgbm_trees, networks, questions, xgboost_trees
-from evenhand.readers.boosters import as_classifier
-from evenhand.readers.cuts import SINGLE, Cut, Question, logistic
-from evenhand.readers.features import tabulate
-from evenhand.readers.splits import Nodes, read_grove
-from evenhand.readers.tree_sums import Boosted, tree_sum
-from evenhand.readers.wrappers import Thresholded
-from tests.readers.models import NUMBERS, fitted, people, xgboost
+from evenhand.readers.estimators.boosters import as_classifier
+from evenhand.readers.estimators.features import tabulate
+from evenhand.readers.estimators.wrappers import Thresholded
+from evenhand.readers.models import ensembles, lightgbm_trees, networks, questions, xgboost_trees
+from evenhand.readers.models.cuts import SINGLE, Cut, Question, logistic
+from evenhand.readers.models.splits import Nodes, read_grove
+from evenhand.readers.models.tree_sums import Boosted, tree_sum
 
 TABLE = people(rows=120).dropna()
 STUMP = Nodes([0] * 3, [0.5] * 3, False, [1, -1, -1], [2, -1, -1])

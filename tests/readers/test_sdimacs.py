@@ -6,7 +6,7 @@ import pytest
 
 from evenhand import InputError
 from evenhand.ir.formula import Formula, Matrix, Quantified, Quantifier
-from evenhand.readers.sdimacs import parse_sdimacs, read_sdimacs
+from evenhand.readers.languages.sdimacs import parse_sdimacs, read_sdimacs
 from evenhand.solvers import search
 from evenhand.solvers.sdimacs import to_sdimacs
 from tests.solvers.formulas import assert_true_of, random_formula

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import evenhand as eh
-from evenhand.readers import delimited
+from evenhand.readers.tables import delimited
 
 CLEAN = (
     "sex,region,score,pay,hired\nF,NA,0.5,1200,True\nF,Émeraude,,35000,False\nF,EU,12.25,900,True\n"

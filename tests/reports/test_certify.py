@@ -7,7 +7,7 @@ from evenhand.ir.certification import Certification, RowResult, Task, Witness
 from evenhand.ir.errors import InputError
 from evenhand.ir.groups import split_into_groups
 from evenhand.ir.verdict import Verdict
-from evenhand.readers.bias import read_bias
+from evenhand.readers.languages.bias import read_bias
 from evenhand.reports.certify import CertifyReport
 from evenhand.verifiers.budgets import Reach
 

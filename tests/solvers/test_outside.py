@@ -9,7 +9,7 @@ import pytest
 from evenhand import InputError
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import Deadline
-from evenhand.readers.sdimacs import parse_sdimacs
+from evenhand.readers.languages.sdimacs import parse_sdimacs
 from evenhand.solvers.outside import find_solver
 from evenhand.solvers.solution import Solution
 from tests.oracles import contains

@@ -22,8 +22,8 @@ from evenhand.cli.subject import cuts
 from evenhand.ir.errors import InputError, require_choice
 from evenhand.ir.files import expanded
 from evenhand.ir.schema import Column, is_numeric, plain, require_columns, require_value
-from evenhand.readers.names import as_named
-from evenhand.readers.protected import read_grouping
+from evenhand.readers.tables.names import as_named
+from evenhand.readers.tables.protected import read_grouping
 
 _PROTECTED_WORD = re.compile("sex|gender|race|ethnic(ity)?|religion|disab(ility|led)|veteran")
 _MOST_VALUES = 12

@@ -12,7 +12,7 @@ from evenhand.cli.auditing.keys import Kind
 from evenhand.cli.invocation import names_a_file
 from evenhand.cli.shared import names, pairs
 from evenhand.ir.errors import InputError, suggestion
-from evenhand.readers.names import as_named
+from evenhand.readers.tables.names import as_named
 
 _MOST_CHECKS = 1000
 SPLITS = ("both", "alone", "crossed")

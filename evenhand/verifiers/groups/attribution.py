@@ -16,8 +16,8 @@ from evenhand.ir.errors import InputError
 from evenhand.ir.groups import Group
 from evenhand.ir.population import LearnedPopulation
 from evenhand.ir.schema import Column, Floats, Integers, is_numeric
-from evenhand.readers.decisions import equal_to
-from evenhand.readers.features import rows_of
+from evenhand.readers.estimators.decisions import equal_to
+from evenhand.readers.estimators.features import rows_of
 from evenhand.readers.subjects import Subject
 from evenhand.solvers.goal import Goal
 from evenhand.verifiers.groups.judging import assess

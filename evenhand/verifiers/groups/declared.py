@@ -21,7 +21,7 @@ from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.models import Model
 from evenhand.ir.network import Choice, Key, Network, ancestry
 from evenhand.ir.schema import Flags, Integers, Value
-from evenhand.readers.domains import Domain
+from evenhand.readers.populations.domains import Domain
 from evenhand.solvers.enumeration import exact_chances, list_outcomes
 from evenhand.solvers.goal import Goal
 from evenhand.solvers.layer import solve

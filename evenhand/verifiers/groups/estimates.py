@@ -22,9 +22,9 @@ from evenhand.ir.network import ancestry, draw
 from evenhand.ir.population import LearnedPopulation
 from evenhand.ir.schema import Column, Flags, Integers, Value, plain
 from evenhand.ir.scores import TreeSum
-from evenhand.readers.decisions import equal_to
-from evenhand.readers.domains import Domain
-from evenhand.readers.features import rows_of
+from evenhand.readers.estimators.decisions import equal_to
+from evenhand.readers.estimators.features import rows_of
+from evenhand.readers.populations.domains import Domain
 from evenhand.readers.subjects import Subject
 from evenhand.solvers.goal import Goal
 from evenhand.verifiers.groups.counting import row_sets

@@ -19,7 +19,7 @@ from evenhand.ir.formula import Formula, Quantifier
 from evenhand.ir.population import LearnedPopulation, Learner
 from evenhand.ir.schema import Flags, Integers, Value
 from evenhand.ir.workers import spread
-from evenhand.readers.pooled import PooledLearner
+from evenhand.readers.populations.pooled import PooledLearner
 from evenhand.readers.subjects import Subject
 from evenhand.solvers.goal import Goal
 from evenhand.solvers.layer import optimize, solve

@@ -9,7 +9,7 @@ from evenhand.encoders.thresholds import Threshold, changes, on_runs, thresholds
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Floats, Integers, Value
 from evenhand.ir.scores import ReluNetwork
-from evenhand.readers.ranges import Points, is_stepwise, read_on_ranges
+from evenhand.readers.models.ranges import Points, is_stepwise, read_on_ranges
 from evenhand.verifiers.individuals.question import Question
 
 

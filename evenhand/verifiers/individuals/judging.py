@@ -15,11 +15,11 @@ from evenhand.ir.errors import InputError
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Columns, Floats, Value, plain
 from evenhand.ir.verdict import Verdict
-from evenhand.readers.decisions import equal_to
-from evenhand.readers.inputs import fitted_names
-from evenhand.readers.models import compile_model
-from evenhand.readers.pipelines import NotCompilable, feature_sources
-from evenhand.readers.wrappers import parts_of
+from evenhand.readers.estimators.decisions import equal_to
+from evenhand.readers.estimators.inputs import fitted_names
+from evenhand.readers.estimators.pipelines import NotCompilable, feature_sources
+from evenhand.readers.estimators.wrappers import parts_of
+from evenhand.readers.models.compiling import compile_model
 from evenhand.verifiers.individuals import closeness, proof, shares, trials
 from evenhand.verifiers.individuals.cells import Cells
 from evenhand.verifiers.individuals.question import Pair, Question

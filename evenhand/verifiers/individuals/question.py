@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from evenhand.ir.axes import Axes, Axis, differ, rows_on, table_of
 from evenhand.ir.clock import Deadline
 from evenhand.ir.schema import Flags, Floats
-from evenhand.readers.decisions import BlackBox
+from evenhand.readers.estimators.decisions import BlackBox
 
 Pair = Floats
 """Two inputs, as the rows of an array."""

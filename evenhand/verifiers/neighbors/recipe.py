@@ -10,9 +10,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError, first_line, listing, require_choice, require_count
-from evenhand.readers.options import require_known_options
-from evenhand.readers.pipelines import behaves_as, unwrap
-from evenhand.readers.steps import require_plain_pipeline
+from evenhand.readers.estimators.options import require_known_options
+from evenhand.readers.estimators.pipelines import behaves_as, unwrap
+from evenhand.readers.estimators.steps import require_plain_pipeline
 from evenhand.verifiers.neighbors.steps import chain, require_blind_to_labels
 
 _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1}

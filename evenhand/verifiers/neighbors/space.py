@@ -14,7 +14,7 @@ from sklearn.utils import check_array
 
 from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Floats, Integers
-from evenhand.readers.steps import as_array
+from evenhand.readers.estimators.steps import as_array
 from evenhand.verifiers.neighbors.recipe import Recipe
 from evenhand.verifiers.neighbors.steps import chain
 

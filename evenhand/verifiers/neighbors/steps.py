@@ -12,8 +12,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from evenhand.ir.errors import InputError
-from evenhand.readers.pipelines import NotCompilable, feature_sources
-from evenhand.readers.steps import is_blind_to_labels, is_increasing, parts, works_row_by_row
+from evenhand.readers.estimators.pipelines import NotCompilable, feature_sources
+from evenhand.readers.estimators.steps import (
+    is_blind_to_labels,
+    is_increasing,
+    parts,
+    works_row_by_row,
+)
 
 SCALERS = (
     preprocessing.MaxAbsScaler,

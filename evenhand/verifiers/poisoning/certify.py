@@ -6,8 +6,8 @@ from evenhand.ir.certification import Certification, Task, certifier
 from evenhand.ir.errors import InputError, first_line
 from evenhand.learners.bagflip import BagFlip
 from evenhand.learners.partitions import PartitionEnsemble
-from evenhand.readers.pipelines import behaves_as, unwrap
-from evenhand.readers.steps import require_plain_pipeline
+from evenhand.readers.estimators.pipelines import behaves_as, unwrap
+from evenhand.readers.estimators.steps import require_plain_pipeline
 from evenhand.verifiers.poisoning.partitioned import certify_partitions
 from evenhand.verifiers.poisoning.smoothed import certify_bagflip
 

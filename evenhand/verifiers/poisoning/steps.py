@@ -16,9 +16,9 @@ from sklearn.pipeline import make_pipeline
 
 from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError
-from evenhand.readers.options import require_known_options
-from evenhand.readers.pipelines import NotCompilable, feature_sources
-from evenhand.readers.steps import is_blind_to_labels, parts, works_row_by_row
+from evenhand.readers.estimators.options import require_known_options
+from evenhand.readers.estimators.pipelines import NotCompilable, feature_sources
+from evenhand.readers.estimators.steps import is_blind_to_labels, parts, works_row_by_row
 
 _STATELESS = (preprocessing.Binarizer, preprocessing.Normalizer, preprocessing.PolynomialFeatures)
 

@@ -17,10 +17,10 @@ from sklearn.tree import DecisionTreeClassifier
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError, require_choice
-from evenhand.readers.options import require_known_options
-from evenhand.readers.pipelines import behaves_as, unwrap
-from evenhand.readers.steps import is_blind_to_labels, parts, require_plain_pipeline
-from evenhand.readers.trees import takes_categories
+from evenhand.readers.estimators.options import require_known_options
+from evenhand.readers.estimators.pipelines import behaves_as, unwrap
+from evenhand.readers.estimators.steps import is_blind_to_labels, parts, require_plain_pipeline
+from evenhand.readers.models.trees import takes_categories
 
 _MODELLED = {"criterion", "max_depth", "min_samples_leaf", "min_samples_split", "random_state"}
 

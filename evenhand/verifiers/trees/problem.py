@@ -18,8 +18,8 @@ from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Column, Flags, Floats, Integers, is_numeric
-from evenhand.readers.pipelines import NotCompilable, feature_sources, unwrap
-from evenhand.readers.steps import as_array, parts, works_row_by_row
+from evenhand.readers.estimators.pipelines import NotCompilable, feature_sources, unwrap
+from evenhand.readers.estimators.steps import as_array, parts, works_row_by_row
 from evenhand.verifiers.trees.learner import require_modelled_fit
 from evenhand.verifiers.trees.sweeps import Positions, Values
 

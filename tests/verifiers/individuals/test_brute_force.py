@@ -14,7 +14,7 @@ from xgboost import XGBClassifier
 
 import evenhand as eh
 from evenhand.encoders import conjunctions
-from evenhand.readers import ranges
+from evenhand.readers.models import ranges
 from evenhand.verifiers.individuals import shares, trials
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -11,7 +11,7 @@ from sklearn.preprocessing import RobustScaler, StandardScaler
 
 import evenhand as eh
 from evenhand.ir.certification import Task
-from evenhand.readers.bias import read_bias
+from evenhand.readers.languages.bias import read_bias
 from evenhand.verifiers.neighbors.recipe import read_recipe
 from evenhand.verifiers.neighbors.scales import bound_scales
 from evenhand.verifiers.neighbors.space import Space

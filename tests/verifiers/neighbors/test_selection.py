@@ -13,7 +13,7 @@ import evenhand as eh
 from evenhand.ir.bias import Bias
 from evenhand.ir.certification import Task
 from evenhand.ir.schema import Column
-from evenhand.readers.bias import read_bias
+from evenhand.readers.languages.bias import read_bias
 from evenhand.verifiers.neighbors.ballots import BEST, WORST
 from evenhand.verifiers.neighbors.folds import _smallest
 from evenhand.verifiers.neighbors.inputs import Inputs

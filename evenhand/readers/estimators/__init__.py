@@ -1,0 +1,1 @@
+"""Learners and fitted models as objects: their parts, inputs, decisions and files."""

@@ -1,0 +1,185 @@
+"""Anything that decides, as a black box: an estimator, a function or a column of decisions."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from evenhand.ir.errors import InputError, first_line, listing
+from evenhand.ir.groups import require_distinct_spellings
+from evenhand.ir.schema import Column, Flags, Value, find_value, is_numeric, plain, require_columns
+from evenhand.readers.estimators.boosters import NativeClassifier, as_classifier, lightgbm_of
+from evenhand.readers.estimators.inputs import entry_of, fitted_names, input_form, takes_bare_array
+from evenhand.readers.estimators.wrappers import Thresholded, parts_of
+from evenhand.readers.tables.cells import refuse_numbers_as_text
+
+_BATCH_ROWS = 100_000
+_MOST_CLASSES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class BlackBox:
+    name: str
+    """For messages, such as "the model Pipeline" or "the column 'hired'"."""
+    inputs: tuple[str, ...]
+    """The columns that it is given, in order."""
+    classes: tuple[Any, ...]
+    """The decisions that it declares; empty if it declares none."""
+    call: Callable[[pd.DataFrame], Any]
+    is_column: bool = False
+    """Recorded decisions, which cannot be asked about other rows."""
+    as_input: Callable[[pd.DataFrame], Any] = lambda rows: rows
+    """Rows in the form that the model was fitted on."""
+
+    def decide(self, table: pd.DataFrame) -> pd.Series:
+        """One decision for each row, indexed from 0. Each row is predicted once, in batches."""
+        rows = table[list(self.inputs)]
+        starts = range(0, len(rows), _BATCH_ROWS)
+        batches = [self._decide_batch(rows.iloc[start : start + _BATCH_ROWS]) for start in starts]
+        decisions = pd.concat(batches, ignore_index=True).rename(self.name)
+        if len(gaps := np.flatnonzero(decisions.isna())):
+            raise InputError(
+                f"There is no decision from {self.name} for {len(gaps):,} of the rows, first for "
+                f"row {gaps[0] + 1}. Fill them in, or leave those rows out."
+            )
+        return decisions
+
+    def _decide_batch(self, rows: pd.DataFrame) -> pd.Series:
+        try:
+            answer = self.call(rows.copy())  # A step with copy=False writes into its input.
+            if isinstance(answer, pd.Series):
+                # An answer that is labelled by row is matched by label, whatever its order.
+                labelled = not self.is_column and answer.index.sort_values().equals(rows.index)
+                answer = answer.loc[rows.index] if labelled else answer
+            decisions: NDArray[Any] = np.asarray(answer)
+        except InputError:
+            raise
+        except Exception as error:
+            for _, cells in rows.items():  # The usual cause, which scikit-learn does not name.
+                refuse_numbers_as_text(cells)
+            raise InputError(f"No decisions from {self.name}: {first_line(error)}") from error
+        if decisions.shape not in ((len(rows),), (len(rows), 1)):
+            raise InputError(
+                f"Expected one decision for each of {len(rows):,} rows from {self.name}, "
+                f"but got an answer of shape {decisions.shape}."
+            )
+        return pd.Series(decisions.reshape(-1))
+
+
+def read_black_box(
+    model: Any, table: pd.DataFrame, features: Sequence[str] | None = None
+) -> BlackBox:
+    """Find out what `model` is and which columns of `table` it takes."""
+    if isinstance(model, str):
+        require_columns(table, model, "model")
+        return BlackBox(name_of(model), (model,), (), lambda rows: rows[model], True)
+    if isinstance(model, type) or not (hasattr(model, "predict") or callable(model)):
+        raise InputError(
+            "model must be a fitted classifier, an object with predict, a function or a column "
+            f"name, not {model if isinstance(model, type) else type(model).__name__}."
+        )
+    listed = None if features is None else require_columns(table, features, "features")
+    model = as_classifier(model)
+    name = name_of(model)
+    if not hasattr(model, "predict"):
+        return BlackBox(name, tuple(listed or table.columns), (), model)
+
+    require_classifier(model)
+    inputs = _model_inputs(model, name, table, listed)
+    classes = tuple(getattr(model, "classes_", ()))
+    form = input_form(model, table[list(inputs)])
+    return BlackBox(name, inputs, classes, lambda rows: model.predict(form(rows)), as_input=form)
+
+
+def name_of(model: Any) -> str:
+    if isinstance(model, str):
+        return f"the column {model!r}"
+    if isinstance(model, Thresholded):
+        return f"{name_of(model.estimator)} at the threshold {model.threshold:g}"
+    if isinstance(model, NativeClassifier):
+        return "the model Booster"
+    if hasattr(model, "predict"):
+        return f"the model {type(model).__name__}"
+    return f"the function {getattr(model, '__name__', type(model).__name__)}"
+
+
+def require_classifier(model: Any) -> None:
+    """Refuse a regressor, and a model that is not fitted."""
+    name, estimator = name_of(model), parts_of(model).estimator
+    if isinstance(model, BaseEstimator) and is_regressor(model):
+        raise InputError(f"A classifier is needed, and {name} is a regressor.")
+    # Other people's estimators may need no fitting, or leave no trace of it.
+    if type(estimator).__module__.startswith(("sklearn.", "xgboost.", "lightgbm.")):
+        try:
+            check_is_fitted(estimator)
+        except NotFittedError as error:
+            raise InputError(f"Fit {name} first: it is not fitted.") from error
+    if lightgbm_of(estimator) is not None and callable(estimator.objective):
+        raise InputError(
+            f"With a custom objective, {name} predicts raw scores, not classes. Pass a function "
+            "that turns them into decisions."
+        )
+
+
+def _model_inputs(
+    model: Any, name: str, table: pd.DataFrame, listed: list[str] | None
+) -> tuple[str, ...]:
+    if (fitted := fitted_names(model, listed or table.columns)) is not None:
+        if listed is not None and set(listed) != set(fitted):
+            raise InputError(
+                f"features lists {listing(listed)}, but {name} was fitted on {listing(fitted)}."
+            )
+        if hasattr(entry_of(model), "transformers_"):
+            # A ColumnTransformer does without the columns that it drops, and names any it lacks.
+            fitted = [column for column in fitted if column in table.columns] or fitted
+        return tuple(require_columns(table, fitted, f"The inputs of {name}"))
+    if not takes_bare_array(model):
+        return tuple(listed or table.columns)
+    expected = entry_of(model).n_features_in_
+    if listed is None or len(listed) != expected:
+        raise InputError(
+            f"features must list the {expected} columns that {name} takes, in order: "
+            "it was fitted on an array, so it does not know their names."
+        )
+    return tuple(listed)
+
+
+def classes_of(black_box: BlackBox, decisions: pd.Series, favorable: object) -> list[Any]:
+    """The classes that the black box declares, or else the decisions that it made."""
+    if black_box.classes:
+        return list(black_box.classes)
+    distinct = Column.of(decisions).values
+    has_fractions = is_numeric(distinct) and (distinct % 1).any()
+    if len(distinct) > (2 if has_fractions else _MOST_CLASSES):
+        raise InputError(
+            f"There are {len(distinct):,} different decisions from {black_box.name}, such as "
+            f"{plain(distinct.iloc[1])!r}. Turn scores into decisions with a threshold."
+        )
+    require_distinct_spellings(black_box.inputs[0] if black_box.is_column else "decision", distinct)
+    classes = list(distinct.array)
+    # If nobody was selected, the good outcome never shows.
+    is_unseen = favorable is not None and find_value(favorable, classes) is None
+    return [*classes, favorable] if is_unseen and len(classes) == 1 else classes
+
+
+def read_favorable(favorable: object, classes: Iterable[Any]) -> Value:
+    """The class that `favorable` names, in the model's own spelling."""
+    known = [plain(value) for value in classes]
+    if favorable is None:
+        raise InputError(f"favorable is required: which of {listing(known)} is the good outcome?")
+    position = find_value(favorable, known)
+    if position is None:
+        raise InputError(f"favorable: {favorable!r} is not among the classes {listing(known)}.")
+    return known[position]
+
+
+def equal_to(outcomes: pd.Series, value: Value) -> Flags:
+    """Which outcomes are `value`, allowing for a number that is stored as text."""
+    column = Column.of(outcomes)
+    return np.asarray(column.codes == find_value(value, list(column.values.array)))

@@ -1,0 +1,151 @@
+"""Saved models: skops files, boosters' own files, and pickles.
+
+A skops file loads against a fixed list of types, and a pickle only when allowed.
+"""
+
+import io
+import sys
+import warnings
+import zipfile
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import joblib
+import pandas as pd
+from sklearn.exceptions import InconsistentVersionWarning
+
+from evenhand.ir.errors import InputError, first_line, listing
+from evenhand.ir.files import once
+from evenhand.readers.estimators.booster_files import load_booster
+from evenhand.readers.estimators.boosters import NativeClassifier, as_classifier, loaded
+from evenhand.readers.estimators.wrappers import parts_of
+
+_EXTRAS = ("lightgbm", "xgboost")
+
+# What ordinary models hold beyond scikit-learn's estimators, which skops trusts itself.
+# None of these runs code that the file supplies.
+_TRUSTED_BY_MODULE = {
+    "builtins": "bool float int object str",
+    "collections": "OrderedDict defaultdict",
+    "functools": "partial",
+    "lightgbm.basic": "Booster",
+    "lightgbm.sklearn": "LGBMClassifier",
+    "numpy": "dtype mean number",
+    "scipy._lib.array_api_compat.numpy._aliases": "asarray",
+    "scipy.interpolate._bsplines": "BSpline",
+    "sklearn._loss.link": "HalfLogitLink Interval LogitLink MultinomialLogit",
+    "sklearn._loss.loss": "ExponentialLoss HalfBinomialLoss HalfMultinomialLoss",
+    "sklearn.calibration": "_CalibratedClassifier _SigmoidCalibration _TemperatureScaling",
+    "sklearn.compose._column_transformer": "_RemainderColsList make_column_selector",
+    "sklearn.ensemble._hist_gradient_boosting.binning": "_BinMapper",
+    "sklearn.ensemble._hist_gradient_boosting.predictor": "TreePredictor",
+    "sklearn.feature_selection._mutual_info": "mutual_info_classif",
+    "sklearn.feature_selection._univariate_selection": "chi2 f_classif",
+    "sklearn.gaussian_process._gpc": "_BinaryGaussianProcessClassifierLaplace",
+    "sklearn.gaussian_process.kernels": "ConstantKernel Matern Product RBF Sum WhiteKernel",
+    "sklearn.metrics._classification": "accuracy_score balanced_accuracy_score brier_score_loss "
+    "f1_score fbeta_score jaccard_score log_loss matthews_corrcoef precision_score recall_score",
+    "sklearn.metrics._dist_metrics": "ChebyshevDistance64 EuclideanDistance64 ManhattanDistance64 "
+    "MinkowskiDistance64",
+    "sklearn.metrics._ranking": "average_precision_score roc_auc_score",
+    "sklearn.metrics._scorer": "_CurveScorer _MultimetricScorer _PassthroughScorer _Scorer",
+    "sklearn.model_selection._search_successive_halving": "_SubsampleMetaSplitter",
+    "sklearn.model_selection._split": "GroupKFold KFold LeaveOneOut PredefinedSplit RepeatedKFold "
+    "RepeatedStratifiedKFold ShuffleSplit StratifiedGroupKFold StratifiedKFold "
+    "StratifiedShuffleSplit TimeSeriesSplit",
+    "sklearn.neighbors._ball_tree": "BallTree",
+    "sklearn.neighbors._kd_tree": "KDTree",
+    "sklearn.neural_network._stochastic_optimizers": "AdamOptimizer SGDOptimizer",
+    "sklearn.tree._tree": "Tree",
+    "sklearn.utils._metadata_requests": "MetadataRequest MethodMetadataRequest",
+    "sklearn.utils.validation": "check_array",
+    "xgboost.callback": "EarlyStopping",
+    "xgboost.core": "Booster",
+    "xgboost.sklearn": "XGBClassifier XGBRFClassifier",
+}
+TRUSTED = frozenset(
+    f"{module}.{name}" for module, names in _TRUSTED_BY_MODULE.items() for name in names.split()
+)
+
+
+@once
+def load_model(
+    path: str | Path, *, allow_pickle: bool = False, classes: Sequence[Any] | None = None
+) -> Any:
+    """Load a model saved with `skops.io.dump`, or with XGBoost's or LightGBM's `save_model`.
+
+    A booster's own file numbers its classes from 0, and `classes` names them in that order.
+
+    With `allow_pickle`, also a model saved with pickle or joblib. Loading such a file runs
+    whatever code its author put in it.
+    """
+    try:
+        data = Path(path).expanduser().read_bytes()
+        with warnings.catch_warnings(), redirect_stdout(sys.stderr):
+            warnings.simplefilter("error", InconsistentVersionWarning)
+            model = as_classifier(_load(data, allow_pickle))
+        if classes is not None:
+            _name_classes(model, classes)
+    except InputError as error:
+        cause = str(error)
+    except ModuleNotFoundError as error:
+        cause = first_line(error)
+        if (extra := (error.name or "").partition(".")[0]) in _EXTRAS:
+            cause = f"it needs the extra {extra}: pip install 'evenhand[{extra}]'"
+    except OSError as error:
+        cause = error.strerror or first_line(error)
+    except InconsistentVersionWarning as warning:
+        cause = (
+            f"it was saved with scikit-learn {warning.original_sklearn_version}, and might decide "
+            f"otherwise under {warning.current_sklearn_version}. Install the version that saved it"
+        )
+    except Exception as error:  # A damaged file can fail in any way.
+        cause = first_line(error)
+    else:
+        if hasattr(model, "predict"):
+            return _quiet(model)
+        cause = f"it holds a {type(model).__name__}, which has no predict method"
+    raise InputError(f"Cannot load the model {path}: {cause.rstrip('.')}.")
+
+
+def _load(data: bytes, allow_pickle: bool) -> Any:
+    if (booster := load_booster(data)) is not None:
+        return booster
+    if zipfile.is_zipfile(io.BytesIO(data)):
+        return _load_skops(data)
+    if not allow_pickle:
+        raise InputError(
+            "it is not a skops, XGBoost or LightGBM file. A pickle or joblib file can run any "
+            "code, so it loads only with --allow-pickle"
+        )
+    return joblib.load(io.BytesIO(data))
+
+
+def _name_classes(model: Any, classes: Sequence[Any]) -> None:
+    if not isinstance(model, NativeClassifier):
+        raise InputError("classes is for a booster's own file, and this model has its own")
+    names, count = pd.Series(classes), len(model.classes_)
+    if len(names) != count or names.nunique() != count:
+        raise InputError(f"classes must name its {count} classes once each, not {listing(names)}")
+    model.classes_ = names.to_numpy()
+
+
+def _quiet(model: Any) -> Any:
+    """LightGBM comments on its parameters at each `predict`, on the output that holds reports."""
+    if isinstance(final := parts_of(model).estimator, loaded("lightgbm", "LGBMClassifier")):
+        final.set_params(verbosity=-1)  # type: ignore[attr-defined]
+    return model
+
+
+def _load_skops(data: bytes) -> Any:
+    import skops.io  # It imports all of scikit-learn, which is slow.
+
+    held = skops.io.get_untrusted_types(data=data)
+    if unknown := [name for name in held if name not in TRUSTED]:
+        raise InputError(
+            f"it holds {listing(unknown)}, which could run code and is not on the allow-list. "
+            "If you trust the file, load it in Python and pass the model itself"
+        )
+    return skops.io.loads(data, trusted=held)

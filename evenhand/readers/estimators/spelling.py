@@ -1,0 +1,99 @@
+"""A file's column names and values, spelled as the model learned them.
+
+A file has no types, and whoever trained the model may have read it otherwise than we do: with
+spaces kept, a code as text, or "NA" as a gap. An encoder would take those for unknown categories.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evenhand.ir.conditions import Condition, OneOf, atoms
+from evenhand.ir.errors import InputError, listing
+from evenhand.ir.schema import Column, find_value, plain
+from evenhand.readers.estimators.inputs import entry_of, estimator_categories, fitted_names
+from evenhand.readers.estimators.pipelines import steps_by_column
+from evenhand.readers.estimators.wrappers import parts_of
+from evenhand.readers.tables.cells import GAP_WORDS, tidy
+from evenhand.readers.tables.names import as_named, renamed
+from evenhand.readers.tables.sources import TableSource, read_table
+
+
+def read_table_for(
+    models: Sequence[Any], data: TableSource, features: Sequence[str] | None
+) -> pd.DataFrame:
+    """A DataFrame is taken as it is, since that is what the model would be given."""
+    table = read_table(data)
+    return spelled_for(models, table, features) if isinstance(data, str | Path) else table
+
+
+def spelled_for(
+    models: Sequence[Any], table: pd.DataFrame, features: Sequence[str] | None
+) -> pd.DataFrame:
+    inputs = [name for model in models for name in fitted_names(model, table.columns) or ()]
+    table = renamed(table, inputs)
+    (features,) = as_named(table, features)
+    first, *others = (_spelled_for(model, table, features) for model in models)
+    if unlike := [
+        name for other in others for name in table if not other[name].equals(first[name])
+    ]:
+        raise InputError(f"The models learned the values of {unlike[0]!r} in different spellings.")
+    return first
+
+
+def _spelled_for(model: Any, table: pd.DataFrame, features: Sequence[str] | None) -> pd.DataFrame:
+    table = table.copy(deep=False)
+    for name, known in _categories(model, table, features).items():
+        column = Column.of(table[name])
+        values = list(map(plain, column.values.array))
+        if values == [None] and any(isinstance(category, str) for category in known):
+            table[name] = table[name].astype(object)  # Gaps alone are read as numbers.
+        if unknown := set(values) - set(map(plain, known)) - {None}:
+            tidied = list(tidy(pd.Series(known)).array)
+            respelled = {value: _respelled(value, known, tidied) for value in unknown}
+            spelled = [respelled.get(value, np.nan if value is None else value) for value in values]
+            table[name] = pd.Series(spelled).iloc[column.codes].set_axis(table.index)
+    return table
+
+
+def mismatches(model: Any, table: pd.DataFrame, features: Sequence[str]) -> list[str]:
+    """Sentences on text that only one of the model and the table knows."""
+    sentences = []
+    for name, known in _categories(model, table, features).items():
+        seen = set(known)
+        if texts := [v for v in table[name].unique() if isinstance(v, str) and v not in seen]:
+            sentences.append(f"The model never saw {listing(texts)} in the column {name!r}.")
+    if isinstance(condition := getattr(model, "condition_", None), Condition):
+        tests = [atom for atom in atoms(condition) if isinstance(atom, OneOf)]
+        sentences += [
+            f"The rules test for {value!r}, which never occurs in the column {test.column!r}."
+            for test in tests
+            for value in test.values
+            if test.column in table and not OneOf(test.column, (value,)).holds(table).any()
+        ]
+    return list(dict.fromkeys(sentences))
+
+
+def _categories(
+    model: Any, table: pd.DataFrame, features: Sequence[str] | None
+) -> dict[str, list[Any]]:
+    names = fitted_names(model, table.columns) or features or ()
+    if len(names) != getattr(entry_of(model), "n_features_in_", None):
+        return {}
+    known = estimator_categories(model, table, names)
+    for name, passed in steps_by_column(parts_of(model).steps, names).items():
+        for step, position in passed:
+            if hasattr(step, "categories_") and name in table.columns:
+                known.setdefault(name, list(step.categories_[position]))
+    return known
+
+
+def _respelled(value: Any, known: Sequence[Any], tidied: Sequence[Any]) -> Any:
+    if (position := find_value(value, tidied)) is not None:
+        return known[position]
+    # pandas reads these words as gaps by default, but keeps "?" and the like.
+    is_gap = isinstance(value, str) and value.casefold() in GAP_WORDS and len(value) > 1
+    return np.nan if is_gap else value

@@ -1,0 +1,1 @@
+"""Text that people write: conditions, bias, programs and formulas. None is executed."""

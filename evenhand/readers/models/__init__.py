@@ -1,0 +1,1 @@
+"""Fitted models to compiled ones, with a reader for each kind."""

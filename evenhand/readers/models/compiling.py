@@ -1,0 +1,146 @@
+"""A fitted model to a compiled one, checked against the model's own `predict`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import ensemble
+
+from evenhand.ir.conditions import Condition
+from evenhand.ir.errors import InputError, first_line
+from evenhand.ir.models import Model
+from evenhand.ir.network import Assignments
+from evenhand.ir.schema import Column, Flags, Value, plain
+from evenhand.readers.estimators.boosters import NativeLightGBM, NativeXGBoost, loaded, xgboost_of
+from evenhand.readers.estimators.categories import as_codes
+from evenhand.readers.estimators.decisions import BlackBox, equal_to
+from evenhand.readers.estimators.features import Features, precision_of, rows_of, tabulate
+from evenhand.readers.estimators.inputs import fitted_names
+from evenhand.readers.estimators.pipelines import NotCompilable, behaves_as
+from evenhand.readers.estimators.wrappers import parts_of
+from evenhand.readers.models import (
+    ensembles,
+    lightgbm_trees,
+    linear,
+    networks,
+    rules,
+    trees,
+    xgboost_trees,
+)
+from evenhand.readers.models.cuts import SINGLE, Question
+from evenhand.readers.models.probes import probes, rows_to_check
+from evenhand.readers.models.questions import question_for
+
+
+@dataclass(frozen=True)
+class _Reader:
+    kinds: type | tuple[type, ...]
+    read: Callable[[Any, Features, Question], Model]
+    intake: Callable[[Any, Any], Any] = lambda estimator, matrix: matrix
+    """What the estimator does to its input before it uses it."""
+
+
+def _readers() -> list[_Reader]:
+    xgboost = (NativeXGBoost, *loaded("xgboost", "XGBClassifier"))
+    lightgbm = (NativeLightGBM, *loaded("lightgbm", "LGBMClassifier"))
+    return [
+        _Reader(trees.KINDS, trees.read, trees.intake),
+        _Reader(linear.KINDS, linear.read),
+        _Reader(networks.KINDS, networks.read),
+        _Reader(ensembles.FORESTS, ensembles.read_forest, trees.intake),
+        _Reader(ensemble.AdaBoostClassifier, ensembles.read_adaboost),
+        _Reader(ensemble.GradientBoostingClassifier, ensembles.read_gradient_boosting),
+        _Reader(
+            ensemble.HistGradientBoostingClassifier,
+            ensembles.read_histogram_boosting,
+            ensembles.histogram_intake,
+        ),
+        _Reader(xgboost, xgboost_trees.read, as_codes),
+        _Reader(lightgbm, lightgbm_trees.read, lightgbm_trees.intake),
+    ]
+
+
+def compile_model(
+    model: Any, black_box: BlackBox, columns: Mapping[str, Column], favorable: Value, favored: Flags
+) -> Model:
+    """Compile over the values in `columns`. `favored` is what `predict` said of their rows.
+
+    Raises NotCompilable for a model of another kind, and InputError if the result disagrees
+    with `predict` on those rows or at its thresholds.
+    """
+    if black_box.is_column:
+        raise NotCompilable("it holds recorded decisions")
+    compiled = read_model(model, black_box, columns, favorable)
+    inputs = {name: columns[name] for name in black_box.inputs}
+    values: Assignments = {name: column.codes for name, column in inputs.items()}
+    rows = rows_to_check(compiled, len(favored))
+    checked = {name: codes[rows] for name, codes in values.items()}
+    _require_agreement(compiled, black_box, inputs, checked, favored[rows])
+    near = probes(compiled, values, {name: len(c) for name, c in inputs.items()}, len(favored))
+    decisions = black_box.decide(rows_of(inputs, near))
+    _require_agreement(compiled, black_box, inputs, near, equal_to(decisions, favorable))
+    return compiled
+
+
+def read_model(
+    model: Any, black_box: BlackBox, columns: Mapping[str, Column], favorable: Value
+) -> Model:
+    """Compile without the checks."""
+    parts = parts_of(model)
+    steps, estimator = parts.steps, parts.estimator
+    classes = list(map(plain, black_box.classes))
+    if isinstance(getattr(estimator, "condition_", None), Condition):
+        if steps or parts.wrappers:
+            raise NotCompilable("rules are compiled only without other steps around them")
+        inputs = dict(zip(estimator.columns_, black_box.inputs, strict=True))
+        return rules.read(estimator.condition_, inputs, columns, favorable == classes[1])
+
+    methods = ("predict", "predict_proba", "decision_function")
+    reader = next(
+        (each for each in _readers() if behaves_as(estimator, each.kinds, *methods)), None
+    )
+    if reader is None:
+        raise NotCompilable(f"there is no reader for {type(estimator).__name__}")
+    if len(classes) < 2 and not behaves_as(estimator, trees.KINDS):
+        raise NotCompilable("it knows only one class")
+    position = classes.index(favorable)
+    question = question_for(parts.wrappers, classes, position, _response_precision(estimator))
+    try:
+        features = tabulate(
+            steps,
+            fitted_names(model, black_box.inputs) or black_box.inputs,
+            {name: columns[name] for name in black_box.inputs},
+            black_box.as_input,
+            partial(reader.intake, estimator),
+        )
+    except (ValueError, TypeError) as error:
+        raise NotCompilable(f"its steps fail on some values ({first_line(error)})") from error
+    return reader.read(estimator, features, question)
+
+
+def _response_precision(estimator: Any) -> float:
+    if xgboost_of(estimator) is not None:
+        return SINGLE
+    weights = getattr(estimator, "coefs_", [getattr(estimator, "coef_", np.zeros(0))])
+    return precision_of(weights[0].dtype)
+
+
+def _require_agreement(
+    compiled: Model,
+    black_box: BlackBox,
+    inputs: Mapping[str, Column],
+    values: Assignments,
+    favored: Flags,
+) -> None:
+    surely, possibly = compiled.favors(values, len(favored))
+    if len(wrong := np.flatnonzero(np.where(favored, ~possibly, surely))):
+        example: pd.DataFrame = rows_of(inputs, {name: values[name][wrong[:1]] for name in inputs})
+        row = {name: plain(example[name].iloc[0]) for name in inputs}
+        raise InputError(
+            f"The predict method of {black_box.name} disagrees with its fitted parameters on "
+            f"{len(wrong):,} of {len(favored):,} rows tried, such as {row}. To judge it on the "
+            "rows alone, pass its decisions as a column."
+        )

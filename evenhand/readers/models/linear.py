@@ -1,0 +1,150 @@
+"""Claim: whole-number constraints that bracket a linear classifier's own floating-point decision.
+
+However a sum of n products is ordered or fused, it errs by at most about n roundings of the sum
+of their magnitudes. Each column's share of the score is moved down and up by that much, and then
+rounded outward. No weight is dropped.
+"""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import linear_model, svm
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from evenhand.ir.events import AtLeast
+from evenhand.ir.models import Model
+from evenhand.ir.network import Key
+from evenhand.ir.schema import Floats
+from evenhand.readers.estimators.features import Features, precision_of
+from evenhand.readers.estimators.pipelines import NotCompilable
+from evenhand.readers.estimators.steps import as_array
+from evenhand.readers.models.cuts import Cut, Link, Question, logistic
+
+KINDS = (
+    linear_model.LogisticRegression,
+    linear_model.Perceptron,
+    linear_model.RidgeClassifier,
+    linear_model.RidgeClassifierCV,
+    linear_model.SGDClassifier,
+    LinearDiscriminantAnalysis,
+    svm.LinearSVC,
+    svm.NuSVC,
+    svm.SVC,
+)
+
+# Sums of weights then stay exact in a float, and well inside what python-sat encodes.
+_WEIGHT_BITS = 50
+_ROUND_NUMBER_BITS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """One row for each class, with the intercept last."""
+
+    weights: Floats
+    magnitudes: Floats
+    """What the model's arithmetic adds up for each weight, signs aside."""
+    extra_terms: int
+    precision: float
+
+    @classmethod
+    def of(cls, weights: Floats, magnitudes: Floats, terms: int, precision: float) -> "Scores":
+        """A lone score is the second class's, and the first one's is zero."""
+        if len(weights) == 1:
+            weights, magnitudes = (np.vstack([0 * each, each]) for each in (weights, magnitudes))
+        return cls(weights, magnitudes, terms, precision)
+
+
+def read(estimator: Any, features: Features, question: Question) -> Model:
+    scores, own = _scores(estimator), question.label
+    if len(scores.weights) > 2:
+        cuts = {rival: Cut.leading(own, rival) for rival in question.rivals(len(scores.weights))}
+        return Model(margins=tuple(margin(scores, features, own, *each) for each in cuts.items()))
+    second_wins = Cut.at_least(0) if hasattr(estimator, "kernel") else Cut.above(0)
+    cut = question.on_score(second_wins, _link(estimator, scores.precision))
+    return Model(margins=(margin(scores, features, 1, 0, cut),))
+
+
+def _link(estimator: Any, precision: float) -> Link | None:
+    def clipped(score: float) -> tuple[float, float]:
+        chance, slack = (min(max(score, -1), 1) + 1) / 2, 4 * precision
+        return (
+            1.0 if score >= 1 else max(chance - slack, 0),
+            0.0 if score <= -1 else min(chance + slack, 1),
+        )
+
+    if hasattr(estimator, "kernel"):  # libsvm finds its probabilities by iteration.
+        return None
+    return clipped if getattr(estimator, "loss", None) == "modified_huber" else logistic(precision)
+
+
+def _dense(matrix: Any) -> Floats:
+    return np.atleast_2d(as_array(matrix)).astype(float)
+
+
+def _scores(estimator: Any) -> Scores:
+    is_kernel_machine = hasattr(estimator, "kernel")
+    if is_kernel_machine and (estimator.kernel != "linear" or len(estimator.classes_) > 2):
+        raise NotCompilable("an SVC is linear only with a linear kernel and two classes")
+    weights = _dense(estimator.coef_)
+    weights = np.column_stack([weights, np.broadcast_to(estimator.intercept_, len(weights))])
+    magnitudes, extra_terms = np.abs(weights), 0
+    if is_kernel_machine:
+        # libsvm never forms the weights: it sums over the support vectors.
+        vectors = abs(sparse.csr_array(estimator.support_vectors_))
+        magnitudes[:, :-1] = np.abs(_dense(estimator.dual_coef_)) @ vectors
+        extra_terms = 2 * vectors.shape[0]
+    return Scores.of(weights, magnitudes, extra_terms, precision_of(estimator.coef_.dtype))
+
+
+def margin(scores: Scores, features: Features, favorable: int, rival: int, cut: Cut) -> AtLeast:
+    """The cut on one class's score less another's."""
+    pair = [favorable, rival]
+    difference, magnitude = (
+        -np.diff(scores.weights[pair], axis=0)[0],
+        scores.magnitudes[pair].sum(0),
+    )
+    shares: dict[Key, Floats] = {}
+    sizes: dict[Key, Floats] = {}
+    term_count = scores.extra_terms + 4
+    used = [column for column, own in features.positions.items() if magnitude[own].any()]
+    for column in used or features.sources[:1]:
+        # The first column also carries the intercept.
+        table, own = features.tables[column], features.positions[column]
+        sizes[column] = abs(table) @ magnitude[own] + (0 if shares else magnitude[-1])
+        shares[column] = table @ difference[own] + (0 if shares else difference[-1])
+        term_count += int(np.bincount(table.indices, minlength=1).max())
+    largest = sum(float(size.max()) for size in sizes.values())
+    if not np.isfinite(largest):
+        raise NotCompilable("its scores are not all finite")
+
+    precision = max(scores.precision, features.precision)
+    # Twice the model's rounding covers ours too.
+    error = 2 * term_count * precision
+    if not scores.extra_terms and _is_round(scores.weights[pair], features, largest * precision):
+        error = 0.0
+    shift = _WEIGHT_BITS - int(np.frexp(largest)[1])
+    low = {
+        c: np.floor(np.ldexp(shares[c] - error * sizes[c], shift)).astype(np.int64) for c in sizes
+    }
+    high = {
+        c: np.ceil(np.ldexp(shares[c] + error * sizes[c], shift)).astype(np.int64) for c in sizes
+    }
+    unit = max(int(reduce(np.gcd, map(np.gcd.reduce, [*low.values(), *high.values()]))), 1)
+    low, high = ({c: weights // unit for c, weights in side.items()} for side in (low, high))
+    reach = sum(int(np.maximum(-low[column], high[column]).max()) for column in low)
+    possibly, surely = cut.in_units(unit / Fraction(2) ** shift, reach)
+    low[next(iter(low))] -= surely - possibly
+    constraint = AtLeast(low, high, possibly)
+    return constraint.negated() if cut.inverted else constraint
+
+
+def _is_round(weights: Floats, features: Features, rounding: float) -> bool:
+    """Whether no product or sum rounds at all, as in a scorecard, where ties are common."""
+    numbers = [weights, *(table.data for table in features.tables.values())]
+    fits = rounding < 2.0 ** (-2 * _ROUND_NUMBER_BITS)
+    return fits and not any((np.ldexp(each, _ROUND_NUMBER_BITS) % 1).any() for each in numbers)

@@ -1,0 +1,1 @@
+"""Populations learned from rows, and models on the cells of declared ones."""

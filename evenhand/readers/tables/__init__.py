@@ -1,0 +1,1 @@
+"""Tables, their cells, and the columns that options name."""
