@@ -90,7 +90,7 @@ def compare(
     if result.verdict is Verdict.CERTIFIED:
         verified = [Bounds.exactly(0)] * len(groups)
     elif first.compiled and second.compiled:
-        goal = Goal(DEFAULT_WIDTH / 4, deadline, effort=_EFFORT / (3 * len(groups)))
+        goal = Goal(DEFAULT_WIDTH / 4, deadline, effort=_EFFORT / 3)
         verified = _shares(
             first.compiled, second.compiled, columns, groups, population, goal, n_jobs
         )

@@ -223,8 +223,7 @@ def _prove_shares(
     if None in wholes:
         return None
     learner, rows = LEARNERS[population](columns, models[0]), [group.rows for group in groups]
-    effort = _EFFORT / (len(labels) * len(groups))
-    goal = Goal(DEFAULT_WIDTH / len(labels), question.deadline, effort=effort)
+    goal = Goal(DEFAULT_WIDTH / len(labels), question.deadline, effort=_EFFORT / len(labels))
     encodings = (encode(simplified(each), columns) for each in wholes if each)
     rates = [prove_rates(each, learner, rows, goal, n_jobs) for each in encodings]
     return [share_left_by([r or ANY_PROBABILITY for r in own]) for own in zip(*rates, strict=True)]

@@ -19,9 +19,9 @@ from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
 from evenhand.solvers.machine_code import in_background, is_done_by
 
 _MOST_EFFORT_IN_A_QUERY = 0.4
-# An effort, and a width. Bounds that are still wider by then are not worth the rest.
-_HOPELESS = (0.15, 0.98)
-_HOPELESS_WITH_MORE_TO_COME = (0.04, 0.05)
+# A share of the effort, and a width. Bounds that are still wider by then are not worth the rest.
+_HOPELESS = (0.3, 0.6)
+_HOPELESS_WITH_MORE_TO_COME = (0.1, 0.05)
 _MOST_LISTED = 2_000_000
 
 _scores: WeakKeyDictionary[Matrix, list[Score]] = WeakKeyDictionary()
@@ -45,7 +45,10 @@ def solve(formula: Formula, goal: Goal) -> Bounds | None:
         return splitting.bound_scores(scores, network, goal)
     trial, hopeless = _HOPELESS_WITH_MORE_TO_COME if goes_on else _HOPELESS
     bounds = splitting.bound_scores(
-        scores, network, first, lambda spent, so_far: spent > trial and so_far.width > hopeless
+        scores,
+        network,
+        first,
+        lambda spent, so_far: spent > trial * effort and so_far.width > hopeless,
     )
     if not goes_on or (bounds and goal.is_met(bounds)):
         return bounds

@@ -10,7 +10,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder, StandardScaler
-from tests.readers.models.compiling import (
+from tests.readers.models import (
     COLORS,
     INPUTS,
     NUMBERS,

@@ -7,7 +7,7 @@ import skops.io
 from sklearn import ensemble
 from sklearn.base import clone
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
-from tests.readers.models.compiling import (
+from tests.readers.models import (
     INPUTS,
     NUMBERS,
     categorical,

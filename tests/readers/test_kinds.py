@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.tree import DecisionTreeClassifier
-from tests.readers.models.compiling import (
+from tests.readers.models import (
     INPUTS,
     NUMBERS,
     categorical,

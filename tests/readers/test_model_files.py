@@ -12,7 +12,7 @@ from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.neural_network import MLPClassifier
-from tests.readers.models.compiling import (
+from tests.readers.models import (
     INPUTS,
     NUMBERS,
     categorical,

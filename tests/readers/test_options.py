@@ -9,7 +9,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Binarizer
 from sklearn.tree import DecisionTreeClassifier
-from tests.readers.models.compiling import NUMBERS, people
+from tests.readers.models import NUMBERS, people
 
 import evenhand as eh
 

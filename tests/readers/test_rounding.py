@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit
 from sklearn import ensemble
 from sklearn.neural_network import MLPClassifier
-from tests.readers.models.compiling import NUMBERS, fitted, people, xgboost
+from tests.readers.models import NUMBERS, fitted, people, xgboost
 
 from evenhand.ir.schema import Column
 from evenhand.readers.estimators.boosters import as_classifier

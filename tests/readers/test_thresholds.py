@@ -10,7 +10,7 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.neural_network import MLPClassifier
 from sklearn.tree import DecisionTreeClassifier
-from tests.readers.models.compiling import (
+from tests.readers.models import (
     INPUTS,
     NUMBERS,
     compiled_exactly,

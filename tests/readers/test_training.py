@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from sklearn import ensemble
 from sklearn.base import clone
-from tests.readers.models.compiling import fitted, lightgbm, xgboost
+from tests.readers.models import fitted, lightgbm, xgboost
 
 import evenhand as eh
 from evenhand.readers.estimators.boosters import lightgbm_of, xgboost_of

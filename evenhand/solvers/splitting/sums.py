@@ -4,6 +4,7 @@ A leaf is open unless some test on the way to it fails for every outcome of the 
 in single precision, and again in double precision, where they are exact, if that could matter.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +21,7 @@ from evenhand.ir.scores import TreeSum
 from evenhand.solvers.splitting.sets import Sets
 from evenhand.solvers.splitting.views import View, merit_of
 
-_NODES_IN_CACHE = 2**19
+_NODES_IN_CACHE = 2**18
 _CLOSED = 2.0**60
 
 
@@ -80,6 +81,7 @@ class SumViewer:
         position = {key: at for at, key in enumerate(sets)}
         self.columns = np.array([position[each.key] for each in score.events], dtype=np.int64)
         self.cuts = np.array([sets[each.key].number(each.edges) for each in score.events])
+        self._rooms: dict[tuple[str, Any], NDArray[Any]] = {}
         self.tested = {}
         for column in np.unique(self.columns).tolist():
             own = np.flatnonzero(self.columns == column)
@@ -87,7 +89,7 @@ class SumViewer:
             starts, stops, first = self.sets[column].runs(distinct)
             below = self.sets[column].below
             self.tested[column] = own, which, below[starts, None], below[stops, None], first
-        self.cost = 3.0 * len(self.levels.test) + 6.0 * len(score.events)
+        self.cost = 4.5 * len(self.levels.test) + 6.0 * len(score.events)
 
     def view(self, boxes: Integers) -> View:
         batch = max(_NODES_IN_CACHE // (len(self.levels.test) + 1), 16)
@@ -95,7 +97,7 @@ class SumViewer:
         parts = []
         for start in range(0, len(boxes), batch):
             part = slice(start, start + batch)
-            odds = np.empty((2, len(self.cuts), len(boxes[part])), dtype=np.float32)
+            odds = self._room("odds", 2, len(self.cuts), len(boxes[part]))
             for (own, *_), (table, positions) in zip(self.tested.values(), shares, strict=True):
                 odds[:, own] = table.take(positions[part], axis=2)
             parts.append(self._view(odds))
@@ -132,36 +134,53 @@ class SumViewer:
         if not len(self.cuts):
             nothing = np.zeros(len(holds), dtype=np.int64)
             return View(holds, fails, np.zeros(len(holds)), nothing, nothing)
-        merits = merit_of(self._narrowing(odds, -(ends[:, 0] + ends[:, 1])), odds[0], odds[1])
+        merits = merit_of(self._narrowing(odds, ends), odds[0], odds[1])
         best = merits.argmax(axis=0)
         merit = merits[best, np.arange(len(best))] / (most - least + 1)
         return View(holds, fails, merit, self.columns[best], self.cuts[best])
 
+    def _room(self, name: str, *shape: int, kind: Any = np.float32) -> NDArray[Any]:
+        """The same memory for every batch. Fresh pages would cost more than the arithmetic."""
+        size = math.prod(shape)
+        if len(self._rooms.get((name, kind), ())) <= size:
+            self._rooms[name, kind] = np.empty(2 * size + 1, dtype=kind)
+        return self._rooms[name, kind][:size].reshape(shape)
+
+    def _rows(self, name: str, table: NDArray[Any], rows: Integers) -> NDArray[Any]:
+        room = self._room(name, len(rows), *table.shape[1:], kind=table.dtype.type)
+        return table.take(rows, axis=0, out=room, mode="clip")
+
     def _extremes(self, odds: NDArray[np.float32], kind: Any) -> NDArray[Any]:
         """Under each node: the least open leaf, and the greatest one negated."""
-        levels = self.levels
-        closed = ((odds == 0) * kind(_CLOSED))[:, :, None]
-        ends = np.empty((len(levels.test) + levels.leaves.shape[1], 2, odds.shape[2]), dtype=kind)
-        ends[len(levels.test) :] = levels.leaves.T[:, :, None]
+        levels, tests = self.levels, len(self.levels.test)
+        closed = np.multiply(
+            odds == 0, kind(_CLOSED), out=self._room("closed", *odds.shape, kind=kind)
+        )
+        ends = self._room("ends", tests + levels.leaves.shape[1], 2, odds.shape[2], kind=kind)
+        ends[tests:] = levels.leaves.T[:, :, None].astype(kind)
         for span in reversed(levels.spans):
-            yes, no = ends[levels.yes[span]], ends[levels.no[span]]
-            yes += closed[0, levels.test[span]]
-            no += closed[1, levels.test[span]]
+            yes, no = (
+                self._rows("yes", ends, levels.yes[span]),
+                self._rows("no", ends, levels.no[span]),
+            )
+            yes += self._rows("test", closed[0], levels.test[span])[:, None]
+            no += self._rows("test", closed[1], levels.test[span])[:, None]
             np.minimum(yes, no, out=ends[span])
         return ends
 
-    def _narrowing(self, odds: NDArray[np.float32], ranges: NDArray[Any]) -> NDArray[np.float32]:
+    def _narrowing(self, odds: NDArray[np.float32], ends: NDArray[Any]) -> NDArray[np.float32]:
         """For each test: how much of the range is expected to go once it is decided."""
-        levels = self.levels
-        reached = np.empty_like(ranges)
+        levels, shape = self.levels, (len(ends), odds.shape[2])
+        ranges = np.add(ends[:, 0], ends[:, 1], out=self._room("ranges", *shape))  # Negated.
+        reached = self._room("reached", *shape)
         reached[levels.roots] = 1
-        gains = np.empty((len(levels.test), odds.shape[2]), dtype=np.float32)
         for span in levels.spans:
-            here = reached[span]
-            yes = here * odds[0, levels.test[span]]
-            no = here - yes
-            reached[levels.yes[span]], reached[levels.no[span]] = yes, no
-            yes *= ranges[levels.yes[span]]
-            no *= ranges[levels.no[span]]
-            np.subtract(here * ranges[span], yes + no, out=gains[span])
+            yes = self._rows("yes", odds[0], levels.test[span])
+            yes *= reached[span]
+            reached[levels.yes[span]] = yes
+            reached[levels.no[span]] = np.subtract(reached[span], yes, out=yes)
+        ranges *= reached
+        gains = self._rows("yes", ranges, levels.yes)
+        gains += self._rows("no", ranges, levels.no)
+        gains -= ranges[: len(gains)]
         return np.asarray(levels.by_event @ gains)
