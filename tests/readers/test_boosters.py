@@ -10,6 +10,10 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder, StandardScaler
+
+import evenhand as eh
+from evenhand.readers.models import xgboost_trees
+from evenhand.readers.subjects import read_subject
 from tests.readers.models import (
     COLORS,
     INPUTS,
@@ -22,10 +26,6 @@ from tests.readers.models import (
     prepared,
     xgboost,
 )
-
-import evenhand as eh
-from evenhand.readers.models import xgboost_trees
-from evenhand.readers.subjects import read_subject
 
 TABLE = people(3, rows=500)
 WITH_CATEGORIES = {

@@ -7,6 +7,10 @@ import skops.io
 from sklearn import ensemble
 from sklearn.base import clone
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
+
+import evenhand as eh
+from evenhand.readers.estimators.monotone import coded_columns
+from evenhand.readers.estimators.training import sign_of_training
 from tests.readers.models import (
     INPUTS,
     NUMBERS,
@@ -16,10 +20,6 @@ from tests.readers.models import (
     people,
     refusal,
 )
-
-import evenhand as eh
-from evenhand.readers.estimators.monotone import coded_columns
-from evenhand.readers.estimators.training import sign_of_training
 
 pytestmark = pytest.mark.skipif(
     "categorical_features" not in DecisionTreeClassifier().get_params(),

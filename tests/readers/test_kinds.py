@@ -8,6 +8,14 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.tree import DecisionTreeClassifier
+
+import evenhand as eh
+from evenhand.ir.schema import Column
+from evenhand.readers.estimators.features import tabulate
+from evenhand.readers.models import xgboost_trees
+from evenhand.readers.models.cuts import Cut, Question
+from evenhand.verifiers.groups.results import View
+from tests.oracles import contains, rate_by_predicting
 from tests.readers.models import (
     INPUTS,
     NUMBERS,
@@ -20,14 +28,6 @@ from tests.readers.models import (
     refusal,
     xgboost,
 )
-
-import evenhand as eh
-from evenhand.ir.schema import Column
-from evenhand.readers.estimators.features import tabulate
-from evenhand.readers.models import xgboost_trees
-from evenhand.readers.models.cuts import Cut, Question
-from evenhand.verifiers.groups.results import View
-from tests.oracles import contains, rate_by_predicting
 
 HISTOGRAM = ensemble.HistGradientBoostingClassifier(max_iter=8, min_samples_leaf=3)
 KINDS = {

@@ -12,6 +12,8 @@ from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.neural_network import MLPClassifier
+
+import evenhand as eh
 from tests.readers.models import (
     INPUTS,
     NUMBERS,
@@ -23,8 +25,6 @@ from tests.readers.models import (
     prepared,
     xgboost,
 )
-
-import evenhand as eh
 
 TABLE = people(3)
 FILES = ["model.json", "model.ubj", "model.txt"]
@@ -128,7 +128,7 @@ def test_a_missing_library_is_named_with_its_extra(tmp_path, monkeypatch, name, 
 
 
 def test_the_readers_import_no_booster():
-    modules = ["model_files", "subjects", "thresholds", "training"]
+    modules = ["subjects", "estimators.model_files", "estimators.thresholds", "estimators.training"]
     imports = "; ".join(f"import evenhand.readers.{name}" for name in modules)
     check = "import sys; sys.exit(bool({'xgboost', 'lightgbm'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", f"{imports}; {check}"], check=True)

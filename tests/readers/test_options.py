@@ -9,9 +9,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Binarizer
 from sklearn.tree import DecisionTreeClassifier
-from tests.readers.models import NUMBERS, people
 
 import evenhand as eh
+from tests.readers.models import NUMBERS, people
 
 TABLE = people(rows=60).dropna()[[*NUMBERS, "y"]]
 LEARNERS = [

@@ -7,7 +7,6 @@ import pytest
 from scipy.special import expit
 from sklearn import ensemble
 from sklearn.neural_network import MLPClassifier
-from tests.readers.models import NUMBERS, fitted, people, xgboost
 
 from evenhand.ir.schema import Column
 from evenhand.readers.estimators.boosters import as_classifier
@@ -17,6 +16,7 @@ from evenhand.readers.models import ensembles, lightgbm_trees, networks, questio
 from evenhand.readers.models.cuts import SINGLE, Cut, Question, logistic
 from evenhand.readers.models.splits import Nodes, read_grove
 from evenhand.readers.models.tree_sums import Boosted, tree_sum
+from tests.readers.models import NUMBERS, fitted, people, xgboost
 
 TABLE = people(rows=120).dropna()
 STUMP = Nodes([0] * 3, [0.5] * 3, False, [1, -1, -1], [2, -1, -1])

@@ -10,6 +10,10 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.neural_network import MLPClassifier
 from sklearn.tree import DecisionTreeClassifier
+
+import evenhand as eh
+from evenhand.readers.estimators.thresholds import at_threshold
+from evenhand.readers.models.questions import CALIBRATES_LOGITS, interpolation_wavers
 from tests.readers.models import (
     INPUTS,
     NUMBERS,
@@ -21,10 +25,6 @@ from tests.readers.models import (
     refusal,
     xgboost,
 )
-
-import evenhand as eh
-from evenhand.readers.estimators.thresholds import at_threshold
-from evenhand.readers.models.questions import CALIBRATES_LOGITS, interpolation_wavers
 
 TABLE = people(5).dropna()
 FOREST = ensemble.RandomForestClassifier(5, max_depth=3)

@@ -4,12 +4,12 @@ import pandas as pd
 import pytest
 from sklearn import ensemble
 from sklearn.base import clone
-from tests.readers.models import fitted, lightgbm, xgboost
 
 import evenhand as eh
 from evenhand.readers.estimators.boosters import lightgbm_of, xgboost_of
 from evenhand.readers.estimators.thresholds import at_threshold
 from evenhand.readers.estimators.training import sign_of_training
+from tests.readers.models import fitted, lightgbm, xgboost
 
 INPUTS = ["age", "income", "debt", "region"]
 
