@@ -7,6 +7,7 @@ and then for low ones, and the best of its top subgroups by Evenhand's score cou
 import json
 import math
 import sys
+from functools import partial
 
 import pandas as pd
 from measure import timed
@@ -24,28 +25,32 @@ def sliceline(columns, hits, least_rows):
     return list(finder.transform(columns).T.astype(bool)) if finder.top_slices_.size else []
 
 
-def pysubgroup(columns, hits, least_rows):
+def pysubgroup(columns, hits, least_rows, rules=None):
+    """With a number of `rules`, each column is one rule, which holds where it is true."""
     import pysubgroup as ps
 
+    values = {name: [True] if rules else columns[name].unique() for name in columns}
     table = columns.assign(hit=hits)
     task = ps.SubgroupDiscoveryTask(
         table,
         ps.BinaryTarget("hit", True),
-        [ps.EqualitySelector(name, value) for name in columns for value in columns[name].unique()],
+        [ps.EqualitySelector(name, value) for name in columns for value in values[name]],
         ps.LiftQF(),
         result_set_size=TOP,
-        depth=MOST_RULES,
+        depth=rules or MOST_RULES,
         constraints=[ps.MinSupportConstraint(least_rows)],
     )
     return [subgroup.covers(table) for _, subgroup in ps.DFS().execute(task).to_descriptions()]
 
 
-def main(peer, path):
+def main(peer, path, rules=None):
     columns = pd.read_csv(path)
     hits, least_rows = columns.pop("hit").to_numpy(), math.ceil(0.05 * len(columns))
     search = {"sliceline": sliceline, "pysubgroup": pysubgroup}[peer]
+    search = partial(search, rules=int(rules)) if rules else search
     subgroups, seconds = timed(
-        lambda: search(columns, hits, least_rows) + search(columns, ~hits, least_rows), repeats=3
+        lambda: search(columns, hits, least_rows) + search(columns, ~hits, least_rows),
+        repeats=1 if rules else 3,
     )
     scores = [abs(hits[rows].mean() - hits[~rows].mean()) for rows in subgroups if not rows.all()]
     print(json.dumps({"seconds": seconds, "score": max(scores, default=0)}))

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import measure
@@ -130,13 +131,16 @@ def run_peers(arguments, table, report):
         return [None, None]
     edges = report.to_dict()["cut_points"]
     binned = {name: np.searchsorted(cuts, table[name], "right") for name, cuts in edges.items()}
+    return [run_peer(arguments, table.assign(**binned), p) for p in ("sliceline", "pysubgroup")]
+
+
+def run_peer(arguments, table, peer, *options):
     with tempfile.TemporaryDirectory() as folder:
-        table.assign(**binned).to_csv(path := Path(folder, "table.csv"), index=False)
+        table.to_csv(path := Path(folder, "table.csv"), index=False)
         script = Path(__file__).with_name("subgroup_peers.py")
-        return [
-            json.loads(subprocess.check_output([arguments.peer_python, script, peer, path]))
-            for peer in ("sliceline", "pysubgroup")
-        ]
+        return json.loads(
+            subprocess.check_output([arguments.peer_python, script, peer, path, *options])
+        )
 
 
 def mitigation(arguments):
@@ -192,6 +196,32 @@ def speed(arguments):
     measure.print_table("Seconds, and times Evenhand's", columns, results)
 
 
+def same(arguments):
+    """One job for both: the best of our rule sets of up to two rules, with no intervals."""
+    results = []
+    for name, table, _, options in decided(arguments):
+        job = partial(
+            eh.scan, "hit", table, confidence=None, max_findings=1, max_rules=2, **options
+        )
+        report, seconds = measure.timed(job, 5)
+        cells = [name, f"{seconds:.3f}", f"{report.findings[0].score:.4f}", None, None]
+        if arguments.peer_python:
+            rules = [rule[axis.slots] for axis in report.space.axes for rule in axis.rules]
+            flags = (
+                pd.DataFrame(np.transpose(rules))
+                .add_prefix("rule")
+                .assign(hit=table["hit"].to_numpy())
+            )
+            run = run_peer(arguments, flags, "pysubgroup", "2")
+            cells[3:] = (
+                f"{run['seconds']:.3f} ({run['seconds'] / seconds:.1f}x)",
+                f"{run['score']:.4f}",
+            )
+        results.append(cells)
+    columns = ["Table", "Evenhand", "Best score", "pysubgroup", "Its best score"]
+    measure.print_table("Seconds on equal rule spaces", columns, results)
+
+
 def scan_a_million(source, protected):
     table = source.sample(1_000_000, replace=True, random_state=0, ignore_index=True)
     random = np.random.default_rng(0)
@@ -213,7 +243,7 @@ def memory(arguments):
     measure.print_table("A million rows", ["Table", "Seconds", "Peak MB"], results)
 
 
-PARTS = {part.__name__: part for part in (alarms, power, paper, mitigation, speed, memory)}
+PARTS = {part.__name__: part for part in (alarms, power, paper, mitigation, speed, same, memory)}
 
 if __name__ == "__main__":
     options = measure.parser(__doc__)
