@@ -35,15 +35,17 @@ SHAPES = {
     "20 classes": ["verify-tree", "verify-linear", "certify-tree", "certify-knn"],
 }
 # Jobs of some seconds on one core: the source, its rows, and further settings.
-SPLIT_WORK = {
-    "verify-linear": ("500 groups", 20_000, {}),
-    "individual-shares": ("40 groups", 20_000, {"linear": True}),
-    "compare": ("40 groups", 20_000, {}),
-    "scan": ("Communities", 500_000, {"label": "truth"}),
-    "certify-tree": ("Law School", 500, {"share": 0.01}),
-    "certify-knn": ("Law School", 40_000, {}),
-    "certify-bagflip": ("Generated", 20_000, {"models": 8000}),
-}
+SPLIT_WORK = [
+    ("verify-linear", "500 groups", 20_000, {}),
+    ("individual-shares", "40 groups", 20_000, {"linear": True}),
+    ("compare", "500 groups", 20_000, {}),
+    ("scan", "Communities", 500_000, {"label": "truth"}),
+    ("certify-tree", "Law School", 500, {"share": 0.01, "test_rows": 100}),
+    ("certify-tree", "Law School", 20_000, {"test_rows": 8000}),
+    ("certify-knn", "Law School", 40_000, {"test_rows": 100}),
+    ("certify-knn", "Law School", 5000, {"test_rows": 8000}),
+    ("certify-bagflip", "Generated", 20_000, {"models": 8000}),
+]
 PEERS = {
     "antidote": "a built checkout of annapmeyer/antidote-P",
     "fairknn": "a checkout of YannanLiCS/FairKNN",
@@ -127,8 +129,10 @@ class Bench:
         (path := self.new_folder() / "call.pickle").write_bytes(pickle.dumps(call))
         return path
 
-    def call(self, name, job, cap=None, **options):
-        calls = self.usual_job(name, "small").call, partial(job().call, **options)
+    def call(self, name, job, cap=None, again=False, **options):
+        call = partial(job().call, **options)
+        # After the same call, its workers have started and loaded their code.
+        calls = call if again else self.usual_job(name, "small").call, call
         clock = time.process_time if self.options.cpu else time.perf_counter
         work = partial(time_call, *map(self.pickled, calls), clock)
         (seconds, outcome), peak = self.fork(work, cap)
@@ -245,15 +249,24 @@ def start(bench):
 
 
 def cores(bench):
-    def row(name):
-        source, size, settings = SPLIT_WORK[name]
+    def row(name, source, size, settings):
         job = cache(partial(bench.job, name, source, size, **settings))
         one, two = (attempt(bench.call, name, job, n_jobs=count) for count in (1, 2))
-        return [name, f"{source}, {size:,} rows", one, two, ratio(one.seconds, two.seconds)]
+        warm = attempt(bench.call, name, job, 2 * bench.options.cap, again=True, n_jobs=2)
+        gains = [ratio(one.seconds, each.seconds) for each in (two, warm)]
+        tested = f" and {settings['test_rows']:,} to test" if "test_rows" in settings else ""
+        return [
+            name,
+            f"{source}, {size:,} rows{tested}",
+            one.seconds and duration(one.seconds),
+            *gains,
+        ]
 
-    columns = ["Feature", "Input", "`n_jobs=1`", "`n_jobs=2`", "Speed-up"]
-    title = "Two cores, with the workers' start (aim: 1.6); peaks leave out the workers"
-    measure.print_table(title, columns, map(row, bench.chosen(SPLIT_WORK)))
+    columns = ["Feature", "Input", "`n_jobs=1`", "Speed-up in a first call", "In a later one"]
+    title = "Two cores (aim: 1.6). A first call starts the workers"
+    measure.print_table(
+        title, columns, (row(*case) for case in SPLIT_WORK if bench.chosen(case[:1]))
+    )
 
 
 def millions(bench):

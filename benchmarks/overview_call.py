@@ -48,6 +48,7 @@ def time_call(warm_up_file, file, clock):
     """The calls are read from files here, so that their inputs count as this process's memory."""
     warm_up = pickle.loads(warm_up_file.read_bytes())
     can_stop = "time_limit" in inspect.signature(warm_up).parameters
+    can_stop &= "n_jobs" not in warm_up.keywords  # Starting workers takes longer than the limit.
     warm_up(**({"time_limit": WARM_UP_SECONDS} if can_stop else {}))
     with file.open("rb") as stream:
         return fastest(pickle.load(stream), clock)

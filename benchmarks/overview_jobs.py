@@ -167,15 +167,19 @@ def certify(kind, learner, tables, settings, others=(), **options):
     return Job(partial(eh.certify, learner, *tables, **options), command, others)
 
 
-def certify_tree(case, share=0.001):
-    tables, depth, flips = case.split(100), case.source.certified_depth, ceil(share * case.size)
+def certify_tree(case, share=0.001, test_rows=100):
+    tables, depth, flips = (
+        case.split(test_rows),
+        case.source.certified_depth,
+        ceil(share * case.size),
+    )
     tree = prepared(DecisionTreeClassifier(max_depth=depth), tables[1])
     antidote = partial(peers.antidote, case.folder, *tables, depth, flips)
     return certify("tree", tree, tables, {"depth": depth}, (antidote,), bias=f"flip({flips})")
 
 
-def certify_knn(case):
-    tables, ks, flips = case.split(100), (15, 25, 35), 2
+def certify_knn(case, test_rows=100):
+    tables, ks, flips = case.split(test_rows), (15, 25, 35), 2
     search = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": ks}, cv=KFold(10))
     settings = {"neighbors": ks, "folds": 10, "scaler": "none"}
     fairknn = partial(peers.fairknn, case.folder, *tables, ks, flips)

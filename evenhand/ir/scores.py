@@ -4,6 +4,7 @@ Like `AtLeast`, each brackets a floating-point computation: it surely holds for 
 possibly for a few more.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -33,6 +34,11 @@ class TreeSum(Branches):
     @property
     def is_exact(self) -> bool:
         return np.array_equal(self.low, self.high)
+
+    @property
+    def cost(self) -> float:
+        """Of `holds` for one assignment, in units of about a nanosecond."""
+        return 30 * len(self.roots) * math.log2(1 + len(self.test) / len(self.roots)) + 300
 
     def totals(self, outcomes: Assignments, count: int) -> tuple[Integers, Integers]:
         """The sums of the low values, and of the high ones."""
@@ -93,6 +99,10 @@ class ReluNetwork:
     @property
     def keys(self) -> list[Key]:
         return list(self.inputs)
+
+    @property
+    def cost(self) -> float:
+        return sum(weights.size / 8 + 3 * weights.shape[1] for weights in self.weights) + 300
 
     def output(self, outcomes: Assignments, count: int) -> Floats:
         outputs = np.empty(count)

@@ -33,7 +33,7 @@ def solve(formula: Formula, goal: Goal) -> Bounds | None:
         return None
     scores, network = as_scores(formula.matrix), formula.network
     effort = min(goal.effort, _MOST_EFFORT_IN_A_QUERY)
-    affordable = effort * splitting.FIXED_WORK / sum(map(_cost, scores))
+    affordable = effort * splitting.FIXED_WORK / sum(each.cost for each in scores)
     if listed := enumeration.solve(formula, goal, min(int(affordable), _MOST_LISTED)):
         return listed
     goes_on = goal.effort == math.inf
@@ -71,13 +71,6 @@ def _refined(sums: Sequence[TreeSum], network: Network, goal: Goal, known: Bound
     if is_done_by(loading, goal.deadline) and not goal.is_met(known):
         known &= grids.bound_sums(sums, network, goal) or known
     return known
-
-
-def _cost(score: Score) -> float:
-    """Of one outcome, in the units of `splitting`."""
-    if isinstance(score, TreeSum):
-        return 30 * len(score.roots) * math.log2(1 + len(score.test) / len(score.roots)) + 300
-    return sum(weights.size / 8 + 3 * weights.shape[1] for weights in score.weights) + 300
 
 
 def as_scores(matrix: Matrix) -> list[Score]:

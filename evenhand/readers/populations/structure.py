@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Column, Floats, Integers, is_numeric
-from evenhand.ir.scores import TreeSum
 
 MOST_BINS = 16
 
@@ -24,8 +23,8 @@ _MOST_OFFERS = 400
 # Enough rows to rank columns and dependencies. The tables themselves are counted on all rows.
 _ROWS_FOR_INFLUENCE = 2000
 _ROWS_FOR_STRUCTURE = 8000
+_WORK_FOR_INFLUENCE = 3e8
 _LEAST_INFLUENCE = 0.002
-_FEW_TREES = 125
 
 
 def bins_of(column: Column, most: int = MOST_BINS) -> Integers:
@@ -52,8 +51,8 @@ def _ranges(counts: Integers, most: int) -> Integers:
 
 def influences(model: Model, columns: Mapping[str, Column]) -> list[float]:
     """For each of the model's columns: how often a decision changes when it alone is shuffled."""
-    trees = sum(len(score.roots) for score in model.scores if isinstance(score, TreeSum))
-    most = max(_ROWS_FOR_INFLUENCE * _FEW_TREES // max(trees, _FEW_TREES), _ROWS_FOR_INFLUENCE // 4)
+    cost = 1 + len(columns) * sum(score.cost for score in model.scores)
+    most = int(np.clip(_WORK_FOR_INFLUENCE / cost, _ROWS_FOR_INFLUENCE // 8, _ROWS_FOR_INFLUENCE))
     rows = _some_rows(len(next(iter(columns.values())).codes), most, len(columns))
     values: dict[Key, Integers] = {name: column.codes[rows] for name, column in columns.items()}
     before = model.favors(values, len(rows))[0]

@@ -20,7 +20,7 @@ from evenhand.solvers.frontier import Frontier, Parts
 from evenhand.solvers.goal import Goal
 from evenhand.solvers.splitting.networks import NetworkViewer
 from evenhand.solvers.splitting.sets import Sets
-from evenhand.solvers.splitting.sums import SumViewer
+from evenhand.solvers.splitting.sums import SumViewer, cost_of_a_box
 from evenhand.solvers.splitting.views import Viewer
 
 # In units of about a nanosecond. They are counted and not timed, so that two runs agree.
@@ -38,9 +38,12 @@ def bound_scores(
 ) -> Bounds | None:
     """None if the network is too wide. `gives_up` sees the effort spent, and the bounds so far."""
     keys = list(dict.fromkeys(key for score in scores for key in score.keys))
-    tests = sum(len(each.events) for each in scores if isinstance(each, TreeSum))
+    sums = [each for each in scores if isinstance(each, TreeSum)]
+    tests = sum(len(each.events) for each in sums)
     spent = _OVERHEAD_OF_A_COLUMN * 4 * len(keys) + _SETUP_OF_A_TEST * tests
-    if (work := goal.effort * FIXED_WORK) < spent:
+    # With less than a split for each tree, hardly a box is decided.
+    least = spent + sum(2 * len(each.roots) * cost_of_a_box(each) for each in sums)
+    if (work := goal.effort * FIXED_WORK) < least:
         return ANY_PROBABILITY
     if (plan := elimination.plan(network, keys)) is None:
         return None

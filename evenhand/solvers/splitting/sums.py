@@ -71,6 +71,12 @@ class _Levels:
 _levels: WeakKeyDictionary[TreeSum, _Levels] = WeakKeyDictionary()
 
 
+def cost_of_a_box(score: TreeSum) -> float:
+    """A test costs more once the trees outgrow the processor's cache."""
+    tests = len(score.test) / 2
+    return 4.5 * tests * math.sqrt(1 + tests / 2**14) + 6 * len(score.events)
+
+
 class SumViewer:
     cost_of_a_set = 1e4
 
@@ -89,7 +95,7 @@ class SumViewer:
             starts, stops, first = self.sets[column].runs(distinct)
             below = self.sets[column].below
             self.tested[column] = own, which, below[starts, None], below[stops, None], first
-        self.cost = 4.5 * len(self.levels.test) + 6.0 * len(score.events)
+        self.cost = cost_of_a_box(score)
 
     def view(self, boxes: Integers) -> View:
         batch = max(_NODES_IN_CACHE // (len(self.levels.test) + 1), 16)

@@ -21,7 +21,6 @@ from evenhand.ir.intervals import intervals
 from evenhand.ir.network import ancestry, draw
 from evenhand.ir.population import LearnedPopulation
 from evenhand.ir.schema import Column, Flags, Integers, Value, plain
-from evenhand.ir.scores import TreeSum
 from evenhand.readers.estimators.decisions import equal_to
 from evenhand.readers.estimators.features import rows_of
 from evenhand.readers.populations.domains import Domain
@@ -32,10 +31,10 @@ from evenhand.verifiers.groups.predictive import with_predictive_values
 from evenhand.verifiers.groups.results import GroupRates, Rate, Settings, View
 
 # Work is counted in walks through one tree, so that the same call always draws the same people.
-_WORK = 60_000_000
+_WORK = 40_000_000
 _WORK_OF_A_COLUMN = 8
 _WORK_OF_A_DECLARED_COLUMN = 30
-_WEIGHTS_IN_A_WALK = 500
+_COST_OF_A_WALK = 120
 _MOST_DRAWS = 200_000
 _LEAST_DRAWS = 200
 _MOST_RATES = 250
@@ -55,11 +54,8 @@ def _draws_for(subject: Subject, *, declared_columns: int = 0) -> int:
     """How many people to draw in all."""
     work = _WORK_OF_A_COLUMN * len(subject.black_box.inputs)
     work += _WORK_OF_A_DECLARED_COLUMN * declared_columns
-    for score in subject.compiled.scores if subject.compiled else ():
-        if isinstance(score, TreeSum):
-            work += len(score.roots)
-        else:
-            work += sum(layer.size for layer in score.weights) // _WEIGHTS_IN_A_WALK
+    scores = subject.compiled.scores if subject.compiled else ()
+    work += int(sum(score.cost for score in scores) / _COST_OF_A_WALK)
     return max(min(_WORK // work, _MOST_DRAWS), _LEAST_DRAWS)
 
 
