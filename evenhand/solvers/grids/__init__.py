@@ -21,12 +21,12 @@ from evenhand.ir.schema import Floats
 from evenhand.ir.scores import TreeSum
 from evenhand.solvers.frontier import ACCEPTED, REJECTED, UNDECIDED, Frontier, Parts
 from evenhand.solvers.goal import Goal
-from evenhand.solvers.grids import cells, choosing, inference, parts, pruning
+from evenhand.solvers.grids import cells, choosing, inference, parts, pruning, tiles
 from evenhand.solvers.grids.layout import lay_out
 from evenhand.solvers.machine_code import machine_code
 
 _NODES_IN_A_ROUND = 5e7
-_MODULES = (pruning, inference, cells, choosing, parts)
+_MODULES = (pruning, inference, tiles, cells, choosing, parts)
 
 
 @cache

@@ -1,8 +1,7 @@
 """Claim: a verdict for each cell of a box's grid, right throughout the cell.
 
-Each tree is followed through its thresholds on the two axes, down to a leaf or any other test. That
-parts the grid into rectangles, each with the least and the greatest leaf under its node. Their
-corners go into a difference array, whose running sums bound the score in all cells at once.
+The corners of every tree's `tiles` go into a difference array, whose running sums bound the score
+in all cells at once.
 """
 
 from typing import NamedTuple
@@ -12,11 +11,12 @@ from numpy.typing import NDArray
 
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.solvers.frontier import ACCEPTED, REJECTED, UNDECIDED
+from evenhand.solvers.grids import tiles
 from evenhand.solvers.grids.layout import Atoms, Forest, Places, unsigned
 from evenhand.solvers.grids.pruning import OPEN
+from evenhand.solvers.grids.tiles import BOTTOM, COUNT, FIRST, LEFT, NEXT, RIGHT, TOP, Tiles
 
 _MOST_CELLS = 2**17
-_FAR = 2**31
 
 
 class Grid(NamedTuple):
@@ -27,10 +27,7 @@ class Grid(NamedTuple):
 
     ends: Integers
     """For each axis, the place of the box's first atom, and the one after its last."""
-    cuts: Places
-    """For each event that is a threshold on an axis, its place; for the others, 0."""
-    halves: Places
-    """For those: the rectangle in which it holds, and the one in which it does not."""
+    tiles: Tiles
     lines: Places
     """The line at each place."""
     first_places: Integers
@@ -38,10 +35,9 @@ class Grid(NamedTuple):
     weights: Floats
     contexts: Places
     counts: Integers
-    queue: Places
-    rectangles: Places
-    """Top, bottom, left, right, and the node."""
-    first_rectangles: Integers
+    listed: Places
+    """The tiles of the roots, sum by sum."""
+    first_listed: Integers
     corners: Integers
     running: Integers
     verdicts: NDArray[np.uint8]
@@ -55,18 +51,16 @@ def room_for(atoms: Atoms, forest: Forest) -> Grid:
     rows, columns = np.split(atoms.contexts.astype(np.int64), atoms.starts)[1:3]
     # Even with no threshold on them, the axes have a line for each change of context.
     fewest = (np.count_nonzero(np.diff(rows)) + 2) * (np.count_nonzero(np.diff(columns)) + 2)
-    cells, events = max(_MOST_CELLS, int(fewest)), len(atoms.columns) + 1
+    cells, own_tiles = max(_MOST_CELLS, int(fewest)), tiles.room_for(atoms, forest)
     return Grid(
         np.zeros((2, 2), dtype=np.int64),
-        np.zeros(events, dtype=np.uint32),
-        np.zeros((events, 8), dtype=np.uint32),
+        own_tiles,
         np.zeros(atoms.starts[2] + 2, dtype=np.uint32),
         np.zeros((2, longest), dtype=np.int64),
         np.zeros((2, longest)),
         np.zeros((2, longest), dtype=np.uint32),
         np.zeros(2, dtype=np.int64),
-        np.zeros((len(forest.events) + 2, 5), dtype=np.uint32),
-        np.zeros((len(forest.events) + 1, 5), dtype=np.uint32),
+        np.zeros(len(own_tiles.sides), dtype=np.uint32),
         np.zeros(len(forest.first_roots), dtype=np.int64),
         np.zeros((cells, 2), dtype=np.int64),
         np.zeros((longest, 2), dtype=np.int64),
@@ -87,17 +81,14 @@ def find_cuts(
         last -= 1
     grid.ends[axis, 0], grid.ends[axis, 1] = first + axis, last + axis
     for event in range(atoms.first_events[axis], atoms.first_events[axis + 1]):
-        grid.cuts[event], inner, found = 0, 0, np.int64(0)
+        grid.tiles.cuts[event], inner, found = 0, 0, np.int64(0)
         if answers[event] == OPEN:
             for edge in range(atoms.first_edges[event], atoms.first_edges[event + 1]):
                 if first < atoms.edges[edge] < last:
                     inner, found = inner + 1, np.int64(edge)
         if inner == 1:
-            grid.cuts[event] = cut = atoms.edges[found] + axis
-            for side in range(8):
-                grid.halves[event, side] = _FAR * (side % 2)
-            after = 4 * (found % 2)  # An event starts at its even edges.
-            grid.halves[event, after + 2 * axis] = grid.halves[event, 5 - after + 2 * axis] = cut
+            # An event starts at its even edges.
+            tiles.set_cut(grid.tiles, event, axis, atoms.edges[found] + axis, found % 2 == 0)
 
 
 def may_overflow(grid: Grid) -> bool:
@@ -105,17 +96,17 @@ def may_overflow(grid: Grid) -> bool:
     return bool((height + 1) * (width + 1) > len(grid.verdicts))
 
 
-def lay_grid(atoms: Atoms, alive: Flags, forest: Forest, grid: Grid) -> None:
-    """Find the rectangles and the lines. An axis is given up if there would be too many cells."""
+def lay_grid(atoms: Atoms, alive: Flags, forest: Forest, count: int, grid: Grid) -> None:
+    """Find the tiles and the lines. An axis is given up if there would be too many cells."""
     ends, lines, contexts = grid.ends, grid.lines, atoms.contexts
     for given_up in range(2, -1, -1):
         if given_up < 2:
             for event in range(atoms.first_events[given_up], atoms.first_events[given_up + 1]):
-                grid.cuts[event] = 0
+                grid.tiles.cuts[event] = 0
         for place in range(len(lines)):
             lines[place] = 0
-        for score in range(len(forest.bounds)):
-            _find_rectangles(forest, grid, score)
+        tiles.tile(forest, count, ends, grid.tiles)
+        _list_tiles(forest, grid)
         for axis in range(2):
             line, weight = -1, 0.0
             for place in range(ends[axis, 0], ends[axis, 1]):
@@ -131,52 +122,36 @@ def lay_grid(atoms: Atoms, alive: Flags, forest: Forest, grid: Grid) -> None:
             return
 
 
-def _find_rectangles(forest: Forest, grid: Grid, score: int) -> None:
-    queue, rectangles, halves, links = grid.queue, grid.rectangles, grid.halves, forest.links
-    one, two, roots = unsigned(1), unsigned(2), unsigned(forest.first_roots[-1])
-    head = tail = unsigned(0)
-    count = unsigned(grid.first_rectangles[score])
-    for tree in range(forest.first_roots[score], forest.first_roots[score + 1]):
-        queue[tail, 0], queue[tail, 1] = grid.ends[0, 0], grid.ends[0, 1]
-        queue[tail, 2], queue[tail, 3] = grid.ends[1, 0], grid.ends[1, 1]
-        queue[tail, 4] = links[tree]
-        tail += one
-    while head < tail:
-        top, bottom, left, right = queue[head, 0], queue[head, 1], queue[head, 2], queue[head, 3]
-        node = queue[head, 4]
-        event = forest.events[node]
-        cut = grid.cuts[event]
-        grid.lines[cut] = 1
-        rectangles[count, 0], rectangles[count, 1] = top, max(top, bottom)
-        rectangles[count, 2], rectangles[count, 3] = left, max(left, right)
-        rectangles[count, 4] = node
-        for side in range(2):
-            child = tail + unsigned(side)
-            queue[child, 0] = max(top, halves[event, 4 * side])
-            queue[child, 1] = min(bottom, halves[event, 4 * side + 1])
-            queue[child, 2] = max(left, halves[event, 4 * side + 2])
-            queue[child, 3] = min(right, halves[event, 4 * side + 3])
-            queue[child, 4] = links[roots + two * node + unsigned(side)]
-        tail += two * unsigned(cut != 0)
-        count += unsigned(cut == 0)
-        head += one
-    grid.first_rectangles[score + 1] = count
+def _list_tiles(forest: Forest, grid: Grid) -> None:
+    """Also mark the places at which a line starts."""
+    sides, lists, lines, count = grid.tiles.sides, grid.tiles.lists, grid.lines, unsigned(0)
+    for score in range(len(forest.bounds)):
+        for tree in range(forest.first_roots[score], forest.first_roots[score + 1]):
+            at = lists[forest.links[tree], FIRST]
+            for _ in range(lists[forest.links[tree], COUNT]):
+                top, left = sides[at, TOP], sides[at, LEFT]
+                lines[top] = lines[left] = 1
+                grid.listed[count] = at
+                count += unsigned((top < sides[at, BOTTOM]) & (left < sides[at, RIGHT]))
+                at = sides[at, NEXT]
+        grid.first_listed[score + 1] = count
 
 
 def judge_cells(forest: Forest, grid: Grid) -> None:
     height, width = unsigned(grid.counts[0]), unsigned(grid.counts[1])
-    lines, rectangles, stride = grid.lines, grid.rectangles, width + unsigned(1)
+    lines, sides, stride = grid.lines, grid.tiles.sides, width + unsigned(1)
     corners, running, verdicts = grid.corners, grid.running, grid.verdicts
     for cell in range(height * width):
         verdicts[cell] = ACCEPTED
     for score in range(len(forest.bounds)):
         for cell in range(height * stride + stride):
             corners[cell, 0] = corners[cell, 1] = 0
-        for at in range(grid.first_rectangles[score], grid.first_rectangles[score + 1]):
-            top, bottom = lines[rectangles[at, 0]] * stride, lines[rectangles[at, 1]] * stride
-            left, right = lines[rectangles[at, 2]], lines[rectangles[at, 3]]
+        for position in range(grid.first_listed[score], grid.first_listed[score + 1]):
+            at = grid.listed[position]
+            top, bottom = lines[sides[at, TOP]] * stride, lines[sides[at, BOTTOM]] * stride
+            left, right = lines[sides[at, LEFT]], lines[sides[at, RIGHT]]
             for end in range(2):
-                value = forest.values[rectangles[at, 4], end]
+                value = grid.tiles.values[at, end]
                 corners[top + left, end] += value
                 corners[top + right, end] -= value
                 corners[bottom + left, end] -= value

@@ -50,17 +50,17 @@ def split_all(
             _answer(atoms, room, boxes[pair], column)
         count = pruning.prune(forest, room.whole, room.known)
         if cells.may_overflow(room.grid):  # An axis that is given up can be split.
-            cells.lay_grid(atoms, boxes[pair], room.whole, room.grid)
-        choosing.find_gains(atoms, room.known, room.grid.cuts, room.whole, count, room.gains)
-        column, start, stop = choosing.choose(atoms, room.known, room.grid.cuts, room.gains)
+            cells.lay_grid(atoms, boxes[pair], room.whole, count, room.grid)
+        choosing.find_gains(atoms, room.known, room.grid.tiles.cuts, room.whole, count, room.gains)
+        column, start, stop = choosing.choose(atoms, room.known, room.grid.tiles.cuts, room.gains)
         _cut(atoms, boxes[pair], boxes[pair + 1], column, start, stop)
         for part in range(pair, pair + (2 if column >= 0 else 1)):
             if not _answer(atoms, room, boxes[part], max(column, 0)):
                 continue
             inference.observe(atoms, program, room.factors, boxes[part], max(column, 0))
             inference.eliminate(program, room.factors, max(column, 0))
-            pruning.prune(room.whole, room.part, room.known)
-            cells.lay_grid(atoms, boxes[part], room.part, room.grid)
+            count = pruning.prune(room.whole, room.part, room.known)
+            cells.lay_grid(atoms, boxes[part], room.part, count, room.grid)
             cells.judge_cells(room.part, room.grid)
             joint = room.factors.values[program.joint :]
             cells.weigh_cells(

@@ -101,7 +101,7 @@ class JointSearch:
             moves = moves[self.rows[moves] != row]
         if not len(moves) or not self.selection.has_fixed_folds:
             return moves
-        self._spend(4 * self.selection.cost)
+        self._spend(2 * len(self.selection.classes) * self.selection.cost)
         if remaining == 1 and (tally := self.selection.tally(flips)):
             scores = tally.after_one_flip[:, :, self.rows[moves], self.labels[moves]]
             rivals = np.delete(scores[WORST], self.level, axis=0).max(axis=0)
