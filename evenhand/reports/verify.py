@@ -1,5 +1,6 @@
 """The report of `verify`."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -147,9 +148,13 @@ class VerifyReport(Report):
         if widest <= self.circumstances.goal.max_width:
             return []
         limit = "time limit" if self.circumstances.timed_out else "limit on work or digits"
+        is_fixed = bool(self._draws) and math.isfinite(self.circumstances.goal.effort)
+        advice = " For an ensemble or a network, max_width or time_limit allows more work."
         return [
             f"The {limit} left proved bounds up to {float(widest):.2g} wide, where "
-            f"{self.circumstances.goal.max_width:g} was sought. They still hold.",
+            f"{self.circumstances.goal.max_width:g} was sought. They still hold."
+            + advice
+            * is_fixed,
             *[
                 f"Estimates are statistical, and no verdict rests on them. They come from "
                 f"{self._draws:,} people drawn from that population, and their ranges hold "
