@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+from joblib.externals.loky import get_reusable_executor
 from lightgbm import LGBMClassifier
 from measure import in_fresh_process, parser, print_machine, print_table, timed
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
@@ -73,6 +74,8 @@ def measure(model, test, options, limits):
             continue
         seconds, _, width = run(model, test, options, limit)
         cells.append(_shown(width) + (f" at {seconds:.0f} s" if width <= 0.005 else ""))
+    # This process would otherwise wait minutes for joblib's idle workers.
+    get_reusable_executor(reuse=True).shutdown(kill_workers=True)
     return cells
 
 
@@ -84,6 +87,7 @@ def main():
     arguments = parser(__doc__)
     arguments.add_argument("--limits", type=float, nargs="*", default=[3, 30], help="in seconds")
     arguments.add_argument("--only", default="", help="tables and models whose name holds this")
+    arguments.add_argument("--jobs", type=int, help="n_jobs of each call")
     arguments = arguments.parse_args()
     cases = [("Adult", kind) for kind in MODELS]
     others = ("Adult with fnlwgt", "COMPAS", "Law School", "Communities")
@@ -92,9 +96,9 @@ def main():
     rows = []
     for name, kind in cases:
         if arguments.only in f"{name}: {kind}":
-            cells, peak = in_fresh_process(
-                measure, *fitted(arguments.data, name, kind), arguments.limits
-            )
+            model, test, options = fitted(arguments.data, name, kind)
+            options["n_jobs"] = arguments.jobs
+            cells, peak = in_fresh_process(measure, model, test, options, arguments.limits)
             rows.append([name, kind, *cells, f"{peak:.0f}"])
     limits = [f"In {limit:g} s" for limit in arguments.limits]
     columns = ["Table", "Model", "Default, s", "Verdict", "Width", *limits, "MB"]
