@@ -148,19 +148,19 @@ class VerifyReport(Report):
         if widest <= self.circumstances.goal.max_width:
             return []
         limit = "time limit" if self.circumstances.timed_out else "limit on work or digits"
-        is_fixed = bool(self._draws) and math.isfinite(self.circumstances.goal.effort)
-        advice = " For an ensemble or a network, max_width or time_limit allows more work."
-        return [
+        line = (
             f"The {limit} left proved bounds up to {float(widest):.2g} wide, where "
             f"{self.circumstances.goal.max_width:g} was sought. They still hold."
-            + advice
-            * is_fixed,
-            *[
-                f"Estimates are statistical, and no verdict rests on them. They come from "
-                f"{self._draws:,} people drawn from that population, and their ranges hold "
-                f"together with {float(1 - self.settings.risk) * 100:g}% confidence."
-            ]
-            * bool(self._draws),
+        )
+        if not (draws := self._draws):
+            return [line]
+        if math.isfinite(self.circumstances.goal.effort):
+            line += " For an ensemble or a network, max_width or time_limit allows more work."
+        return [
+            line,
+            f"Estimates are statistical, and no verdict rests on them. They come from {draws:,} "
+            "people drawn from that population, and their ranges hold together with "
+            f"{float(1 - self.settings.risk) * 100:g}% confidence.",
         ]
 
     @property

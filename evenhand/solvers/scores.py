@@ -37,12 +37,11 @@ def solve(formula: Formula, goal: Goal) -> Bounds | None:
     if listed := enumeration.solve(formula, goal, min(int(affordable), _MOST_LISTED)):
         return listed
     goes_on = goal.effort == math.inf
+    if goes_on and not uses_threads(formula.matrix, goal):
+        return splitting.bound_scores(scores, network, goal)
     # Unless a wider one was asked for, the fixed work goes on to the exact value.
     width = goal.max_width if goal.max_width > DEFAULT_WIDTH else 0.0
     first = replace(goal, max_width=width, effort=effort)
-    sums = [each for each in scores if isinstance(each, TreeSum)]
-    if goes_on and not uses_threads(formula.matrix, goal):
-        return splitting.bound_scores(scores, network, goal)
     trial, hopeless = _HOPELESS_WITH_MORE_TO_COME if goes_on else _HOPELESS
     bounds = splitting.bound_scores(
         scores,
@@ -52,6 +51,7 @@ def solve(formula: Formula, goal: Goal) -> Bounds | None:
     )
     if not goes_on or (bounds and goal.is_met(bounds)):
         return bounds
+    sums = [each for each in scores if isinstance(each, TreeSum)]
     return _refined(sums, network, goal, bounds or ANY_PROBABILITY)
 
 
