@@ -273,3 +273,8 @@ def test_a_sheets_title_may_be_as_wide_as_its_table(tmp_path):
     rows = [["Hiring", "Paris"], [], ["sex", "hired"], *[["F", True], [], ["M", False]] * 10]
     expected = pd.DataFrame({"sex": ["F", "M"] * 10, "hired": [True, False] * 10})
     assert eh.read_table(workbook(tmp_path / "book.xlsx", data=rows)).equals(expected)
+
+
+def test_columns_name_a_file_with_no_header(tmp_path):
+    assert read(tmp_path, CLEAN.partition("\n")[2], columns=list(EXPECTED)).equals(EXPECTED)
+    assert read(tmp_path, CLEAN, columns=list(EXPECTED)).equals(EXPECTED)

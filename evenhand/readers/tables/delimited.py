@@ -36,16 +36,20 @@ _SURE_COMMA = re.compile(r"[-+]?(0,[0-9]+|[0-9]+,([0-9]{1,2}|[0-9]{4,})) *")
 _SURPLUS = re.compile(r"Expected \d+ fields in line (\d+)")
 
 
-def read_delimited(path: Path, encoding: str, decimal: str | None) -> pd.DataFrame:
+def read_delimited(
+    path: Path, encoding: str, decimal: str | None, names: Sequence[str] | None
+) -> pd.DataFrame:
     if path.is_fifo():  # The first lines are read twice, and a pipe gives them once.
         with TemporaryDirectory() as folder:
             with path.open("rb") as pipe, (copy := Path(folder, path.name)).open("wb") as file:
                 shutil.copyfileobj(pipe, file)
-            return _read_stored(copy, encoding, decimal)
-    return _read_stored(path, encoding, decimal)
+            return _read_stored(copy, encoding, decimal, names)
+    return _read_stored(path, encoding, decimal, names)
 
 
-def _read_stored(path: Path, encoding: str, decimal: str | None) -> pd.DataFrame:
+def _read_stored(
+    path: Path, encoding: str, decimal: str | None, names: Sequence[str] | None
+) -> pd.DataFrame:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rt", encoding=encoding) as file:
         lines = _first_lines(file)
@@ -56,7 +60,14 @@ def _read_stored(path: Path, encoding: str, decimal: str | None) -> pd.DataFrame
         if (start := header_position(records)) is None:
             return pd.DataFrame()
         above = _reader(lines, separator)
-        *_, header = islice(above, start + 1)
+        if names:
+            if len(names) != (found := len(records[start])):
+                raise InputError(f"it has {found} columns, and columns= names {len(names)}")
+            header = list(names)
+            list(islice(above, start))
+            records.insert(start, header)
+        else:
+            *_, header = islice(above, start + 1)
         # One more column shows a surplus cell, which pandas overlooks at the start of a chunk.
         samples = [*(own[1:] for own in zip_longest(*records[start:], fillvalue="")), ()]
         decimal = decimal or ("," if _show_decimal_commas(samples) else None)

@@ -2,6 +2,7 @@
 
 import csv
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 from zipfile import BadZipFile
@@ -25,6 +26,7 @@ def read_table(
     encoding: str = "utf-8-sig",
     decimal: str | None = None,
     sheet: str | None = None,
+    columns: Sequence[str] | None = None,
 ) -> pd.DataFrame:
     """Read a table as every verb does.
 
@@ -39,11 +41,14 @@ def read_table(
         "." or ",", for a file whose numbers, such as 1.234, could be read either way.
     sheet
         The sheet of a workbook. By default, the first that holds more than notes.
+    columns
+        The names, in order, for a text file or a sheet that has no header.
     """
     if decimal is not None:
         require_choice("decimal", decimal, (".", ","))
     if isinstance(source, str | Path):
-        table, name = _read_file(Path(source).expanduser(), encoding, decimal, sheet), str(source)
+        table = _read_file(Path(source).expanduser(), encoding, decimal, sheet, columns)
+        name = str(source)
     else:
         table, name = _read_frame(source), "The table"
     if table.empty:
@@ -67,7 +72,9 @@ def _read_frame(source: Any) -> pd.DataFrame:
     return _from_arrow(table)
 
 
-def _read_file(path: Path, encoding: str, decimal: str | None, sheet: str | None) -> pd.DataFrame:
+def _read_file(
+    path: Path, encoding: str, decimal: str | None, sheet: str | None, columns: Sequence[str] | None
+) -> pd.DataFrame:
     try:
         match path.suffix.lower():
             case ".parquet" | ".pq":
@@ -79,7 +86,7 @@ def _read_file(path: Path, encoding: str, decimal: str | None, sheet: str | None
             case ".xlsb" | ".ods" | ".numbers":
                 raise InputError("this kind of workbook is not supported. Save it as .xlsx or CSV")
             case _:
-                return read_delimited(path, encoding, decimal)
+                return read_delimited(path, encoding, decimal, columns)
     except OSError as error:
         cause = error.strerror or first_line(error)
     except UnicodeError:
