@@ -7,9 +7,15 @@ from typing import Any
 import pandas as pd
 
 from evenhand.ir.errors import InputError, listing
-from evenhand.ir.groups import require_distinct_spellings
 from evenhand.ir.schema import Column, Flags, Value, find_value, plain
-from evenhand.readers.estimators.decisions import BlackBox, classes_of, equal_to, read_favorable
+from evenhand.readers.estimators.classes import other_than, read_labels
+from evenhand.readers.estimators.decisions import (
+    Behavior,
+    BlackBox,
+    classes_of,
+    equal_to,
+    read_favorable,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +24,11 @@ class Outcomes:
     favored: Flags
     truth: tuple[Flags, ...]
     """The rows whose label is favorable, and those whose label is not. Empty with no label."""
+    behavior: Behavior = Behavior.ROW_BY_ROW
+    unfavorable: tuple[Value, ...] = ()
+    """The other decisions that the model declares or made."""
+    unfavorable_labels: tuple[Value, ...] = ()
+    """The labels that count as not favorable."""
 
 
 def read_outcomes(
@@ -27,16 +38,29 @@ def read_outcomes(
     classes = classes_of(black_box, decisions, favorable)
     good = read_favorable(favorable, classes)
     truth = () if label is None else read_truth(table[label], good, classes)
-    return Outcomes(good, equal_to(decisions, good), truth)
+    return Outcomes(
+        good,
+        equal_to(decisions, good),
+        truth,
+        black_box.behavior(table, decisions),
+        other_than(good, classes),
+        () if label is None else labels_of(table[label], truth[1]),
+    )
 
 
 def read_truth(labels: pd.Series, good: Value, classes: Sequence[Any]) -> tuple[Flags, Flags]:
-    distinct = Column.of(labels).values.dropna()
-    require_distinct_spellings(labels.name, distinct)
-    values = list(map(plain, distinct.array))
+    """The rows whose label is `good`, and those with another. A word for a gap is no label,
+    unless it is `good` or one of the model's `classes`."""
+    labels = read_labels(labels, [good, *classes])
+    values = list(map(plain, Column.of(labels).values.dropna().array))
     if find_value(good, values) is None and any(find_value(v, classes) is None for v in values):
         raise InputError(
             f"label: the column {labels.name!r} is never {good!r}, only {listing(values)}."
         )
     deserving = equal_to(labels, good)
     return deserving, ~deserving & labels.notna().to_numpy()
+
+
+def labels_of(labels: pd.Series, rows: Flags) -> tuple[Value, ...]:
+    """The distinct labels of some rows, such as those that `read_truth` finds not favorable."""
+    return tuple(map(plain, Column.of(labels[rows]).values.array))

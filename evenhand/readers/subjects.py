@@ -8,7 +8,7 @@ import pandas as pd
 
 from evenhand.ir.models import Model
 from evenhand.ir.schema import Column, Columns, require_columns
-from evenhand.readers.estimators.decisions import BlackBox, read_black_box
+from evenhand.readers.estimators.decisions import Behavior, BlackBox, read_black_box
 from evenhand.readers.estimators.pipelines import NotCompilable
 from evenhand.readers.models.compiling import compile_model
 from evenhand.readers.outcomes import Outcomes, read_outcomes
@@ -38,6 +38,8 @@ def read_subject(
     black_box = read_black_box(model, table, features)
     outcomes = read_outcomes(black_box, table, favorable, label)
     columns = Columns(table, [*black_box.inputs, *also])
+    if outcomes.behavior is not Behavior.ROW_BY_ROW:
+        return Subject(black_box, outcomes, columns, None, f"it {outcomes.behavior.words}")
     try:
         compiled = compile_model(model, black_box, columns, outcomes.favorable, outcomes.favored)
     except NotCompilable as obstacle:

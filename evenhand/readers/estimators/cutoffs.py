@@ -15,6 +15,7 @@ from evenhand.ir.schema import Floats, Integers
 from evenhand.readers.estimators.boosters import as_classifier
 from evenhand.readers.estimators.decisions import name_of, read_black_box
 from evenhand.readers.estimators.inputs import as_input, fitted_names, takes_bare_array
+from evenhand.readers.estimators.known import Derived
 from evenhand.readers.estimators.thresholds import at_threshold
 from evenhand.readers.tables.numbers import read_numbers
 
@@ -119,8 +120,8 @@ def _as_function(given: Decider) -> Decider:
     def predict(rows: pd.DataFrame) -> Any:
         return model.predict(as_input(model, rows))
 
-    predict.__name__ = f"{type(model).__name__}.predict"
-    return replace(given, model=predict, features=features)
+    function = Derived(model, predict, f"{type(model).__name__}.predict")
+    return replace(given, model=function, features=features)
 
 
 def _cut_plain(given: Decider, number: float | None, weights: Integers | None) -> Decider:
@@ -154,8 +155,8 @@ def _cut_plain(given: Decider, number: float | None, weights: Integers | None) -
     def decide(rows: pd.DataFrame) -> Any:
         return passes(read_numbers(scores_of(rows), "threshold", box.name), edge)
 
-    decide.__name__ = getattr(given.model, "__name__", type(given.model).__name__)
-    return Decider(decide, given.table, True, box.inputs, cutoff)
+    name = getattr(given.model, "__name__", type(given.model).__name__)
+    return Decider(Derived(given.model, decide, name), given.table, True, box.inputs, cutoff)
 
 
 def _cutoff(name: str, side: str, value: float, *, is_median: bool) -> Cutoff:

@@ -12,10 +12,13 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from evenhand.ir.errors import InputError, first_line, listing
-from evenhand.ir.groups import require_distinct_spellings
 from evenhand.ir.schema import Column, Flags, Value, find_value, is_numeric, plain, require_columns
+from evenhand.readers.estimators.behavior import Behavior as Behavior
+from evenhand.readers.estimators.behavior import find_behavior
 from evenhand.readers.estimators.boosters import NativeClassifier, as_classifier, lightgbm_of
+from evenhand.readers.estimators.classes import are_opposites, gaps_among, require_one_spelling
 from evenhand.readers.estimators.inputs import entry_of, fitted_names, input_form, takes_bare_array
+from evenhand.readers.estimators.known import is_known_row_by_row
 from evenhand.readers.estimators.wrappers import Thresholded, parts_of
 from evenhand.readers.tables.cells import refuse_numbers_as_text
 
@@ -36,19 +39,29 @@ class BlackBox:
     """Recorded decisions, which cannot be asked about other rows."""
     as_input: Callable[[pd.DataFrame], Any] = lambda rows: rows
     """Rows in the form that the model was fitted on."""
+    is_known_row_by_row: bool = False
+    """Whether it is on the list of models that need no probing, and may be asked in batches."""
 
     def decide(self, table: pd.DataFrame) -> pd.Series:
-        """One decision for each row, indexed from 0. Each row is predicted once, in batches."""
+        """One decision for each row, indexed from 0. An unlisted model gets all rows at once."""
         rows = table[list(self.inputs)]
-        starts = range(0, len(rows), _BATCH_ROWS)
-        batches = [self._decide_batch(rows.iloc[start : start + _BATCH_ROWS]) for start in starts]
+        size = _BATCH_ROWS if self.is_known_row_by_row else max(len(rows), 1)
+        starts = range(0, len(rows), size)
+        batches = [self._decide_batch(rows.iloc[start : start + size]) for start in starts]
         decisions = pd.concat(batches, ignore_index=True).rename(self.name)
-        if len(gaps := np.flatnonzero(decisions.isna())):
-            raise InputError(
-                f"There is no decision from {self.name} for {len(gaps):,} of the rows, first for "
-                f"row {gaps[0] + 1}. Fill them in, or leave those rows out."
-            )
+        _refuse_gaps(self.name, decisions.isna().to_numpy())
         return decisions
+
+    def behavior(self, table: pd.DataFrame, decisions: pd.Series | None = None) -> Behavior:
+        """How it decides. `decisions`, from `decide(table)`, saves asking about every row again."""
+        if self.is_known_row_by_row:
+            return Behavior.ROW_BY_ROW
+        decisions = self.decide(table) if decisions is None else decisions
+        return find_behavior(
+            lambda rows: self.decide(rows).to_numpy(),
+            table[list(self.inputs)],
+            decisions.to_numpy(),
+        )
 
     def _decide_batch(self, rows: pd.DataFrame) -> pd.Series:
         try:
@@ -78,7 +91,9 @@ def read_black_box(
     """Find out what `model` is and which columns of `table` it takes."""
     if isinstance(model, str):
         require_columns(table, model, "model")
-        return BlackBox(name_of(model), (model,), (), lambda rows: rows[model], True)
+        return BlackBox(
+            name_of(model), (model,), (), lambda rows: rows[model], True, is_known_row_by_row=True
+        )
     if isinstance(model, type) or not (hasattr(model, "predict") or callable(model)):
         raise InputError(
             "model must be a fitted classifier, an object with predict, a function or a column "
@@ -88,13 +103,21 @@ def read_black_box(
     model = as_classifier(model)
     name = name_of(model)
     if not hasattr(model, "predict"):
-        return BlackBox(name, tuple(listed or table.columns), (), model)
+        inputs = tuple(listed or table.columns)
+        return BlackBox(name, inputs, (), model, is_known_row_by_row=is_known_row_by_row(model))
 
     require_classifier(model)
     inputs = _model_inputs(model, name, table, listed)
     classes = tuple(getattr(model, "classes_", ()))
     form = input_form(model, table[list(inputs)])
-    return BlackBox(name, inputs, classes, lambda rows: model.predict(form(rows)), as_input=form)
+    return BlackBox(
+        name,
+        inputs,
+        classes,
+        lambda rows: model.predict(form(rows)),
+        as_input=form,
+        is_known_row_by_row=is_known_row_by_row(model),
+    )
 
 
 def name_of(model: Any) -> str:
@@ -151,21 +174,40 @@ def _model_inputs(
 
 
 def classes_of(black_box: BlackBox, decisions: pd.Series, favorable: object) -> list[Any]:
-    """The classes that the black box declares, or else the decisions that it made."""
+    """The classes that the black box declares, or else the decisions that it made.
+
+    A word for a gap is refused as a gap is, unless it is declared or is `favorable`.
+    """
+    name = black_box.name
     if black_box.classes:
+        require_one_spelling(name, black_box.classes)
         return list(black_box.classes)
-    distinct = Column.of(decisions).values
+    column = Column.of(decisions)
+    distinct = column.values
     has_fractions = is_numeric(distinct) and (distinct % 1).any()
     if len(distinct) > (2 if has_fractions else _MOST_CLASSES):
         raise InputError(
-            f"There are {len(distinct):,} different decisions from {black_box.name}, such as "
-            f"{plain(distinct.iloc[1])!r}. Turn scores into decisions with a threshold."
+            f"There are {len(distinct):,} different decisions from {name}. "
+            "Turn scores into decisions with a threshold."
         )
-    require_distinct_spellings(black_box.inputs[0] if black_box.is_column else "decision", distinct)
+    if (is_gap := gaps_among(column, [favorable])).any():
+        words = listing(map(plain, distinct[is_gap].array))
+        advice = f" {words} counts as a gap: rename it if it is a decision."
+        _refuse_gaps(name, is_gap[column.codes], advice)
     classes = list(distinct.array)
-    # If nobody was selected, the good outcome never shows.
-    is_unseen = favorable is not None and find_value(favorable, classes) is None
-    return [*classes, favorable] if is_unseen and len(classes) == 1 else classes
+    require_one_spelling(name, classes)
+    # If nobody was selected, the good outcome never shows. Any other stranger may be a typo.
+    if len(classes) == 1 and favorable is not None and are_opposites(favorable, classes[0]):
+        return [*classes, favorable]
+    return classes
+
+
+def _refuse_gaps(name: str, is_gap: Flags, advice: str = "") -> None:
+    if len(gaps := np.flatnonzero(is_gap)):
+        raise InputError(
+            f"There is no decision from {name} for {len(gaps):,} of the rows, first for "
+            f"row {gaps[0] + 1}. Fill them in, or leave those rows out.{advice}"
+        )
 
 
 def read_favorable(favorable: object, classes: Iterable[Any]) -> Value:
