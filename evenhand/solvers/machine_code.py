@@ -19,8 +19,9 @@ _SECONDS_BETWEEN_LOOKS = 0.1
 @cache
 def machine_code(entry: Callable[..., object], modules: Sequence[ModuleType]) -> Callable[..., Any]:
     """`entry`, which may call any function of `modules`. Calling this loads numba."""
-    from numba import njit
     from numba.extending import register_jitable
+
+    from evenhand.ir.compiling import compiled
 
     for module in modules:
         for _, function in inspect.getmembers(module, inspect.isfunction):
@@ -34,8 +35,7 @@ def machine_code(entry: Callable[..., object], modules: Sequence[ModuleType]) ->
     sources = sorted(Path(inspect.getfile(entry)).parent.glob("*.py"))
     version = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
     run.__qualname__ = f"{entry.__name__}_{version[:16]}"
-    compiled: Callable[..., Any] = njit(cache=True, nogil=True)(run)
-    return compiled
+    return compiled(run)
 
 
 def in_background(load: Callable[[], object]) -> Future[object]:
