@@ -12,6 +12,7 @@ from evenhand.readers.estimators.boosters import (
     NativeXGBoost,
     learner_of,
 )
+from evenhand.readers.estimators.tree_indices import require_sound_lightgbm
 
 _DUMP = "it is a dump for people to read, which its library cannot load. Save it with save_model"
 
@@ -65,4 +66,5 @@ def _lightgbm(text: str) -> NativeLightGBM:
         raise InputError("it is cut short")
     # LightGBM seeks each tree by these byte counts, and ends the process if an editor moved one.
     text = re.sub(r"^tree_sizes=.*\n", "", text, count=1, flags=re.MULTILINE)
+    require_sound_lightgbm(text)
     return NativeLightGBM(lightgbm.Booster(model_str=text))

@@ -4,6 +4,7 @@ A skops file loads against a fixed list of types, and a pickle only when allowed
 """
 
 import io
+import json
 import sys
 import warnings
 import zipfile
@@ -17,9 +18,10 @@ import pandas as pd
 from sklearn.exceptions import InconsistentVersionWarning
 
 from evenhand.ir.errors import InputError, first_line, listing
-from evenhand.ir.files import once
+from evenhand.ir.files import expanded, once
 from evenhand.readers.estimators.booster_files import load_booster
 from evenhand.readers.estimators.boosters import NativeClassifier, as_classifier, loaded
+from evenhand.readers.estimators.tree_indices import require_sound_lightgbm, require_sound_trees
 from evenhand.readers.estimators.wrappers import parts_of
 
 _EXTRAS = ("lightgbm", "xgboost")
@@ -82,10 +84,11 @@ def load_model(
     whatever code its author put in it.
     """
     try:
-        data = Path(path).expanduser().read_bytes()
+        data = expanded(path).read_bytes()
         with warnings.catch_warnings(), redirect_stdout(sys.stderr):
             warnings.simplefilter("error", InconsistentVersionWarning)
-            model = as_classifier(_load(data, allow_pickle))
+            require_sound_trees(held := _load(data, allow_pickle))
+            model = as_classifier(held)
         if classes is not None:
             _name_classes(model, classes)
     except InputError as error:
@@ -148,4 +151,15 @@ def _load_skops(data: bytes) -> Any:
             f"it holds {listing(unknown)}, which could run code and is not on the allow-list. "
             "If you trust the file, load it in Python and pass the model itself"
         )
+    if "lightgbm.basic.Booster" in held:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            json.loads(archive.read("schema.json"), object_hook=_check_lightgbm_text)
     return skops.io.loads(data, trusted=held)
+
+
+def _check_lightgbm_text(node: dict[str, Any]) -> None:
+    """skops keeps a LightGBM Booster's text as it keeps any string: as JSON, in a node."""
+    if node.get("__loader__") == "JsonNode":
+        text = json.loads(node["content"])
+        if isinstance(text, str) and "Tree=" in text:
+            require_sound_lightgbm(text)
