@@ -12,6 +12,7 @@ from evenhand.cli.invocation import require_safe_outputs
 from evenhand.cli.shared import BAD_INPUT, CRASH, flag, option
 from evenhand.ir.errors import listing
 from evenhand.ir.files import protecting, reading_once, write_text
+from evenhand.ir.redaction import revealed
 
 
 def command(
@@ -29,7 +30,7 @@ def command(
         report = audit(path, allow_pickle=allow_pickle)
         output.publish(report)
     if failed := [check for check in report.checks if check.report is None]:
-        for error in dict.fromkeys(check.error for check in failed):
+        for error in dict.fromkeys(revealed(check.error or "") for check in failed):
             typer.echo(f"evenhand: {error}", err=True)
         if not (report.provenance and report.provenance.interrupted):
             raise typer.Exit(CRASH if any(check.crashed for check in failed) else BAD_INPUT)

@@ -1,6 +1,5 @@
 """The `evenhand` command."""
 
-import io
 import sys
 import traceback
 from collections.abc import Callable
@@ -20,7 +19,9 @@ from evenhand.cli import (
     solve,
     verify,
 )
+from evenhand.cli.repeats import RepeatAwareCommand
 from evenhand.cli.shared import BAD_INPUT, CRASH, with_bundles
+from evenhand.cli.streams import guard_streams, lost_output
 from evenhand.ir.errors import InputError
 
 app = typer.Typer(
@@ -57,21 +58,28 @@ _COMMANDS: dict[typer.Typer, dict[str, Callable[..., None]]] = {
 }
 for group, commands in _COMMANDS.items():
     for name, command in commands.items():
-        group.command(name)(with_bundles(command))
+        group.command(name, cls=RepeatAwareCommand)(with_bundles(command))
 app.add_typer(certify, name="certify")
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+    guard_streams()
+    status = _status_of(arguments)
+    if failure := lost_output():
+        print(f"evenhand: Cannot write the standard output: {failure.strerror}.", file=sys.stderr)
+        status = CRASH if status == CRASH else BAD_INPUT
+    sys.exit(status)
+
+
+def _status_of(arguments: list[str] | None) -> int:
     try:
-        sys.exit(app(arguments, prog_name="evenhand", standalone_mode=False) or 0)
+        return app(arguments, prog_name="evenhand", standalone_mode=False) or 0
     except InputError as error:
         print(f"evenhand: {error}", file=sys.stderr)
     except typer.TyperException as error:
         message = error.format_message()
         print(message if message.startswith("Usage") else f"evenhand: {message}", file=sys.stderr)
-    except Exception:
+    except (Exception, SystemExit):  # A status that a model's own code chose is no verdict.
         traceback.print_exc()
-        sys.exit(CRASH)
-    sys.exit(BAD_INPUT)
+        return CRASH
+    return BAD_INPUT

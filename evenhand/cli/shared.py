@@ -30,6 +30,7 @@ BAD_INPUT = 2
 CRASH = 4
 _EXIT_STATUS = {None: 0, Verdict.CERTIFIED: 0, Verdict.REFUTED: 1, Verdict.UNKNOWN: 3}
 _COLLECTED: ContextVar[list["Report"] | None] = ContextVar("collected", default=None)
+_HEADERS: ContextVar[list[list[str]] | None] = ContextVar("headers", default=None)
 
 
 def option(metavar: str, text: str) -> Any:
@@ -88,13 +89,20 @@ class TableFormat:
         str | None, option("MARK", "The decimal mark, if numbers are ambiguous.")
     ] = None
     sheet: Annotated[str | None, option("NAME", "The sheet of a workbook.")] = None
+    columns: Annotated[str | None, option("COLUMNS", "The names for a table with no header.")] = (
+        None
+    )
 
     def read(self, path: Path) -> "pd.DataFrame":
-        return _read_table(path, **self.table_options)
+        table = _read_table(path, **self.table_options)
+        if (headers := _HEADERS.get()) is not None:
+            headers.append(list(map(str, table.columns)))
+        return table
 
     @property
     def table_options(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(TableFormat)}
+        options = {field.name: getattr(self, field.name) for field in fields(TableFormat)}
+        return options | {"columns": None if self.columns is None else tuple(names(self.columns))}
 
 
 @once
@@ -115,14 +123,14 @@ class Output:
     ] = False
 
     def publish(self, report: "Report") -> None:
-        """Print the report first, so that a file that cannot be written loses nothing."""
+        """Write the files first, since a pipe may keep the printing waiting."""
         if (collected := _COLLECTED.get()) is not None:
             collected.append(report)
             return
         try:
-            self._print(report)
-        finally:  # Nor does a pipe that closes early, as `head` does.
             self._write(report)
+        finally:  # A file that cannot be written loses nothing else.
+            self._print(report)
 
     def finish(self, report: "Report") -> NoReturn:
         """Publish the report, and exit with the status of its verdict."""
@@ -173,6 +181,11 @@ def exit_status(report: "Report") -> int:
 def collecting(reports: list["Report"]) -> AbstractContextManager[None]:
     """A context in which commands add their reports to the list, and publish nothing."""
     return setting(_COLLECTED, reports)
+
+
+def noting_headers(headers: list[list[str]]) -> AbstractContextManager[None]:
+    """A context in which each table that a command reads adds its column names to the list."""
+    return setting(_HEADERS, headers)
 
 
 def names(text: str) -> list[str]:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from evenhand.ir.bounds import Bounds, as_written
+from evenhand.ir.redaction import redacted, revealed, shown
 from evenhand.ir.verdict import Basis, Verdict
 from evenhand.reports.document import (
     UNDEFINED,
@@ -45,6 +46,7 @@ class Check:
     report: Report | None
     command: str = ""
     error: str | None = None
+    """`Redacted`, if it may quote a cell."""
     crashed: bool = False
     """Whether the error is a fault in a program, and not in the input."""
     unused: Sequence[str] = ()
@@ -65,12 +67,18 @@ class Check:
 
     def to_text(self, *, witnesses: bool = False) -> str:
         """For logs, which many can read: values of single rows only on request."""
-        return to_text(b for b in self.blocks if witnesses or not getattr(b, "personal", False))
+        return to_text(self.blocks, witnesses=witnesses)
 
     @cached_property
     def blocks(self) -> list[Block]:
         if self.report is None:
-            return [Finding(f"The check did not run. {self.error}", self.verdict)]
+            safe, whole = (
+                f"The check did not run. {each}"
+                for each in (self.error, revealed(self.error or ""))
+            )
+            if safe != whole:
+                safe += f" For the whole message, which may quote the data, run: {self.command}"
+            return [Finding(redacted(safe, whole), self.verdict)]
         return self.report.blocks()
 
     @cached_property
@@ -132,7 +140,7 @@ class AuditReport(Report):
     def tables(self, *, witnesses: bool = False) -> dict[str, "pd.DataFrame"]:
         import pandas as pd  # Here, so that `solve` starts without it.
 
-        summary = pd.DataFrame([_check_fields(check) for check in self.checks])
+        summary = pd.DataFrame([_check_fields(check, witnesses) for check in self.checks])
         return {"checks": summary.drop(columns="unused")} | {
             f"{name}-{own}": frame
             for name, report in self.reports.items()
@@ -157,11 +165,11 @@ class AuditReport(Report):
             if (count := outcomes.count(outcome))
         ]
         worst = self.checks[outcomes.index(min(outcomes, key=list(_WORDS).index))]
-        finding = f"{worst.name}: {worst.finding}"
-        if len(outcomes) == 1:
-            return finding
         text = f"Of {len(outcomes)} checks, {' and '.join(', '.join(counts).rsplit(', ', 1))}."
-        return text if worst.verdict in (None, Verdict.CERTIFIED) else f"{text} {finding}"
+        if len(outcomes) > 1 and worst.verdict in (None, Verdict.CERTIFIED):
+            return text
+        lead = f"{text} " * (len(outcomes) > 1) + f"{worst.name}: "
+        return redacted(lead + worst.finding, lead + revealed(worst.finding))
 
     def _fields(self) -> dict[str, Any]:
         used = {basis for check in self.checks for basis in check.fields.get("basis", ())}
@@ -173,7 +181,7 @@ class AuditReport(Report):
             "confidence": self.confidence,
             "assumptions": self.assumptions,
             "checks": [
-                _check_fields(check)
+                _check_fields(check, witnesses=True)
                 | {"report": check.report and check.report.to_dict()}
                 | {"provenance": _provenance_fields(check.report)}
                 for check in self.checks
@@ -227,12 +235,12 @@ def checks_of(report: Report) -> Sequence[Check]:
     return report.checks if isinstance(report, AuditReport) else [Check(report.title, report)]
 
 
-def _check_fields(check: Check) -> dict[str, Any]:
+def _check_fields(check: Check, witnesses: bool) -> dict[str, Any]:
     return {
         "name": check.name,
         "verdict": check.verdict and check.verdict.value,
-        "finding": check.finding,
-        "error": check.error,
+        "finding": shown(check.finding, witnesses),
+        "error": check.error and shown(check.error, witnesses),
         "command": check.command,
         "unused": list(check.unused),
     }

@@ -6,6 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from evenhand.ir.redaction import shown
+
 Record = Mapping[str, Any]
 
 _RANGES = ("interval", "verified", "bounds", "highest_rate", "lowest_rate")
@@ -17,7 +19,8 @@ def frames_of(fields: Record, *, witnesses: bool = False) -> dict[str, pd.DataFr
     summary, frames = {}, {}
     for name, value in (fields if witnesses else _without_witnesses(fields)).items():
         if name == "assumptions":
-            frames[name] = pd.DataFrame({"assumption": pd.Series(value, dtype="str")})
+            lines = [shown(line, witnesses) for line in value]
+            frames[name] = pd.DataFrame({"assumption": pd.Series(lines, dtype="str")})
         elif name == "metrics":
             frames[name] = frame_of({"metric": key, **each} for key, each in value.items())
         elif isinstance(value, pd.DataFrame):

@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
+from evenhand.ir.redaction import shown
 from evenhand.ir.verdict import Verdict
 from evenhand.reports.charts import Axis
 from evenhand.reports.document import Block, Section, percent, visible
@@ -45,7 +46,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.filters |= {"prose": _prose, "percent": percent, "kind": lambda b: type(b).__name__}
     templates.tests["verdict"] = lambda cell: isinstance(cell, Verdict)
-    templates.globals |= {"meanings": _MEANINGS, "whole": Axis.around(0, 1)}
+    templates.globals |= {"meanings": _MEANINGS, "shown": shown, "whole": Axis.around(0, 1)}
     return templates
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from evenhand.ir.files import write_text
+from evenhand.ir.redaction import shown
 from evenhand.ir.verdict import Verdict
 from evenhand.reports.audit import checks_of
 from evenhand.reports.report import Report
@@ -20,7 +21,7 @@ def write_junit(report: Report, path: str | Path, *, witnesses: bool = False) ->
     for check in checks_of(report):
         case = SubElement(suite, "testcase", classname=f"evenhand.{report.kind}", name=check.name)
         if check.report is None:
-            result = SubElement(case, "error", message=str(check.error))
+            result = SubElement(case, "error", message=shown(check.error or "", witnesses))
         elif check.verdict in (None, Verdict.CERTIFIED):
             result = SubElement(case, "system-out")
         else:

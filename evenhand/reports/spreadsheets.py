@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from evenhand.ir.errors import InputError
-from evenhand.ir.files import write_text
+from evenhand.ir.files import expanded, write_text
 
 # Some spreadsheets start a new cell at a semicolon, a tab or a new line, even between quotes.
 _FORMULA_START = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[ \"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
@@ -20,7 +20,7 @@ _KEPT_AT_EACH_END = 24
 
 
 def write_csv(folder: str | Path, frames: Mapping[str, pd.DataFrame]) -> list[Path]:
-    target = Path(folder).expanduser()
+    target = expanded(folder)
     try:
         target.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -11,6 +11,7 @@ from rich.rule import Rule
 from rich.table import Table as Grid
 from rich.text import Text
 
+from evenhand.ir.redaction import shown
 from evenhand.ir.verdict import Verdict
 from evenhand.reports.charts import Chart
 from evenhand.reports.document import Block, Finding, Notes, Section, Table, visible
@@ -19,17 +20,19 @@ _PROSE_WIDTH = 100
 _COLORS = {Verdict.CERTIFIED: "green", Verdict.REFUTED: "red", Verdict.UNKNOWN: "yellow"}
 
 
-def show(blocks: Iterable[Block], console: Console) -> None:
+def show(blocks: Iterable[Block], console: Console, *, witnesses: bool = True) -> None:
+    """Without `witnesses`, no value of a single row is shown."""
     prose_width = min(console.width, _PROSE_WIDTH)
-    for position, block in enumerate(filter(_is_shown, blocks)):
+    for position, block in enumerate(each for each in blocks if _is_shown(each, witnesses)):
         if position:
             console.print()
         match block:
             case Finding(text, None):
-                console.print(_text(text), width=prose_width)
+                console.print(_text(shown(text, witnesses)), width=prose_width)
             case Finding(text, Verdict() as verdict):
                 lead = Text(verdict.upper(), style=f"bold {_COLORS[verdict]}")
-                console.print(Text.assemble(lead, ": ", _text(text)), width=prose_width)
+                words = _text(shown(text, witnesses))
+                console.print(Text.assemble(lead, ": ", words), width=prose_width)
             case Table():
                 console.print(_text(block.title, "bold"), width=prose_width)
                 console.print(_grid(block))
@@ -38,22 +41,25 @@ def show(blocks: Iterable[Block], console: Console) -> None:
             case Notes(title, lines):
                 bullets = Grid.grid(padding=(0, 1), pad_edge=True)
                 for line in lines:
-                    bullets.add_row("-", _text(line))
+                    bullets.add_row("-", _text(shown(line, witnesses)))
                 console.print(_text(title, "bold"), bullets, width=prose_width)
             case Section(title, _, inner):
                 console.print(Rule(_text(title, "bold"), align="left"), width=prose_width)
-                show(inner, console)
+                show(inner, console, witnesses=witnesses)
 
 
-def to_text(blocks: Iterable[Block]) -> str:
+def to_text(blocks: Iterable[Block], *, witnesses: bool = True) -> str:
     page = io.StringIO()
     width = shutil.get_terminal_size((120, 24)).columns
-    show(blocks, Console(file=page, width=width, color_system=None, force_jupyter=False))
+    console = Console(file=page, width=width, color_system=None, force_jupyter=False)
+    show(blocks, console, witnesses=witnesses)
     return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
 
 
-def _is_shown(block: Block) -> bool:
-    return not (isinstance(block, Chart) or (isinstance(block, Table) and block.page_only))
+def _is_shown(block: Block, witnesses: bool) -> bool:
+    if isinstance(block, Table):
+        return not block.page_only and (witnesses or not block.personal)
+    return not isinstance(block, Chart)
 
 
 def _text(text: str, style: str = "") -> Text:

@@ -134,7 +134,8 @@ def test_a_stray_word_among_numbers_is_named():
 def test_unknown_categories_are_reported():
     table = LOANS.replace({"part-time": "casual"})
     report = eh.verify(trained(LogisticRegression()), table, protected="sex", favorable="approved")
-    assert "The model never saw 'casual' in the column 'work'." in report.assumptions
+    assert "The model never saw 'casual' in the column 'work'." in str(report)
+    assert "The model never saw 1 of the values in the column 'work'." in report.assumptions
 
 
 class MakesAFile:

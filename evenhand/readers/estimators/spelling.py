@@ -13,6 +13,7 @@ import pandas as pd
 
 from evenhand.ir.conditions import Condition, OneOf, atoms
 from evenhand.ir.errors import InputError, listing
+from evenhand.ir.redaction import redacted
 from evenhand.ir.schema import Column, find_value, plain
 from evenhand.readers.estimators.inputs import entry_of, estimator_categories, fitted_names
 from evenhand.readers.estimators.pipelines import steps_by_column
@@ -60,21 +61,29 @@ def _spelled_for(model: Any, table: pd.DataFrame, features: Sequence[str] | None
 
 
 def mismatches(model: Any, table: pd.DataFrame, features: Sequence[str]) -> list[str]:
-    """Sentences on text that only one of the model and the table knows."""
-    sentences = []
+    """Sentences on text that only one of the model and the table knows.
+
+    Those that quote the table, or what a model learned from one, are `Redacted`.
+    """
+    sentences: list[str] = []
     for name, known in _categories(model, table, features).items():
         seen = set(known)
         if texts := [v for v in table[name].unique() if isinstance(v, str) and v not in seen]:
-            sentences.append(f"The model never saw {listing(texts)} in the column {name!r}.")
+            safe, whole = (
+                f"The model never saw {values} in the column {name!r}."
+                for values in (f"{len(texts):,} of the values", listing(texts))
+            )
+            sentences.append(redacted(safe, whole))
     if isinstance(condition := getattr(model, "condition_", None), Condition):
         tests = [atom for atom in atoms(condition) if isinstance(atom, OneOf)]
-        sentences += [
-            f"The rules test for {value!r}, which never occurs in the column {test.column!r}."
-            for test in tests
-            for value in test.values
-            if test.column in table and not OneOf(test.column, (value,)).holds(table).any()
-        ]
-    return list(dict.fromkeys(sentences))
+        for column, value in dict.fromkeys((t.column, v) for t in tests for v in t.values):
+            if column in table and not OneOf(column, (value,)).holds(table).any():
+                safe, whole = (
+                    f"The rules test for {words}, which never occurs in the column {column!r}."
+                    for words in ("a value", repr(value))
+                )
+                sentences.append(redacted(safe, whole) if hasattr(model, "fit") else whole)
+    return sentences
 
 
 def _categories(

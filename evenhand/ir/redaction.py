@@ -1,0 +1,81 @@
+"""Text that may quote a table's cells, in a form that pages, CSV and JUnit files can hold."""
+
+import errno
+import os
+import re
+from collections.abc import Iterable, Iterator
+from traceback import walk_tb
+
+from evenhand.ir.errors import InputError, suggestion
+
+_LEFT_OUT = "[...]"
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+
+
+class Redacted(str):
+    """Text that holds no value of any row. Only `revealed` gives the text that it stands for.
+
+    Code that takes it for a plain string can therefore lose detail, but cannot leak.
+    """
+
+    original: str
+
+
+def redacted(safe: str, original: str) -> Redacted:
+    text = Redacted(safe)
+    text.original = original
+    return text
+
+
+def revealed(text: str) -> str:
+    """The text in full, for the terminal and for those who asked for witnesses."""
+    return text.original if isinstance(text, Redacted) else text
+
+
+def shown(text: str, witnesses: bool) -> str:
+    """The text as a file may hold it."""
+    return revealed(text) if witnesses else str(text)
+
+
+def redacted_error(error: InputError, names: Iterable[str], keys: Iterable[str]) -> Redacted:
+    """The message with only Evenhand's own wording, `names` and a leading key left in it.
+
+    The wording is the string literals of the functions that raised it. Whatever else they put in,
+    such as a cell or another library's message, is left out, so no message has to be marked.
+    """
+    allowed = {phrase: re.escape(phrase) for phrase in _wording(error)}
+    for name in filter(None, names):
+        allowed[repr(name)] = re.escape(repr(name))
+        allowed[name] = rf"(?<!\S){re.escape(name)}(?=[:,.]?(?: |$))"
+    allowed |= {key: rf"^{re.escape(key)}\b" for key in keys if key not in allowed}
+    longest_first = "|".join(allowed[each] for each in sorted(allowed, key=len, reverse=True))
+    # Any other quoted text is skipped whole, even if an allowed word stands in it.
+    pieces = re.finditer(f"({longest_first})|{_QUOTED}", message := str(error), re.DOTALL)
+    kept, end = [], 0
+    for piece in filter(lambda each: each[1], pieces):
+        kept += [_blank(message[end : piece.start()]), piece[1]]
+        end = piece.end()
+    return redacted("".join([*kept, _blank(message[end:])]), message)
+
+
+def _wording(error: BaseException | None) -> Iterator[str]:
+    functions = [suggestion.__code__]
+    while isinstance(error, InputError):
+        frames = [frame for frame, _ in walk_tb(error.__traceback__)]
+        functions += [
+            frame.f_code
+            for frame in frames[-2:]  # The caller often supplies a part of the message.
+            if frame.f_globals.get("__name__", "").startswith("evenhand.")
+        ]
+        error = error.__context__
+    literals = (each for code in functions for each in code.co_consts if isinstance(each, str))
+    yield from (each for each in literals if " " in each and re.search("[a-z]{2}", each))
+    if error is not None:  # Of another library's error, only the kind.
+        yield f"{type(error).__name__}:"
+    yield from map(os.strerror, errno.errorcode)
+
+
+def _blank(text: str) -> str:
+    """Keep the punctuation that joins the parts of a message, and nothing else."""
+    core = text.strip(" :,.?")
+    return text.replace(core, _LEFT_OUT, 1) if core else text

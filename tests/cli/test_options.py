@@ -1,0 +1,78 @@
+"""Options that are repeated, and those that several commands share."""
+
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+
+import evenhand as eh
+from evenhand.cli.auditing.keys import _commands
+from evenhand.cli.invocation import is_option
+from evenhand.cli.main import app
+from evenhand.ir.errors import InputError
+
+LOANS = eh.loan_applications(300)
+COMMANDS = dict(_commands(typer.main.get_command(app)))
+VERIFY = ("verify", "loans.csv", "--decision", "loan", "--favorable", "approved", "--json")
+LISTS = {
+    "bands",
+    "bins",
+    "categorical",
+    "categories",
+    "classes",
+    "columns",
+    "curve",
+    "features",
+    "neighbors",
+    "protected",
+    "reference",
+    "structure",
+    "tolerance",
+    "unknown",
+    "vary",
+}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    LOANS.to_csv("loans.csv", index=False)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_no_repeated_option_loses_a_value(name):
+    command = COMMANDS[name]
+    for option in filter(is_option, command.params):
+        first, last = option.opts[0], [*option.opts, *option.secondary_opts][-1]
+        words = [first, last] if option.is_flag else [first, "a=1", last, '"b,c=2"']
+        parse = command.make_parser(typer.Context(command)).parse_args
+        if (option.name in LISTS and option.metavar != "N") or option.metavar == "CUTS":
+            assert parse(words)[0][option.name] == 'a=1,"b,c=2"'
+        else:
+            with pytest.raises(InputError, match=f"{first}.* 2 times"):
+                parse(words)
+
+
+def test_repeated_values_for_all_columns_add_up():
+    command = COMMANDS["certify bagflip"]
+    words = ["a", "b", "--label", "y", "--classes", "no:maybe", "--classes=yes"]
+    assert command.make_context("", words).params["classes"] == "no:maybe:yes"
+
+
+def test_the_recorded_line_repeats_a_run_with_repeated_options(command):
+    repeated = ["--protected", "age", "--bins", "age=40", "--protected=debt", "--bins", "debt=5000"]
+    first = command(*VERIFY, *repeated, "--html", "p.html")
+    assert first.json["groups"][0]["group"].keys() == {"age", "debt"}
+    line = Path("p.html").read_text("utf-8").partition("<li>evenhand ")[2].partition("</li>")[0]
+    assert command(*shlex.split(line), "--json").json == first.json
+    assert "once for each column" in command(*VERIFY, *repeated, "--bins", "age=50").err
+
+
+def test_columns_name_a_table_with_no_header_in_a_command_and_an_audit(command):
+    expected = command(*VERIFY, "--protected", "sex").json
+    LOANS.to_csv("loans.csv", index=False, header=False)
+    options = ["--protected", "sex", "--columns", ",".join(LOANS)]
+    assert command(*VERIFY, *options).json == expected
+    assert command("init", *VERIFY[1:-1], *options).status == 0
+    assert command("audit", "audit.toml", "--json").json["checks"][0]["report"] == expected
