@@ -169,7 +169,7 @@ def _may_search(grouping: pd.DataFrame, settings: Settings, options: RowOptions)
         "a census": settings.confidence is None,
         "a reference group": settings.reference is not None,
         "a minimum group size": settings.min_group_size or settings.min_group_share,
-        "a requirement on error rates": any(settings.rates_required),
+        "a requirement on error rates": any(metric.needs_label for metric in settings.limits),
     }
     obstacle = next((name for name, applies in obstacles.items() if applies), None)
     if options.groups == "search" and obstacle:

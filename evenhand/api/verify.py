@@ -50,6 +50,7 @@ def verify(
     max_difference: float | None = None,
     max_odds_difference: float | None = None,
     max_opportunity_difference: float | None = None,
+    min_opportunity_ratio: float | None = None,
     max_predictive_difference: float | None = None,
     reference: Mapping[str, object] | None = None,
     bands: Sequence[float] | None = None,
@@ -108,6 +109,8 @@ def verify(
         The most equalized odds: the widest gap in true or in false positive rates.
     max_opportunity_difference
         The most equal opportunity: the widest gap in true positive rates.
+    min_opportunity_ratio
+        The least that the lowest true positive rate over the highest may be.
     max_predictive_difference
         The most predictive parity: the widest gap in how often a favorable decision is right.
     reference
@@ -154,6 +157,7 @@ def verify(
         max_difference=max_difference,
         max_odds_difference=max_odds_difference,
         max_opportunity_difference=max_opportunity_difference,
+        min_opportunity_ratio=min_opportunity_ratio,
         max_predictive_difference=max_predictive_difference,
     )
     if favorable_label is not None and label is None:

@@ -5,15 +5,14 @@ from fractions import Fraction
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.groups import group_name
+from evenhand.ir.metrics import Metric, RateKind
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Verdict
 from evenhand.reports.charts import MOST_ROWS, Estimate, IntervalChart, Span, Threshold
 from evenhand.reports.document import Block, span
 from evenhand.verifiers.groups import metrics
-from evenhand.verifiers.groups.results import ESTIMATES, GroupResult, Metric, Result, Settings, View
+from evenhand.verifiers.groups.results import ESTIMATES, GroupResult, Result, Settings, View
 
-_OF_RATES = (Metric.DISPARATE_IMPACT, Metric.STATISTICAL_PARITY)
-_BY_LABEL = {1: "True positive rate", 2: "False positive rate", 3: "Positive predictive value"}
 _MOST_HIGH = 8
 
 
@@ -27,17 +26,22 @@ def charts(result: Result, settings: Settings, favorable: Value) -> list[Block]:
     value_name = "Estimate, which is no proof" if settings.is_declared else "Observed"
     level = 1 - settings.risk if settings.is_declared else settings.confidence or 1
 
-    def chart(kind: int) -> IntervalChart:
+    def chart(kind: RateKind) -> IntervalChart:
         groups = _most_telling(listed, kind, settings)
-        threshold = None if kind else _threshold(result, settings)
+        threshold = _threshold(result, settings) if kind is RateKind.SELECTION else None
         caption = [_advice(threshold)] if threshold else []
         if len(groups) < len(listed):
             caption.append(
                 f"These are the {len(groups)} of {len(listed):,} groups whose rates are most "
                 "surely low or high."
             )
+        title = (
+            f"Rate of the decision {favorable!r}"
+            if kind is RateKind.SELECTION
+            else kind.words.capitalize()
+        )
         return IntervalChart(
-            f"{_BY_LABEL.get(kind, f'Rate of the decision {favorable!r}')}, by {by}",
+            f"{title}, by {by}",
             [_estimate(name_of(each.group.values), each, kind, settings) for each in groups],
             value_name,
             f"{float(100 * level):g}% range",
@@ -45,14 +49,16 @@ def charts(result: Result, settings: Settings, favorable: Value) -> list[Block]:
             " ".join(caption),
         )
 
-    return [chart(kind) for kind in sorted(settings.rates_required)]
+    return list(map(chart, settings.rates_required))
 
 
 def _values_alone(values: Mapping[str, Value]) -> str:
     return " \N{MIDDLE DOT} ".join("(missing)" if v is None else str(v) for v in values.values())
 
 
-def _most_telling(groups: list[GroupResult], kind: int, settings: Settings) -> list[GroupResult]:
+def _most_telling(
+    groups: list[GroupResult], kind: RateKind, settings: Settings
+) -> list[GroupResult]:
     """Chosen by the ends of their ranges, so that tiny groups do not crowd out the rest."""
 
     def bounds(each: GroupResult, view: View = settings.deciding_view) -> Bounds:
@@ -67,11 +73,11 @@ def _most_telling(groups: list[GroupResult], kind: int, settings: Settings) -> l
     )
 
 
-def _estimate(name: str, each: GroupResult, kind: int, settings: Settings) -> Estimate:
+def _estimate(name: str, each: GroupResult, kind: RateKind, settings: Settings) -> Estimate:
     figure, verdicts = each.rates[kind].figure, each.judgement.verdicts
     views = ESTIMATES if settings.is_declared else (View.OBSERVED, View.INTERVAL)
     value, interval = (figure[view] for view in views)
-    own = [] if kind or each.left_out else [verdicts[m] for m in _OF_RATES if m in verdicts]
+    own = [verdicts[m] for m in verdicts if m.rates == (kind,) and not each.left_out]
     return Estimate(
         name,
         span(figure[settings.leading_view], as_percent=True),

@@ -4,10 +4,10 @@ from fractions import Fraction
 from typing import Any
 
 from evenhand.ir.bounds import Bounds
+from evenhand.ir.metrics import Metric
 from evenhand.verifiers.groups.results import (
     Figure,
     GroupResult,
-    Metric,
     Rate,
     Result,
     Settings,
@@ -91,8 +91,8 @@ def _group_fields(
     if bands := settings.bands:
         fields["band"] = bands.holding(ratio[settings.leading_view])
         fields["possible_bands"] = list(bands.touched_by(ratio[settings.deciding_view]))
-    names = ("true_positive_rate", "false_positive_rate", "positive_predictive_value")
-    return fields | dict(zip(names, map(_rate_fields, each.rates[1:]), strict=False))
+    by_label = list(each.rates.items())[1:]
+    return fields | {kind.key: _rate_fields(rate) for kind, rate in by_label}
 
 
 def _rate_fields(rate: Rate) -> dict[str, Any]:

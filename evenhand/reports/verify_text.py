@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from evenhand.ir.groups import group_name
+from evenhand.ir.metrics import Metric
 from evenhand.ir.schema import Value
 from evenhand.reports.document import UNDEFINED, Block, Finding, Table, span
 from evenhand.reports.verify_words import (
-    NAMES,
     against,
     counted,
     fraction,
@@ -19,7 +19,6 @@ from evenhand.verifiers.groups.results import (
     Extremes,
     Figure,
     GroupResult,
-    Metric,
     Result,
     Settings,
     View,
@@ -32,7 +31,7 @@ def blocks(result: Result, settings: Settings, favorable: Value, compiled: bool)
         views[View.INTERVAL] = f"{settings.confidence * 100:g}% range"
     if compiled:
         views[View.VERIFIED] = "Proved"
-    if any(rate.draws for each in result.groups for rate in each.rates):
+    if any(rate.draws for each in result.groups for rate in each.rates.values()):
         views[View.ESTIMATE_INTERVAL] = "Estimate"
     tables = [_groups(result, settings, favorable, views), _metrics(result, settings, views)]
     if result.significance or settings.bands:
@@ -148,18 +147,13 @@ def _comparisons(result: Result, settings: Settings) -> Table:
 
 
 def _metrics(result: Result, settings: Settings, views: dict[View, str]) -> Table:
-    base = "the reference group's" if settings.reference else "the highest"
-    meanings = {
-        Metric.DISPARATE_IMPACT: f"the lowest rate over {base} (1 is even)",
-        Metric.STATISTICAL_PARITY: "the highest rate minus the lowest (0 is even)",
-        Metric.EQUALIZED_ODDS: "the widest gap in either error rate below (0 is even)",
-        Metric.EQUAL_OPPORTUNITY: "the widest gap in true positive rates",
-        Metric.PREDICTIVE_PARITY: "the widest gap in how often a favorable decision is right",
-    }
+    meanings = {metric: metric.meaning for metric in Metric}
+    if settings.reference:
+        meanings[Metric.DISPARATE_IMPACT] = "the lowest rate over the reference group's (1 is even)"
     figures, verdicts = result.overall.figures, result.overall.verdicts
     rows = [
         [
-            NAMES[m],
+            m.words,
             *(against(figure[v], m, settings) for v in views),
             requirement(m, settings),
             verdicts.get(m, ""),
@@ -170,7 +164,7 @@ def _metrics(result: Result, settings: Settings, views: dict[View, str]) -> Tabl
         "All groups together",
         ["Metric", *views.values(), "Required", "Verdict"],
         rows,
-        caption=" ".join(f"{NAMES[metric]}: {meanings[metric]}." for metric in figures),
+        caption=" ".join(f"{metric.words}: {meanings[metric]}." for metric in figures),
     )
 
 

@@ -4,11 +4,11 @@ from fractions import Fraction
 
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.groups import group_name
+from evenhand.ir.metrics import Metric
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Verdict
 from evenhand.reports.document import span
 from evenhand.verifiers.groups.results import (
-    Metric,
     Rate,
     Result,
     Settings,
@@ -16,13 +16,6 @@ from evenhand.verifiers.groups.results import (
 )
 
 _MOST_NAMED = 4
-NAMES = {
-    Metric.DISPARATE_IMPACT: "Disparate impact",
-    Metric.STATISTICAL_PARITY: "Statistical parity",
-    Metric.EQUALIZED_ODDS: "Equalized odds",
-    Metric.EQUAL_OPPORTUNITY: "Equal opportunity",
-    Metric.PREDICTIVE_PARITY: "Predictive parity",
-}
 
 
 def summary(result: Result, settings: Settings, favorable: Value) -> str:
@@ -45,14 +38,14 @@ def summary(result: Result, settings: Settings, favorable: Value) -> str:
         if observed := result.overall.figures[metric][settings.leading_view]:
             relation = {Verdict.CERTIFIED: "which meets", Verdict.REFUTED: "which breaks"}
             sentences.append(
-                f"{NAMES[metric]} is {against(observed, metric, settings)}, "
+                f"{metric.words} is {against(observed, metric, settings)}, "
                 f"{relation.get(verdict, 'against')} the requirement of "
                 f"{requirement(metric, settings)}."
             )
         estimate = result.overall.figures[metric][View.ESTIMATE_INTERVAL]
         if estimate and settings.is_declared and verdict is Verdict.UNKNOWN:
             sentences.append(
-                f"A statistical estimate, which is no proof, puts {NAMES[metric].lower()} at "
+                f"A statistical estimate, which is no proof, puts {metric.words.lower()} at "
                 f"{span(estimate)}."
             )
     return " ".join([*sentences, *_refuted_groups(result, settings), result.reason or ""]).strip()

@@ -14,6 +14,7 @@ import numpy as np
 from evenhand.ir.clock import progress
 from evenhand.ir.errors import InputError
 from evenhand.ir.groups import Group
+from evenhand.ir.metrics import Metric
 from evenhand.ir.population import LearnedPopulation
 from evenhand.ir.schema import Column, Floats, Integers, is_numeric
 from evenhand.readers.estimators.decisions import equal_to
@@ -22,7 +23,7 @@ from evenhand.readers.subjects import Subject
 from evenhand.solvers.goal import Goal
 from evenhand.verifiers.groups.judging import assess
 from evenhand.verifiers.groups.proofs import find_rates
-from evenhand.verifiers.groups.results import Attribution, Metric, Settings, View
+from evenhand.verifiers.groups.results import Attribution, Settings, View
 
 
 def attribute(

@@ -10,19 +10,18 @@ import numpy as np
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.groups import Group
 from evenhand.ir.intervals import intervals
+from evenhand.ir.metrics import RateKind
 from evenhand.ir.schema import Flags, Integers, Value
 from evenhand.ir.weights import weighted_intervals
 from evenhand.verifiers.groups.metrics import Rates
 from evenhand.verifiers.groups.predictive import with_predictive_values
 from evenhand.verifiers.groups.results import ESTIMATES, GroupRates, Rate, Settings, View
 
-RATE_NAMES = ("selection", "true_positive", "false_positive")
-
 _NO_FIGURE = dict.fromkeys(View)
 
 
 def row_sets(groups: Sequence[Group], truth: Sequence[Flags]) -> list[Integers]:
-    """The rows behind each rate: every group's for the first of RATE_NAMES, then for the next.
+    """The rows behind each rate: every group's for the first `RateKind`, then for the next.
 
     `truth` marks the rows whose label is favorable, then those whose label is not; or is empty.
     """
@@ -86,7 +85,8 @@ def scaled(groups: Sequence[GroupRates], factor: float, settings: Settings) -> l
         weighed = rate.weighed and rate.weighed.repeated(factor)
         return Rate(round(rate.favored * factor), round(rate.rows * factor), _NO_FIGURE, weighed)
 
-    return _measured([_with_rates(g, list(map(grown, g.rates))) for g in groups], settings)
+    larger = [g.with_rates({kind: grown(rate) for kind, rate in g.rates.items()}) for g in groups]
+    return _measured(larger, settings)
 
 
 def pooled(control: Sequence[Rate], groups: Sequence[GroupRates], settings: Settings) -> Rate:
@@ -110,7 +110,7 @@ def pooled(control: Sequence[Rate], groups: Sequence[GroupRates], settings: Sett
 
     views = {view: mixed(view) for view in (View.VERIFIED, *(ESTIMATES if draws else ()))}
     whole = replace(whole, figure=_NO_FIGURE | views, draws=draws)
-    return _with_intervals([whole], settings, _families(groups, settings)[0])[0]
+    return _with_intervals([whole], settings, _family(RateKind.SELECTION, groups, settings))[0]
 
 
 def _count(rows: Integers, hits: Flags, settings: Settings, verified: Bounds | None) -> Rate:
@@ -143,30 +143,29 @@ def _why_left_out(
     return None
 
 
-def _with_rates(group: GroupRates, rates: Sequence[Rate]) -> GroupRates:
-    precision = rates[-1] if group.precision else None
-    return replace(group, rate=rates[0], odds=tuple(rates[1:-1]), precision=precision)
-
-
 def _measured(groups: Sequence[GroupRates], settings: Settings) -> list[GroupRates]:
     """With the views of every rate that come from the rows."""
-    kinds = zip(*(each.rates for each in groups), strict=True)
-    measured = [
-        _with_intervals(kind, settings, family)
-        for kind, family in zip(kinds, _families(groups, settings), strict=False)
+    measured = {
+        kind: _with_intervals(
+            [g.rates[kind] for g in groups], settings, _family(kind, groups, settings)
+        )
+        for kind in groups[0].rates
+    }
+    return [
+        g.with_rates({kind: own[at] for kind, own in measured.items()})
+        for at, g in enumerate(groups)
     ]
-    return [_with_rates(each, [kind[at] for kind in measured]) for at, each in enumerate(groups)]
 
 
-def _families(groups: Sequence[GroupRates], settings: Settings) -> list[int]:
-    """For each of a group's `rates`, how many intervals share the risk.
+def _family(kind: RateKind, groups: Sequence[GroupRates], settings: Settings) -> int:
+    """How many intervals share the risk with those of this kind.
 
     Those that a verdict depends on are one family, so a label alone widens no interval.
     """
     size, required = len(groups), settings.rates_required
-    deciding = size * len(required) + (sum(each.is_control for each in groups) > 1)
-    alone = (size, 2 * size, 2 * size, size)
-    return [deciding if kind in required else family for kind, family in enumerate(alone)]
+    if kind in required:
+        return size * len(required) + (sum(each.is_control for each in groups) > 1)
+    return size if kind is RateKind.PREDICTIVE_VALUE else 2 * size
 
 
 def _with_intervals(rates: Sequence[Rate], settings: Settings, family: int) -> list[Rate]:

@@ -12,19 +12,18 @@ from fractions import Fraction
 from functools import cache
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
+from evenhand.ir.metrics import Metric, RateKind
 from evenhand.ir.verdict import Verdict
 from evenhand.verifiers.groups import metrics
 from evenhand.verifiers.groups.counting import pooled, scaled
 from evenhand.verifiers.groups.reasons import why_unknown
 from evenhand.verifiers.groups.results import (
     ESTIMATES,
-    RATES_COMPARED,
     Extremes,
     Figure,
     GroupRates,
     GroupResult,
     Judgement,
-    Metric,
     Rate,
     Result,
     Settings,
@@ -128,36 +127,36 @@ def _compare(
     reference: Rate | None,
     settings: Settings,
 ) -> _Compared:
-    names = [name for name, kinds in RATES_COMPARED.items() if kinds[-1] < len(groups[0].rates)]
+    names = settings.metrics(has_label=groups[0].precision is not None)
     nothing = [None] * len(groups)
     if view in ESTIMATES:
-        drawn = {k for g in groups for k, r in enumerate(g.rates) if r.draws and not g.left_out}
-        wanted = [name for name in names if not extremes and drawn & set(RATES_COMPARED[name])]
+        drawn = {k for g in groups for k, r in g.rates.items() if r.draws and not g.left_out}
+        wanted = [name for name in names if not extremes and drawn & set(name.rates)]
     else:
         wanted = names
 
     @cache
-    def rates(kind: int) -> metrics.Rates:
+    def rates(kind: RateKind) -> metrics.Rates:
         listed = [None if each.left_out else each.rates[kind].seen_as(view) for each in groups]
-        if view is View.VERIFIED and extremes and not kind:
+        if view is View.VERIFIED and extremes and kind is RateKind.SELECTION:
             return [*listed, extremes.highest, extremes.lowest]
         if view is View.INTERVAL and any(each.group.is_remainder for each in groups):
             return [*listed, ANY_PROBABILITY, ANY_PROBABILITY]
         return listed
 
     @cache
-    def gaps(kind: int) -> metrics.Rates:
+    def gaps(kind: RateKind) -> metrics.Rates:
         return metrics.shortfalls(rates(kind))
 
     def compared(metric: Metric) -> metrics.Rates:
-        if metric is not Metric.DISPARATE_IMPACT:
-            return list(map(metrics.greatest, zip(*map(gaps, RATES_COMPARED[metric]), strict=True)))
-        if not settings.reference:
-            return metrics.ratios_to_best(rates(0))
+        if not metric.is_ratio:
+            return list(map(metrics.greatest, zip(*map(gaps, metric.rates), strict=True)))
+        if not (settings.reference and metric is Metric.DISPARATE_IMPACT):
+            return metrics.ratios_to_best(rates(*metric.rates))
         base = reference.seen_as(view) if reference else None
         return [
             None if each.is_control else metrics.ratio(rate, base)
-            for each, rate in zip(groups, rates(0), strict=True)
+            for each, rate in zip(groups, rates(RateKind.SELECTION), strict=True)
         ]
 
     return {name: compared(name) if name in wanted else nothing for name in names}
@@ -168,7 +167,7 @@ def _to_itself(rate: Bounds | None) -> Bounds | None:
 
 
 def _worst(metric: Metric, compared: _Compared) -> Bounds | None:
-    pick = metrics.least if metric is Metric.DISPARATE_IMPACT else metrics.greatest
+    pick = metrics.least if metric.is_ratio else metrics.greatest
     return pick(compared[metric])
 
 
@@ -182,8 +181,7 @@ def _decide(
     def decided(metric: Metric, view: View) -> Verdict:
         if (bounds := figures[metric][view]) is None:
             return Verdict.UNKNOWN
-        meets = bounds.at_least if metric is Metric.DISPARATE_IMPACT else bounds.at_most
-        verdict = meets(settings.limits[metric])
+        verdict = metric.verdict(bounds, settings.limits[metric])
         # The error rates that exist can break the limit, but cannot vouch for those that do not.
         incomplete = any(each.lacks(metric, view) for each in groups)
         return Verdict.UNKNOWN if incomplete and verdict is Verdict.CERTIFIED else verdict

@@ -12,13 +12,14 @@ from evenhand.encoders.programs import GroupFormulas, ProgramEncoding
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import NEVER, Deadline
 from evenhand.ir.formula import Formula
+from evenhand.ir.metrics import Metric
 from evenhand.ir.verdict import Verdict
 from evenhand.solvers.goal import Goal
 from evenhand.solvers.layer import solve
 from evenhand.verifiers.groups.counting import declared_rates
 from evenhand.verifiers.groups.judging import judge
 from evenhand.verifiers.groups.metrics import Rates, ratio
-from evenhand.verifiers.groups.results import Metric, Result, Settings
+from evenhand.verifiers.groups.results import Result, Settings
 
 SENSITIVE = "sensitive"
 

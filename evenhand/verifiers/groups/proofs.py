@@ -16,6 +16,7 @@ from evenhand.encoders.models import Encoding, encode
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import progress
 from evenhand.ir.formula import Formula, Quantifier
+from evenhand.ir.metrics import RateKind
 from evenhand.ir.population import LearnedPopulation, Learner
 from evenhand.ir.schema import Flags, Integers, Value
 from evenhand.ir.workers import spread
@@ -24,7 +25,7 @@ from evenhand.readers.subjects import Subject
 from evenhand.solvers.goal import Goal
 from evenhand.solvers.layer import optimize, solve
 from evenhand.solvers.scores import uses_threads
-from evenhand.verifiers.groups.counting import RATE_NAMES, count_rates, row_sets
+from evenhand.verifiers.groups.counting import count_rates, row_sets
 from evenhand.verifiers.groups.results import Extremes, GroupRates, Settings
 
 
@@ -58,9 +59,9 @@ def queries(
     if isinstance(people.learner, PooledLearner):
         yield from _extreme_queries(encoding, people.learner)
     rows = _provable(people, row_sets(people.groups, truth))
-    for own, (rate, group) in zip(rows, product(RATE_NAMES, people.groups), strict=False):
+    for own, (rate, group) in zip(rows, product(RateKind, people.groups), strict=False):
         if len(own):
-            yield Query(rate, group.values, encoding.formula(people.learner.learn(own)))
+            yield Query(rate.value, group.values, encoding.formula(people.learner.learn(own)))
 
 
 def _provable(people: LearnedPopulation, rows: Sequence[Integers]) -> Sequence[Integers]:

@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 
 from evenhand.ir.groups import group_name
+from evenhand.ir.metrics import Metric, RateKind
 from evenhand.ir.verdict import Verdict
-from evenhand.verifiers.groups.results import GroupResult, Metric, Rate, Result, Settings, View
+from evenhand.verifiers.groups.results import GroupResult, Rate, Result, Settings, View
 
 _MOST_NAMED = 6
-_LACKING = {
-    Metric.EQUALIZED_ODDS: "An error rate is undefined for {}, where the rows do not have both a "
-    "favorable and an unfavorable label.",
-    Metric.EQUAL_OPPORTUNITY: "The true positive rate is undefined for {}, where no row has a "
-    "favorable label.",
-    Metric.PREDICTIVE_PARITY: "The positive predictive value is undefined for {}, where no row "
-    "with a label got the favorable decision.",
+_NEEDS = {
+    RateKind.TRUE_POSITIVE: "no row has a favorable label",
+    RateKind.FALSE_POSITIVE: "no row has an unfavorable label",
+    RateKind.PREDICTIVE_VALUE: "no row with a label got the favorable decision",
 }
 
 
@@ -46,10 +44,8 @@ def why_unknown(result: Result, settings: Settings, training_sign: str | None) -
     if Metric.DISPARATE_IMPACT in settings.limits and (cause := _undefined_ratio(result, settings)):
         return f"Disparate impact is undefined, because {cause}."
     for metric, verdict in result.overall.verdicts.items():
-        lacking = [each for each in counted if each.lacks(metric, View.OBSERVED)]
-        if lacking and verdict is Verdict.UNKNOWN:
-            cause = _LACKING[metric].format(_names(lacking))
-            return f"{cause} Add such rows, or set a minimum group size."
+        if verdict is Verdict.UNKNOWN and (cause := _undefined_by_label(metric, counted)):
+            return cause
     undecided = [each for each in counted if each.judgement.verdict is Verdict.UNKNOWN]
     more = "More rows"
     if result.rows_needed:
@@ -85,6 +81,18 @@ def _undefined_ratio(result: Result, settings: Settings) -> str | None:
         return f"nobody in the reference group ({name}) got the favorable decision"
     if result.reference.rows == sum(each.rate.rows for each in result.groups if not each.left_out):
         return f"every group belongs to the reference ({name})"
+    return None
+
+
+def _undefined_by_label(metric: Metric, counted: Sequence[GroupResult]) -> str | None:
+    for kind in filter(_NEEDS.get, metric.rates):
+        if lacking := [each for each in counted if not each.rates[kind].size]:
+            return (
+                f"The {kind.words} is undefined for {_names(lacking)}, where {_NEEDS[kind]}. "
+                "Add such rows, or set a minimum group size."
+            )
+        if metric.is_ratio and not any(_has_favored(each.rates[kind]) for each in counted):
+            return f"{metric.words} is undefined, because every {kind.words} is 0."
     return None
 
 

@@ -1,42 +1,20 @@
 """What is asked about groups, and what is found."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from fractions import Fraction
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds, as_written
 from evenhand.ir.errors import InputError, require_number
 from evenhand.ir.groups import Group
+from evenhand.ir.metrics import Metric, RateKind
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Verdict
 from evenhand.ir.weights import Weighed, Weights
 from evenhand.verifiers.groups.bands import Bands
 
 USUAL_RISK = Fraction(1, 20)
-
-
-class Metric(StrEnum):
-    DISPARATE_IMPACT = "disparate_impact"
-    STATISTICAL_PARITY = "statistical_parity"
-    EQUALIZED_ODDS = "equalized_odds"
-    EQUAL_OPPORTUNITY = "equal_opportunity"
-    PREDICTIVE_PARITY = "predictive_parity"
-
-    @property
-    def direction(self) -> str:
-        """The side of its limit on which it must lie."""
-        return "at least" if self is Metric.DISPARATE_IMPACT else "at most"
-
-
-RATES_COMPARED = {
-    Metric.DISPARATE_IMPACT: (0,),
-    Metric.STATISTICAL_PARITY: (0,),
-    Metric.EQUALIZED_ODDS: (1, 2),
-    Metric.EQUAL_OPPORTUNITY: (1,),
-    Metric.PREDICTIVE_PARITY: (3,),
-}
-"""Which of a group's `rates` each metric compares."""
 
 
 class View(StrEnum):
@@ -56,31 +34,23 @@ Figure = Mapping[View, Bounds | None]
 """None where the figure is undefined, or where that view of it does not exist."""
 
 
-_ARGUMENTS = {
-    "min_ratio": Metric.DISPARATE_IMPACT,
-    "max_difference": Metric.STATISTICAL_PARITY,
-    "max_odds_difference": Metric.EQUALIZED_ODDS,
-    "max_opportunity_difference": Metric.EQUAL_OPPORTUNITY,
-    "max_predictive_difference": Metric.PREDICTIVE_PARITY,
-}
-
-
 def read_limits(label: str | None, **arguments: float | None) -> dict[Metric, Fraction]:
     given = {name: limit for name, limit in arguments.items() if limit is not None}
     if not given:
         raise InputError(f"Set one of {', '.join(arguments)}.")
+    metrics = {metric.option: metric for metric in Metric}
     for name, limit in given.items():
         require_number(name, limit, 0, 1)
-        if label is None and any(RATES_COMPARED[_ARGUMENTS[name]]):
+        if label is None and metrics[name].needs_label:
             raise InputError(f"{name} needs label, the column of true outcomes.")
-    return {_ARGUMENTS[name]: as_written(limit) for name, limit in given.items()}
+    return {metrics[name]: as_written(limit) for name, limit in given.items()}
 
 
 @dataclass(frozen=True)
 class Settings:
     protected: Sequence[str]
     limits: Mapping[Metric, Fraction]
-    """The requirements: a least disparate impact, and a most for each of the others."""
+    """The requirements: the least that a ratio may be, or the most that a gap may."""
     reference: Mapping[str, Value] | None
     confidence: float | None
     min_group_size: int
@@ -100,10 +70,21 @@ class Settings:
     def deciding_view(self) -> View:
         return View.VERIFIED if self.is_declared else View.INTERVAL
 
+    def metrics(self, *, has_label: bool) -> list[Metric]:
+        """Those to report: the required ones, all by selection rate, and with a label all gaps."""
+        return [
+            metric
+            for metric in Metric
+            if metric in self.limits
+            or not metric.needs_label
+            or (has_label and not metric.is_ratio)
+        ]
+
     @property
-    def rates_required(self) -> set[int]:
-        """The selection rate, and those of a group's other `rates` that a verdict depends on."""
-        return {0, *(kind for metric in self.limits for kind in RATES_COMPARED[metric])}
+    def rates_required(self) -> list[RateKind]:
+        """The selection rate, and the others that a verdict depends on."""
+        required = {RateKind.SELECTION, *(kind for metric in self.limits for kind in metric.rates)}
+        return [kind for kind in RateKind if kind in required]
 
 
 @dataclass(frozen=True)
@@ -156,13 +137,19 @@ class GroupRates:
     """The group's shares with a favorable and with an unfavorable label."""
 
     @property
-    def rates(self) -> tuple[Rate, ...]:
-        return (self.rate, *self.odds, self.precision) if self.precision else (self.rate,)
+    def rates(self) -> dict[RateKind, Rate]:
+        rates = (self.rate, *self.odds, self.precision) if self.precision else (self.rate,)
+        return dict(zip(RateKind, rates, strict=False))
+
+    def with_rates(self, rates: Mapping[RateKind, Rate]) -> "GroupRates":
+        rate, *others = rates.values()
+        precision = others.pop() if others else None
+        return replace(self, rate=rate, odds=tuple(others), precision=precision)
 
     def lacks(self, metric: Metric, view: View) -> bool:
         """Whether the metric compares a rate by label that may be undefined for this group."""
-        own = (self.rates[kind].figure[view] for kind in RATES_COMPARED[metric] if kind)
-        return any(bounds in (None, ANY_PROBABILITY) for bounds in own)
+        own = (self.rates[kind].figure[view] for kind in metric.rates)
+        return metric.needs_label and any(bounds in (None, ANY_PROBABILITY) for bounds in own)
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,19 @@ def test_each_has_its_own_requirement(argument, metric, gap):
         judged(LABELLED, **{argument: gap})
 
 
+def test_the_opportunity_ratio_is_the_lowest_true_positive_rate_over_the_highest():
+    options = {"label": "truth", "min_ratio": None, "confidence": None}
+    for limit, verdict in ((0.88, "certified"), (0.89, "refuted")):
+        report = judged(LABELLED, **options, min_opportunity_ratio=limit)
+        metric = report["metrics"]["opportunity_ratio"]
+        assert (report["verdict"], metric["observed"]) == (verdict, 80 / 90)
+    nobody = decisions(a=(0, 100), b=(0, 100)).assign(truth="hired")
+    nobody = pd.concat([nobody, decisions(a=(5, 9), b=(5, 9)).assign(truth="rejected")])
+    report = judged(nobody, **options, min_opportunity_ratio=0.8)
+    assert report["verdict"] == "unknown"
+    assert "every true positive rate is 0" in report["reason"]
+
+
 @pytest.mark.parametrize(
     ("limits", "family"),
     [
