@@ -22,14 +22,15 @@ from evenhand.solvers.goal import Goal
 from evenhand.verifiers.groups.counting import declared_rates
 from evenhand.verifiers.groups.declared import prove_declared
 from evenhand.verifiers.groups.estimates import draw_declared, wide_rates, with_estimates
-from evenhand.verifiers.groups.judging import judge
+from evenhand.verifiers.groups.judging import judge_declared
 from evenhand.verifiers.groups.metrics import Rates
 from evenhand.verifiers.groups.results import Settings
 
 
 def verify_declared(
-    question: Question, population: DeclaredPopulation, settings: Settings
+    question: Question, population: DeclaredPopulation, settings: Settings, *, is_assumed: bool
 ) -> VerifyReport:
+    """`is_assumed` adopts a learned population as if it had been declared."""
     label, goal = question.label, question.goal
     header = pd.DataFrame(columns=population.columns)
     protected = require_columns(header, settings.protected, "protected", "the population")
@@ -89,8 +90,10 @@ def verify_declared(
         timed_out,
         decider.cutoff,
         question.random_state,
+        is_assumed=is_assumed and population.learned,
     )
-    return VerifyReport(judge(rates, None, settings, None), settings, circumstances, population)
+    result = judge_declared(rates, settings, is_learned=population.learned and not is_assumed)
+    return VerifyReport(result, settings, circumstances, population)
 
 
 def _label_shares(

@@ -31,8 +31,10 @@ from evenhand.reports.verify import Circumstances, VerifyReport
 from evenhand.verifiers.groups.attribution import attribute
 from evenhand.verifiers.groups.estimates import draw_counts, wide_rates, with_estimates
 from evenhand.verifiers.groups.judging import judge
+from evenhand.verifiers.groups.missing import MissingGroups
 from evenhand.verifiers.groups.omissions import count_unknowns, find_omissions
 from evenhand.verifiers.groups.proofs import find_rates
+from evenhand.verifiers.groups.reasons import why_trained_is_unknown
 from evenhand.verifiers.groups.results import Settings
 
 
@@ -48,6 +50,8 @@ class RowOptions:
     explain: bool
     export: str | Path | None
     n_jobs: int | None
+    train: TableSource | None
+    id: str | None
 
 
 def verify_rows(
@@ -102,7 +106,15 @@ def verify_rows(
     counts = draw_counts(subject, people, wide_rates(rates, goal), question.random_state, deadline)
     inputs = table[list(subject.black_box.inputs)]
     training = None if settings.confidence is None else sign_of_training(question.model, inputs)
-    result = judge(with_estimates(rates, counts, settings), extremes, settings, training)
+    result = judge(
+        with_estimates(rates, counts, settings),
+        extremes,
+        settings,
+        caveat=training and why_trained_is_unknown(training),
+        missing=None
+        if any(g.is_remainder for g in people.groups)
+        else MissingGroups.of(rates, subject.outcomes.favored, subject.outcomes.truth, settings),
+    )
     circumstances = Circumstances(
         favorable=decider.side or subject.outcomes.favorable,
         subject=subject.black_box.name,

@@ -56,6 +56,10 @@ def verify(
     bands: Sequence[float] | None = None,
     bins: Cuts | None = None,
     unknown: Sequence[object] | None = None,
+    missing_groups: Literal["bound", "ignore"] = "bound",
+    train: TableSource | None = None,
+    id: str | None = None,
+    assume_population: bool = False,
     confidence: float | None = 0.95,
     min_group_size: int = 0,
     min_group_share: float = 0,
@@ -123,6 +127,15 @@ def verify(
         or "each" to make every number a group.
     unknown
         Protected values that count as missing, such as ``["Declined to say"]``.
+    missing_groups
+        "bound": a certificate must hold however the people with a missing protected value fall
+        into the groups. "ignore" judges only those whose group is known.
+    train, id
+        The model's training table, and a column that names people in both tables. Those in
+        `train` are left out. Without `id`, nothing is certified if too many rows match it.
+    assume_population
+        Whether to adopt a learned population, saved or edited, as declared. Otherwise it gives
+        `population_verdict` alone.
     confidence
         For all groups together. None means that the rows are everyone of interest.
     min_group_size, min_group_share
@@ -165,6 +178,10 @@ def verify(
     if confidence is not None:
         require_number("confidence", confidence, 0, 1, strict=True)
     require_choice("groups", groups, ("auto", "list", "search"))
+    require_choice("missing_groups", missing_groups, ("bound", "ignore"))
+    require_choice("assume_population", assume_population, (False, True))
+    if id is not None and train is None:
+        raise InputError("id needs train, the table of people to leave out.")
     require_count("min_group_size", min_group_size)
     require_number("min_group_share", min_group_share, 0, 1)
     require_jobs(n_jobs)
@@ -179,6 +196,7 @@ def verify(
         min_group_share=as_written(min_group_share),
         bands=None if bands is None else Bands.at(bands),
         risk=USUAL_RISK if confidence is None else 1 - as_written(confidence),
+        missing_groups=missing_groups,
     )
     question = Question(
         model=model,
@@ -200,8 +218,12 @@ def verify(
     if isinstance(population, LearnedPopulation):
         population = population.declared()
     if not isinstance(population, DeclaredPopulation):
+        if assume_population:
+            raise InputError(
+                "assume_population needs a population that was learned before, or its file."
+            )
         options = RowOptions(
-            str(population), structure, weights, unknown, groups, explain, export, n_jobs
+            str(population), structure, weights, unknown, groups, explain, export, n_jobs, train, id
         )
         return verify_rows(question, data, settings, options)
     for_rows: dict[str, object] = {
@@ -213,9 +235,9 @@ def verify(
         "groups": groups == "search",
         "explain": explain,
         "export": export,
+        "train": train is not None,
     }
     if unusable := [name for name, given in for_rows.items() if given]:
         raise InputError(f"{unusable[0]} does not apply to a declared population.")
-    return verify_declared(
-        question, population, replace(settings, confidence=None, is_declared=True)
-    )
+    settings = replace(settings, confidence=None, is_declared=True)
+    return verify_declared(question, population, settings, is_assumed=assume_population)

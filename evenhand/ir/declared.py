@@ -28,14 +28,17 @@ class DeclaredPopulation:
         For each column, a `Categorical`, `Normal` or `Uniform` distribution, a table of them
         (`Given`), or the `Bins` of another variable. Or a list of pairs (share, variables), for a
         mix of parts that each have a network of their own.
+    learned
+        Whether it was fitted to rows. It then gives no verdict unless `verify` is told to assume it.
     """
 
-    kind = "declared"
-    description = "the declared population"
-
     def __init__(
-        self, variables: Mapping[str, Variable] | Sequence[tuple[float, Mapping[str, Variable]]]
+        self,
+        variables: Mapping[str, Variable] | Sequence[tuple[float, Mapping[str, Variable]]],
+        *,
+        learned: bool = False,
     ) -> None:
+        self.learned = learned
         parts = [(1.0, variables)] if isinstance(variables, Mapping) else list(variables)
         require_masses([share for share, _ in parts], "the parts' shares")
         self.parts = [(share, _checked(own)) for share, own in parts]
@@ -44,18 +47,29 @@ class DeclaredPopulation:
             if {name for name in own if not name.startswith("_")} != set(self.columns):
                 raise InputError(f"Every part must declare just {listing(self.columns)}.")
 
+    @property
+    def kind(self) -> str:
+        return "learned" if self.learned else "declared"
+
+    @property
+    def description(self) -> str:
+        return (
+            "a population that was learned from rows" if self.learned else "the declared population"
+        )
+
     @classmethod
     def load(cls, path: str | Path) -> "DeclaredPopulation":
         """Read a JSON or TOML file, saved or written by hand."""
-        return population_file.load(path, cls)
+        return population_file.load(path, lambda parts, learned: cls(parts, learned=learned))
 
     def save(self, path: str | Path) -> None:
         """Write it as JSON."""
-        population_file.save(path, self.parts)
+        population_file.save(path, self.parts, learned=self.learned)
 
     def replaced(self, name: str, variable: Variable) -> "DeclaredPopulation":
         """A copy in which one variable, old or new, is as given."""
-        return DeclaredPopulation([(share, {**own, name: variable}) for share, own in self.parts])
+        parts = [(share, {**own, name: variable}) for share, own in self.parts]
+        return DeclaredPopulation(parts, learned=self.learned)
 
     def shifted(self, name: str, by: float) -> "DeclaredPopulation":
         """A copy in which a numeric column is higher by that much for everyone."""
@@ -66,7 +80,8 @@ class DeclaredPopulation:
                 raise InputError(f"{name!r} is bins. Shift {variable.of!r} instead.")
             return variable.shifted(by)
 
-        return DeclaredPopulation([(s, {**own, name: moved(own[name])}) for s, own in self.parts])
+        parts = [(share, {**own, name: moved(own[name])}) for share, own in self.parts]
+        return DeclaredPopulation(parts, learned=self.learned)
 
     def require(self, name: str, role: str) -> None:
         if name not in self.columns:

@@ -79,7 +79,7 @@ class LearnedPopulation:
         return pd.DataFrame({name: self.learner.columns[name].take(codes[name]) for name in codes})
 
     def declared(self) -> DeclaredPopulation:
-        """The same people as a declared population, to edit and to verify without rows."""
+        """The same people in a form to edit, and to verify without rows. It stays learned."""
         networks = (self.learner.learn(group.rows, complete=True) for group in self.groups)
         return DeclaredPopulation(
             [
@@ -89,7 +89,8 @@ class LearnedPopulation:
                 )
                 for share, network in zip(self.shares.tolist(), networks, strict=True)
                 if share
-            ]
+            ],
+            learned=True,
         )
 
     def save(self, path: str | Path) -> None:

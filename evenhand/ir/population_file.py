@@ -1,6 +1,7 @@
 """Declared populations as JSON and TOML. docs/populations.md describes the format."""
 
 import json
+import re
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -12,13 +13,16 @@ from evenhand.ir.files import write_text
 from evenhand.ir.schema import plain
 from evenhand.ir.texts import read_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_LEARNERS_VARIABLE = re.compile(r"_(bin .|protected .|row$|profile$)")
 _MOST_BYTES = 200_000_000
 
 _Built = TypeVar("_Built")
 
 
-def save(path: str | Path, parts: Sequence[tuple[float, Mapping[str, Given | Bins]]]) -> None:
+def save(
+    path: str | Path, parts: Sequence[tuple[float, Mapping[str, Given | Bins]]], *, learned: bool
+) -> None:
     if Path(path).suffix.lower() != ".json":
         raise InputError(f"A population is saved as JSON, so {path} must end in .json.")
     # One variable to a line keeps a large file short and still easy to edit.
@@ -30,17 +34,21 @@ def save(path: str | Path, parts: Sequence[tuple[float, Mapping[str, Given | Bin
         )
         blocks.append(f'  {{"share": {json.dumps(share)}, "variables": {{\n{lines}\n  }}}}')
     body = ",\n".join(blocks)
-    write_text(path, f'{{"format_version": {FORMAT_VERSION}, "parts": [\n{body}\n]}}\n')
+    head = f'"format_version": {FORMAT_VERSION}, "learned": {json.dumps(learned)}'
+    write_text(path, f'{{{head}, "parts": [\n{body}\n]}}\n')
 
 
-def load(path: str | Path, build: Callable[[Any], _Built]) -> _Built:
+def load(path: str | Path, build: Callable[[Any, bool], _Built]) -> _Built:
+    """`build` takes the parts, and whether they were learned from rows."""
     where = ""
     text = read_text(path, _MOST_BYTES)
     try:
         fields = tomllib.loads(text) if Path(path).suffix.lower() == ".toml" else json.loads(text)
-        _require_keys(fields, "format_version", "parts" if "parts" in fields else "variables")
-        if fields.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-            raise InputError(f"its format_version is not {FORMAT_VERSION}. Upgrade Evenhand.")
+        _require_keys(
+            fields, "format_version", "learned", "parts" if "parts" in fields else "variables"
+        )
+        if fields.get("format_version", FORMAT_VERSION) not in (1, FORMAT_VERSION):
+            raise InputError(f"its format_version is not 1 or {FORMAT_VERSION}. Upgrade Evenhand.")
         parts = []
         for part in fields.get("parts") or [{"share": 1, "variables": fields["variables"]}]:
             _require_keys(part, "share", "variables")
@@ -50,7 +58,11 @@ def load(path: str | Path, build: Callable[[Any], _Built]) -> _Built:
                 variables[name] = _variable(own)
             where = ""
             parts.append((part["share"], variables))
-        return build(parts)
+        learned = fields.get(
+            "learned", fields.get("format_version") == 1 and _looks_learned(fields)
+        )
+        require_choice("learned", learned, (False, True))
+        return build(parts, bool(learned))
     except RecursionError:
         cause = "it is nested too deeply"
     except InputError as error:
@@ -60,6 +72,16 @@ def load(path: str | Path, build: Callable[[Any], _Built]) -> _Built:
     except (ValueError, TypeError, AttributeError) as error:
         cause = first_line(error)
     raise InputError(f"Cannot load the population {path}: {where}{cause.rstrip('.')}.")
+
+
+def _looks_learned(fields: Mapping[str, Any]) -> bool:
+    """Version 1 did not say. Its learned populations have one part for each group, and either the
+    learners' hidden variables, or independent tallies in all that differs between the parts."""
+    parts = [part["variables"] for part in fields.get("parts") or ()]
+    if any(_LEARNERS_VARIABLE.match(name) for part in parts for name in part):
+        return True
+    differing = [own for part in parts for name, own in part.items() if own != parts[0].get(name)]
+    return bool(differing) and all(isinstance(own.get("categorical"), list) for own in differing)
 
 
 def _require_keys(fields: Mapping[str, Any], *allowed: str) -> None:

@@ -16,6 +16,7 @@ from evenhand.reports.cutoffs import cutoff_fields, cutoff_notes
 from evenhand.reports.document import Block, Notes
 from evenhand.reports.report import Report
 from evenhand.reports.verify_fields import figure_fields, result_fields
+from evenhand.reports.verify_words import who_is_left_out
 from evenhand.solvers.goal import Goal
 from evenhand.verifiers.groups.omissions import Omission, Unknowns
 from evenhand.verifiers.groups.results import Attribution, Result, Settings, View
@@ -39,6 +40,8 @@ class Circumstances:
     random_state: int | None = None
     unknowns: Unknowns | None = None
     omissions: Sequence[Omission] = ()
+    is_assumed: bool = False
+    """Whether a learned population was adopted as declared."""
 
     @property
     def decision(self) -> Value:
@@ -77,7 +80,9 @@ class VerifyReport(Report):
     @property
     def assumptions(self) -> list[str]:
         facts, confidence = self.circumstances, self.settings.confidence
-        if self.settings.is_declared:
+        if self.population.kind == "learned" and not facts.is_assumed:
+            lines = ["The population was learned from rows, so its proof gives no verdict."]
+        elif self.settings.is_declared:
             lines = ["The population is as declared, so the proof decides and no rows count."]
         elif confidence is None:
             lines = ["The rows are everyone of interest, so their exact rates decide."]
@@ -124,12 +129,23 @@ class VerifyReport(Report):
     def _is_compiled(self) -> bool:
         return self.circumstances.why_not_compiled is None
 
+    def _scope(self) -> list[str]:
+        """What the finding must say about whom it covers."""
+        facts = self.circumstances
+        lines = who_is_left_out(self.result, self.settings, facts.omissions)
+        if facts.is_assumed:
+            lines.append("The population was learned from rows, and is assumed to be the true one.")
+        if self.settings.weights and self.settings.confidence is not None:
+            lines.append("The verdict is about people who are weighted as these rows are.")
+        return lines
+
     def _notes_on_rows(self) -> list[str]:
         facts, lines = self.circumstances, []
         if weights := self.settings.weights:
             lines.append(
                 f"Rows count by their weight in the column {weights.column!r}, which is taken as "
-                "given. There is no test of significance, since Fisher's needs plain counts."
+                "given. The ranges cover the mean chance of people with just these weights, and not "
+                "people whom the sample missed, however heavy. There is no test of significance, since Fisher's needs plain counts."
             )
         if facts.unknowns and facts.unknowns.rows:
             counts = (f"{name} for {count:,}" for name, count in facts.unknowns.by_column.items())
@@ -175,7 +191,11 @@ class VerifyReport(Report):
 
     def blocks(self) -> list[Block]:
         shown = verify_text.blocks(
-            self.result, self.settings, self.circumstances.decision, self._is_compiled
+            self.result,
+            self.settings,
+            self.circumstances.decision,
+            self._is_compiled,
+            self._scope(),
         )
         shown[1:1] = verify_charts.charts(self.result, self.settings, self.circumstances.decision)
         if self.attribution:

@@ -30,6 +30,7 @@ def result_fields(result: Result, settings: Settings) -> dict[str, Any]:
         "metrics": {
             metric.value: {
                 **figure_fields(figure),
+                "with_missing": _ends(result.with_missing.get(metric, figure[View.OBSERVED])),
                 "direction": metric.direction,
                 "limit": float(settings.limits[metric]) if metric in settings.limits else None,
                 "verdict": (verdict := result.overall.verdicts.get(metric)) and verdict.value,
@@ -54,6 +55,7 @@ def result_fields(result: Result, settings: Settings) -> dict[str, Any]:
             "level": significance.level,
         },
         "bands": settings.bands and list(settings.bands.names),
+        "missing_groups": settings.missing_groups,
         "weights": settings.weights and settings.weights.column,
     }
 

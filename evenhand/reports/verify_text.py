@@ -25,7 +25,10 @@ from evenhand.verifiers.groups.results import (
 )
 
 
-def blocks(result: Result, settings: Settings, favorable: Value, compiled: bool) -> list[Block]:
+def blocks(
+    result: Result, settings: Settings, favorable: Value, compiled: bool, scope: Sequence[str]
+) -> list[Block]:
+    """`scope` has the sentences that end the finding."""
     views = {} if settings.is_declared else {View.OBSERVED: "Observed"}
     if settings.confidence is not None:
         views[View.INTERVAL] = f"{settings.confidence * 100:g}% range"
@@ -41,7 +44,8 @@ def blocks(result: Result, settings: Settings, favorable: Value, compiled: bool)
     if Metric.EQUALIZED_ODDS in result.overall.figures:
         tables.append(_error_rates(result, settings, favorable))
         tables.append(_predictive_values(result, settings, favorable, views))
-    return [Finding(summary(result, settings, favorable), result.overall.verdict), *tables]
+    finding = " ".join([summary(result, settings, favorable), *scope])
+    return [Finding(finding, result.overall.verdict), *tables]
 
 
 def _extremes(extremes: Extremes, settings: Settings) -> Table:
@@ -86,6 +90,10 @@ def _groups(result: Result, settings: Settings, favorable: Value, views: dict[Vi
         View.VERIFIED: "Proved: the rate in the population named below.",
         View.ESTIMATE_INTERVAL: "Estimate: a statistical range for that rate, from samples.",
     }
+    if settings.weights:
+        meanings[View.INTERVAL] = (
+            "Range: where the mean chance lies, for people with these weights."
+        )
     rows = [
         [
             *_values(each, result),
@@ -155,6 +163,7 @@ def _metrics(result: Result, settings: Settings, views: dict[View, str]) -> Tabl
         [
             m.words,
             *(against(figure[v], m, settings) for v in views),
+            *[span(result.with_missing.get(m))] * bool(result.with_missing),
             requirement(m, settings),
             verdicts.get(m, ""),
         ]
@@ -162,7 +171,13 @@ def _metrics(result: Result, settings: Settings, views: dict[View, str]) -> Tabl
     ]
     return Table(
         "All groups together",
-        ["Metric", *views.values(), "Required", "Verdict"],
+        [
+            "Metric",
+            *views.values(),
+            *["With missing"] * bool(result.with_missing),
+            "Required",
+            "Verdict",
+        ],
         rows,
         caption=" ".join(f"{metric.words}: {meanings[metric]}." for metric in figures),
     )

@@ -1,5 +1,6 @@
 """A result on groups in a few sentences, and its figures as text."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 
 from evenhand.ir.bounds import Bounds
@@ -8,6 +9,7 @@ from evenhand.ir.metrics import Metric
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Verdict
 from evenhand.reports.document import span
+from evenhand.verifiers.groups.omissions import Omission
 from evenhand.verifiers.groups.results import (
     Rate,
     Result,
@@ -49,6 +51,35 @@ def summary(result: Result, settings: Settings, favorable: Value) -> str:
                 f"{span(estimate)}."
             )
     return " ".join([*sentences, *_refuted_groups(result, settings), result.reason or ""]).strip()
+
+
+def who_is_left_out(result: Result, settings: Settings, omissions: Sequence[Omission]) -> list[str]:
+    """Sentences that name the groups and count the rows that the verdict does not judge."""
+    lines = []
+    left_out = [each for each in result.groups if each.left_out and not each.group.is_remainder]
+    if small := [each for each in left_out if not each.group.has_gap]:
+        largest = sorted(small, key=lambda each: -each.rate.rows)[:_MOST_NAMED]
+        named = [
+            f"{group_name(g.group.values)} ({g.rate.rows:,} rows, {share(g.rate, settings)})"
+            for g in largest
+        ]
+        more = [f"{len(small) - len(largest):,} more"] * (len(small) > len(largest))
+        lines.append(f"Left out as too small: {'; '.join(named + more)}.")
+    if gaps := [each for each in left_out if each.group.has_gap]:
+        count = "" if settings.is_declared else f"{sum(each.rate.rows for each in gaps):,} "
+        whose = f"the {count}people whose group is missing"
+        if settings.missing_groups == "ignore":
+            lines.append(f"This ignores {whose}, and judges the others alone.")
+        elif result.overall.verdict is Verdict.CERTIFIED:
+            lines.append(f"It holds however {whose} fall into the groups.")
+        else:
+            lines.append(f"The rates leave out {whose}.")
+    named_above = {each.left_out for each in left_out}
+    return lines + [
+        f"{len(each.rows):,} rows are left out of {each.figures}, because {each.reason}."
+        for each in omissions
+        if each.reason not in named_above
+    ]
 
 
 def _refuted_groups(result: Result, settings: Settings) -> list[str]:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from functools import reduce
 
 import numpy as np
 
@@ -15,9 +14,7 @@ from evenhand.ir.schema import Flags, Integers, Value
 from evenhand.ir.weights import weighted_intervals
 from evenhand.verifiers.groups.metrics import Rates
 from evenhand.verifiers.groups.predictive import with_predictive_values
-from evenhand.verifiers.groups.results import ESTIMATES, GroupRates, Rate, Settings, View
-
-_NO_FIGURE = dict.fromkeys(View)
+from evenhand.verifiers.groups.results import ESTIMATES, NO_FIGURE, GroupRates, Rate, Settings, View
 
 
 def row_sets(groups: Sequence[Group], truth: Sequence[Flags]) -> list[Integers]:
@@ -39,7 +36,7 @@ def count_rates(
     """`rows` and `verified` are in the order of `row_sets`."""
     size = len(groups)
     counted = [
-        _count(own, favored[own], settings, bounds)
+        count(own, favored[own], settings, bounds)
         for own, bounds in zip(rows, verified, strict=True)
     ]
     total = sum(rate.size for rate in counted[:size])
@@ -83,7 +80,7 @@ def scaled(groups: Sequence[GroupRates], factor: float, settings: Settings) -> l
 
     def grown(rate: Rate) -> Rate:
         weighed = rate.weighed and rate.weighed.repeated(factor)
-        return Rate(round(rate.favored * factor), round(rate.rows * factor), _NO_FIGURE, weighed)
+        return Rate(round(rate.favored * factor), round(rate.rows * factor), NO_FIGURE, weighed)
 
     larger = [g.with_rates({kind: grown(rate) for kind, rate in g.rates.items()}) for g in groups]
     return _measured(larger, settings)
@@ -94,11 +91,7 @@ def pooled(control: Sequence[Rate], groups: Sequence[GroupRates], settings: Sett
     if len(control) == 1:
         return control[0]
 
-    def joined(one: Rate, other: Rate) -> Rate:
-        weighed = one.weighed and other.weighed and one.weighed + other.weighed
-        return Rate(one.favored + other.favored, one.rows + other.rows, _NO_FIGURE, weighed)
-
-    whole, draws = reduce(joined, control), sum(rate.draws for rate in control)
+    whole, draws = sum(control[1:], control[0]), sum(rate.draws for rate in control)
 
     def mixed(view: View) -> Bounds | None:
         lower = upper = Fraction(0)
@@ -109,21 +102,22 @@ def pooled(control: Sequence[Rate], groups: Sequence[GroupRates], settings: Sett
         return Bounds(lower / whole.size, upper / whole.size)
 
     views = {view: mixed(view) for view in (View.VERIFIED, *(ESTIMATES if draws else ()))}
-    whole = replace(whole, figure=_NO_FIGURE | views, draws=draws)
+    whole = replace(whole, figure={**NO_FIGURE, **views}, draws=draws)
     return _with_intervals([whole], settings, _family(RateKind.SELECTION, groups, settings))[0]
 
 
-def _count(rows: Integers, hits: Flags, settings: Settings, verified: Bounds | None) -> Rate:
+def count(rows: Integers, hits: Flags, settings: Settings, verified: Bounds | None = None) -> Rate:
+    """`hits` has a flag for each of `rows`."""
     weighed = settings.weights.weigh(rows, hits) if settings.weights else None
     if weighed and not weighed.total:
         verified = None
-    return Rate(int(hits.sum()), len(rows), {**_NO_FIGURE, View.VERIFIED: verified}, weighed)
+    return Rate(int(hits.sum()), len(rows), {**NO_FIGURE, View.VERIFIED: verified}, weighed)
 
 
 def _precision(by_label: Sequence[Integers], favored: Flags, settings: Settings) -> Rate:
     right, wrong = (own[favored[own]] for own in by_label)
     rows = np.concatenate([right, wrong])
-    return _count(rows, np.arange(len(rows)) < len(right), settings, None)
+    return count(rows, np.arange(len(rows)) < len(right), settings)
 
 
 def _why_left_out(
@@ -133,6 +127,10 @@ def _why_left_out(
         return "their groups are too many and too small to list"
     if group.has_gap:
         return "a protected value is missing"
+    return why_too_small(rate, total, settings)
+
+
+def why_too_small(rate: Rate, total: Fraction | int, settings: Settings) -> str | None:
     if rate.rows < settings.min_group_size:
         return f"the group has fewer than {settings.min_group_size:,} rows"
     if rate.size < settings.min_group_share * total:
@@ -169,12 +167,7 @@ def _family(kind: RateKind, groups: Sequence[GroupRates], settings: Settings) ->
 
 
 def _with_intervals(rates: Sequence[Rate], settings: Settings, family: int) -> list[Rate]:
-    observed = [
-        Bounds.exactly(Fraction(rate.weighed.hits if rate.weighed else rate.favored) / rate.size)
-        if rate.size
-        else None
-        for rate in rates
-    ]
+    observed = [None if rate.share is None else Bounds.exactly(rate.share) for rate in rates]
     ranges: Rates = observed
     if settings.confidence is not None and settings.weights:
         weighed = [rate.weighed for rate in rates if rate.weighed]

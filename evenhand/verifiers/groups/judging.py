@@ -6,17 +6,24 @@ comes from them alone. The proof under a learned population can withdraw it, but
 
 import math
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
+from evenhand.ir.groups import Group
 from evenhand.ir.metrics import Metric, RateKind
 from evenhand.ir.verdict import Verdict
 from evenhand.verifiers.groups import metrics
 from evenhand.verifiers.groups.counting import pooled, scaled
-from evenhand.verifiers.groups.reasons import why_unknown
+from evenhand.verifiers.groups.missing import MissingGroups
+from evenhand.verifiers.groups.reasons import (
+    MISSING_IN_POPULATION,
+    why_learned_is_unknown,
+    why_missing_matter,
+    why_unknown,
+)
 from evenhand.verifiers.groups.results import (
     ESTIMATES,
     Extremes,
@@ -44,25 +51,94 @@ def judge(
     groups: Sequence[GroupRates],
     extremes: Extremes | None,
     settings: Settings,
-    training_sign: str | None,
+    *,
+    caveat: str | None = None,
+    missing: MissingGroups | None = None,
 ) -> Result:
-    withheld = training_sign is not None and settings.confidence is not None
-    result = with_significance(assess(groups, extremes, settings, withheld=withheld), settings)
+    """The figures, the verdicts, and the reason for an unknown one.
+
+    `caveat` is a reason why nothing can be certified on these rows. `missing` holds the people
+    whose group is not known.
+    """
+    result = with_significance(assess(groups, extremes, settings), settings)
+    among_known = result.overall.verdict
+    if missing:
+        result = _with_missing(result, missing, settings)
+    if caveat:
+        result = _withhold(result, lambda verdict, *_: verdict is Verdict.CERTIFIED)
     if result.overall.verdict is not Verdict.UNKNOWN:
         return result
-    if withheld and assess(groups, extremes, settings).overall.verdict is Verdict.CERTIFIED:
-        return replace(result, reason=why_unknown(result, settings, training_sign))
+    if caveat and among_known is Verdict.CERTIFIED:
+        return replace(result, reason=caveat)
+
+    bounded = missing if settings.missing_groups == "bound" else None
     if settings.confidence and not result.overall.contradicted and len(groups) <= _MOST_ADVISED:
-        result = replace(result, rows_needed=_rows_needed(groups, settings))
-    return replace(result, reason=why_unknown(result, settings, None))
+        result = replace(result, rows_needed=_rows_needed(groups, bounded, settings))
+    reasons = [why_unknown(result, settings)] * (among_known is Verdict.UNKNOWN)
+    if bounded and ((fewest := bounded.fewest_to_break()) is not None or not reasons):
+        reasons.append(why_missing_matter(result, bounded.people, fewest))
+    return replace(result, reason=" ".join(reasons))
 
 
-def _rows_needed(groups: Sequence[GroupRates], settings: Settings) -> int | None:
+def judge_declared(groups: Sequence[GroupRates], settings: Settings, *, is_learned: bool) -> Result:
+    """As `judge`, where there are no rows. No count of rows covers a learned population's fit."""
+    has_gaps = settings.missing_groups == "bound" and any(each.group.has_gap for each in groups)
+    result = judge(groups, None, settings, caveat=MISSING_IN_POPULATION if has_gaps else None)
+    if not is_learned:
+        return result
+    reason = why_learned_is_unknown(result.overall.population_verdict)
+    return replace(_withhold(result, lambda *_: True), reason=reason)
+
+
+def _withhold(result: Result, applies: Callable[[Verdict, Metric, Group | None], bool]) -> Result:
+    """Turn verdicts into unknown. Each is about a metric, of one group or of all (None)."""
+
+    def withheld(judgement: Judgement, group: Group | None) -> Judgement:
+        verdicts = {
+            metric: Verdict.UNKNOWN if applies(verdict, metric, group) else verdict
+            for metric, verdict in judgement.verdicts.items()
+        }
+        return replace(judgement, verdicts=verdicts)
+
+    groups = [
+        replace(each, judgement=withheld(each.judgement, each.group)) for each in result.groups
+    ]
+    return replace(result, groups=groups, overall=withheld(result.overall, None))
+
+
+def _with_missing(result: Result, missing: MissingGroups, settings: Settings) -> Result:
+    """A certificate among the known stands only if it holds for every placement of the others."""
+    if not missing.candidates:
+        return result
+    spans, reference = missing.bounds()
+    placed = assess(spans, None, settings, reference)
+    figures = {metric: own[View.OBSERVED] for metric, own in placed.overall.figures.items()}
+    result = replace(result, with_missing=figures)
+    if settings.missing_groups == "ignore":
+        return result
+    by_group = {tuple(each.group.values.items()): each.judgement for each in placed.groups}
+
+    def is_unsure(verdict: Verdict, metric: Metric, group: Group | None) -> bool:
+        own = by_group.get(tuple(group.values.items())) if group else placed.overall
+        return verdict is Verdict.CERTIFIED and not (own and own.verdicts[metric] is verdict)
+
+    return _withhold(result, is_unsure)
+
+
+def _rows_needed(
+    groups: Sequence[GroupRates], missing: MissingGroups | None, settings: Settings
+) -> int | None:
+    def verdict(rates: Sequence[GroupRates], reference: Rate | None) -> Verdict:
+        views = (View.VERIFIED, settings.deciding_view)
+        compared = {view: _compare(view, rates, None, reference, settings) for view in views}
+        return _overall(compared, rates, settings).verdict
+
     def decides(step: int) -> bool:
         larger = scaled(groups, _GROWTH**step, settings)
-        reference, views = _reference(larger, settings), (View.VERIFIED, settings.deciding_view)
-        compared = {view: _compare(view, larger, None, reference, settings) for view in views}
-        return _overall(compared, larger, settings, withheld=False).verdict is not Verdict.UNKNOWN
+        among_known = verdict(larger, _reference(larger, settings))
+        if missing and among_known is Verdict.CERTIFIED:
+            return verdict(*missing.bounds(_GROWTH**step)) is Verdict.CERTIFIED
+        return among_known is not Verdict.UNKNOWN
 
     step = bisect_left(range(_MOST_STEPS), True, lo=1, key=decides)
     rows = sum(each.rate.rows for each in groups) * _GROWTH**step
@@ -73,11 +149,10 @@ def assess(
     groups: Sequence[GroupRates],
     extremes: Extremes | None,
     settings: Settings,
-    *,
-    withheld: bool = False,
+    reference: Rate | None = None,
 ) -> Result:
-    """The figures and verdicts, without the reason. `withheld` turns certified into unknown."""
-    reference = _reference(groups, settings)
+    """The figures and verdicts, without the reason. By default the control groups are pooled."""
+    reference = reference or _reference(groups, settings)
     compared = {view: _compare(view, groups, extremes, reference, settings) for view in View}
     names = list(compared[View.OBSERVED])
 
@@ -86,10 +161,10 @@ def assess(
         own = {name: {view: compared[view][name][position] for view in View} for name in names}
         if each.is_control and reference:
             own[Metric.DISPARATE_IMPACT] = {v: _to_itself(b) for v, b in reference.figure.items()}
-        judgement = _decide(own, [each], settings, withheld=withheld)
+        judgement = _decide(own, [each], settings)
         results.append(GroupResult(**vars(each), judgement=judgement))
 
-    overall = _overall(compared, groups, settings, withheld=withheld)
+    overall = _overall(compared, groups, settings)
 
     def standing(each: GroupResult) -> Fraction:
         bounds = each.rate.seen_as(View.ESTIMATE if settings.is_declared else View.OBSERVED)
@@ -109,15 +184,13 @@ def _overall(
     compared: Mapping[View, _Compared],
     groups: Sequence[GroupRates],
     settings: Settings,
-    *,
-    withheld: bool,
 ) -> Judgement:
     names = compared[View.VERIFIED]
     figures = {name: {view: _worst(name, own) for view, own in compared.items()} for name in names}
     if any(each.group.is_remainder for each in groups):
         figures = {name: {**figure, View.OBSERVED: None} for name, figure in figures.items()}
     counted = [each for each in groups if not each.left_out]
-    return _decide(figures, counted, settings, withheld=withheld)
+    return _decide(figures, counted, settings)
 
 
 def _compare(
@@ -175,8 +248,6 @@ def _decide(
     figures: Mapping[Metric, Figure],
     groups: Sequence[GroupRates],
     settings: Settings,
-    *,
-    withheld: bool,
 ) -> Judgement:
     def decided(metric: Metric, view: View) -> Verdict:
         if (bounds := figures[metric][view]) is None:
@@ -190,10 +261,8 @@ def _decide(
     verdicts, contradicted = {}, False
     for metric in settings.limits:
         verdict = decided(metric, settings.deciding_view)
-        if settings.confidence is not None:
-            if {verdict, proved[metric]} == {Verdict.CERTIFIED, Verdict.REFUTED}:
-                verdict, contradicted = Verdict.UNKNOWN, True
-            elif withheld and verdict is Verdict.CERTIFIED:
-                verdict = Verdict.UNKNOWN
+        are_opposed = {verdict, proved[metric]} == {Verdict.CERTIFIED, Verdict.REFUTED}
+        if are_opposed and settings.confidence is not None:
+            verdict, contradicted = Verdict.UNKNOWN, True
         verdicts[metric] = verdict
     return Judgement(figures, verdicts, Verdict.of_all(proved.values()), contradicted)

@@ -45,7 +45,7 @@ def judge_program(
             finer = [_rate(group, Fraction(width), deadline) for group in encoding.groups]
             rates = [a & b if a and b else a or b for a, b in zip(rates, finer, strict=True)]
         groups = declared_rates([{SENSITIVE: True}, {SENSITIVE: False}], rates, settings)
-        result = judge(groups, None, settings, None)
+        result = judge(groups, None, settings)
         is_decided = result.overall.verdict is not Verdict.UNKNOWN
         is_narrow = all(rate and rate.width <= last for rate in rates)
         if is_narrow or width == last or deadline.passed or encoding is None:

@@ -5,9 +5,17 @@ from collections.abc import Sequence
 from evenhand.ir.groups import group_name
 from evenhand.ir.metrics import Metric, RateKind
 from evenhand.ir.verdict import Verdict
-from evenhand.verifiers.groups.results import GroupResult, Rate, Result, Settings, View
+from evenhand.verifiers.groups.results import GroupResult, Result, Settings, View
 
 _MOST_NAMED = 6
+MISSING_IN_POPULATION = (
+    "The requirements hold among those whose group is known, but the population has others too. "
+    "Give them groups, or judge the known alone with missing_groups='ignore'."
+)
+NOT_INDEPENDENT = (
+    "The requirements hold on these rows, but the model's decision for one person depends on the "
+    "others, so the rows say nothing sure about another table. Judge them as a census."
+)
 _NEEDS = {
     RateKind.TRUE_POSITIVE: "no row has a favorable label",
     RateKind.FALSE_POSITIVE: "no row has an unfavorable label",
@@ -15,8 +23,8 @@ _NEEDS = {
 }
 
 
-def why_unknown(result: Result, settings: Settings, training_sign: str | None) -> str:
-    """`training_sign` is given if nothing else stands in the way of a certificate."""
+def why_unknown(result: Result, settings: Settings) -> str:
+    """Why the people whose group is known do not decide it."""
     counted = [each for each in result.groups if not each.left_out]
     if settings.is_declared:
         return _why_unproved(result, settings)
@@ -31,11 +39,6 @@ def why_unknown(result: Result, settings: Settings, training_sign: str | None) -
             "Fewer than two groups count, so there is nothing to compare. The others are left out "
             f"because {', or '.join(causes)}. Add rows, or lower the minimum group size or share."
         )
-    if training_sign:
-        return (
-            f"The requirements hold on these rows, but the model was trained on them: "
-            f"{training_sign}. Verify it on rows that it has not seen."
-        )
     if result.overall.contradicted:
         return (
             "The rows and the proof disagree, so the population does not fit these rows well. "
@@ -47,14 +50,47 @@ def why_unknown(result: Result, settings: Settings, training_sign: str | None) -
         if verdict is Verdict.UNKNOWN and (cause := _undefined_by_label(metric, counted)):
             return cause
     undecided = [each for each in counted if each.judgement.verdict is Verdict.UNKNOWN]
-    more = "More rows"
-    if result.rows_needed:
-        rounded = float(f"{result.rows_needed:.2g}")
-        more = f"If these rates and shares held, about {rounded:,.0f} rows in all"
     return (
-        f"There are too few rows to tell for {_names(undecided)}. {more} would decide it, and a "
-        "minimum group size might. If these rows are everyone of interest, judge them as a census."
+        f"There are too few rows to tell for {_names(undecided)}. {_more_rows(result)} would decide "
+        "it, and a minimum group size might. If these rows are everyone of interest, judge them as "
+        "a census."
     )
+
+
+def why_missing_matter(result: Result, people: int, fewest: int | None) -> str:
+    """`fewest` of the people whose group is missing would break a requirement on the rows."""
+    effect = "Depending on their groups, a requirement may fail or be undefined"
+    if fewest is not None:
+        effect = (
+            f"As few as {max(fewest, 1):,} of them, placed in the groups, would break a requirement"
+        )
+    elif result.rows_needed:
+        effect = f"They leave too small a margin to tell. {_more_rows(result)} would decide it"
+    return (
+        f"The group of {people:,} people is missing. {effect}. Find out their groups, or judge the "
+        "others alone with missing_groups='ignore'."
+    )
+
+
+def why_trained_is_unknown(sign: str) -> str:
+    return (
+        f"The requirements hold on these rows, but the model was trained on some or all of them: "
+        f"{sign}. Verify it on rows that it has not seen, or give train and id to leave the others "
+        "out."
+    )
+
+
+def why_learned_is_unknown(population_verdict: Verdict) -> str:
+    return (
+        f"Under this population the requirements are {population_verdict}, but it was learned from "
+        "rows and may fit real people badly. Verify on the rows, or adopt it with assume_population."
+    )
+
+
+def _more_rows(result: Result) -> str:
+    if not result.rows_needed:
+        return "More rows"
+    return f"If these rates and shares held, about {float(f'{result.rows_needed:.2g}'):,.0f} rows in all"
 
 
 def _why_unproved(result: Result, settings: Settings) -> str:
@@ -72,12 +108,12 @@ def _why_unproved(result: Result, settings: Settings) -> str:
 
 def _undefined_ratio(result: Result, settings: Settings) -> str | None:
     if not settings.reference:
-        anyone = any(_has_favored(each.rate) for each in result.groups if not each.left_out)
+        anyone = any(each.rate.hits for each in result.groups if not each.left_out)
         return None if anyone else "nobody got the favorable decision"
     name = group_name(settings.reference)
     if result.reference is None:
         return f"the reference group ({name}) is empty or left out"
-    if not _has_favored(result.reference):
+    if not result.reference.hits:
         return f"nobody in the reference group ({name}) got the favorable decision"
     if result.reference.rows == sum(each.rate.rows for each in result.groups if not each.left_out):
         return f"every group belongs to the reference ({name})"
@@ -91,13 +127,9 @@ def _undefined_by_label(metric: Metric, counted: Sequence[GroupResult]) -> str |
                 f"The {kind.words} is undefined for {_names(lacking)}, where {_NEEDS[kind]}. "
                 "Add such rows, or set a minimum group size."
             )
-        if metric.is_ratio and not any(_has_favored(each.rates[kind]) for each in counted):
+        if metric.is_ratio and not any(each.rates[kind].hits for each in counted):
             return f"{metric.words} is undefined, because every {kind.words} is 0."
     return None
-
-
-def _has_favored(rate: Rate) -> bool:
-    return bool(rate.weighed.hits if rate.weighed else rate.favored)
 
 
 def _names(results: Sequence[GroupResult]) -> str:

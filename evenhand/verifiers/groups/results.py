@@ -1,7 +1,7 @@
 """What is asked about groups, and what is found."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
 
@@ -32,6 +32,7 @@ ESTIMATES = (View.ESTIMATE, View.ESTIMATE_INTERVAL)
 
 Figure = Mapping[View, Bounds | None]
 """None where the figure is undefined, or where that view of it does not exist."""
+NO_FIGURE: Figure = dict.fromkeys(View)
 
 
 def read_limits(label: str | None, **arguments: float | None) -> dict[Metric, Fraction]:
@@ -55,12 +56,14 @@ class Settings:
     confidence: float | None
     min_group_size: int
     is_declared: bool = False
-    """Whether the population was stated and not learned. Its proof then decides alone."""
+    """Whether the population is given and there are no rows, so that only proofs speak."""
     min_group_share: Fraction = Fraction(0)
     weights: Weights | None = None
     bands: Bands | None = None
     risk: Fraction = USUAL_RISK
     """Of tests and estimates, which a census and a declared population have too."""
+    missing_groups: str = "bound"
+    """"bound" or "ignore": whether a certificate must cover the people whose group is missing."""
 
     @property
     def leading_view(self) -> View:
@@ -102,6 +105,19 @@ class Rate:
     def size(self) -> Fraction | int:
         """The rows' weight, or their number."""
         return self.weighed.total if self.weighed else self.rows
+
+    @property
+    def hits(self) -> Fraction | int:
+        return self.weighed.hits if self.weighed else self.favored
+
+    @property
+    def share(self) -> Fraction | None:
+        return Fraction(self.hits) / self.size if self.size else None
+
+    def __add__(self, other: "Rate") -> "Rate":
+        """The counts of both together, with no figure."""
+        weighed = self.weighed and other.weighed and self.weighed + other.weighed
+        return Rate(self.favored + other.favored, self.rows + other.rows, NO_FIGURE, weighed)
 
     def seen_as(self, view: View) -> Bounds | None:
         """Where a rate needed no estimate, its proved bounds stand in."""
@@ -202,6 +218,8 @@ class Result:
     rows_needed: int | None = None
     """How many rows would decide an unknown verdict, if the observed rates held."""
     significance: Significance | None = None
+    with_missing: Mapping[Metric, Bounds | None] = field(default_factory=dict)
+    """Each metric on the rows, however the people whose group is missing fall into groups."""
 
     def base(self, settings: Settings) -> tuple[Mapping[str, Value], Rate] | None:
         """The group whose rate is the denominator of every ratio, and that rate."""
