@@ -91,6 +91,7 @@ def verify_declared(
         decider.cutoff,
         question.random_state,
         is_assumed=is_assumed and population.learned,
+        outcomes=domain.subject.outcomes,
     )
     result = judge_declared(rates, settings, is_learned=population.learned and not is_assumed)
     return VerifyReport(result, settings, circumstances, population)

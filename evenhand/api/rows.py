@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from evenhand.api.question import Question
@@ -11,13 +12,17 @@ from evenhand.ir.errors import InputError, listing, require_choice
 from evenhand.ir.groups import split_into_groups
 from evenhand.ir.population import LearnedPopulation, Learner
 from evenhand.ir.schema import require_columns
+from evenhand.readers.estimators.behavior import Behavior
 from evenhand.readers.estimators.cutoffs import Decider, cut_scores
+from evenhand.readers.estimators.inputs import fitted_names
 from evenhand.readers.estimators.spelling import mismatches, read_table_for
 from evenhand.readers.estimators.training import sign_of_training
+from evenhand.readers.outcomes import labels_of
 from evenhand.readers.populations.learners import LEARNERS, StructuredLearner, read_structure
 from evenhand.readers.populations.pooled import PooledLearner
 from evenhand.readers.subjects import Subject, read_subject
-from evenhand.readers.tables.names import as_named
+from evenhand.readers.tables.names import as_named, renamed
+from evenhand.readers.tables.overlap import Overlap, find_overlap
 from evenhand.readers.tables.protected import (
     are_too_many_to_list,
     largest_groups,
@@ -34,7 +39,7 @@ from evenhand.verifiers.groups.judging import judge
 from evenhand.verifiers.groups.missing import MissingGroups
 from evenhand.verifiers.groups.omissions import count_unknowns, find_omissions
 from evenhand.verifiers.groups.proofs import find_rates
-from evenhand.verifiers.groups.reasons import why_trained_is_unknown
+from evenhand.verifiers.groups.reasons import NOT_INDEPENDENT, why_trained_is_unknown
 from evenhand.verifiers.groups.results import Settings
 
 
@@ -65,6 +70,9 @@ def verify_rows(
 
     table = read_table_for([question.model], data, question.features)
     question, settings, options = _respelled(table, question, settings, options)
+    overlap = _overlap(table, question, options)
+    if overlap.left_out:
+        table = table[overlap.fresh].reset_index(drop=True)
     grouping = read_grouping(table, settings.protected, question.bins, options.unknown)
     control = read_reference(grouping, question.reference)
     settings = replace(settings, protected=list(grouping), reference=control)
@@ -81,6 +89,10 @@ def verify_rows(
     scores = Decider(question.model, table, question.favorable, question.features)
     decider = cut_scores(scores, question.threshold, units)
     subject = _read_subject(question, decider, table, [*grouping, *named])
+    outcomes = subject.outcomes
+    if outcomes.behavior is Behavior.RANDOM and settings.confidence is None:
+        # Even everyone's decisions are then one draw among many.
+        settings = replace(settings, confidence=float(1 - settings.risk))
     if subject.compiled is None and (question.goal.solver or options.export):
         raise InputError(f"There is no formula to hand on: {subject.why_not_compiled}.")
 
@@ -104,17 +116,15 @@ def verify_rows(
     attribution = attribute(subject, people, settings, goal, n_jobs) if options.explain else []
     timed_out, deadline = goal.deadline.passed, question.deadline_after_proofs()
     counts = draw_counts(subject, people, wide_rates(rates, goal), question.random_state, deadline)
-    inputs = table[list(subject.black_box.inputs)]
-    training = None if settings.confidence is None else sign_of_training(question.model, inputs)
-    result = judge(
-        with_estimates(rates, counts, settings),
-        extremes,
-        settings,
-        caveat=training and why_trained_is_unknown(training),
-        missing=None
-        if any(g.is_remainder for g in people.groups)
-        else MissingGroups.of(rates, subject.outcomes.favored, subject.outcomes.truth, settings),
-    )
+    training = overlap.sign
+    if settings.confidence is not None and options.id is None and not training:
+        training = sign_of_training(question.model, table[list(subject.black_box.inputs)])
+    caveat = training and why_trained_is_unknown(training)
+    if outcomes.behavior is Behavior.ACROSS_ROWS and settings.confidence is not None:
+        caveat = NOT_INDEPENDENT
+    missing = MissingGroups.of(rates, outcomes.favored, outcomes.truth, settings)
+    rates = with_estimates(rates, counts, settings)
+    result = judge(rates, extremes, settings, caveat=caveat, missing=missing)
     circumstances = Circumstances(
         favorable=decider.side or subject.outcomes.favorable,
         subject=subject.black_box.name,
@@ -126,9 +136,20 @@ def verify_rows(
         cutoff=decider.cutoff,
         random_state=question.random_state,
         unknowns=count_unknowns(grouping),
-        omissions=find_omissions(result.groups, subject.outcomes.truth, settings),
+        omissions=find_omissions(result.groups, outcomes.truth, settings, overlap.fresh),
+        outcomes=outcomes,
     )
     return VerifyReport(result, settings, circumstances, people, attribution)
+
+
+def _overlap(table: pd.DataFrame, question: Question, options: RowOptions) -> Overlap:
+    if options.train is None:
+        return Overlap(np.ones(len(table), dtype=bool), 0, None)
+    train = read_table_for([question.model], options.train, question.features)
+    train = renamed(train, table.columns)
+    inputs = fitted_names(question.model, table.columns) or question.features or list(train)
+    (name,) = as_named(table, options.id)
+    return find_overlap(table, train, [each for each in inputs if each in table], name)
 
 
 def _respelled(
@@ -168,7 +189,10 @@ def _read_subject(
     if label is None or is_spelled_alike:
         return subject
     truth = question.truth(table[label], None, ())
-    return replace(subject, outcomes=replace(subject.outcomes, truth=truth))
+    others = labels_of(table[label], truth[1])
+    return replace(
+        subject, outcomes=replace(subject.outcomes, truth=truth, unfavorable_labels=others)
+    )
 
 
 def _may_search(grouping: pd.DataFrame, settings: Settings, options: RowOptions) -> bool:

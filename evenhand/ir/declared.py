@@ -29,7 +29,7 @@ class DeclaredPopulation:
         (`Given`), or the `Bins` of another variable. Or a list of pairs (share, variables), for a
         mix of parts that each have a network of their own.
     learned
-        Whether it was fitted to rows. It then gives no verdict unless `verify` is told to assume it.
+        Whether it was fitted to rows. It then gives no verdict, unless `verify` assumes it.
     """
 
     def __init__(

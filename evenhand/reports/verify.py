@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from evenhand.ir.errors import listing
 from evenhand.ir.population import Population
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
@@ -23,6 +24,12 @@ from evenhand.verifiers.groups.results import Attribution, Result, Settings, Vie
 
 if TYPE_CHECKING:  # It loads scikit-learn, which a program does not need.
     from evenhand.readers.estimators.cutoffs import Cutoff
+    from evenhand.readers.outcomes import Outcomes
+
+_BEHAVIORS = {
+    "random": "The model decides at random, so its figures are those of one run, and no proof.",
+    "across_rows": "The model looks across rows, so its figures are for this table as a whole.",
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,7 @@ class Circumstances:
     omissions: Sequence[Omission] = ()
     is_assumed: bool = False
     """Whether a learned population was adopted as declared."""
+    outcomes: "Outcomes | None" = None
 
     @property
     def decision(self) -> Value:
@@ -129,10 +137,28 @@ class VerifyReport(Report):
     def _is_compiled(self) -> bool:
         return self.circumstances.why_not_compiled is None
 
+    @property
+    def _behavior(self) -> str:
+        outcomes = self.circumstances.outcomes
+        return outcomes.behavior.value if outcomes else "row_by_row"
+
+    def _unfavorable(self) -> dict[str, list[Value]]:
+        """The decisions and the labels that count as unfavorable. Scores have a rule instead."""
+        facts = self.circumstances
+        if facts.outcomes is None:
+            return {"decisions": [], "labels": []}
+        are_scores = facts.cutoff and facts.cutoff.side
+        return {
+            "decisions": [] if are_scores else list(facts.outcomes.unfavorable),
+            "labels": list(facts.outcomes.unfavorable_labels),
+        }
+
     def _scope(self) -> list[str]:
         """What the finding must say about whom it covers."""
         facts = self.circumstances
         lines = who_is_left_out(self.result, self.settings, facts.omissions)
+        if self._behavior != "row_by_row":
+            lines.append(_BEHAVIORS[self._behavior])
         if facts.is_assumed:
             lines.append("The population was learned from rows, and is assumed to be the true one.")
         if self.settings.weights and self.settings.confidence is not None:
@@ -140,12 +166,18 @@ class VerifyReport(Report):
         return lines
 
     def _notes_on_rows(self) -> list[str]:
-        facts, lines = self.circumstances, []
+        facts = self.circumstances
+        lines = [
+            f"These {kind} count as unfavorable: {listing(values)}."
+            for kind, values in self._unfavorable().items()
+            if values
+        ]
         if weights := self.settings.weights:
             lines.append(
                 f"Rows count by their weight in the column {weights.column!r}, which is taken as "
-                "given. The ranges cover the mean chance of people with just these weights, and not "
-                "people whom the sample missed, however heavy. There is no test of significance, since Fisher's needs plain counts."
+                "given. The ranges cover the mean chance of people with just these weights, and "
+                "not people whom the sample missed, however heavy. There is no test of "
+                "significance, since Fisher's needs plain counts."
             )
         if facts.unknowns and facts.unknowns.rows:
             counts = (f"{name} for {count:,}" for name, count in facts.unknowns.by_column.items())
@@ -221,6 +253,9 @@ class VerifyReport(Report):
             "population": self.population.kind,
             "compiled": self._is_compiled,
             "favorable": facts.favorable,
+            "unfavorable": self._unfavorable()["decisions"],
+            "unfavorable_labels": self._unfavorable()["labels"],
+            "behavior": self._behavior,
             "threshold": cutoff_fields(facts.cutoff),
             **result_fields(result, self.settings),
             "unknowns": unknowns and {"rows": unknowns.rows, "by_column": dict(unknowns.by_column)},

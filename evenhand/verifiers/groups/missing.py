@@ -72,8 +72,9 @@ class MissingGroups:
         truth: Sequence[Flags],
         settings: Settings,
     ) -> "MissingGroups | None":
-        """None if everyone's group is known."""
-        if not (unplaced := [each for each in groups if each.group.has_gap]):
+        """None if everyone's group is known, or if not all groups are listed."""
+        unplaced = [each for each in groups if each.group.has_gap]
+        if not unplaced or any(each.group.is_remainder for each in groups):
             return None
         nobody = _sides(np.empty(0, dtype=np.int64), favored, truth, settings)
         empty = unplaced[0].with_rates({kind: own[0] for kind, own in nobody.counts.items()})

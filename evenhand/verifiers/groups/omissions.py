@@ -1,7 +1,7 @@
 """The rows that some figure leaves out, and why."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ class Omission:
     """What the rows are left out of."""
     reason: str
     rows: Integers
+    """Their positions in the table as it was given."""
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,9 @@ def count_unknowns(grouping: pd.DataFrame) -> Unknowns:
 
 
 def find_omissions(
-    groups: Sequence[GroupRates], truth: Sequence[Flags], settings: Settings
+    groups: Sequence[GroupRates], truth: Sequence[Flags], settings: Settings, fresh: Flags
 ) -> list[Omission]:
+    """`fresh` marks the rows of the given table that the model was not trained on."""
     by_reason: dict[str, list[Integers]] = {}
     for each in groups:
         if each.left_out:
@@ -47,4 +49,7 @@ def find_omissions(
     if settings.weights:
         weightless = np.flatnonzero(settings.weights.units == 0)
         found.append(Omission("all rates", "the weight is 0", weightless))
+    positions = np.flatnonzero(fresh)
+    found = [replace(each, rows=positions[each.rows]) for each in found]
+    found.append(Omission("all figures", "the model was trained on them", np.flatnonzero(~fresh)))
     return [each for each in found if len(each.rows)]

@@ -51,9 +51,9 @@ def why_unknown(result: Result, settings: Settings) -> str:
             return cause
     undecided = [each for each in counted if each.judgement.verdict is Verdict.UNKNOWN]
     return (
-        f"There are too few rows to tell for {_names(undecided)}. {_more_rows(result)} would decide "
-        "it, and a minimum group size might. If these rows are everyone of interest, judge them as "
-        "a census."
+        f"There are too few rows to tell for {_names(undecided)}. {_more_rows(result)} would "
+        "decide it, and a minimum group size might. If these rows are everyone of interest, judge "
+        "them as a census."
     )
 
 
@@ -74,23 +74,24 @@ def why_missing_matter(result: Result, people: int, fewest: int | None) -> str:
 
 def why_trained_is_unknown(sign: str) -> str:
     return (
-        f"The requirements hold on these rows, but the model was trained on some or all of them: "
-        f"{sign}. Verify it on rows that it has not seen, or give train and id to leave the others "
-        "out."
+        "The requirements hold on these rows, but the model was trained on them, or on some: "
+        f"{sign}. Verify it on rows that it has not seen, or give train and id to keep just those."
     )
 
 
 def why_learned_is_unknown(population_verdict: Verdict) -> str:
     return (
-        f"Under this population the requirements are {population_verdict}, but it was learned from "
-        "rows and may fit real people badly. Verify on the rows, or adopt it with assume_population."
+        f"Under this population the requirements are {population_verdict}, but it was learned "
+        "from rows and may fit real people badly. Verify on the rows, or adopt it with "
+        "assume_population."
     )
 
 
 def _more_rows(result: Result) -> str:
     if not result.rows_needed:
         return "More rows"
-    return f"If these rates and shares held, about {float(f'{result.rows_needed:.2g}'):,.0f} rows in all"
+    rounded = float(f"{result.rows_needed:.2g}")
+    return f"If these rates and shares held, about {rounded:,.0f} rows in all"
 
 
 def _why_unproved(result: Result, settings: Settings) -> str:

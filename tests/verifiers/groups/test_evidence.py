@@ -1,13 +1,14 @@
-"""A verdict claims no more than its evidence: missing groups, and learned populations."""
+"""A verdict claims no more than its evidence: on missing groups, populations and models."""
 
 import json
 from collections import Counter
 from fractions import Fraction
-from itertools import combinations, permutations, product
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import evenhand as eh
 from tests.verifiers.groups.test_judging import decisions, judged, verdicts
@@ -140,10 +141,9 @@ def test_missing_people_can_make_a_small_or_an_unseen_group_count():
     assert judged(crossed, ["group", "region"], confidence=None)["verdict"] == "unknown"
 
 
-@pytest.mark.parametrize(("low", "high"), permutations("ab"))
-def test_a_pooled_reference_takes_each_missing_person_once(low, high):
+def test_a_pooled_reference_takes_each_missing_person_once():
     table = with_gaps(10, 30, a=(50, 100), b=(50, 100)).assign(region=["north", "south"] * 115)
-    report = judged(table, ["group", "region"], reference={"group": high}, confidence=None)
+    report = judged(table, ["group", "region"], reference={"group": "a"}, confidence=None)
     assert report["metrics"]["disparate_impact"]["with_missing"][0] == pytest.approx(
         (25 / 60) / (60 / 110)
     )
@@ -191,3 +191,46 @@ def test_a_declared_population_with_people_of_no_group_is_not_certified():
     assert eh.verify(RULE, population=people, **OPTIONS).verdict == "unknown"
     ignoring = eh.verify(RULE, population=people, missing_groups="ignore", **OPTIONS)
     assert ignoring.verdict == "certified"
+
+
+def test_training_rows_are_left_out_by_id_or_else_withhold_the_certificate():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"x": random.normal(size=6000), "sex": ["F", "M"] * 3000})
+    table["person"] = range(6000)
+    train = table[:1000]
+    model = LogisticRegression().fit(train[["x"]], train.x > 0)
+    assert eh.verify(model, table[1000:], train=train, **OPTIONS).verdict == "certified"
+    mixed = eh.verify(model, table[500:], train=train, **OPTIONS)
+    assert (mixed.verdict, mixed.to_dict()["rows"]) == ("unknown", 5500)
+    assert "500 of its rows match" in mixed.to_dict()["reason"]
+    settled = eh.verify(model, table[500:], train=train, id="Person", **OPTIONS)
+    assert (settled.verdict, settled.to_dict()["rows"]) == ("certified", 5000)
+    assert "500 rows are left out" in settled.blocks()[0].text
+    assert list(settled.rows_left_out().row) == list(range(500))
+
+
+def test_random_decisions_are_no_proof_and_a_ranking_is_judged_as_a_whole():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"sex": ["F", "M"] * 3000, "score": random.random(6000)})
+
+    def coin(rows):
+        return rows.score.to_numpy() > random.random(len(rows))
+
+    def upper_half(rows):
+        return rows.score >= rows.score.median()
+
+    drawn = eh.verify(coin, table, confidence=None, **OPTIONS).to_dict()
+    assert (drawn["verdict"], drawn["basis"]) == ("certified", ["statistics"])
+    assert eh.verify(coin, table[:20], confidence=None, **OPTIONS).verdict == "unknown"
+    assert eh.verify(upper_half, table, **OPTIONS).verdict == "unknown"
+    assert eh.verify(upper_half, table, confidence=None, **OPTIONS).verdict == "certified"
+
+
+def test_the_report_lists_what_counts_as_unfavorable():
+    table = decisions(a=(50, 100), b=(50, 100)).assign(truth=["good", "bad"] * 100)
+    table.loc[60:70, "outcome"] = "waiting"
+    report = judged(table, label="truth", favorable_label="good")
+    assert (report["unfavorable"], report["unfavorable_labels"]) == (
+        ["rejected", "waiting"],
+        ["bad"],
+    )
