@@ -1,4 +1,4 @@
-"""What happens around every call of a verb: Ctrl-C is handled, and provenance is recorded."""
+"""What happens around every call of a verb: Ctrl-C is handled, and its inputs are recorded."""
 
 import inspect
 import math
@@ -17,6 +17,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from evenhand.ir.clock import interruptible, progress
+from evenhand.ir.dropped import collecting_dropped
 from evenhand.ir.files import expanded, setting
 from evenhand.readers.digests import file_digest, object_digest, table_digest, text_digest
 from evenhand.reports.provenance import Input, Provenance
@@ -42,13 +43,14 @@ def verb(function: Callable[_Arguments, _Report]) -> Callable[_Arguments, _Repor
         provenance = _COMMAND.get() or _provenance(
             function.__name__, signature.bind(*arguments, **options)
         )
-        with interruptible() as stop, progress("Working"):
+        with interruptible() as stop, progress("Working"), collecting_dropped() as dropped:
             report = function(*arguments, **options)
         if stop.fired:
             print("Interrupted: the report holds what was known by then.", file=sys.stderr)
         inputs = [*provenance.inputs, *getattr(report, "further_inputs", ())]
         provenance = replace(provenance, inputs=inputs, interrupted=stop.fired)
         object.__setattr__(report, "provenance", provenance)
+        object.__setattr__(report, "dropped_lines", tuple(dropped))
         return report
 
     return call
@@ -142,7 +144,7 @@ def _table_input(name: str, table: Any, call: Mapping[str, Any]) -> Input:
             frame = table.lazy().select(used).collect().to_pandas()
         else:
             frame = table.to_pandas() if hasattr(table, "to_pandas") else table
-            frame = frame[_columns_used(list(frame.columns), call)]
+            frame = frame[_columns_used(list(dict.fromkeys(frame.columns)), call)]
         columns = ", ".join(sorted(map(str, frame.columns)))
         return Input(name, "table", f"{len(frame):,} rows of {columns}", table_digest(frame))
     except Exception:  # Cells that are lists have no digest. The table's reader names worse faults.

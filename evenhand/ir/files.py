@@ -39,8 +39,14 @@ def require_not_input(path: str | Path) -> None:
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
-    """With `~` as the home folder. `Path.expanduser` raises for a name such as `~$book.xlsx`."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
+    """With `~/` as the home folder. A name such as `~$book.xlsx` or `./~root` is only a name."""
+    text = os.fspath(path)
+    first, *rest = Path(text).parts or ("",)
+    if not first.startswith("~"):
+        return Path(text)
+    if first == "~" or (rest and not os.path.lexists(first)):
+        text = os.path.expanduser(text)  # noqa: PTH111 (`Path.expanduser` raises for no such user)
+    return Path(text).absolute()  # So that nothing expands it again.
 
 
 def is_same_file(one: str | Path, other: str | Path) -> bool:

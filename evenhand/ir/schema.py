@@ -6,6 +6,7 @@ pandas is imported on use: formulas need only the array types here, and `solve` 
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,8 @@ Value = str | int | float | bool | None
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+
+_COPY = re.compile(r"(.*) \(unequal copy \d+\)", re.DOTALL)
 
 
 def plain(value: Any) -> Value:
@@ -46,6 +49,11 @@ def is_numeric(column: pd.Series) -> bool:
     return bool(pd.api.types.is_any_real_numeric_dtype(column.dtype))
 
 
+def copy_name(name: object, number: int) -> str:
+    """What one of several columns is called that share a name, and differ in their values."""
+    return f"{name} (unequal copy {number})"
+
+
 def require_columns(
     table: pd.DataFrame, names: str | Iterable[str], role: str, where: str = "the table"
 ) -> list[str]:
@@ -53,12 +61,21 @@ def require_columns(
     import pandas as pd
 
     wanted = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
-    for position, name in enumerate(wanted):
-        if not pd.api.types.is_hashable(name) or name not in table.columns:
+    seen = set()
+    for name in wanted:
+        is_there = pd.api.types.is_hashable(name) and name in table.columns
+        copy = _COPY.fullmatch(str(name))
+        if (is_there and copy) or (not is_there and copy_name(name, 1) in table.columns):
+            raise InputError(
+                f"{role}: {where} has more than one column called {copy[1] if copy else name!r}, "
+                "and their values differ. Rename or remove one."
+            )
+        if not is_there:
             hint = suggestion(name, list(table.columns))
             raise InputError(f"{role}: {where} has no column {name!r}. {hint}")
-        if name in wanted[:position]:
+        if name in seen:
             raise InputError(f"{role} names the column {name!r} twice.")
+        seen.add(name)
     return wanted
 
 

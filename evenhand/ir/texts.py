@@ -1,16 +1,16 @@
 """Reading a text file that has a stated limit on its size."""
 
 import os
-from pathlib import Path
 
 from evenhand.ir.errors import InputError
+from evenhand.ir.files import expanded
 
 
 def read_text(path: str | os.PathLike[str], most_bytes: int, errors: str = "strict") -> str:
     """UTF-8, with or without a byte-order mark. A pipe has no size, so the reading stops too."""
     name = os.fspath(path)
     try:
-        with Path(os.path.expanduser(name)).open("rb") as file:  # noqa: PTH111 (no error for "~x")
+        with expanded(name).open("rb") as file:
             if os.fstat(file.fileno()).st_size <= most_bytes:
                 content = file.read(most_bytes + 1)
                 if len(content) <= most_bytes:

@@ -1,12 +1,15 @@
 """What the reports of all verbs have in common. Each format's libraries are imported on use."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from evenhand.ir.dropped import DroppedLines
 from evenhand.ir.files import write_text
 from evenhand.ir.verdict import Verdict
-from evenhand.reports.document import Block, Section
+from evenhand.reports.document import Block, Notes, Section
 from evenhand.reports.terminal import to_text
 
 if TYPE_CHECKING:
@@ -23,6 +26,8 @@ class Report(ABC):
     title: ClassVar[str]
     provenance: "Provenance | None" = None
     """What the report was made from, if that was recorded. It is no part of the result."""
+    dropped_lines: Sequence[DroppedLines] = ()
+    """The lines of the tables' files that were not read as rows."""
 
     @property
     @abstractmethod
@@ -31,7 +36,7 @@ class Report(ABC):
 
     @abstractmethod
     def blocks(self) -> list[Block]:
-        """What the terminal and the web page show."""
+        """What this kind of report says."""
 
     @abstractmethod
     def _fields(self) -> dict[str, Any]:
@@ -41,15 +46,28 @@ class Report(ABC):
         """What `tables` is made from, where the shape of the JSON does not suit it."""
         return self._fields()
 
+    def _dropped_fields(self) -> dict[str, Any]:
+        records = list(map(asdict, self.dropped_lines))
+        return {"dropped_lines": records} if records else {}
+
+    def document(self) -> list[Block]:
+        """What the terminal and the web page show: the blocks, and what every report adds."""
+        by_file: dict[str, list[str]] = {}
+        for each in self.dropped_lines:
+            by_file.setdefault(each.file, []).append(f"{each.lines:,} {each.reason}")
+        lines = [f"{file}: {', '.join(counts)}." for file, counts in by_file.items()]
+        return [*self.blocks(), *([Notes("Lines that were dropped", lines)] if lines else [])]
+
     def to_dict(self) -> dict[str, Any]:
         """The report as strict JSON values, with None for anything undefined."""
-        return {"report": self.kind, "format_version": FORMAT_VERSION, **self._fields()}
+        fields = self._fields() | self._dropped_fields()
+        return {"report": self.kind, "format_version": FORMAT_VERSION, **fields}
 
     def tables(self, *, witnesses: bool = False) -> "dict[str, pd.DataFrame]":
         """The report's figures by name, as numbers. `witnesses` adds values of single rows."""
         from evenhand.reports.frames import frames_of
 
-        return frames_of(self._table_fields(), witnesses=witnesses)
+        return frames_of(self._table_fields() | self._dropped_fields(), witnesses=witnesses)
 
     def to_csv(self, folder: str | Path, *, witnesses: bool = False) -> list[Path]:
         """Write each of `tables()` to `KIND-NAME.csv`, in which no text is a formula."""
@@ -62,7 +80,7 @@ class Report(ABC):
         """Write one web page that needs no network. `witnesses` adds values of single rows."""
         from evenhand.reports.html import to_page
 
-        blocks = [*self.blocks()]
+        blocks = self.document()
         if self.provenance:
             blocks.append(Section("How to reproduce this", None, self.provenance.blocks()))
         write_text(path, to_page(self.title, blocks, witnesses=witnesses))
@@ -70,10 +88,10 @@ class Report(ABC):
     def _repr_html_(self) -> str:
         from evenhand.reports.html import to_fragment
 
-        return to_fragment(self.title, self.blocks())
+        return to_fragment(self.title, self.document())
 
     def __str__(self) -> str:
-        return to_text(self.blocks())
+        return to_text(self.document())
 
     def __repr__(self) -> str:
         return str(self)

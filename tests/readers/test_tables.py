@@ -109,7 +109,6 @@ def test_an_ambiguous_number_is_refused_until_the_mark_is_named(tmp_path, number
     [
         ("", "no rows"),
         ("sex,pay\n", "no rows"),
-        ("sex,sex\nF,M\n", "more than one column called 'sex'"),
         ("sex,pay,age\nF,1,30\nM,1,200,40\nF,3,50\n", "row 2 has more cells"),
         (CLEAN.encode("cp1252"), "not utf-8 text.*--encoding"),
         ('sex,pay\n"F,1\nM,2\n', "Cannot read"),
@@ -138,6 +137,9 @@ def test_chunks_change_nothing(tmp_path, form, in_small_chunks):
         ("007", "A07", ["007", "A07"]),
         ("A07", "007", ["A07", "007"]),
         ("7", "1" + "0" * 20, [7, 1e20]),
+        ("7", "07", ["7", "07"]),
+        ("7", '"07"', ["7", "07"]),
+        ("7", " 07", ["7", "07"]),
         ("7", "n/a", [7, np.nan]),
         ("7", "0,5", [7, 0.5]),
         ("7", "1.234,5", [7, 1234.5]),
@@ -254,8 +256,11 @@ def test_frames_and_typed_files(tmp_path):
         pd.testing.assert_frame_equal(eh.read_table(source), EXPECTED)
 
 
-@pytest.mark.parametrize("name", ["t.xlsx", "t.xls", "t.ods", "t.parquet", "t.feather", "t.csv.gz"])
-def test_a_damaged_file_is_named(tmp_path, name):
+@pytest.mark.parametrize(
+    "kind", ["xlsx", "xls", "ods", "parquet", "feather", "csv.gz", "dta", "sav", "arff"]
+)
+def test_a_damaged_file_is_named(tmp_path, kind):
+    name = f"t.{kind}"
     with pytest.raises(eh.InputError, match=f"Cannot read .*{name}"):
         read(tmp_path, b"\xd0\xcf\x11\xe0" * 10, name)
 
@@ -273,8 +278,3 @@ def test_a_sheets_title_may_be_as_wide_as_its_table(tmp_path):
     rows = [["Hiring", "Paris"], [], ["sex", "hired"], *[["F", True], [], ["M", False]] * 10]
     expected = pd.DataFrame({"sex": ["F", "M"] * 10, "hired": [True, False] * 10})
     assert eh.read_table(workbook(tmp_path / "book.xlsx", data=rows)).equals(expected)
-
-
-def test_columns_name_a_file_with_no_header(tmp_path):
-    assert read(tmp_path, CLEAN.partition("\n")[2], columns=list(EXPECTED)).equals(EXPECTED)
-    assert read(tmp_path, CLEAN, columns=list(EXPECTED)).equals(EXPECTED)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,16 @@ import pandas as pd
 from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Integers, is_numeric
 
-SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
+SPREADSHEET_ERRORS = (
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
+    *("#FIELD!", "#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!", "#EXTERNAL!", "#PYTHON!"),
+    *("#TIMEOUT!", "#GETTING_DATA", "#ERROR!"),
+)
 GAP_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."})
 """Gaps in a column of numbers or flags. In a column of text they are categories."""
+NUMBER = re.compile(r"\s*[-+]?[.,]?\d")
+"""How a number starts."""
+ZERO_PADDED = "0[0-9]+"
 
 _VOID = ("", *SPREADSHEET_ERRORS)
 _FLAGS = {"true": True, "false": False}
@@ -36,6 +43,11 @@ def _number_pattern(mark: str) -> str:
 
 def is_text(cells: pd.Series) -> bool:
     return bool(pd.api.types.is_string_dtype(cells.dtype))
+
+
+def are_numbers(texts: Sequence[str]) -> bool:
+    """Whether nearly all of them start as numbers do."""
+    return sum(map(bool, map(NUMBER.match, texts))) > 0.9 * len(texts)
 
 
 def tidy_text(text: str) -> str:
@@ -88,11 +100,16 @@ def could_be_thousands(texts: Iterable[str]) -> bool:
 
 
 def typed(
-    columns: Sequence[pd.Series], decimal: str | None, *, points_are_decimal: bool
+    columns: Sequence[pd.Series],
+    decimal: str | None,
+    *,
+    points_are_decimal: bool,
+    stored_as_text: Collection[int],
 ) -> list[pd.Series]:
     """Give each column of tidy text the type that all of its cells fit.
 
     A number such as 1,234 is read as the table's other numbers show, and refused if they do not.
+    Codes stay text. `stored_as_text` has the positions of columns that the file marks as text.
     """
     factored = {
         at: pd.factorize(cells, use_na_sentinel=False)
@@ -101,12 +118,16 @@ def typed(
     }
     texts = {at: pd.Series(distinct) for at, (_, distinct) in factored.items()}
     readings = {at: _readings(own) for at, own in texts.items()}
+    result = list(columns)
+    for at in [at for at, ways in readings.items() if ways]:
+        if _are_codes(own := texts[at], at in stored_as_text):
+            result[at] = _spread(own.mask(_words(own).isna()), factored[at][0], columns[at])
+            del texts[at], readings[at]
     shown = {next(iter(ways)) for ways in readings.values() if len(ways) == 1}
     if any(len(ways) == 2 for ways in readings.values()) and any(map(_has_fractions, columns)):
         shown.add(".")
     mark = decimal or (next(iter(shown)) if len(shown) == 1 else None)
 
-    result = list(columns)
     for at, own in texts.items():
         cells, ways = columns[at], readings[at]
         if len(ways) == 2 and mark is None:
@@ -120,6 +141,17 @@ def typed(
         if values is not own:
             result[at] = _spread(values, factored[at][0], cells)
     return list(map(_whole_if_possible, result))
+
+
+def _are_codes(distinct: pd.Series, is_stored_as_text: bool) -> bool:
+    """Whether numbers would lose a leading zero, or make one value of two, as of 1.1 and 1.10."""
+    if distinct.str.fullmatch(ZERO_PADDED).any():
+        return True
+    form = r"[0-9]+(?:[.eE][0-9]+)?" if is_stored_as_text else "[0-9]{16,}"
+    plain = distinct[distinct.str.fullmatch(form)]
+    return not _numbers(plain).is_unique or (
+        len(plain) < len(distinct) and not plain.astype(float).is_unique  # A gap makes floats.
+    )
 
 
 def _starts_with_words(texts: pd.Series) -> bool:

@@ -10,7 +10,7 @@ import os
 import re
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice, zip_longest
 from pathlib import Path
@@ -21,24 +21,37 @@ import numpy as np
 import pandas as pd
 
 from evenhand.ir.clock import progress
+from evenhand.ir.dropped import DropReason
 from evenhand.ir.errors import InputError
-from evenhand.readers.tables.cells import could_be_thousands
-from evenhand.readers.tables.layout import ROWS_EXAMINED, as_table, header_position
+from evenhand.readers.tables.cells import ZERO_PADDED, could_be_thousands
+from evenhand.readers.tables.headers import ROWS_EXAMINED, Records, find_header
+from evenhand.readers.tables.layout import Reading, as_table
+from evenhand.readers.tables.lines import (
+    Tally,
+    count_breaks_in_cells,
+    may_have_joined_cells,
+    refuse_stray_quotes,
+    split_lines,
+)
 
 MOST_COLUMNS = 50_000
 LONGEST_LINE = 10_000_000
 
 _SEPARATORS = ("\t", ";", "|", ",")
+_LONGEST_CELL = 2**31 - 1
 _CELLS_IN_A_CHUNK = 500_000
 _LEAST_ROWS_IN_A_CHUNK = 5_000
 _PLAIN_NUMBERS = {mark: re.compile(rf"[-+0-9eE {mark}]*") for mark in ".,"}
 _SURE_COMMA = re.compile(r"[-+]?(0,[0-9]+|[0-9]+,([0-9]{1,2}|[0-9]{4,})) *")
+_ZERO_PADDED = re.compile(f"{ZERO_PADDED} *")
+_QUOTED_CODE = re.compile(r'"([0-9]+[.eE][0-9]+|[0-9]{16,})"')
+_MOST_CODES = 250
 _SURPLUS = re.compile(r"Expected \d+ fields in line (\d+)")
 
 
 def read_delimited(
     path: Path, encoding: str, decimal: str | None, names: Sequence[str] | None
-) -> pd.DataFrame:
+) -> Reading:
     if path.is_fifo():  # The first lines are read twice, and a pipe gives them once.
         with TemporaryDirectory() as folder:
             with path.open("rb") as pipe, (copy := Path(folder, path.name)).open("wb") as file:
@@ -49,43 +62,41 @@ def read_delimited(
 
 def _read_stored(
     path: Path, encoding: str, decimal: str | None, names: Sequence[str] | None
-) -> pd.DataFrame:
+) -> Reading:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rt", encoding=encoding) as file:
         lines = _first_lines(file)
-        separator = _separator(lines)
-        records = list(_reader(lines, separator))
+        separator = _separator(lines, names)
+        records = list(split_lines(lines, separator))
         if (width := max(map(len, records), default=0)) > MOST_COLUMNS:
             raise InputError(f"it has {width:,} columns, and the limit is {MOST_COLUMNS:,}")
-        if (start := header_position(records)) is None:
-            return pd.DataFrame()
-        above = _reader(lines, separator)
-        if names:
-            if len(names) != (found := len(records[start])):
-                raise InputError(f"it has {found} columns, and columns= names {len(names)}")
-            header = list(names)
-            list(islice(above, start))
-            records.insert(start, header)
-        else:
-            *_, header = islice(above, start + 1)
+        if (header := find_header(records, names)) is None:
+            return pd.DataFrame(), Counter()
+        above = split_lines(lines, separator)
+        ends = [0, *(above.line_num for _ in islice(above, header.end))]
+        rows = zip_longest(header.names, *records[header.end :], fillvalue="")
         # One more column shows a surplus cell, which pandas overlooks at the start of a chunk.
-        samples = [*(own[1:] for own in zip_longest(*records[start:], fillvalue="")), ()]
+        samples = [*(own[1:] for own in rows), ()]
         decimal = decimal or ("," if _show_decimal_commas(samples) else None)
         # pandas would take any 1.234 for a decimal, where it may be a thousand.
         suspect = separator != "," and decimal is None
         unclear = [suspect and could_be_thousands(own) for own in samples]
-        texts = {
+        quoted = _quoted_codes(samples, "".join(lines))
+        texts = quoted | {
             at
             for at, own in enumerate(samples)
             if _is_mixed(own, decimal or ".") or (unclear[at] and "." in "".join(own))
         }
-        body = _Body(file, path.name, above.line_num, separator, decimal or ".", len(samples))
-        parts = body.read(texts)
-        # A word or a point that comes late makes the column text, with its numbers as written.
-        if late := {at for at, own in parts.items() if not _is_settled(own, unclear[at])}:
-            parts |= body.read(late, only=True)
-    columns = {at: _joined(parts.pop(at)) for at in list(parts)}
-    return as_table(header, columns, decimal, points_are_decimal=not suspect)
+        body = _Body(file, path.name, ends[-1], separator, decimal or ".", len(samples))
+        columns, tally = body.columns(texts, unclear)
+        named = max(at for at, name in enumerate(header.names) if name.strip()) + 1
+        blank = body.account_for_lines(columns, tally, samples[: len(header.names)], named)
+    table, dropped = as_table(header.names, columns, decimal, not suspect, quoted)
+    dropped[DropReason.TITLE] += sum(ends[at + 1] - ends[at] for at in header.titles)
+    dropped[DropReason.BLANK] += blank + sum(
+        not any(map(str.strip, own)) for own in records[: header.end]
+    )
+    return table, dropped
 
 
 def _first_lines(file: TextIO) -> list[str]:
@@ -105,27 +116,28 @@ def _first_lines(file: TextIO) -> list[str]:
     return lines
 
 
-def _reader(lines: Iterable[str], separator: str) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-def _separator(lines: Sequence[str]) -> str:
+def _separator(lines: Sequence[str], names: Sequence[str] | None) -> str:
     """The one that splits the longest run of lines. A decimal comma does not split the header."""
     filled = [line for line in lines if line.strip()]
 
     def regularity(separator: str) -> tuple[int, int]:
         if not any(separator in line for line in filled):
             return 0, 0
-        widths = list(map(len, _reader(filled, separator)))
+        widths = list(map(len, split_lines(filled, separator)))
         runs = [list(run) for is_split, run in groupby(widths, lambda n: n > 1) if is_split]
         return max(((max(Counter(run).values()), len(run)) for run in runs), default=(0, 0))
 
     scores = {separator: regularity(separator) for separator in _SEPARATORS}
     best = max(scores, key=scores.__getitem__)
+    if names and filled:
+        middle = [filled[len(filled) // 2].strip()]
+        found = {own: len(next(split_lines(middle, own))) for own in (best, " ")}
+        if found[best] < found[" "] == len(names) and (best == "\t" or found[best] == 1):
+            return " "
     if any(scores[best]):
         return best
     # Spaces are the last resort, and a column of two-word names must stay one column.
-    widths = set(map(len, _reader(map(str.strip, filled), " ")))
+    widths = set(map(len, split_lines(map(str.strip, filled), " ")))
     is_table = len(widths) == 1 and (min(widths) > 2 or filled[-1].split()[-1][-1].isdigit())
     return " " if is_table else ","
 
@@ -145,9 +157,20 @@ def _show_decimal_commas(samples: Sequence[Sequence[str]]) -> bool:
     )
 
 
+def _quoted_codes(samples: Sequence[Sequence[str]], text: str) -> set[int]:
+    """The columns of few values such as "1.10". Many programs quote every number as well."""
+    if '"' not in text:
+        return set()
+    quoted = set(_QUOTED_CODE.findall(text))
+    distinct = enumerate(map(set, samples))
+    return {at for at, own in distinct if len(own) <= _MOST_CODES and own & quoted}
+
+
 def _is_mixed(sample: Sequence[str], mark: str) -> bool:
     """Whether pandas might take some chunks for numbers. It is faster when left to guess."""
-    return not _look_plain(sample, mark) and any(cell.strip().isdigit() for cell in sample)
+    if _look_plain(sample, mark):
+        return any(map(_ZERO_PADDED.fullmatch, sample))
+    return any(cell.strip().isdigit() for cell in sample)
 
 
 def _is_settled(parts: Sequence[pd.Series], could_have_thousands: bool) -> bool:
@@ -160,6 +183,10 @@ def _is_settled(parts: Sequence[pd.Series], could_have_thousands: bool) -> bool:
 
 def _is_void(part: pd.Series) -> bool:
     return part.dtype.kind == "f" and bool(np.isnan(part.to_numpy()).all())
+
+
+def _has_whole_numbers(part: pd.Series) -> bool:
+    return part.dtype.kind in "iuf" and bool((part == np.floor(part)).any())
 
 
 def _joined(parts: Sequence[pd.Series]) -> pd.Series:
@@ -179,17 +206,57 @@ class _Body:
     decimal: str
     width: int
 
-    def read(self, texts: set[int], *, only: bool = False) -> dict[int, list[pd.Series]]:
-        """The chunks of each column, or `only` of the `texts`. pandas types the others."""
+    def columns(self, texts: set[int], unclear: Sequence[bool]) -> tuple[list[pd.Series], Tally]:
+        """Every column, as text if it is among `texts` or turns out not to be plain numbers."""
+        tally = Tally(self._rewound(), self.separator)
+        parts = self._read(tally, texts)
+        # A word or a point that comes late makes the column text, with its numbers as written.
+        late = {at for at, own in parts.items() if not _is_settled(own, unclear[at])}
+        if tally.zero_padded:
+            words = (own for column in parts.values() for own in column if own.dtype == "str")
+            if tally.zero_padded > sum(own.str.fullmatch(ZERO_PADDED).sum() for own in words):
+                late |= {at for at, own in parts.items() if any(map(_has_whole_numbers, own))}
+        if late:
+            parts |= self._read(Tally(self._rewound(), self.separator), late, only=True)
+        return [_joined(parts.pop(at)) for at in list(parts)], tally
+
+    def account_for_lines(
+        self, columns: Sequence[pd.Series], tally: Tally, samples: Records, named: int
+    ) -> int:
+        """How many blank lines pandas skipped, once no other line or cell is known to be lost.
+
+        There are `samples` for the header's cells, of which the first `named` end with a name.
+        """
+        skipped = tally.lines - len(columns[0])
+        if not tally.has_quotes:
+            if self.separator == " " and (is_short := columns[named - 1].isna()).any():
+                raise InputError(
+                    f"row {is_short.argmax() + 1:,} has too few cells, and spaces do not show "
+                    "which is missing"
+                )
+            return skipped
+        breaks = count_breaks_in_cells(columns) if skipped else 0
+        if breaks or may_have_joined_cells(columns[:named], self.separator):
+            csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+            refuse_stray_quotes(self._rewound(), self.lines_above + 1, self.separator, samples)
+        return skipped - breaks
+
+    def _rewound(self) -> TextIO:
         self.file.seek(0)
         for _ in range(self.lines_above):
             self.file.readline()
+        return self.file
+
+    def _read(
+        self, source: Tally, texts: set[int], *, only: bool = False
+    ) -> dict[int, list[pd.Series]]:
+        """The chunks of each column, or `only` of the `texts`. pandas types the others."""
         parts: dict[int, list[pd.Series]] = {}
         descriptor, done = self.file.fileno(), 0
         try:
             with (
                 progress(f"Reading {self.name}", os.fstat(descriptor).st_size) as advance,
-                self._chunks(texts) as chunks,
+                self._chunks(source, texts) as chunks,
             ):
                 for chunk in chunks:
                     if not isinstance(chunk.index, pd.RangeIndex):  # It took them for an index.
@@ -207,9 +274,9 @@ class _Body:
             raise
         return parts
 
-    def _chunks(self, texts: set[int]) -> Any:
+    def _chunks(self, source: Tally, texts: set[int]) -> Any:
         return pd.read_csv(
-            self.file,
+            source,
             sep=self.separator,
             decimal=self.decimal,
             header=None,

@@ -7,6 +7,8 @@ from typing import Any, TypeVarTuple, cast
 
 import pandas as pd
 
+from evenhand.ir.schema import copy_name
+
 _Arguments = TypeVarTuple("_Arguments")
 
 
@@ -27,10 +29,31 @@ def renamed(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     return table.rename(columns={spare[key]: lacking[key] for key in lacking if key in spare})
 
 
+def without_repeated_names(table: pd.DataFrame) -> pd.DataFrame:
+    """Equal copies of a column become one. Unequal ones are renamed, so that none is mistaken."""
+    if not table.columns.has_duplicates:
+        return table
+    positions: dict[Any, list[int]] = {}
+    for at, name in enumerate(table.columns):
+        positions.setdefault(name, []).append(at)
+    names = {}
+    for name, (first, *others) in positions.items():
+        if all(_are_equal(table.iloc[:, first], table.iloc[:, at]) for at in others):
+            names[first] = name
+        else:
+            names |= {at: copy_name(name, n) for n, at in enumerate([first, *others], 1)}
+    kept = sorted(names)
+    return without_repeated_names(table.iloc[:, kept].set_axis([names[at] for at in kept], axis=1))
+
+
+def _are_equal(one: pd.Series, other: pd.Series) -> bool:
+    return bool(one.equals(other) or one.astype(object).equals(other.astype(object)))
+
+
 def _as_named(table: pd.DataFrame, given: Any) -> Any:
     if isinstance(given, str):
         is_exact = given in table.columns
-        return given if is_exact else _by_letters(table.columns).get(_letters(given), given)
+        return given if is_exact else _by_letters(table.columns).get(letters(given), given)
     if isinstance(given, Mapping):
         respelled = {_as_named(table, name): value for name, value in given.items()}
         return respelled if len(respelled) == len(given) else given
@@ -44,10 +67,11 @@ def _by_letters(names: Iterable[object]) -> dict[str, str]:
     alike: dict[str, list[str]] = {}
     for name in names:
         if isinstance(name, str):
-            alike.setdefault(_letters(name), []).append(name)
-    return {letters: own[0] for letters, own in alike.items() if len(own) == 1}
+            alike.setdefault(letters(name), []).append(name)
+    return {key: own[0] for key, own in alike.items() if len(own) == 1}
 
 
-def _letters(name: str) -> str:
+def letters(name: str) -> str:
+    """What two spellings of one name have in common."""
     # A hyphen before a digit may be a minus sign: `lag_-1` is not `lag_1`.
     return re.sub(r"[\s_]|-(?!\d)", "", unicodedata.normalize("NFKC", name).casefold())

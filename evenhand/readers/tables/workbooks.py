@@ -1,130 +1,163 @@
 """Excel workbooks: the sheet that holds the table, and its cells."""
 
 import logging
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
 
 import pandas as pd
 
 from evenhand.ir.clock import progress
+from evenhand.ir.dropped import DropReason
 from evenhand.ir.errors import InputError, listing, suggestion
-from evenhand.readers.tables.cells import SPREADSHEET_ERRORS
-from evenhand.readers.tables.layout import ROWS_EXAMINED, as_table, header_position
+from evenhand.readers.tables.cells import SPREADSHEET_ERRORS, is_text
+from evenhand.readers.tables.headers import ROWS_EXAMINED, find_header, header_position
+from evenhand.readers.tables.layout import Reading, as_table
 from evenhand.readers.tables.names import as_named
+from evenhand.readers.tables.sheets import LAST_ROW, Marks, Sheet
 
-MOST_BYTES = 2_000_000_000
-MOST_INFLATION = 100
 MOST_CELLS = 50_000_000
 
-_HARMLESS_BYTES = 20_000_000
-_LAST_ROW = 2**20
 _MOST_ROWS_OF_NOTES = 100
+_UNCALCULATED = "=\x01"  # No cell can hold it, since XML forbids the character.
+
+_Rows = Iterator[tuple[int, Sequence[Any]]]
 
 
 @dataclass(frozen=True)
-class _Sheet:
+class _Preview:
     """What the first rows of a sheet show."""
 
-    cells: Any
-    start: int
-    header: list[str]
+    sheet: Sheet
+    names: set[str]
     rows: int
 
-    @property
-    def names(self) -> set[str]:
-        return set(self.header) - {""}
+
+def read_workbook(
+    sheets: Sequence[Sheet],
+    path: Path,
+    decimal: str | None,
+    title: str | None,
+    columns: Sequence[str] | None,
+) -> Reading:
+    if (sheet := _choose(sheets, path) if title is None else _named(sheets, title)) is None:
+        return pd.DataFrame(), Counter()
+    marks, numbers, rows = sheet.marks(), [], []
+    with progress(f"Reading {path.name}", sheet.height) as advance:
+        for number, row in _filled_rows(sheet, marks):
+            numbers.append(number)
+            rows.append(row)
+            advance(1)
+    _fill_merged(numbers, rows, marks, across=False)
+    records = _records(zip(numbers, rows, strict=True))
+    if (header := find_header(records, columns)) is None:
+        return pd.DataFrame(), Counter()
+    above = sum(map(bool, records[: header.end]))
+    body = rows[above:]
+    _fill_merged(numbers[above:], body, marks, across=True)
+    values = [own[1:] for own in zip_longest(header.names, *body)]
+    texts = [at for at, own in enumerate(values) if set(map(type, own)) <= {str, type(None)}]
+    table, dropped = as_table(
+        header.names, list(map(_column, values)), decimal, True, stored_as_text=texts
+    )
+    if marks.uncalculated:
+        _refuse_uncalculated(table)
+    dropped[DropReason.TITLE] += len(header.titles)
+    dropped[DropReason.BLANK] += numbers[-1] + 1 - len(rows)
+    return table, dropped
 
 
-def read_workbook(path: Path, decimal: str | None, sheet: str | None) -> pd.DataFrame:
-    import openpyxl  # type: ignore[import-untyped]
-
-    _require_modest_size(path)
-    with (
-        warnings.catch_warnings(action="ignore"),  # About styles and other things that it drops.
-        closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
-    ):
-        sheets = {own.title: own for own in book.worksheets}
-        sizes = {title: own.max_row or _LAST_ROW for title, own in sheets.items()}
-        if sheet is None:
-            visible = [own for own in sheets.values() if own.sheet_state == "visible"]
-            chosen = _choose(list(filter(None, map(_examine, visible))), path)
-        else:
-            (title,) = as_named(pd.DataFrame(columns=list(sheets)), str(sheet))
-            if title not in sheets:
-                raise InputError(f"it has no sheet {sheet!r}. {suggestion(sheet, sheets)}")
-            chosen = _examine(sheets[title])
-        if chosen is None:
-            return pd.DataFrame()
-        rows = []
-        with progress(f"Reading {path.name}", sizes[chosen.cells.title]) as advance:
-            for row in islice(_rows(chosen.cells), chosen.start + 1, None):
-                rows.append(row)
-                advance(1)
-    columns = zip_longest(chosen.header, *rows)
-    cells = {at: _column(own[1:]) for at, own in enumerate(columns)}
-    return as_table(chosen.header, cells, decimal, points_are_decimal=True)
-
-
-def _require_modest_size(path: Path) -> None:
-    """The sizes in a zip file's index can be trusted: `zipfile` unpacks no more than they say."""
-    with ZipFile(path) as archive:
-        unpacked = sum(part.file_size for part in archive.infolist())
-    limit = min(MOST_BYTES, max(MOST_INFLATION * path.stat().st_size, _HARMLESS_BYTES))
-    if unpacked > limit:
-        raise InputError(
-            f"it unpacks to {unpacked:,} bytes, and the limit for a workbook of its size is "
-            f"{limit:,}. Save the table as CSV"
-        )
-
-
-def _rows(sheet: Any) -> Iterator[Sequence[Any]]:
-    """Each row up to its last value, and one empty row for each run of them between others."""
-    sheet.reset_dimensions()  # Some programs record the wrong ones.
-    passed = count = width = last = 0
-    for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
+def _filled_rows(sheet: Sheet, marks: Marks) -> _Rows:
+    """Each row that has a value, up to its last one, with its position."""
+    formulas = defaultdict(list)
+    for number, column in marks.uncalculated:
+        formulas[number].append(column)
+    passed = count = width = 0
+    for number, row in enumerate(sheet.rows()):
         passed += len(row)
+        if number in formulas:
+            row = list(row)
+            for column in formulas[number]:
+                row[column] = _UNCALCULATED
         if row.count(None) < len(row):
             end = next(at for at in range(len(row), 0, -1) if row[at - 1] is not None)
             count, width = count + 1, max(width, end)
-            if 0 < last < number - 1:
-                yield ()
-            last = number
-            yield row[:end]
-        if number > _LAST_ROW or max(passed, count * width) > MOST_CELLS:
+            yield number, row[:end]
+        if number >= LAST_ROW or max(passed, count * width) > MOST_CELLS:
             raise InputError(
                 f"the sheet {sheet.title!r} passes the limit of {MOST_CELLS:,} cells in "
-                f"{_LAST_ROW:,} rows. Delete stray cells far from the table, or save it as CSV"
+                f"{LAST_ROW:,} rows. Delete stray cells far from the table, or save it as CSV"
             )
 
 
-def _examine(sheet: Any) -> _Sheet | None:
-    rows = islice(_rows(sheet), ROWS_EXAMINED)
-    records = [["" if cell is None else str(cell) for cell in row] for row in rows]
-    if (start := header_position(records)) is None or start + 1 == len(records):
+def _fill_merged(
+    numbers: Sequence[int], rows: list[Sequence[Any]], marks: Marks, *, across: bool
+) -> None:
+    """Copy each merged range's value down its first column, or else `across` its rows.
+
+    A note that is merged across the table is alone in its row, and stays one cell.
+    """
+    width = max(map(len, rows), default=0)
+    for top, bottom, left, right in marks.merged:
+        covered = range(bisect_left(numbers, top), bisect_left(numbers, bottom))
+        end = min(right, width) if across else left + 1
+        for at in covered:
+            source = rows[at if across else covered[0]]
+            is_alone = across and len(source) - source.count(None) == 1
+            if left < len(source) and not is_alone and (across or numbers[covered[0]] == top):
+                row = [*rows[at], *[None] * (end - len(rows[at]))]
+                row[left:end] = [source[left]] * (end - left)
+                rows[at] = row
+
+
+def _records(rows: Iterable[tuple[int, Sequence[Any]]]) -> list[list[str]]:
+    """The first rows as text, with one empty record for each run of blank rows between them."""
+    records: list[list[str]] = []
+    last = 0
+    for number, row in islice(rows, ROWS_EXAMINED):
+        if records and number > last + 1:
+            records.append([])
+        records.append(["" if cell is None else str(cell) for cell in row])
+        last = number
+    return records
+
+
+def _named(sheets: Sequence[Sheet], title: str) -> Sheet:
+    by_title = {own.title: own for own in sheets}
+    (found,) = as_named(pd.DataFrame(columns=list(by_title)), str(title))
+    if found not in by_title:
+        raise InputError(f"it has no sheet {title!r}. {suggestion(title, by_title)}")
+    return by_title[found]
+
+
+def _preview(sheet: Sheet) -> _Preview | None:
+    records = _records(_filled_rows(sheet, Marks()))
+    if (start := header_position(records)) is None:
         return None
-    return _Sheet(sheet, start, records[start], len(records) - start - 1)
+    rows = len(records) - start - 1
+    # Formulas that have no result leave a header alone, and deserve their own refusal.
+    is_table = rows > 0 or bool(sheet.marks().uncalculated)
+    return _Preview(sheet, set(records[start]) - {""}, rows) if is_table else None
 
 
-def _choose(sheets: Sequence[_Sheet], path: Path) -> _Sheet | None:
+def _choose(sheets: Sequence[Sheet], path: Path) -> Sheet | None:
     """The first that is not a cover, a legend or a summary: short, and unlike a larger sheet."""
-    if not sheets:
+    if not (tables := [own for sheet in sheets if sheet.is_visible and (own := _preview(sheet))]):
         return None
-    largest = max(sheets, key=lambda own: own.rows * len(own.names))
+    largest = max(tables, key=lambda own: own.rows * len(own.names))
     chosen, *others = [
-        own
-        for own in sheets
+        own.sheet
+        for own in tables
         if own.rows > _MOST_ROWS_OF_NOTES or len(own.names & largest.names) > 1
-    ] or [largest]
+    ] or [largest.sheet]
     if others:
         logging.getLogger("evenhand").warning(
             "Read the sheet %r of %s, and not %s. --sheet names another.",
-            *(chosen.cells.title, path.name, listing(own.cells.title for own in others)),
+            *(chosen.title, path.name, listing(own.title for own in others)),
         )
     return chosen
 
@@ -133,3 +166,13 @@ def _column(cells: Sequence[Any]) -> pd.Series:
     column = pd.Series(cells, dtype=object)
     column = column.mask(column.isin(SPREADSHEET_ERRORS) | column.isna()).infer_objects()
     return column.map(str, na_action="ignore").astype("str") if column.dtype == object else column
+
+
+def _refuse_uncalculated(table: pd.DataFrame) -> None:
+    for name, cells in table.items():
+        if name == _UNCALCULATED or (is_text(cells) and (cells == _UNCALCULATED).any()):
+            where = "its header" if name == _UNCALCULATED else f"the column {name!r}"
+            raise InputError(
+                f"{where} has formulas that were never calculated. Open the workbook in a "
+                "spreadsheet program, recalculate it and save it"
+            )

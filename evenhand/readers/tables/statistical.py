@@ -1,0 +1,55 @@
+"""The files of Stata, SPSS and Weka. Labelled values are their labels; missing codes are gaps."""
+
+import warnings
+from pathlib import Path
+
+import pandas as pd
+
+from evenhand.ir.errors import InputError, first_line
+from evenhand.readers.tables.cells import tidy, typed
+
+
+def read_stata(path: Path) -> pd.DataFrame:
+    with warnings.catch_warnings(action="ignore"):  # About its own choice of types.
+        return _plain_types(pd.read_stata(path))
+
+
+def read_spss(path: Path) -> pd.DataFrame:
+    import pyreadstat
+
+    try:
+        return _plain_types(pd.read_spss(path))
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+        raise InputError(first_line(error)) from error
+
+
+def read_arff(path: Path, encoding: str) -> pd.DataFrame:
+    import arff
+
+    try:
+        with path.open(encoding=encoding) as file:
+            content = arff.load(file)
+    except arff.ArffException as error:  # Its message may quote a row.
+        raise InputError(f"{type(error).__name__} in line {error.line}") from error
+    return _plain_types(
+        pd.DataFrame(content["data"], columns=[name for name, _ in content["attributes"]])
+    )
+
+
+def _plain_types(table: pd.DataFrame) -> pd.DataFrame:
+    """The types that the same table has as CSV."""
+    columns = [tidy(_widened(cells)) for _, cells in table.items()]
+    codes = range(len(columns))
+    return pd.concat(typed(columns, ".", points_are_decimal=True, stored_as_text=codes), axis=1)
+
+
+def _widened(cells: pd.Series) -> pd.Series:
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return cells.astype(object).map(_as_text, na_action="ignore").astype("str")
+    # Sums of Stata's one-byte integers would overflow.
+    return cells.astype(f"{cells.dtype.kind}8") if cells.dtype.kind in "if" else cells
+
+
+def _as_text(value: object) -> str:
+    """A label, or a number that has none."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
