@@ -98,6 +98,14 @@ class SubjectOptions(TableFormat):
         fitted, held_out = fit_on_half(self.fit, table, label, inputs, self.seed)
         return Subject(fitted, held_out, None, len(table) - len(held_out))
 
+    def read_training(self, path: Path, judged: Subject) -> "pd.DataFrame":
+        """The model's training table, read and spelled as the judged table is."""
+        from evenhand.readers.estimators.spelling import spelled_for
+        from evenhand.readers.tables.names import renamed
+
+        table = renamed(self.read(path), judged.table.columns)
+        return table if self.model is None else spelled_for([judged.model], table, judged.features)
+
 
 def cuts(bins: str) -> dict[str, Any]:
     """The library checks the numbers, and names what is wrong with them."""

@@ -19,6 +19,8 @@ _FOR_PROGRAMS = {
 }
 _DATA = "The table, with one row a person; or a .fr program. A declared --population needs none."
 _POPULATION = "What proofs are about: network, independent, rows, or a .json or .toml file."
+_MISSING_GROUPS = "For people of unknown group: bound every way they could fall, or ignore them."
+_ID = "It names people: those who are in --train are left out."
 _THRESHOLD = (
     "Decide at this score, or at the median. For a column of scores, --favorable is high (at least "
     "the number, or above the median) or low (below it). For a model, it is the class whose "
@@ -55,7 +57,13 @@ def command(
     bands: Annotated[str | None, option("RATIOS", "Sort the ratios into bands: 0.8,0.9.")] = None,
     bins: subject.Bins = "",
     unknown: Annotated[str, option("VALUES", "Protected values that count as missing.")] = "",
+    missing_groups: Annotated[str, option("HOW", _MISSING_GROUPS)] = "bound",
+    train: Annotated[Path | None, option("FILE", "The table that the model learned from.")] = None,
+    id_column: Annotated[str | None, typer.Option("--id", metavar="COLUMN", help=_ID)] = None,
     population: Annotated[str, option("KIND", _POPULATION)] = "network",
+    assume_population: Annotated[
+        bool, flag("--assume-population", "Take a learned --population as declared.")
+    ] = False,
     structure: Annotated[str, option("EDGES", "The network's edges: income=age:work.")] = "",
     confidence: Annotated[float, option("LEVEL", "For all groups together.")] = 0.95,
     census: Annotated[bool, flag("--census", "The rows are everyone: exact rates decide.")] = False,
@@ -93,12 +101,15 @@ def command(
         )
     if protected is None:
         raise InputError("Missing option --protected, the columns that make the groups.")
+    if train is not None and options.fit is not None:
+        raise InputError("--train cannot be used with --fit, which holds out its own rows.")
     judged = options.load(data)
     edges = {
         child: text.split(":") for child, text in shared.pairs("--structure", structure).items()
     }
     unchecked: dict[str, Any] = {  # The library names what is wrong with these texts.
         "groups": groups,
+        "missing_groups": missing_groups,
         "threshold": threshold,
         "bands": None if bands is None else shared.names(bands.replace(":", ",")),
     }
@@ -112,7 +123,10 @@ def command(
         weights=weights,
         unknown=shared.names(unknown),
         features=judged.features,
+        train=None if train is None else options.read_training(train, judged),
+        id=id_column,
         population=population,
+        assume_population=assume_population,
         structure=edges or None,
         max_odds_difference=max_odds_difference,
         max_opportunity_difference=max_opportunity_difference,

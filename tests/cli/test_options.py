@@ -4,7 +4,9 @@ import shlex
 from pathlib import Path
 
 import pytest
+import skops.io
 import typer
+from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
 from evenhand.cli.auditing.keys import _commands
@@ -76,3 +78,57 @@ def test_columns_name_a_table_with_no_header_in_a_command_and_an_audit(command):
     assert command(*VERIFY, *options).json == expected
     assert command("init", *VERIFY[1:-1], *options).status == 0
     assert command("audit", "audit.toml", "--json").json["checks"][0]["report"] == expected
+
+
+def checks(command, text):
+    shared = 'data = "loans.csv"\nfavorable = "approved"\nprotected = ["sex"]\n'
+    Path("audit.toml").write_text(shared + text)
+    outcome = command("audit", "audit.toml", "--json")
+    assert outcome.status in (0, 1, 3), outcome.err
+    return outcome.json["checks"]
+
+
+def test_verify_takes_its_own_training_table_and_never_the_shared_one(command):
+    people = LOANS.assign(person=range(len(LOANS)))
+    people.to_csv("loans.csv", index=False)
+    people[:100].to_csv("train.csv", index=False)
+    people[-2:].to_csv("test.csv", index=False)
+    model = DecisionTreeClassifier(max_depth=2).fit(people[:100][["income"]], people.loan[:100])
+    skops.io.dump(model, "m.skops")
+    verify = '[[check]]\nrun = "verify"\nmodel = "m.skops"\npopulation = "rows"\n'
+    certify = 'run = "certify knn"\ntest = "test.csv"\nlabel = "loan"\nbias = "flip(1)"\n'
+    own = 'train = "train.csv"\nid = "person"\n'
+    plain, trained, _ = checks(
+        command, f'train = "train.csv"\n{verify}{verify}{own}[[check]]\n{certify}'
+    )
+    assert plain["unused"] == ["train"]
+    assert [sum(g["rows"] for g in c["report"]["groups"]) for c in (plain, trained)] == [300, 200]
+    assert "train" in [each["name"] for each in trained["provenance"]["inputs"]]
+
+
+def test_fit_refuses_a_training_table(command):
+    fit = ("--fit", "tree", "--label", "loan", "--protected", "sex", "--train", "loans.csv")
+    outcome = command("verify", "loans.csv", *fit)
+    assert (outcome.status, "holds out its own" in outcome.err) == (2, True)
+
+
+def test_missing_groups_is_an_option_and_a_key(command):
+    Path("loans.csv").write_text("sex,loan\n" + "F,approved\nM,approved\n,denied\n" * 20)
+    line = (*VERIFY, "--protected", "sex", "--census")
+    assert [command(*line, *more).status for more in ([], ["--missing-groups=ignore"])] == [3, 0]
+    check = '[[check]]\nrun = "verify"\ndecision = "loan"\ncensus = true\nmissing_groups = "ignore"'
+    assert checks(command, check)[0]["verdict"] == "certified"
+
+
+def test_a_learned_population_decides_only_when_it_is_assumed(command):
+    rules = "income > 0"
+    eh.verify(eh.Rules(rules), LOANS, protected=["sex"], favorable=True).population.save("p.json")
+    line = (
+        "verify",
+        "--rules",
+        rules,
+        "--protected=sex",
+        "--favorable=true",
+        "--population=p.json",
+    )
+    assert [command(*line, *more).status for more in ([], ["--assume-population"])] == [3, 0]

@@ -21,8 +21,9 @@ _MOST_BYTES = 1_000_000
 _FILE_KEYS = ("format_version", "title", "share_confidence", "check")
 _CHECK_KEYS = ("run", "name", "without")
 _NEEDED = {"verify": ("protected", "favorable")}
-# For these, `bins` does not mean the cuts between groups.
-_WITH_OTHER_BINS = ("scan", "certify bagflip")
+# Shared keys that mean something else to a check, which must therefore set its own. Shared `bins`
+# cut the groups, and a shared `train` is the table that `certify` retrains on.
+_NOT_INHERITED = {"scan": ("bins",), "certify bagflip": ("bins",), "verify": ("train",)}
 _REFUSED = {
     "allow_pickle": "a pickle can run any code, so only the option --allow-pickle loads one",
     "solver": "it would let the file start a program",
@@ -135,8 +136,7 @@ def _read_check(
     for key in without:
         require_choice("An item of without", key, shared)
     passed_over = {*without, *(SUBJECTS if table.keys() & SUBJECTS else ())}
-    if kind.name in _WITH_OTHER_BINS:
-        passed_over.add("bins")
+    passed_over.update(_NOT_INHERITED.get(kind.name, ()))
     values = {key: shared[key] for key in shared if key in kind.keys and key not in passed_over}
     values |= {key: value for key, value in table.items() if key not in special}
     for key, value in values.items():
