@@ -7,40 +7,28 @@ import numpy as np
 import pandas as pd
 
 from evenhand.api.calls import verb
-from evenhand.encoders.conjunctions import simplified
-from evenhand.encoders.models import encode
-from evenhand.ir.axes import Axis, differ, table_of
-from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
+from evenhand.ir.axes import Axis
 from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError, require_choice, require_jobs, require_number
 from evenhand.ir.groups import Group, split_into_groups
-from evenhand.ir.network import Key
-from evenhand.ir.schema import Columns, Value, is_numeric, plain, require_columns
-from evenhand.ir.verdict import Verdict
+from evenhand.ir.schema import Columns, is_numeric, plain, require_columns
 from evenhand.readers.estimators.decisions import classes_of, read_black_box, read_favorable
 from evenhand.readers.estimators.monotone import coded_columns
-from evenhand.readers.estimators.pipelines import NotCompilable
 from evenhand.readers.estimators.spelling import mismatches, read_table_for
 from evenhand.readers.estimators.thresholds import at_threshold
-from evenhand.readers.models.compiling import compile_model, read_model
 from evenhand.readers.populations.learners import LEARNERS
 from evenhand.readers.tables.names import as_named
 from evenhand.readers.tables.protected import Cuts, by_column, read_grouping
 from evenhand.readers.tables.sources import TableSource
 from evenhand.readers.tables.tolerances import read_tolerances
 from evenhand.reports.individual import IndividualReport, Scope
-from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
+from evenhand.verifiers.common.shares import ShareSettings
 from evenhand.verifiers.groups.proofs import prove_rates
-from evenhand.verifiers.individuals.closeness import nearest_row
-from evenhand.verifiers.individuals.judging import Judge
-from evenhand.verifiers.individuals.question import Pair, Question
-from evenhand.verifiers.individuals.results import Individuals, Share, Witness
-from evenhand.verifiers.individuals.shares import Observed, for_all_values, share_left_by, tally
+from evenhand.verifiers.individuals.problem import TwinProblem
+from evenhand.verifiers.individuals.verify import verify_twins
 
 _SECONDS = 60.0
-_EFFORT = 0.25
 _MOST_CODES = 25
-_MOST_GROUPS_PROVED = 64
 _ROWS_FOR_CLASSES = 1000
 
 
@@ -114,30 +102,21 @@ def verify_individual(
     amounts = read_tolerances(table, {} if tolerance is None else tolerance)
     _require_twins(table, protected, amounts)
     groups = _groups(table, protected, bins)
-    question = _question(model, table, features, protected, amounts, deadline)
-    black_box = question.black_box
+    problem = _problem(model, table, features, protected, amounts, deadline)
+    black_box = problem.black_box
     classes = black_box.classes or classes_of(
         black_box, black_box.decide(table[:_ROWS_FOR_CLASSES]), favorable
     )
     good = None if favorable is None else read_favorable(favorable, classes)
 
-    judge = Judge(question)
-    answer = judge.answer()
-    found: list[Share] = []
-    observed = Observed(np.ones(len(table), dtype=bool), np.zeros(len(table), dtype=bool))
-    if shares and protected:
-        verified: Sequence[Bounds] | None = [Bounds.exactly(0)] * len(groups)
-        if answer.verdict is not Verdict.CERTIFIED and question.protected:
-            observed = judge.observed
-            verified = _prove_shares(question, groups, good, population, n_jobs)
-        found = tally(groups, observed, verified, confidence)
-    witness = None if answer.pair is None else _witness(question, answer.pair)
-    is_proved = any(share.verified for share in found)
+    settings = ShareSettings(groups, population, confidence, n_jobs, prove_rates)
+    result = verify_twins(problem, settings if shares and protected else None, good)
+    is_proved = any(share.verified for share in result.shares)
     return IndividualReport(
-        Individuals(answer.verdict, answer.reason, witness, found, observed.is_complete),
-        Scope(protected, amounts, {name: axis.kind for name, axis in question.axes.items()}),
+        result,
+        Scope(protected, amounts, {name: axis.kind for name, axis in problem.axes.items()}),
         good,
-        confidence if found else None,
+        confidence if result.shares else None,
         LEARNERS[population].description if is_proved else None,
         mismatches(model, table, black_box.inputs),
     )
@@ -159,14 +138,14 @@ def _require_twins(
             raise InputError(f"protected: twins cannot differ in {name!r}, which holds {only}.")
 
 
-def _question(
+def _problem(
     model: Any,
     table: pd.DataFrame,
     features: Sequence[str] | None,
     protected: Sequence[str],
     amounts: Mapping[str, float],
     deadline: Deadline,
-) -> Question:
+) -> TwinProblem:
     black_box = read_black_box(model, table, features)
     columns = Columns(table, black_box.inputs)
     coded = coded_columns(model, table[list(black_box.inputs)])
@@ -175,7 +154,7 @@ def _question(
     for name in reach:
         if not axes[name].holds_numbers:
             raise InputError(f"tolerance: {name!r} holds no numbers, or some that are too large.")
-    return Question(model, black_box, axes, [n for n in axes if n in protected], reach, deadline)
+    return TwinProblem(model, black_box, axes, [n for n in axes if n in protected], reach, deadline)
 
 
 def _groups(table: pd.DataFrame, protected: Sequence[str], bins: Cuts | None) -> list[Group]:
@@ -189,41 +168,3 @@ def _groups(table: pd.DataFrame, protected: Sequence[str], bins: Cuts | None) ->
     if not names:
         return [Group({}, np.arange(len(table)))]
     return split_into_groups(read_grouping(table, names, cuts), names)
-
-
-def _witness(question: Question, pair: Pair) -> Witness:
-    cells = table_of(question.axes, pair)
-    row = nearest_row(question, pair[0])
-    changed = differ(question.rows[row], pair[0])
-    return Witness(
-        [{name: plain(own.array[at]) for name, own in cells.items()} for at in range(2)],
-        list(map(plain, question.decide(pair))),
-        row,
-        [name for name, is_changed in zip(question.axes, changed, strict=True) if is_changed],
-    )
-
-
-def _prove_shares(
-    question: Question, groups: Sequence[Group], good: Value, population: str, n_jobs: int | None
-) -> list[Bounds] | None:
-    """None for a model that cannot be compiled, or that would take too many formulas."""
-    black_box = question.black_box
-    labels = sorted(map(plain, black_box.classes), key=lambda label: label != good)
-    if not labels or len(groups) > _MOST_GROUPS_PROVED or question.deadline.passed:
-        return None
-    columns = {name: axis.column for name, axis in question.axes.items()}
-    sizes: dict[Key, int] = {name: len(column) for name, column in columns.items()}
-    favored = np.array([plain(each) == labels[0] for each in question.decide(question.rows)])
-    try:
-        models = [compile_model(question.model, black_box, columns, labels[0], favored)]
-        models += [read_model(question.model, black_box, columns, label) for label in labels[1:]]
-    except NotCompilable:
-        return None
-    wholes = [for_all_values(each, sizes, question.protected) for each in models]
-    if None in wholes:
-        return None
-    learner, rows = LEARNERS[population](columns, models[0]), [group.rows for group in groups]
-    goal = Goal(DEFAULT_WIDTH / len(labels), question.deadline, effort=_EFFORT / len(labels))
-    encodings = (encode(simplified(each), columns) for each in wholes if each)
-    rates = [prove_rates(each, learner, rows, goal, n_jobs) for each in encodings]
-    return [share_left_by([r or ANY_PROBABILITY for r in own]) for own in zip(*rates, strict=True)]

@@ -11,7 +11,8 @@ from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
 from evenhand.reports.document import Block, Finding, Notes, Table, percent, span
 from evenhand.reports.report import Report
-from evenhand.verifiers.individuals.results import Individuals, Share, Witness
+from evenhand.verifiers.common.shares import Share
+from evenhand.verifiers.individuals.verify import TwinResult, TwinWitness
 
 _RANGES = {
     Kind.WHOLE: "Any whole number from the column's least value to its greatest",
@@ -40,7 +41,7 @@ class Scope:
 class IndividualReport(Report):
     """Whether any twins get different decisions, and how many people have such a twin."""
 
-    result: Individuals
+    result: TwinResult
     scope: Scope
     favorable: Value
     confidence: float | None
@@ -129,12 +130,12 @@ class IndividualReport(Report):
         }
 
 
-def _differing(witness: Witness) -> list[str]:
+def _differing(witness: TwinWitness) -> list[str]:
     first, second = witness.inputs
     return [name for name in first if first[name] != second[name]]
 
 
-def _summary(witness: Witness) -> str:
+def _summary(witness: TwinWitness) -> str:
     first, second = witness.decisions
     origin = "a row of the table"
     if witness.changed:
@@ -145,7 +146,7 @@ def _summary(witness: Witness) -> str:
     )
 
 
-def _pair_table(witness: Witness) -> Table:
+def _pair_table(witness: TwinWitness) -> Table:
     first, second = (
         {n: "(missing)" if v is None else str(v) for n, v in each.items()}
         for each in witness.inputs
@@ -164,7 +165,7 @@ def _pair_table(witness: Witness) -> Table:
 def _share_cells(share: Share) -> list[str]:
     return [
         group_name(share.group.values) or "all rows",
-        f"{share.depending:,}/{share.judged:,}",
+        f"{share.count:,}/{share.judged:,}",
         percent(share.observed),
         *(span(each, as_percent=True) for each in (share.interval, share.verified)),
     ]
@@ -175,7 +176,7 @@ def _share_fields(share: Share) -> dict[str, Any]:
         "group": dict(share.group.values),
         "rows": len(share.group.rows),
         "judged": share.judged,
-        "depending": share.depending,
+        "depending": share.count,
         "observed": share.observed,
         "verified": share.verified and share.verified.to_list(),
         "interval": share.interval.to_list(),

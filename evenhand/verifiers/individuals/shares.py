@@ -19,17 +19,21 @@ from evenhand.ir.axes import differ
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.events import EVERYTHING, AtLeast, Event, Tree
 from evenhand.ir.groups import Group
-from evenhand.ir.intervals import intervals
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
-from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.ir.schema import Flags, Floats, Integers, Value, plain
 from evenhand.ir.scores import ReluNetwork, TreeSum, counting
 from evenhand.ir.totals import weighted_sum
-from evenhand.verifiers.individuals.question import Pair, Question, combinations
-from evenhand.verifiers.individuals.results import Share
+from evenhand.readers.estimators.pipelines import NotCompilable
+from evenhand.readers.models.compiling import compile_model, read_model
+from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
+from evenhand.verifiers.common.shares import Share, ShareSettings, count_shares
+from evenhand.verifiers.individuals.problem import Pair, TwinProblem, combinations
 
 MOST_COMBINATIONS = 1024
 MOST_COPIES = 12
+_EFFORT = 0.25
+_MOST_GROUPS_PROVED = 64
 _MOST_PREDICTIONS = 1_000_000
 _CELLS_IN_A_BATCH = 2**21
 
@@ -46,29 +50,51 @@ class Observed:
     pair: Pair | None = None
 
 
-def observe(question: Question, choices: Sequence[Floats]) -> Observed:
+def observe(problem: TwinProblem, choices: Sequence[Floats]) -> Observed:
     """Give each row all the `choices`: the values of each protected input that need trying."""
-    rows, values = question.rows, combinations(choices, MOST_COMBINATIONS)
+    rows, values = problem.rows, combinations(choices, MOST_COMBINATIONS)
     judged, depends, pair = np.zeros(len(rows), dtype=bool), np.zeros(len(rows), dtype=bool), None
     order = np.random.default_rng(0).permutation(len(rows))[: _MOST_PREDICTIONS // len(values)]
     batch = max(_CELLS_IN_A_BATCH // (len(values) * rows.shape[1]), 1)
     for start in range(0, len(order), batch):
-        if question.deadline.passed:
+        if problem.deadline.passed:
             break
         own = np.sort(order[start : start + batch])
-        row, value = np.nonzero(differ(rows[own, None][:, :, question.is_protected], values).any(2))
+        row, value = np.nonzero(differ(rows[own, None][:, :, problem.is_protected], values).any(2))
         twins = rows[own[row]]
-        twins[:, question.is_protected] = values[value]
-        decisions = question.decide(np.vstack([rows[own], twins]))
+        twins[:, problem.is_protected] = values[value]
+        decisions = problem.decide(np.vstack([rows[own], twins]))
         split = np.flatnonzero(decisions[len(own) :] != decisions[row])
         judged[own], depends[own[row[split]]] = True, True
         if pair is None:
             pairs = (np.array([rows[own[row[at]]], twins[at]]) for at in split[:3])
-            pair = next(filter(question.confirms, pairs), None)
+            pair = next(filter(problem.confirms, pairs), None)
     return Observed(judged, depends, math.prod(map(len, choices)) == len(values), pair)
 
 
-def for_all_values(
+def prove(problem: TwinProblem, settings: ShareSettings, favorable: Value) -> list[Bounds] | None:
+    """Each group's share. None for a model that cannot be compiled, or takes too many formulas."""
+    model, black_box = problem.model, problem.black_box
+    labels = sorted(map(plain, black_box.classes), key=lambda label: label != favorable)
+    if not labels or len(settings.groups) > _MOST_GROUPS_PROVED or problem.deadline.passed:
+        return None
+    columns = {name: axis.column for name, axis in problem.axes.items()}
+    sizes: dict[Key, int] = {name: len(column) for name, column in columns.items()}
+    favored = np.array([plain(each) == labels[0] for each in problem.decide(problem.rows)])
+    try:
+        models = [compile_model(model, black_box, columns, labels[0], favored)]
+        models += [read_model(model, black_box, columns, label) for label in labels[1:]]
+    except NotCompilable:
+        return None
+    wholes = [_for_all_values(each, sizes, problem.protected) for each in models]
+    if None in wholes:
+        return None
+    goal = Goal(DEFAULT_WIDTH / len(labels), problem.deadline, effort=_EFFORT / len(labels))
+    rates = settings.prove([(each, goal) for each in wholes if each], columns, models[0])
+    return [weighted_sum(own).complement & ANY_PROBABILITY for own in rates]
+
+
+def _for_all_values(
     model: Model, sizes: Mapping[Key, int], protected: Sequence[str]
 ) -> Model | None:
     """That the model favors an input whatever its protected values. None for too many copies."""
@@ -110,27 +136,16 @@ def _given(part: _Part, fixed: Mapping[Key, int]) -> _Part:
     return replace(part, events=[settled(e) if e.key in fixed else e for e in part.events])
 
 
-def share_left_by(rates: Sequence[Bounds]) -> Bounds:
-    """From each class's rate of people who get it whatever their protected values."""
-    return weighted_sum(rates).complement & ANY_PROBABILITY
-
-
 def tally(
-    groups: Sequence[Group],
-    observed: Observed,
-    verified: Sequence[Bounds] | None,
-    confidence: float,
+    settings: ShareSettings, observed: Observed, verified: Sequence[Bounds] | None
 ) -> list[Share]:
     """Everyone's share, and then each group's."""
     everyone = Group({}, np.arange(len(observed.judged)))
-    listed = [everyone, *(group for group in groups if group.values)]
-    proved: Sequence[Bounds | None] = [None] * len(listed)
+    groups = [everyone, *(group for group in settings.groups if group.values)]
     if verified:
-        weights = [Fraction(len(group.rows), len(everyone.rows)) for group in groups]
-        proved = [weighted_sum(verified, weights), *verified][: len(listed)]
-    judged = [int(observed.judged[group.rows].sum()) for group in listed]
-    depending = [int(observed.depends[group.rows].sum()) for group in listed]
-    ranges = intervals(depending, judged, confidence, len(listed))
-    if not observed.is_complete:
-        ranges = [replace(each, upper=Fraction(1)) for each in ranges]
-    return list(map(Share, listed, judged, depending, ranges, proved))
+        weights = [Fraction(len(group.rows), len(everyone.rows)) for group in settings.groups]
+        verified = [weighted_sum(verified, weights), *verified]
+    found = count_shares(groups, observed.judged, observed.depends, verified, settings.confidence)
+    if observed.is_complete:
+        return found
+    return [replace(each, interval=replace(each.interval, upper=Fraction(1))) for each in found]

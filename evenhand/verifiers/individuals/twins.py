@@ -5,7 +5,8 @@ tolerances. Two more sums follow from that, and spare the search the trees that 
 through alike: the score falls from the one to the other, and somewhere they take different paths.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -14,32 +15,58 @@ from itertools import islice, product
 import numpy as np
 
 from evenhand.encoders.thresholds import Threshold, renamed, ways
+from evenhand.ir.clock import OutOfTime
 from evenhand.ir.events import LEAF, AtLeast
 from evenhand.ir.network import Key
-from evenhand.ir.schema import Floats, Integers
+from evenhand.ir.schema import Floats, Value
 from evenhand.ir.scores import TreeSum
-from evenhand.solvers.satisfy import statements
+from evenhand.readers.models.ranges import Points
+from evenhand.solvers.satisfy import MOST_ADDED, Search, statements
 from evenhand.solvers.satisfy.networks import Reaches
 from evenhand.solvers.satisfy.sums import Box, Sum, Term, Trees, scaled_sum, together
-from evenhand.verifiers.individuals.cells import Cells
-from evenhand.verifiers.individuals.question import Pair, Question
+from evenhand.verifiers.common.cells import CellModel, Cells, Target
+from evenhand.verifiers.common.search import Candidate, Undecided
+from evenhand.verifiers.individuals import trials
+from evenhand.verifiers.individuals.problem import Pair, TwinProblem
 
 _MOST_PAIRS_OF_LEAVES = 500_000
+_MOST_CELLS = 2**13
+_STEPS_FOR_A_ROW = 20_000
 
 _Paths = list[list[tuple[int, int, Box]]]
 """For each tree in which twins may part, the nodes that they reach, and in which cells."""
 
 
 @dataclass(frozen=True, eq=False)
-class Twins:
-    """Keys are the columns, and a second one for each column in which twins may differ."""
+class TwinQuery:
+    """The search for twins of which just one gets `label`.
 
-    question: Question
+    Keys are the columns, and a second one for each column in which twins may differ.
+    """
+
+    problem: TwinProblem
+    label: Value
     cells: Cells
+
+    @classmethod
+    def of(cls, problem: TwinProblem, label: Value, cuts: Points) -> "TwinQuery":
+        target = Target(problem.model, problem.black_box, label)
+        return cls(problem, label, Cells.on_ranges([target], problem.axes, cuts, problem.deadline))
+
+    def refined(self, cuts: Points) -> "TwinQuery":
+        return self.of(self.problem, self.label, cuts)
+
+    @property
+    def model(self) -> CellModel:
+        return self.cells.models[0]
+
+    @property
+    def copies(self) -> Sequence[Mapping[Key, Key]]:
+        return {}, self.second
 
     @cached_property
     def second(self) -> dict[Key, Key]:
-        varying = [*self.question.protected, *self.question.tolerance]
+        varying = [*self.problem.protected, *self.problem.tolerance]
         return {name: (name, "twin") for name in varying if self.cells.matters(name)}
 
     @cached_property
@@ -51,12 +78,15 @@ class Twins:
     def near(self) -> dict[str, list[int]]:
         """For each cell of a column with a tolerance, the cells that it reaches."""
         first, last = self.cells.first, self.cells.last
-        names = (name for name in self.question.tolerance if name in self.second)
+        names = (name for name in self.problem.tolerance if name in self.second)
         return {name: self._reached(name, first[name], last[name]) for name in names}
 
     def cases(self, *, surely: bool = False) -> Iterator[list[Sum | Reaches]]:
         """The sets of sums. With `surely`, a score within rounding of its threshold fails them."""
-        parts, inverted = self.cells.parts, self.cells.inverted
+        for name in self.second:
+            if self.sizes[name] > _MOST_CELLS:
+                raise Undecided(f"the model tells over {_MOST_CELLS:,} values of {name!r} apart")
+        parts, inverted = self.model.parts, self.model.inverted
         shared = [
             Sum(
                 [[(0, {name: 1 << at, self.second[name]: to}) for at, to in enumerate(own)]],
@@ -81,7 +111,7 @@ class Twins:
                 *(self._possibly(part, n, self.second) for n, part in other_way.items()),
             ]
 
-    def pair_in(self, found: Mapping[Key, int]) -> Pair:
+    def _pair_in(self, found: Candidate) -> Pair:
         """Twins in these cells, as near to each other as they can be."""
         pair = np.empty((2, len(self.cells.first)))
         for at, (name, first) in enumerate(self.cells.first.items()):
@@ -93,19 +123,51 @@ class Twins:
             )
         return pair
 
-    def elsewhere(self, found: Mapping[Key, int]) -> dict[Key, Integers]:
-        """Weights that are 1 for the cells that would take either twin to another leaf."""
-        box: Box = {}
-        for part, names in product(self.cells.parts, ({}, self.second)):
-            moved = renamed(part, names)
-            assert isinstance(moved, TreeSum)
-            box = Trees(moved, self.sizes).around(found, box)
-        return {
-            key: np.array([1 - (mask >> cell & 1) for cell in range(self.sizes[key])])
-            for key, mask in box.items()
-        }
+    def witness_in(self, found: Candidate) -> Pair | None:
+        return pair if self.problem.confirms(pair := self._pair_in(found)) else None
 
-    def at_a_row(self, rows: Floats) -> tuple[Sum, list[int]]:
+    def witness_near(self, found: Candidate) -> Pair | None:
+        seeds = self._pair_in(found)
+        pair = trials.among(self.problem, seeds)
+        return trials.near(self.problem, seeds, trials.HALVINGS) if pair is None else pair
+
+    def is_settled(self, found: Candidate) -> bool:
+        """All inputs that reach the same leaves get the same decision."""
+        return self.cells.is_stepwise and not self.problem.split(*self._pair_in(found)[:, None])
+
+    def witness_at(self, rows: Floats) -> Pair | None:
+        """For trees: one of the rows and any twin of it, if a short search finds such a pair."""
+        at_a_row, positions = self._at_a_row(rows)
+        for case in self.cases():
+            search = Search(self.sizes, [at_a_row, *case])
+            with suppress(OutOfTime):
+                for _ in range(MOST_ADDED):
+                    found = search.find(self.problem.deadline, _STEPS_FOR_A_ROW - search.steps)
+                    if found is None:
+                        break
+                    leaf = next(
+                        at
+                        for at, (_, box) in enumerate(at_a_row.terms[0])
+                        if all(mask >> found[key] & 1 for key, mask in box.items())
+                    )
+                    names = self.second if leaf < len(positions) // 2 else {}
+                    row = rows[positions[leaf]]
+                    pair = np.array([row, self._moved_into(row, found, names)])
+                    if self.problem.confirms(pair):
+                        return pair
+        return None
+
+    def _moved_into(self, row: Floats, found: Candidate, names: Mapping[Key, Key]) -> Floats:
+        """The row's nearest twin in the cells of one of the `copies`."""
+        twin = row.copy()
+        for at, name in enumerate(self.problem.axes):
+            if name in self.second:
+                cell = found[names.get(name, name)]
+                first, last = self.cells.first[name][cell], self.cells.last[name][cell]
+                twin[at] = first if np.isnan(row[at]) else np.clip(row[at], first, last)
+        return twin
+
+    def _at_a_row(self, rows: Floats) -> tuple[Sum, list[int]]:
         """That either twin is one of the rows. Also the row of each of the term's boxes."""
         masks: dict[Key, list[int]] = {}
         for name, values in zip(self.cells.first, rows.T, strict=True):
@@ -120,13 +182,13 @@ class Twins:
         return Sum([term], is_relation=True), [*distinct.values()] * 2
 
     def _reached(self, name: str, lows: Floats, highs: Floats) -> list[int]:
-        axis, reach = self.question.axes[name], self.question.tolerance[name]
+        axis, reach = self.problem.axes[name], self.problem.tolerance[name]
         starts = self.cells.holding(name, axis.moved(lows, -reach)).tolist()
         stops = self.cells.holding(name, axis.moved(highs, reach)).tolist()
         return [(2 << stop) - (1 << start) for start, stop in zip(starts, stops, strict=True)]
 
     def _possibly(self, part: Threshold, number: int, names: Mapping[Key, Key]) -> Sum | Reaches:
-        ends = self.cells.ends[number]
+        ends = self.model.ends[number]
         return statements.possibly(part, self.sizes, ends and renamed(ends, names))
 
     def _fall(self, number: int, own: Threshold, other: Threshold) -> Sum | None:
@@ -166,11 +228,11 @@ class Twins:
     def _paths(self) -> list[_Paths] | None:
         """For each part. None if they are too many, and the search must do without."""
         parts, left = [], _MOST_PAIRS_OF_LEAVES
-        for part in self.cells.parts:
+        for part in self.model.parts:
             assert isinstance(part, TreeSum)
             paths = []
             for walk in self._walks(part):
-                self.question.deadline.check()
+                self.problem.deadline.check()
                 paths.append(list(islice(walk, left)))
                 if (left := left - len(paths[-1])) <= 0:
                     return None

@@ -15,15 +15,15 @@ from evenhand.ir.events import AtLeast
 from evenhand.ir.schema import Column
 from evenhand.solvers.satisfy import Search
 from evenhand.solvers.satisfy.sums import total_of_margins
-from evenhand.verifiers.individuals.cells import Cells
-from evenhand.verifiers.individuals.twins import Twins
+from evenhand.verifiers.common.cells import CellModel, Cells
+from evenhand.verifiers.individuals.twins import TwinQuery
 from tests.solvers.test_engines import random_constraint
 from tests.solvers.test_scores import random_relu, random_sum
 
 FIRST = {"u": np.array([0.0, 3, 4, 9, 10]), "s": np.arange(2.0), "v": np.arange(3.0)}
 LAST = FIRST | {"u": np.array([2.0, 3, 8, 9, 14])}
 CHOICES = {name: SimpleNamespace(size=len(own)) for name, own in FIRST.items()}
-QUESTION = SimpleNamespace(
+PROBLEM = SimpleNamespace(
     protected=["s"],
     tolerance={"u": 2},
     axes={"u": Axis(Column.of(pd.Series([0, 14])), Kind.WHOLE)},
@@ -79,7 +79,8 @@ def test_every_pair_that_may_be_split_is_met(kind):
         possibly = np.any([each.holds(OWN, len(PAIRS))[1] for each in ends], axis=0)
         surely = np.all([each.holds(TWIN, len(PAIRS))[0] for each in ends], axis=0)
         expected = set(map(tuple, PAIRS[IS_NEAR & may_differ & possibly & ~surely].tolist()))
-        twins = Twins(QUESTION, Cells([part], [far], False, kind == "trees", FIRST, LAST, {}))
+        cells = Cells([CellModel([part], [far], False)], kind == "trees", FIRST, LAST, {})
+        twins = TwinQuery(PROBLEM, 1, cells)
         assert expected <= found(twins.sizes, twins.cases()), seed
         count += len(expected)
     assert count > 50

@@ -20,7 +20,9 @@ Pair = Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Question:
+class TwinProblem:
+    """A model and its twins. Arrays of inputs have a row for each, and a column for each axis."""
+
     model: Any
     black_box: BlackBox
     axes: Axes

@@ -1,0 +1,68 @@
+"""The share of a group of which something holds: counted among its rows, and proved."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from evenhand.encoders.conjunctions import simplified
+from evenhand.encoders.models import Encoding, encode
+from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
+from evenhand.ir.groups import Group
+from evenhand.ir.intervals import intervals
+from evenhand.ir.models import Model
+from evenhand.ir.population import Learner
+from evenhand.ir.schema import Column, Flags, Integers
+from evenhand.readers.populations.learners import LEARNERS
+from evenhand.solvers.goal import Goal
+
+
+@dataclass(frozen=True)
+class Share:
+    group: Group
+    judged: int
+    count: int
+    """Of the `judged` rows, those of which it holds."""
+    interval: Bounds
+    verified: Bounds | None
+
+    @property
+    def observed(self) -> float | None:
+        return self.count / self.judged if self.judged else None
+
+
+@dataclass(frozen=True, eq=False)
+class ShareSettings:
+    """Whose shares are wanted, and how they are found."""
+
+    groups: Sequence[Group]
+    population: str
+    confidence: float
+    n_jobs: int | None
+    prove_rates: Callable[
+        [Encoding, Learner, Sequence[Integers], Goal, int | None], list[Bounds | None]
+    ]
+
+    def prove(
+        self, goals: Sequence[tuple[Model, Goal]], columns: Mapping[str, Column], basis: Model
+    ) -> list[tuple[Bounds, ...]]:
+        """For each group, each model's rate, under the population that is learned for `basis`."""
+        learner = LEARNERS[self.population](columns, basis)
+        rows = [group.rows for group in self.groups]
+        rates = [
+            self.prove_rates(encode(simplified(model), columns), learner, rows, goal, self.n_jobs)
+            for model, goal in goals
+        ]
+        return [tuple(rate or ANY_PROBABILITY for rate in own) for own in zip(*rates, strict=True)]
+
+
+def count_shares(
+    groups: Sequence[Group],
+    judged: Flags,
+    holds: Flags,
+    verified: Sequence[Bounds] | None,
+    confidence: float,
+) -> list[Share]:
+    """Each group's share, from flags for the table's rows. The intervals hold together."""
+    totals, counts = ([int(own[group.rows].sum()) for group in groups] for own in (judged, holds))
+    ranges = intervals(counts, totals, confidence, len(groups))
+    proved: Sequence[Bounds | None] = verified or [None] * len(groups)
+    return list(map(Share, groups, totals, counts, ranges, proved))

@@ -1,0 +1,216 @@
+"""The order in which twins are looked for: cheap ways first, and real rows before made-up ones."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from math import prod
+
+import numpy as np
+
+from evenhand.encoders.thresholds import thresholds_of, used_keys
+from evenhand.ir.axes import differ, table_of
+from evenhand.ir.bounds import Bounds
+from evenhand.ir.clock import OutOfTime
+from evenhand.ir.errors import InputError
+from evenhand.ir.network import Key
+from evenhand.ir.schema import Columns, Floats, Value, plain
+from evenhand.ir.verdict import Verdict
+from evenhand.readers.estimators.decisions import equal_to
+from evenhand.readers.estimators.inputs import fitted_names
+from evenhand.readers.estimators.pipelines import NotCompilable, feature_sources
+from evenhand.readers.estimators.wrappers import parts_of
+from evenhand.readers.models.compiling import compile_model
+from evenhand.verifiers.common.search import Undecided, find_witness
+from evenhand.verifiers.common.shares import Share, ShareSettings
+from evenhand.verifiers.individuals import closeness, shares, trials
+from evenhand.verifiers.individuals.problem import Pair, TwinProblem
+from evenhand.verifiers.individuals.twins import TwinQuery
+
+_FIRST_ROWS = 512
+_MOST_ROWS = 50_000
+_ROWS_COMPILED = 16
+_SEEDS = 256
+_HALVINGS_FOR_TREES = 12
+_FEW_COMBINATIONS = 16
+
+_NOT_AN_INPUT = "The model is not given any column in which twins may differ."
+_NOT_USED = "The model makes no use of the columns in which twins may differ."
+_SEARCHED = "A search of all twins found none that get different decisions."
+_OUT_OF_TIME = "Time ran out, with no pair found. A longer time limit may decide it."
+
+
+@dataclass(frozen=True)
+class TwinWitness:
+    inputs: Sequence[Mapping[str, Value]]
+    decisions: Sequence[Value]
+    row: int
+    """The position in the table of the row nearest to the first input."""
+    changed: Sequence[str]
+    """The columns in which the first input differs from that row."""
+
+
+@dataclass(frozen=True)
+class TwinResult:
+    verdict: Verdict
+    reason: str | None = None
+    witness: TwinWitness | None = None
+    shares: Sequence[Share] = ()
+    """Everyone's, and then each group's. Empty if they were not asked for."""
+    tried_all_values: bool = True
+
+
+def verify_twins(
+    problem: TwinProblem, settings: ShareSettings | None, favorable: Value
+) -> TwinResult:
+    """The verdict and, given `settings`, the shares whose decision depends on protected values."""
+    search = _TwinSearch(problem)
+    result = search.result()
+    if settings is None:
+        return result
+    count = len(problem.rows)
+    observed = shares.Observed(np.ones(count, dtype=bool), np.zeros(count, dtype=bool))
+    verified: Sequence[Bounds] | None = [Bounds.exactly(0)] * len(settings.groups)
+    if result.verdict is not Verdict.CERTIFIED and problem.protected:
+        observed = search.observed
+        verified = shares.prove(problem, settings, favorable)
+    found = shares.tally(settings, observed, verified)
+    return replace(result, shares=found, tried_all_values=observed.is_complete)
+
+
+def _witness(problem: TwinProblem, pair: Pair) -> TwinWitness:
+    cells = table_of(problem.axes, pair)
+    row = closeness.nearest_row(problem, pair[0])
+    changed = differ(problem.rows[row], pair[0])
+    return TwinWitness(
+        [{name: plain(own.array[at]) for name, own in cells.items()} for at in range(2)],
+        list(map(plain, problem.decide(pair))),
+        row,
+        [name for name, is_changed in zip(problem.axes, changed, strict=True) if is_changed],
+    )
+
+
+class _TwinSearch:
+    def __init__(self, problem: TwinProblem) -> None:
+        self.problem = problem
+
+    def result(self) -> TwinResult:
+        try:
+            found = self._decide()
+        except OutOfTime:
+            return TwinResult(Verdict.UNKNOWN, _OUT_OF_TIME)
+        except (NotCompilable, Undecided) as why:
+            return TwinResult(Verdict.UNKNOWN, f"No pair was found, but there is no proof: {why}.")
+        if isinstance(found, str):
+            return TwinResult(Verdict.CERTIFIED, found)
+        pair = closeness.simplified(self.problem, found)
+        return TwinResult(Verdict.REFUTED, witness=_witness(self.problem, pair))
+
+    @cached_property
+    def observed(self) -> shares.Observed:
+        """What other protected values do to the rows."""
+        problem = self.problem
+        choices = {n: axis.seen for n, axis in problem.axes.items() if n in problem.protected}
+        if prod(map(len, choices.values())) > _FEW_COMBINATIONS:
+            with suppress(NotCompilable, OutOfTime):
+                choices = {name: self._told_apart(name, own) for name, own in choices.items()}
+        return shares.observe(problem, list(choices.values()))
+
+    def _told_apart(self, name: str, values: Floats) -> Floats:
+        """One of each set of values that the model treats alike."""
+        cells = [twins.cells for twins in self._twins.values()]
+        if not all(each.is_stepwise for each in cells):
+            return values
+        kinds = np.array([each.holding(name, values) for each in cells])
+        return values[np.unique(kinds, axis=1, return_index=True)[1]]
+
+    @cached_property
+    def _twins(self) -> dict[Value, TwinQuery]:
+        return {each: TwinQuery.of(self.problem, each, {}) for each in self._labels}
+
+    @property
+    def _labels(self) -> list[Value]:
+        """Of two different classes, one is not the first, so that one needs no search."""
+        problem = self.problem
+        if not (labels := [plain(label) for label in problem.black_box.classes]):
+            raise NotCompilable(f"{problem.black_box.name} is a black box")
+        return labels[1:] or labels
+
+    def _decide(self) -> Pair | str:
+        """A pair, or why there is none."""
+        problem = self.problem
+        varying = {*problem.protected, *problem.tolerance}
+        if not varying & self._passed_on():
+            return _NOT_AN_INPUT
+        if (pair := trials.among(problem, problem.rows[:_FIRST_ROWS])) is not None:
+            return pair
+        try:
+            if not any(varying & self._mentioned(label) for label in self._labels):
+                return _NOT_USED
+            if self.observed.pair is not None:
+                return self.observed.pair
+            twins = self._twins
+        except NotCompilable:
+            if (pair := _first(self._by_trial(trials.HALVINGS))) is None:
+                raise
+            return pair
+        if not any(each.second for each in twins.values()):
+            return _NOT_USED
+        is_stepwise = all(each.cells.is_stepwise for each in twins.values())
+        if not is_stepwise and (pair := _first(self._by_trial(trials.HALVINGS))) is not None:
+            return pair
+        try:
+            pair = self._by_search(twins, is_stepwise)
+        except Undecided:
+            if not is_stepwise or (pair := _first(self._by_trial(trials.HALVINGS))) is None:
+                raise
+        return _SEARCHED if pair is None else pair
+
+    def _by_search(self, twins: dict[Value, TwinQuery], is_stepwise: bool) -> Pair | None:
+        pair = _first(partial(find_witness, each, self.problem.deadline) for each in twins.values())
+        if pair is not None and is_stepwise:
+            with suppress(OutOfTime, Undecided):
+                nearer = _first(self._by_trial(_HALVINGS_FOR_TREES, *twins.values()))
+                return pair if nearer is None else nearer
+        return pair
+
+    def _by_trial(self, halvings: int, *twins: TwinQuery) -> Iterator[Callable[[], Pair | None]]:
+        """Ways to a pair at or near a real row."""
+        problem = self.problem
+        yield lambda: self.observed.pair
+        if problem.tolerance:
+            yield partial(trials.among, problem, problem.rows[_FIRST_ROWS:_MOST_ROWS])
+        has_unseen = any(problem.axes[name].has_unseen_values for name in problem.protected)
+        was_thorough = self.observed.is_complete and self.observed.judged.all()
+        if problem.tolerance or has_unseen or not was_thorough:
+            yield from (partial(each.witness_at, problem.rows[:_MOST_ROWS]) for each in twins)
+        seeds = np.random.default_rng(0).permutation(len(problem.rows))[:_SEEDS]
+        yield partial(self._near, problem.rows[seeds], halvings)
+
+    def _near(self, seeds: Floats, halvings: int) -> Pair | None:
+        with suppress(InputError):  # A black box need not take values that never occur.
+            return trials.near(self.problem, seeds, halvings)
+        return None
+
+    def _mentioned(self, label: Value) -> set[Key]:
+        """The columns with a test or a weight. They are the same whatever values are compiled."""
+        problem = self.problem
+        rows = table_of(problem.axes, problem.rows[:_ROWS_COMPILED])
+        favored = equal_to(problem.black_box.decide(rows), label)
+        columns = Columns(rows, problem.axes)
+        model = compile_model(problem.model, problem.black_box, columns, label, favored)
+        return used_keys(thresholds_of(model))
+
+    def _passed_on(self) -> set[str]:
+        """The inputs that the steps of a Pipeline do not drop."""
+        model, inputs = self.problem.model, self.problem.black_box.inputs
+        parts = parts_of(model)
+        # The members of a wrapper need not all have the same steps.
+        with suppress(NotCompilable):
+            if parts.steps and not parts.wrappers:
+                return set(feature_sources(parts.steps, fitted_names(model, inputs) or inputs))
+        return set(inputs)
+
+
+def _first(ways: Iterator[Callable[[], Pair | None]]) -> Pair | None:
+    return next((pair for way in ways if (pair := way()) is not None), None)
