@@ -7,24 +7,29 @@ import numpy as np
 import pandas as pd
 
 from evenhand.api.calls import verb
-from evenhand.ir.axes import Axis
 from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError, require_choice, require_jobs, require_number
 from evenhand.ir.groups import Group, split_into_groups
-from evenhand.ir.schema import Columns, is_numeric, plain, require_columns
-from evenhand.readers.estimators.decisions import classes_of, read_black_box, read_favorable
-from evenhand.readers.estimators.monotone import coded_columns
+from evenhand.ir.schema import is_numeric, plain, require_columns
+from evenhand.readers.estimators.decisions import (
+    BlackBox,
+    classes_of,
+    read_black_box,
+    read_favorable,
+)
 from evenhand.readers.estimators.spelling import mismatches, read_table_for
 from evenhand.readers.estimators.thresholds import at_threshold
+from evenhand.readers.models.learned_values import read_axes
 from evenhand.readers.populations.learners import LEARNERS
 from evenhand.readers.tables.names import as_named
 from evenhand.readers.tables.protected import Cuts, by_column, read_grouping
+from evenhand.readers.tables.recodings import Recoding, find_recodings
 from evenhand.readers.tables.sources import TableSource
 from evenhand.readers.tables.tolerances import read_tolerances
 from evenhand.reports.individual import IndividualReport, Scope
 from evenhand.verifiers.common.shares import ShareSettings
 from evenhand.verifiers.groups.proofs import prove_rates
-from evenhand.verifiers.individuals.problem import TwinProblem
+from evenhand.verifiers.individuals.problem import Block, TwinProblem
 from evenhand.verifiers.individuals.verify import verify_twins
 
 _SECONDS = 60.0
@@ -52,7 +57,8 @@ def verify_individual(
     """Prove that no twins get different decisions, or find twins that do.
 
     Twins are two inputs within the ranges of `data` that are equal, except in the protected
-    columns and within the tolerances.
+    columns and within the tolerances. Inputs that recode a protected column, such as its dummies,
+    change with it. Categories that the model has learned count even if `data` lacks them.
 
     Parameters
     ----------
@@ -100,10 +106,11 @@ def verify_individual(
     protected, tolerance, features, bins = as_named(table, protected, tolerance, features, bins)
     protected = require_columns(table, protected, "protected")
     amounts = read_tolerances(table, {} if tolerance is None else tolerance)
-    _require_twins(table, protected, amounts)
+    black_box = read_black_box(model, table, features)
+    recodings = find_recodings(table, protected, black_box.inputs)
+    _require_twins(table, protected, recodings, amounts)
     groups = _groups(table, protected, bins)
-    problem = _problem(model, table, features, protected, amounts, deadline)
-    black_box = problem.black_box
+    problem = _problem(model, black_box, table, protected, recodings, amounts, deadline)
     classes = black_box.classes or classes_of(
         black_box, black_box.decide(table[:_ROWS_FOR_CLASSES]), favorable
     )
@@ -114,7 +121,9 @@ def verify_individual(
     is_proved = any(share.verified for share in result.shares)
     return IndividualReport(
         result,
-        Scope(protected, amounts, {name: axis.kind for name, axis in problem.axes.items()}),
+        Scope(
+            protected, amounts, {name: axis.kind for name, axis in problem.axes.items()}, recodings
+        ),
         good,
         confidence if result.shares else None,
         LEARNERS[population].description if is_proved else None,
@@ -123,7 +132,10 @@ def verify_individual(
 
 
 def _require_twins(
-    table: pd.DataFrame, protected: Sequence[str], amounts: Mapping[str, float]
+    table: pd.DataFrame,
+    protected: Sequence[str],
+    recodings: Sequence[Recoding],
+    amounts: Mapping[str, float],
 ) -> None:
     """Refuse a question that has no twins, since its certificate would say nothing."""
     if not protected and not any(amounts.values()):
@@ -133,28 +145,32 @@ def _require_twins(
             raise InputError(
                 f"{name!r} is protected, so it may take any value. Drop its tolerance."
             )
-        if len(values := table[name].dropna().unique()) < 2:
+        is_tied = any(name in each.protected and len(each.levels) > 1 for each in recodings)
+        if len(values := table[name].dropna().unique()) < 2 and not is_tied:
             only = f"only {plain(values[0])!r}" if len(values) else "no values"
             raise InputError(f"protected: twins cannot differ in {name!r}, which holds {only}.")
 
 
 def _problem(
     model: Any,
+    black_box: BlackBox,
     table: pd.DataFrame,
-    features: Sequence[str] | None,
     protected: Sequence[str],
+    recodings: Sequence[Recoding],
     amounts: Mapping[str, float],
     deadline: Deadline,
 ) -> TwinProblem:
-    black_box = read_black_box(model, table, features)
-    columns = Columns(table, black_box.inputs)
-    coded = coded_columns(model, table[list(black_box.inputs)])
-    axes = {name: Axis.of(columns[name], name in coded) for name in black_box.inputs}
+    listed = {name: list(own) for each in recodings for name, own in each.levels.items()}
+    varying = [name for name in black_box.inputs if name in protected or name in listed]
+    axes = read_axes([(model, black_box)], table, listed=listed, protected=varying)
     reach = {name: amount for name, amount in amounts.items() if amount and name in axes}
     for name in reach:
+        if name in listed:
+            raise InputError(f"{name!r} changes with a protected column. Drop its tolerance.")
         if not axes[name].holds_numbers:
             raise InputError(f"tolerance: {name!r} holds no numbers, or some that are too large.")
-    return TwinProblem(model, black_box, axes, [n for n in axes if n in protected], reach, deadline)
+    tied = [Block.of(each, axes) for each in recodings]
+    return TwinProblem(model, black_box, axes, varying, reach, deadline, tied)
 
 
 def _groups(table: pd.DataFrame, protected: Sequence[str], bins: Cuts | None) -> list[Group]:

@@ -1,4 +1,4 @@
-"""The values that a column may take: those that occur, or all numbers within its range.
+"""The values that a column may take: those that are listed, or all numbers within its range.
 
 An input is a row of floats, one for each axis. A number stands for itself and a gap among numbers
 is NaN. Any other value is its position among the column's values.
@@ -56,7 +56,7 @@ class Axis:
 
     @cached_property
     def seen(self) -> Floats:
-        """The values that occur, in order."""
+        """The values that occur or that a model has learned, in order."""
         return np.arange(len(self.column), dtype=float) if self._numbers is None else self._numbers
 
     @cached_property
@@ -113,6 +113,12 @@ class Axis:
         is_past = way * (stored - inside) < 0
         stored[is_past] = np.nextafter(stored[is_past], self._float_type.type(way * np.inf))
         return np.asarray(stored + 0.0, dtype=float)  # Adding zero turns -0.0 into 0.0.
+
+    def numbers_of(self, cells: pd.Series) -> Floats:
+        """The inverse of `cells`, for values that the column holds."""
+        own = self.column.values
+        both = pd.concat([own, cells.astype(own.dtype)], ignore_index=True)
+        return self.seen[Column.of(both).codes[len(own) :]]
 
     def cells(self, values: Floats) -> pd.Series:
         """The values as the table holds them."""

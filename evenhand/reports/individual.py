@@ -9,6 +9,7 @@ from evenhand.ir.errors import listing
 from evenhand.ir.groups import group_name
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
+from evenhand.readers.tables.recodings import Recoding
 from evenhand.reports.document import Block, Finding, Notes, Table, percent, span
 from evenhand.reports.report import Report
 from evenhand.verifiers.common.shares import Share
@@ -17,8 +18,26 @@ from evenhand.verifiers.individuals.verify import TwinResult, TwinWitness
 _RANGES = {
     Kind.WHOLE: "Any whole number from the column's least value to its greatest",
     Kind.REAL: "Any number from the column's least value to its greatest",
-    Kind.LISTED: "Only the values that occur",
+    Kind.LISTED: "Only the values that occur, or that the model has learned",
 }
+
+
+def describe_inputs(kinds: Mapping[str, Kind]) -> list[str]:
+    """Sentences on the values that each column takes."""
+    return [
+        *(
+            f"{words}: {listing(names)}."
+            for kind, words in _RANGES.items()
+            if (names := [name for name, own in kinds.items() if own is kind])
+        ),
+        "A range reaches any code that the model has learned. A column may have a gap if it has "
+        "one in the table, or if the model has learned a gap as a category.",
+    ]
+
+
+def share_table(title: str, shares: Sequence[Share]) -> Table:
+    columns = ["Group", "Count", "Observed", "Range", "Proved"]
+    return Table(title, columns, list(map(_share_cells, shares)))
 
 
 @dataclass(frozen=True)
@@ -28,6 +47,7 @@ class Scope:
     protected: Sequence[str]
     tolerance: Mapping[str, float]
     kinds: Mapping[str, Kind]
+    recodings: Sequence[Recoding] = ()
 
     @property
     def differences(self) -> str:
@@ -62,11 +82,12 @@ class IndividualReport(Report):
             f"Twins are inputs that differ only {scope.differences}. Other columns that reveal a "
             "protected one are held equal, so this says nothing about groups.",
             *(
-                f"{words}: {listing(names)}."
-                for kind, words in _RANGES.items()
-                if (names := [name for name, own in scope.kinds.items() if own is kind])
+                f"These inputs spell {listing(each.protected)}, and change together with it: "
+                f"{listing(list(each.levels))}."
+                for each in scope.recodings
             ),
-            "A column may have a gap if it has one in the table. No tolerance reaches a gap.",
+            *describe_inputs(scope.kinds),
+            *(["No tolerance reaches a gap."] if scope.tolerance else []),
             "The model decides each input on its own, and always the same way.",
         ]
         lines += [
@@ -76,7 +97,8 @@ class IndividualReport(Report):
         ]
         if self.confidence:
             lines.append(
-                "A share counts those whom other protected values that occur, with no tolerance, "
+                "A share counts those whom other protected values that occur or were learned, "
+                "with no tolerance, "
                 "would give another decision. For an independent random sample of rows, the ranges "
                 f"hold together with {self.confidence * 100:g}% confidence. The verdict does not "
                 "depend on them."
@@ -102,9 +124,8 @@ class IndividualReport(Report):
         if result.witness:
             summary, tables = _summary(result.witness), [_pair_table(result.witness)]
         if result.shares:
-            columns = ["Group", "Count", "Observed", "Range", "Proved"]
             title = "The share whose decision depends on their protected values"
-            tables.append(Table(title, columns, list(map(_share_cells, result.shares))))
+            tables.append(share_table(title, result.shares))
         return [
             Finding(summary, self.verdict),
             *tables,
@@ -120,6 +141,10 @@ class IndividualReport(Report):
             "confidence": self.confidence,
             "favorable": self.favorable,
             "protected": list(self.scope.protected),
+            "recodings": [
+                {"protected": list(each.protected), "inputs": list(each.levels)}
+                for each in self.scope.recodings
+            ],
             "tolerance": dict(self.scope.tolerance),
             "witness": witness and [dict(each) for each in witness.inputs],
             "decisions": witness and list(witness.decisions),

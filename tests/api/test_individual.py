@@ -118,13 +118,13 @@ def test_a_number_that_stands_for_a_gap_is_found(booster, mark):
     assert ask(sliver(booster, mark, 50))["witness"][0]["x"] == pytest.approx(mark, abs=1e-5)
 
 
-def test_native_categories_take_only_the_values_that_occur():
+def test_native_categories_take_only_the_values_that_were_learned():
     train = pd.DataFrame({"x": np.repeat([1, 5, 9], 60), "s": np.arange(180) % 2})
     model = HistGradientBoostingClassifier(max_iter=30, categorical_features=["x"])
     model.fit(train, (train.x == 5) & (train.s == 1))
     report = ask(model, train[train.x != 5])
-    assert report["verdict"] == "certified"
-    assert "Only the values that occur: 'x'." in report["assumptions"]
+    assert report["witness"][0]["x"] == 5
+    assert "or that the model has learned: 'x'." in " ".join(report["assumptions"])
     assert ask(model, train)["verdict"] == "refuted"
 
 

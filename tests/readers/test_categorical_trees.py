@@ -95,13 +95,13 @@ def test_individual_verdicts_match_brute_force(seed):
     random = np.random.default_rng(seed)
     values = {"code": np.arange(9), "group": ["a", "b"], "step": np.arange(4)}
     grid = pd.MultiIndex.from_product(values.values(), names=values).to_frame(index=False)
-    # Group matters at one code, which lies between others and is judged for odd seeds only.
+    # Group matters at one code, which lies between others and is in the table for odd seeds only.
     favored = np.where(grid.code == 4, grid.group == "a", random.random(9)[grid.code] < 0.5)
     table = pd.concat([grid.assign(y=favored * 1)] * 4, ignore_index=True)
     kind = ["tree", "forest"][seed // 4]
     model = trained(kind, ["code", "group"], table, list(values))
     judged = grid if seed % 2 else grid[grid.code != 4]
-    decided = judged.assign(y=model.predict(judged))
+    decided = grid.assign(y=model.predict(grid))
     is_fair = (decided.groupby(["code", "step"]).y.nunique() == 1).all()
     report = eh.verify_individual(model, judged, protected=["group"])
     assert report.verdict == ("certified" if is_fair else "refuted")

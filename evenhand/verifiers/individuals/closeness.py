@@ -4,7 +4,7 @@ import numpy as np
 
 from evenhand.ir.axes import Kind, differ
 from evenhand.ir.schema import Floats
-from evenhand.verifiers.individuals.problem import Pair, TwinProblem
+from evenhand.verifiers.individuals.problem import Block, Pair, TwinProblem
 
 _ROWS_AIMED_AT = 128
 _PASSES = 2
@@ -38,6 +38,24 @@ def is_a_row(problem: TwinProblem, point: Floats) -> bool:
 
 def simplified(problem: TwinProblem, pair: Pair) -> Pair:
     """A confirmed pair, no further from the rows. Its first input is the one nearer to a row."""
+    pair = _near_a_row(problem, pair)
+    for block in problem.tied:
+        pair = _with_other_label(problem, pair, block)
+    return pair
+
+
+def _with_other_label(problem: TwinProblem, pair: Pair, block: Block) -> Pair:
+    """Two ages in one protected age group are no twins, but one is split from another group's."""
+    at = problem.positions(block)
+    own, other = block.level_of(pair[:, at])
+    if own == other or block.labels[own] != block.labels[other]:
+        return pair
+    stranger = pair[1].copy()
+    stranger[at] = block.levels[np.argmax(block.labels != block.labels[own])]
+    return next(filter(problem.confirms, (np.array([each, stranger]) for each in pair)), pair)
+
+
+def _near_a_row(problem: TwinProblem, pair: Pair) -> Pair:
     if not is_a_row(problem, pair[0]) and is_a_row(problem, pair[1]):
         pair = pair[::-1]
     pair = _with_plain_twin(problem, pair)

@@ -9,26 +9,26 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from itertools import product
+from itertools import chain, product
 from typing import TypeVar
 
 import numpy as np
 
 from evenhand.encoders.thresholds import changes, thresholds_of
-from evenhand.ir.axes import differ
+from evenhand.ir.axes import Axes, differ
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.events import EVERYTHING, AtLeast, Event, Tree
 from evenhand.ir.groups import Group
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
-from evenhand.ir.schema import Flags, Floats, Integers, Value, plain
+from evenhand.ir.schema import Column, Flags, Floats, Integers, Value, plain
 from evenhand.ir.scores import ReluNetwork, TreeSum, counting
 from evenhand.ir.totals import weighted_sum
 from evenhand.readers.estimators.pipelines import NotCompilable
 from evenhand.readers.models.compiling import compile_model, read_model
 from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
 from evenhand.verifiers.common.shares import Share, ShareSettings, count_shares
-from evenhand.verifiers.individuals.problem import Pair, TwinProblem, combinations
+from evenhand.verifiers.individuals.problem import Block, Pair, TwinProblem
 
 MOST_COMBINATIONS = 1024
 MOST_COPIES = 12
@@ -51,8 +51,8 @@ class Observed:
 
 
 def observe(problem: TwinProblem, choices: Sequence[Floats]) -> Observed:
-    """Give each row all the `choices`: the values of each protected input that need trying."""
-    rows, values = problem.rows, combinations(choices, MOST_COMBINATIONS)
+    """Give each row all the `choices`: the levels of each block that need trying."""
+    rows, values = problem.rows, problem.protected_values(choices, MOST_COMBINATIONS)
     judged, depends, pair = np.zeros(len(rows), dtype=bool), np.zeros(len(rows), dtype=bool), None
     order = np.random.default_rng(0).permutation(len(rows))[: _MOST_PREDICTIONS // len(values)]
     batch = max(_CELLS_IN_A_BATCH // (len(values) * rows.shape[1]), 1)
@@ -78,7 +78,10 @@ def prove(problem: TwinProblem, settings: ShareSettings, favorable: Value) -> li
     labels = sorted(map(plain, black_box.classes), key=lambda label: label != favorable)
     if not labels or len(settings.groups) > _MOST_GROUPS_PROVED or problem.deadline.passed:
         return None
+    # The population has only the table's values. The protected ones are all tried, not drawn.
     columns = {name: axis.column for name, axis in problem.axes.items()}
+    for name in columns.keys() - problem.protected:
+        columns[name] = Column.of(columns[name].take(columns[name].codes))
     sizes: dict[Key, int] = {name: len(column) for name, column in columns.items()}
     favored = np.array([plain(each) == labels[0] for each in problem.decide(problem.rows)])
     try:
@@ -86,7 +89,8 @@ def prove(problem: TwinProblem, settings: ShareSettings, favorable: Value) -> li
         models += [read_model(model, black_box, columns, label) for label in labels[1:]]
     except NotCompilable:
         return None
-    wholes = [_for_all_values(each, sizes, problem.protected) for each in models]
+    blocks = [_as_codes(block, problem.axes) for block in problem.blocks]
+    wholes = [_for_all_values(each, sizes, blocks) for each in models]
     if None in wholes:
         return None
     goal = Goal(DEFAULT_WIDTH / len(labels), problem.deadline, effort=_EFFORT / len(labels))
@@ -94,8 +98,14 @@ def prove(problem: TwinProblem, settings: ShareSettings, favorable: Value) -> li
     return [weighted_sum(own).complement & ANY_PROBABILITY for own in rates]
 
 
+def _as_codes(block: Block, axes: Axes) -> dict[Key, Integers]:
+    """For each of its columns, each level's position among that column's values."""
+    columns = zip(block.names, block.levels.T, strict=True)
+    return {name: np.searchsorted(axes[name].seen, own) for name, own in columns}
+
+
 def _for_all_values(
-    model: Model, sizes: Mapping[Key, int], protected: Sequence[str]
+    model: Model, sizes: Mapping[Key, int], blocks: Sequence[Mapping[Key, Integers]]
 ) -> Model | None:
     """That the model favors an input whatever its protected values. None for too many copies."""
     if model.inverted:
@@ -103,15 +113,22 @@ def _for_all_values(
             return None
         model = Model(scores=(counting(model.trees).negated(),))
     starts = changes(thresholds_of(replace(model, margins=())), sizes)
-    choices = [np.flatnonzero(starts[name]).tolist() for name in protected]
+    choices = []
+    for block in blocks:
+        runs = np.array([np.cumsum(starts[key])[codes] for key, codes in block.items()])
+        told_apart = np.unique(runs, axis=1, return_index=True)[1]
+        choices.append([[(key, int(own[at])) for key, own in block.items()] for at in told_apart])
     if math.prod(map(len, choices)) > MOST_COPIES:
         return None
-    fixings: list[dict[Key, int]] = [
-        dict(zip(protected, each, strict=True)) for each in product(*choices)
-    ]
+    fixings = [dict(chain(*each)) for each in product(*choices)]
 
     def at_worst(weights: Mapping[Key, Integers]) -> dict[Key, Integers]:
-        return {k: np.full_like(w, w.min()) if k in protected else w for k, w in weights.items()}
+        fixed = dict(weights)
+        for block in blocks:
+            own = {key: weights[key][codes] for key, codes in block.items() if key in weights}
+            worst = np.argmin(sum(own.values()))
+            fixed |= {key: np.full_like(weights[key], each[worst]) for key, each in own.items()}
+        return fixed
 
     return Model(
         tuple(_given(tree, fixed) for tree in model.trees for fixed in fixings),

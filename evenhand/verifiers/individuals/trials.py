@@ -19,7 +19,7 @@ _MOST_BRACKETS = 64
 
 
 def among(problem: TwinProblem, inputs: Floats) -> Pair | None:
-    """An input and a twin, among protected values that occur and tolerances at their ends."""
+    """An input and a twin, among listed protected values and tolerances at their ends."""
     changes = _changes(problem)
     batch = max(_CELLS_IN_A_BATCH // (len(changes) * inputs.shape[1]), 1)
     for start in range(0, len(inputs), batch):
@@ -79,12 +79,11 @@ def _spread(axis: Axis) -> Floats:
 
 def _changes(problem: TwinProblem) -> list[tuple[Floats, Floats]]:
     """Protected values, each with a step for every axis. Smaller changes come first."""
-    values = [axis.seen for name, axis in problem.axes.items() if name in problem.protected]
     reach = problem.reach
     singles = np.diag(reach)[reach > 0]
     corners = combinations([np.unique([-each, each]) for each in reach], _MOST_CORNERS)
     steps = dict.fromkeys(map(tuple, np.vstack([0 * reach, singles, -singles, corners])))
-    own = combinations(values, _MOST_COMBINATIONS)
+    own = problem.protected_values([block.levels for block in problem.blocks], _MOST_COMBINATIONS)
     return [(protected, np.array(step)) for step in steps for protected in own]
 
 

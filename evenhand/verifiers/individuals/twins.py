@@ -1,8 +1,9 @@
 """Claim: twins that get different decisions lie in cells that satisfy one of these sets of sums.
 
-One twin possibly gets the class and the other possibly does not, and their cells are within the
-tolerances. Two more sums follow from that, and spare the search the trees that both twins go
-through alike: the score falls from the one to the other, and somewhere they take different paths.
+One twin possibly gets the class and the other possibly does not, their cells are within the
+tolerances, and each has its tied columns at one level. Two more sums follow from that, and spare
+the search the trees that both twins go through alike: the score falls from the one to the other,
+and somewhere they take different paths.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +19,7 @@ from evenhand.encoders.thresholds import Threshold, renamed, ways
 from evenhand.ir.clock import OutOfTime
 from evenhand.ir.events import LEAF, AtLeast
 from evenhand.ir.network import Key
-from evenhand.ir.schema import Floats, Value
+from evenhand.ir.schema import Floats, Integers, Value
 from evenhand.ir.scores import TreeSum
 from evenhand.readers.models.ranges import Points
 from evenhand.solvers.satisfy import MOST_ADDED, Search, statements
@@ -27,7 +28,7 @@ from evenhand.solvers.satisfy.sums import Box, Sum, Term, Trees, scaled_sum, tog
 from evenhand.verifiers.common.cells import CellModel, Cells, Target
 from evenhand.verifiers.common.search import Candidate, Undecided
 from evenhand.verifiers.individuals import trials
-from evenhand.verifiers.individuals.problem import Pair, TwinProblem
+from evenhand.verifiers.individuals.problem import Block, Pair, TwinProblem
 
 _MOST_PAIRS_OF_LEAVES = 500_000
 _MOST_CELLS = 2**13
@@ -96,6 +97,11 @@ class TwinQuery:
             )
             for name, own in self.near.items()
         ]
+        shared += [
+            Sum([[(0, box) for box in self._level_boxes(block, names)]], is_relation=True)
+            for block, names in product(self.problem.tied, self.copies)
+            if len(block.names) > 1
+        ]
         for way, other_way in product(ways(parts, not inverted), ways(parts, inverted)):
             other_way = {n: renamed(part, self.second) for n, part in other_way.items()}
             if surely:
@@ -121,7 +127,26 @@ class TwinQuery:
                 (last if own < other else first)[own],
                 (last if other < own else first)[other],
             )
+        for point, names in zip(pair, self.copies, strict=True):
+            self._set_levels(point, found, names)
         return pair
+
+    def _level_cells(self, block: Block) -> Integers:
+        """The cell of each of the block's values, in the shape of its levels."""
+        columns = zip(block.names, block.levels.T, strict=True)
+        return np.column_stack([self.cells.holding(name, own) for name, own in columns])
+
+    def _level_boxes(self, block: Block, names: Mapping[Key, Key]) -> Iterator[Box]:
+        keys = [names.get(name, name) for name in block.names]
+        for cells in np.unique(self._level_cells(block), axis=0).tolist():
+            yield {key: 1 << cell for key, cell in zip(keys, cells, strict=True)}
+
+    def _set_levels(self, point: Floats, found: Candidate, names: Mapping[Key, Key]) -> None:
+        """Put the point's tied columns at a level that lies in the cells of one of the `copies`."""
+        for block in self.problem.tied:
+            cells = [found[names.get(name, name)] for name in block.names]
+            level = (self._level_cells(block) == cells).all(axis=1).argmax()
+            point[self.problem.positions(block)] = block.levels[level]
 
     def witness_in(self, found: Candidate) -> Pair | None:
         return pair if self.problem.confirms(pair := self._pair_in(found)) else None
@@ -165,6 +190,7 @@ class TwinQuery:
                 cell = found[names.get(name, name)]
                 first, last = self.cells.first[name][cell], self.cells.last[name][cell]
                 twin[at] = first if np.isnan(row[at]) else np.clip(row[at], first, last)
+        self._set_levels(twin, found, names)
         return twin
 
     def _at_a_row(self, rows: Floats) -> tuple[Sum, list[int]]:

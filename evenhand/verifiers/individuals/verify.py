@@ -12,19 +12,19 @@ from evenhand.encoders.thresholds import thresholds_of, used_keys
 from evenhand.ir.axes import differ, table_of
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.clock import OutOfTime
-from evenhand.ir.errors import InputError
+from evenhand.ir.errors import InputError, listing
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Columns, Floats, Value, plain
 from evenhand.ir.verdict import Verdict
-from evenhand.readers.estimators.decisions import equal_to
+from evenhand.readers.estimators.decisions import Behavior, equal_to
 from evenhand.readers.estimators.inputs import fitted_names
 from evenhand.readers.estimators.pipelines import NotCompilable, feature_sources
 from evenhand.readers.estimators.wrappers import parts_of
 from evenhand.readers.models.compiling import compile_model
-from evenhand.verifiers.common.search import Undecided, find_witness
+from evenhand.verifiers.common.search import Undecided, find_witness, replays
 from evenhand.verifiers.common.shares import Share, ShareSettings
 from evenhand.verifiers.individuals import closeness, shares, trials
-from evenhand.verifiers.individuals.problem import Pair, TwinProblem
+from evenhand.verifiers.individuals.problem import Block, Pair, TwinProblem
 from evenhand.verifiers.individuals.twins import TwinQuery
 
 _FIRST_ROWS = 512
@@ -37,6 +37,8 @@ _FEW_COMBINATIONS = 16
 _NOT_AN_INPUT = "The model is not given any column in which twins may differ."
 _NOT_USED = "The model makes no use of the columns in which twins may differ."
 _SEARCHED = "A search of all twins found none that get different decisions."
+_UNSTEADY = "The model {}, so two different decisions say nothing about the twins that get them."
+_NOT_REPLAYED = _UNSTEADY.format("changed its decision when it was asked again")
 _OUT_OF_TIME = "Time ran out, with no pair found. A longer time limit may decide it."
 
 
@@ -64,9 +66,14 @@ def verify_twins(
     problem: TwinProblem, settings: ShareSettings | None, favorable: Value
 ) -> TwinResult:
     """The verdict and, given `settings`, the shares whose decision depends on protected values."""
+    black_box = problem.black_box
+    if not black_box.is_known_row_by_row:
+        behavior = black_box.behavior(table_of(problem.axes, problem.rows))
+        if behavior is not Behavior.ROW_BY_ROW:
+            return TwinResult(Verdict.UNKNOWN, _UNSTEADY.format(behavior.words))
     search = _TwinSearch(problem)
     result = search.result()
-    if settings is None:
+    if settings is None or result.reason == _NOT_REPLAYED:
         return result
     count = len(problem.rows)
     observed = shares.Observed(np.ones(count, dtype=bool), np.zeros(count, dtype=bool))
@@ -104,25 +111,28 @@ class _TwinSearch:
         if isinstance(found, str):
             return TwinResult(Verdict.CERTIFIED, found)
         pair = closeness.simplified(self.problem, found)
+        if not replays(self.problem.decide, pair) or not self.problem.split(*pair[:, None]):
+            return TwinResult(Verdict.UNKNOWN, _NOT_REPLAYED)
         return TwinResult(Verdict.REFUTED, witness=_witness(self.problem, pair))
 
     @cached_property
     def observed(self) -> shares.Observed:
         """What other protected values do to the rows."""
         problem = self.problem
-        choices = {n: axis.seen for n, axis in problem.axes.items() if n in problem.protected}
-        if prod(map(len, choices.values())) > _FEW_COMBINATIONS:
+        choices = [block.levels for block in problem.blocks]
+        if prod(map(len, choices)) > _FEW_COMBINATIONS:
             with suppress(NotCompilable, OutOfTime):
-                choices = {name: self._told_apart(name, own) for name, own in choices.items()}
-        return shares.observe(problem, list(choices.values()))
+                choices = list(map(self._told_apart, problem.blocks))
+        return shares.observe(problem, choices)
 
-    def _told_apart(self, name: str, values: Floats) -> Floats:
-        """One of each set of values that the model treats alike."""
+    def _told_apart(self, block: Block) -> Floats:
+        """One of each set of levels that the model treats alike."""
         cells = [twins.cells for twins in self._twins.values()]
         if not all(each.is_stepwise for each in cells):
-            return values
-        kinds = np.array([each.holding(name, values) for each in cells])
-        return values[np.unique(kinds, axis=1, return_index=True)[1]]
+            return block.levels
+        columns = list(zip(block.names, block.levels.T, strict=True))
+        kinds = np.array([each.holding(name, own) for each in cells for name, own in columns])
+        return block.levels[np.unique(kinds, axis=1, return_index=True)[1]]
 
     @cached_property
     def _twins(self) -> dict[Value, TwinQuery]:
@@ -154,7 +164,8 @@ class _TwinSearch:
             if (pair := _first(self._by_trial(trials.HALVINGS))) is None:
                 raise
             return pair
-        if not any(each.second for each in twins.values()):
+        unsure = [name for block in problem.tied if not block.is_complete for name in block.names]
+        if not any(each.second for each in twins.values()) and not unsure:
             return _NOT_USED
         is_stepwise = all(each.cells.is_stepwise for each in twins.values())
         if not is_stepwise and (pair := _first(self._by_trial(trials.HALVINGS))) is not None:
@@ -164,6 +175,11 @@ class _TwinSearch:
         except Undecided:
             if not is_stepwise or (pair := _first(self._by_trial(trials.HALVINGS))) is None:
                 raise
+        if pair is None and unsure:
+            raise Undecided(
+                f"the model has learned a value that the table lacks, and it is not known how "
+                f"{listing(unsure)} would spell it together"
+            )
         return _SEARCHED if pair is None else pair
 
     def _by_search(self, twins: dict[Value, TwinQuery], is_stepwise: bool) -> Pair | None:

@@ -28,6 +28,7 @@ PROBLEM = SimpleNamespace(
     tolerance={"u": 2},
     axes={"u": Axis(Column.of(pd.Series([0, 14])), Kind.WHOLE)},
     deadline=NEVER,
+    tied=[],
 )
 # Each is a cell of u, s and v, and then the twin's cell of s and u.
 PAIRS = np.array(list(product(range(5), range(2), range(3), range(2), range(5))))
