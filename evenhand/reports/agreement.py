@@ -1,14 +1,16 @@
 """The report of `compare` and of `check_encoding`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from evenhand.ir.groups import group_name
+from evenhand.ir.axes import Kind
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
-from evenhand.reports.document import Block, Finding, Notes, Table, percent, span
+from evenhand.reports.document import Block, Finding, Notes, Table
+from evenhand.reports.individual import describe_inputs, share_table
 from evenhand.reports.report import Report
-from evenhand.verifiers.agreement import Agreement
+from evenhand.verifiers.agreement.verify import Agreement
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,6 +20,8 @@ class AgreementReport(Report):
     result: Agreement
     sides: tuple[str, str]
     favorable: Value
+    kinds: Mapping[str, Kind] | None = None
+    """The values that each input takes. None if the second side is the first one's formula."""
     confidence: float | None = None
     population: str | None = None
 
@@ -32,8 +36,16 @@ class AgreementReport(Report):
     def assumptions(self) -> list[str]:
         lines = [
             "The inputs are all combinations of the values that occur in the table's columns.",
-            "A score within floating-point rounding of its threshold is not a difference.",
+            "The formula leaves open a score within floating-point rounding of its threshold.",
+            "The model is read from its parameters, and checked against its own predict on the "
+            "rows and at its thresholds.",
         ]
+        if self.kinds is not None:
+            lines = [
+                *describe_inputs(self.kinds),
+                "A value that only one model has learned counts if the other accepts it.",
+                "Each model decides each input on its own, and always the same way.",
+            ]
         if self.confidence:
             lines.append(
                 "For an independent random sample of rows, the ranges hold together with "
@@ -54,17 +66,7 @@ class AgreementReport(Report):
             title = "An input on which they differ"
             tables.append(Table(title, ["Column", "Value"], cells, 2, personal=True))
         if result.shares:
-            rows = [
-                [
-                    group_name(share.group.values) or "all rows",
-                    f"{share.differing:,}/{len(share.group.rows):,}",
-                    percent(share.differing / len(share.group.rows)),
-                    *(span(each, as_percent=True) for each in (share.interval, share.verified)),
-                ]
-                for share in result.shares
-            ]
-            columns = ["Group", "Count", "Observed", "Range", "Proved"]
-            tables.append(Table("The share on which they differ", columns, rows))
+            tables.append(share_table("The share on which they differ", result.shares))
         return [
             Finding(summary, self.verdict),
             *tables,
@@ -85,8 +87,8 @@ class AgreementReport(Report):
                 {
                     "group": dict(share.group.values),
                     "rows": len(share.group.rows),
-                    "differing": share.differing,
-                    "observed": share.differing / len(share.group.rows),
+                    "differing": share.count,
+                    "observed": share.observed,
                     "verified": share.verified and share.verified.to_list(),
                     "interval": share.interval.to_list(),
                 }

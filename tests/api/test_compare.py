@@ -10,15 +10,19 @@ from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
-from evenhand.api import compare
 from evenhand.encoders.models import encode
 from evenhand.ir.events import Event
 from evenhand.learners.baselines import with_preparation
+from evenhand.readers.models import ranges
 from evenhand.solvers import layer
-from evenhand.verifiers import agreement
+from evenhand.verifiers.agreement import verify
+from evenhand.verifiers.agreement.difference import Sides
+from tests.verifiers.individuals.test_brute_force import COLUMNS, KINDS, case
 
 LOANS = eh.loan_applications(1500)
 INPUTS = ["age", "work", "income", "debt"]
@@ -62,7 +66,7 @@ def differs(first, second, table):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(("listing", "with_scores"), [(True, False), (False, False), (True, True)])
 def test_verdicts_and_shares_match_brute_force(listing, with_scores, monkeypatch):
-    monkeypatch.setattr(agreement, "probes", lambda model, rows, *_: rows)
+    monkeypatch.setattr(Sides, "witness_near", lambda *_: None)
     if not listing:
         monkeypatch.setattr(layer, "STRUCTURED_ENGINES", layer.STRUCTURED_ENGINES[1:-1])
     verdicts = []
@@ -74,9 +78,9 @@ def test_verdicts_and_shares_match_brute_force(listing, with_scores, monkeypatch
         def combinations(rows):
             return pd.DataFrame(product(rows.u, rows.v, rows.w), columns=list("uvw"))
 
-        verdicts.append(
-            "refuted" if differs(first, second, combinations(table)).any() else "certified"
-        )
+        spans = (range(table[name].min(), table[name].max() + 1) for name in "uvw")
+        inputs = pd.DataFrame(product(*spans), columns=list("uvw"))
+        verdicts.append("refuted" if differs(first, second, inputs).any() else "certified")
         assert report["verdict"] == verdicts[-1], seed
         if report["witness"]:
             assert differs(first, second, pd.DataFrame([{"w": 0} | report["witness"]["input"]]))[0]
@@ -96,12 +100,122 @@ def test_a_difference_far_from_every_row_is_found():
     assert report["witness"] == {"input": dict.fromkeys(table, 1), "decisions": [0, 1]}
 
 
-def test_rescaled_weights_decide_alike():
-    scaled = copy.deepcopy(LINEAR)
-    scaled[-1].coef_ *= 3
-    scaled[-1].intercept_ *= 3
-    report = eh.compare(LINEAR, scaled, LOANS, favorable="approved", time_limit=20).to_dict()
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_search_alone_matches_brute_force_over_ranges(kind, monkeypatch):
+    monkeypatch.setattr(ranges, "_FIRST_CELLS", 2)
+    monkeypatch.setattr(ranges, "_POINTS_IN_A_ROUND", 512)
+    monkeypatch.setattr(Sides, "witness_near", lambda *_: None)
+    monkeypatch.setattr(verify, "prove_shares", lambda *_: None)
+    searched = set()
+    for seed in range(24):
+        # Whole numbers that are listed, whole numbers in cells, and real numbers.
+        unit, listed = [(1, 4096), (3, 0), (0.5, 0)][seed % 3]
+        monkeypatch.setattr(ranges, "_ALWAYS_LISTED", listed)
+        first, table, _ = case(kind, seed, unit)
+        second = case(["tree", "linear", "forest", kind][seed // 3 % 4], seed, unit, [1])[0]
+        table = table.dropna()
+        if ((first.predict(table) == 1) != (second.predict(table) == 1)).any():
+            continue
+        steps = {"u": 1 if unit >= 1 else unit / 8, "s": 1, "v": 1}
+        spans = (np.arange(table[n].min(), table[n].max() + 1e-9, steps[n]) for n in COLUMNS)
+        inputs = pd.DataFrame(product(*spans), columns=COLUMNS)
+        exists = ((first.predict(inputs) == 1) != (second.predict(inputs) == 1)).any()
+        report = eh.compare(first, second, table, favorable=1).to_dict()
+        searched.add(report["verdict"])
+        if report["verdict"] == "refuted":
+            row = pd.DataFrame([report["witness"]["input"]])
+            assert (first.predict(row) == 1) != (second.predict(row) == 1)
+            assert not ((row < table.min()) | (row > table.max())).any(axis=None)
+        else:
+            assert (report["verdict"], exists) == ("certified", False), seed
+    assert searched == {"certified", "refuted"}
+
+
+def scorecard(weights, intercept):
+    model = LogisticRegression().fit(pd.DataFrame({"a": [0, 1], "b": [0, 1]}), [0, 1])
+    model.coef_, model.intercept_ = np.array([weights], dtype=float), np.array([intercept])
+    return model
+
+
+def rules(condition):
+    return eh.Rules(condition, then=1, otherwise=0)
+
+
+def test_thresholds_with_no_row_between_them_differ():
+    first, second = rules("a > 40.2"), rules("a > 40.21")
+    report = eh.compare(first, second, pd.DataFrame({"a": [0.5, 99]}), favorable=1).to_dict()
+    assert 40.2 < report["witness"]["input"]["a"] <= 40.21
+    whole = pd.DataFrame({"a": [0, 10**7], "b": 0})
+    assert eh.compare(first, second, whole, favorable=1).verdict == "certified"
+    assert eh.compare(first, scorecard([1, 0], -40.3), whole, favorable=1).verdict == "certified"
+
+
+@pytest.mark.parametrize("least", [5, 6])
+def test_a_tie_is_settled_by_predict(least, monkeypatch):
+    monkeypatch.setattr(Sides, "witness_near", lambda *_: None)
+    card, table = scorecard([0.1, 0.1], -0.5), pd.DataFrame({"a": [0, 9], "b": [0, 0]})
+    row = pd.DataFrame({"a": [5], "b": [0]})
+    alike = card.predict(row) == rules(f"a >= {least}").predict(row)
+    verdict = eh.compare(card, rules(f"a >= {least}"), table, favorable=1).verdict
+    assert verdict == ("certified" if alike else "refuted")
+
+
+def test_rescaled_weights_are_certified_only_clear_of_rounding():
+    first, second = scorecard([0.1, 0.7], -3.33), scorecard([0.3, 2.1], -9.99)
+    table = pd.DataFrame({"a": [0, 50], "b": [0, 9]})
+    assert eh.compare(first, second, table, favorable=1).verdict == "certified"
+    assert eh.compare(first, second, table + 0.5, favorable=1).verdict != "certified"
+
+
+@pytest.mark.parametrize("model", [LINEAR, BOOSTED, NETWORK])
+def test_a_copy_decides_alike(model):
+    report = eh.compare(model, copy.deepcopy(model), LOANS, favorable="approved").to_dict()
     assert (report["verdict"], report["groups"][0]["verified"]) == ("certified", [0, 0])
+
+
+def test_a_category_that_the_table_lacks_counts_if_both_models_take_it():
+    train = pd.DataFrame({"home": ["own", "rent", "boat"]})
+
+    def fitted(rows, labels):
+        return make_pipeline(OneHotEncoder(), DecisionTreeClassifier()).fit(rows, labels)
+
+    first, second = fitted(train, [1, 0, 0]), fitted(train, [1, 0, 1])
+    report = eh.compare(first, second, train[:2], favorable=1).to_dict()
+    assert report["witness"]["input"] == {"home": "boat"}
+    narrow = fitted(train[:2], [1, 0])
+    assert eh.compare(second, narrow, train[:2], favorable=1).verdict == "certified"
+
+
+def test_chance_and_other_rows_show_no_difference():
+    random = np.random.default_rng(0)
+    for model in (
+        lambda rows: rows.age.to_numpy() > 90 * random.random(len(rows)),
+        lambda rows: rows.age >= rows.age.median(),
+    ):
+        assert eh.compare(eh.Rules("age > 30"), model, LOANS, favorable=True).verdict == "unknown"
+
+
+def test_recorded_decisions_are_compared_on_the_rows():
+    table = LOANS.assign(old=RULES.predict(LOANS))
+    assert eh.compare("old", RULES, table, favorable="approved").verdict == "unknown"
+    assert eh.compare("old", TREE, table, favorable="approved").verdict == "refuted"
+
+
+def test_a_formula_that_is_sure_of_a_tie_must_be_right(monkeypatch):
+    card = scorecard([0.1, 0.1], -0.5)
+    table = pd.DataFrame({"a": [0, 5, 9], "b": [0, 4, 4]})
+    assert eh.check_encoding(card, table, favorable=1).verdict == "certified"
+
+    def overconfident(*arguments):
+        encoding = encode(*arguments)
+        (whole,) = encoding.matrix.constraints
+        matrix = replace(encoding.matrix, constraints=[replace(whole, low=whole.high)])
+        return replace(encoding, matrix=matrix)
+
+    monkeypatch.setattr(verify, "encode", overconfident)
+    witness = eh.check_encoding(card, table, favorable=1).to_dict()["witness"]
+    assert witness == {"input": {"a": 5, "b": 0}, "decisions": [0, 1]}
 
 
 def test_a_change_to_one_leaf_is_found_if_and_only_if_it_tips_an_input():
@@ -201,7 +315,7 @@ def test_broken_encoders_are_caught(model, fault, monkeypatch):
         encoding = encode(*arguments)
         return replace(encoding, matrix=fault(encoding.matrix))
 
-    monkeypatch.setattr(compare, "encode", broken)
+    monkeypatch.setattr(verify, "encode", broken)
     witness = eh.check_encoding(model, LOANS, favorable="approved").to_dict()["witness"]
     decision = model.predict(pd.DataFrame([witness["input"]]))[0]
     assert witness["decisions"] in (["approved", "another class"], ["denied", "approved"])

@@ -92,13 +92,18 @@ def find_witness(query: CellQuery, deadline: Deadline) -> Floats | None:
     )
 
 
-def replays(decide: Callable[[Floats], NDArray[Any]], inputs: Floats) -> bool:
-    """Whether each row of `inputs` gets one decision, alone again and again, and among copies."""
+def replays(
+    decide: Callable[[Floats], NDArray[Any]],
+    inputs: Floats,
+    decisions: NDArray[Any],
+    times: int = _REPLAYS_ALONE,
+) -> bool:
+    """Whether each row of `inputs` gets its decision among copies, and so many `times` alone."""
     together = decide(np.tile(inputs, (_COPIES_IN_A_REPLAY, 1))).reshape(-1, len(inputs))
-    return bool((together == together[0]).all()) and all(
+    return bool((together == decisions).all()) and all(
         decide(each[None])[0] == decision
-        for _ in range(_REPLAYS_ALONE)
-        for each, decision in zip(inputs, together[0], strict=True)
+        for _ in range(times)
+        for each, decision in zip(inputs, decisions, strict=True)
     )
 
 

@@ -1,10 +1,8 @@
 """Which pairs of inputs are twins, and what the model itself says of them."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,6 +13,7 @@ from evenhand.ir.clock import Deadline
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.readers.estimators.decisions import BlackBox
 from evenhand.readers.tables.recodings import Recoding
+from evenhand.verifiers.common.borders import combinations
 
 Pair = Floats
 """Two inputs, as the rows of an array."""
@@ -127,13 +126,3 @@ class TwinProblem:
             return False
         together, alone = self.decide(pair), [self.decide(each[None])[0] for each in pair]
         return bool(together[0] != together[1]) and list(together) == alone
-
-
-def combinations(choices: Sequence[NDArray[Any]], most: int) -> Floats:
-    """A row for each way to take one of each, or for so many of them, drawn at random."""
-    if math.prod(map(len, choices)) <= most:
-        return np.array(list(product(*choices)), dtype=float)
-    random = np.random.default_rng(0)
-    return np.column_stack(
-        [random.permutation(np.resize(random.permutation(own), most)) for own in choices]
-    )

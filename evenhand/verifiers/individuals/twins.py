@@ -25,6 +25,7 @@ from evenhand.readers.models.ranges import Points
 from evenhand.solvers.satisfy import MOST_ADDED, Search, statements
 from evenhand.solvers.satisfy.networks import Reaches
 from evenhand.solvers.satisfy.sums import Box, Sum, Term, Trees, scaled_sum, together
+from evenhand.verifiers.common.borders import HALVINGS
 from evenhand.verifiers.common.cells import CellModel, Cells, Target
 from evenhand.verifiers.common.search import Candidate, Undecided
 from evenhand.verifiers.individuals import trials
@@ -154,7 +155,7 @@ class TwinQuery:
     def witness_near(self, found: Candidate) -> Pair | None:
         seeds = self._pair_in(found)
         pair = trials.among(self.problem, seeds)
-        return trials.near(self.problem, seeds, trials.HALVINGS) if pair is None else pair
+        return trials.near(self.problem, seeds, HALVINGS) if pair is None else pair
 
     def is_settled(self, found: Candidate) -> bool:
         """All inputs that reach the same leaves get the same decision."""

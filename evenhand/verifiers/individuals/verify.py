@@ -1,6 +1,6 @@
 """The order in which twins are looked for: cheap ways first, and real rows before made-up ones."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -21,6 +21,7 @@ from evenhand.readers.estimators.inputs import fitted_names
 from evenhand.readers.estimators.pipelines import NotCompilable, feature_sources
 from evenhand.readers.estimators.wrappers import parts_of
 from evenhand.readers.models.compiling import compile_model
+from evenhand.verifiers.common.borders import HALVINGS
 from evenhand.verifiers.common.search import Undecided, find_witness, replays
 from evenhand.verifiers.common.shares import Share, ShareSettings
 from evenhand.verifiers.individuals import closeness, shares, trials
@@ -85,13 +86,13 @@ def verify_twins(
     return replace(result, shares=found, tried_all_values=observed.is_complete)
 
 
-def _witness(problem: TwinProblem, pair: Pair) -> TwinWitness:
+def _witness(problem: TwinProblem, pair: Pair, decisions: Iterable[object]) -> TwinWitness:
     cells = table_of(problem.axes, pair)
     row = closeness.nearest_row(problem, pair[0])
     changed = differ(problem.rows[row], pair[0])
     return TwinWitness(
         [{name: plain(own.array[at]) for name, own in cells.items()} for at in range(2)],
-        list(map(plain, problem.decide(pair))),
+        list(map(plain, decisions)),
         row,
         [name for name, is_changed in zip(problem.axes, changed, strict=True) if is_changed],
     )
@@ -111,9 +112,10 @@ class _TwinSearch:
         if isinstance(found, str):
             return TwinResult(Verdict.CERTIFIED, found)
         pair = closeness.simplified(self.problem, found)
-        if not replays(self.problem.decide, pair) or not self.problem.split(*pair[:, None]):
+        decisions = self.problem.decide(pair)
+        if decisions[0] == decisions[1] or not replays(self.problem.decide, pair, decisions):
             return TwinResult(Verdict.UNKNOWN, _NOT_REPLAYED)
-        return TwinResult(Verdict.REFUTED, witness=_witness(self.problem, pair))
+        return TwinResult(Verdict.REFUTED, witness=_witness(self.problem, pair, decisions))
 
     @cached_property
     def observed(self) -> shares.Observed:
@@ -161,19 +163,19 @@ class _TwinSearch:
                 return self.observed.pair
             twins = self._twins
         except NotCompilable:
-            if (pair := _first(self._by_trial(trials.HALVINGS))) is None:
+            if (pair := _first(self._by_trial(HALVINGS))) is None:
                 raise
             return pair
         unsure = [name for block in problem.tied if not block.is_complete for name in block.names]
         if not any(each.second for each in twins.values()) and not unsure:
             return _NOT_USED
         is_stepwise = all(each.cells.is_stepwise for each in twins.values())
-        if not is_stepwise and (pair := _first(self._by_trial(trials.HALVINGS))) is not None:
+        if not is_stepwise and (pair := _first(self._by_trial(HALVINGS))) is not None:
             return pair
         try:
             pair = self._by_search(twins, is_stepwise)
         except Undecided:
-            if not is_stepwise or (pair := _first(self._by_trial(trials.HALVINGS))) is None:
+            if not is_stepwise or (pair := _first(self._by_trial(HALVINGS))) is None:
                 raise
         if pair is None and unsure:
             raise Undecided(

@@ -1,0 +1,1 @@
+"""Do two models, or a model and its formula, favor the same inputs?"""
