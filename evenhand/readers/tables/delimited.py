@@ -235,7 +235,7 @@ class _Body:
                     "which is missing"
                 )
             return skipped
-        breaks = count_breaks_in_cells(columns) if skipped else 0
+        breaks = count_breaks_in_cells(columns) if skipped > tally.ends_blank else 0
         if breaks or may_have_joined_cells(columns[:named], self.separator):
             csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
             refuse_stray_quotes(self._rewound(), self.lines_above + 1, self.separator, samples)

@@ -15,6 +15,7 @@ ROWS_EXAMINED = 500
 
 _COLUMNS_EXAMINED = 50
 _MOST_TITLE_ROWS = 20
+_SHAPES_TRIED = 50
 _CODE = re.compile(r"[A-Za-z]+[ _.]?\d+")
 _YEAR = re.compile(r"(19|20)\d\d")
 _PLAIN_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
@@ -145,7 +146,9 @@ def _sign_of_name(cell: str, values: Sequence[str], is_common: bool) -> int:
     if _PLAIN_NUMBER.fullmatch(cell):
         return -_STRONG if not values or any(map(NUMBER.match, values)) else -_WEAK
     shape = _PARTICULARS.sub("0", cell)  # Dates, codes and addresses differ only in those.
-    if shape != cell and any(_PARTICULARS.sub("0", value) == shape for value in values):
+    if shape != cell and any(
+        _PARTICULARS.sub("0", value) == shape for value in values[:_SHAPES_TRIED]
+    ):
         return -_STRONG
     if are_numbers(values):
         return _STRONG

@@ -11,7 +11,7 @@ import pandas as pd
 from evenhand.ir.errors import InputError
 from evenhand.readers.tables.cells import GAP_WORDS, NUMBER, are_numbers, is_text
 
-_NEWLINE, _QUOTE, _SPACE, _ZERO = b'\n" 0'
+_NEWLINE, _QUOTE, _SPACE, _COMMA, _ZERO = b'\n" ,0'
 _LONGEST_CODE = 40
 
 
@@ -31,6 +31,7 @@ class Tally(io.TextIOBase):
         self.zero_padded = 0
         """The cells such as 007."""
         self.has_quotes = False
+        self.ends_blank = False
 
     def read(self, size: int | None = -1, /) -> str:
         text = self._file.read(size or -1) + self._file.readline()
@@ -40,14 +41,21 @@ class Tally(io.TextIOBase):
             codes = np.frombuffer(f"\n\n{text}\n".encode(), np.uint8)
             self.lines += int(np.count_nonzero(codes == _NEWLINE)) - 2 - text.endswith("\n")
             self.zero_padded += _count_zero_padded(codes, ord(self._separator))
+            self.ends_blank = text.endswith("\n\n")
             self.has_quotes = self.has_quotes or '"' in text
         return text
 
 
 def _count_zero_padded(codes: Any, separator: int) -> int:
     """In bytes that start with two newlines and end with one."""
-    is_digit = codes - _ZERO < 10
-    starts = np.flatnonzero((codes[1:-1] == _ZERO) & is_digit[2:] & ~is_digit[:-2]) + 1
+    may_start = codes[:-2] <= _COMMA  # A quick first sieve: neither a digit nor a point precedes.
+    if separator > _COMMA:
+        may_start |= codes[:-2] == separator
+    may_start &= codes[1:-1] == _ZERO
+    may_start &= _are_digits(codes[2:])
+    if not may_start.any():
+        return 0
+    starts = np.flatnonzero(may_start) + 1
     is_edge = np.zeros(256, dtype=bool)
     is_edge[[separator, _NEWLINE, _QUOTE]] = True
     before = codes[starts - 1]
@@ -57,8 +65,12 @@ def _count_zero_padded(codes: Any, separator: int) -> int:
         if not len(ends):
             break
         count += int(np.count_nonzero(is_edge[codes[ends + 1]]))
-        ends = ends[is_digit[ends + 1]] + 1
+        ends = ends[_are_digits(codes[ends + 1])] + 1
     return count
+
+
+def _are_digits(codes: Any) -> Any:
+    return codes - _ZERO < 10  # Smaller bytes wrap around.
 
 
 def count_breaks_in_cells(columns: Iterable[pd.Series]) -> int:
