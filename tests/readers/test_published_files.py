@@ -137,6 +137,7 @@ def test_codes_stay_text():
     assert table["zip"].dropna().tolist() == ["02134", "2134"]
     assert table["part"].tolist() == ["1.1", "1.10", "2.1"]
     assert (table["mark"].tolist(), table["pay"].tolist()) == ([5, 10, 5], [0.5, 1.5, 1.5])
+    assert read('month,state\n05,"01"\n12,"12"\n').to_numpy().tolist() == [[5, "01"], [12, "12"]]
     table = eh.read_table(xlsx([["part", "pay"], ["1.1", "7"], ["1.10", "8"]]))
     assert table.to_numpy().tolist() == [["1.1", 7], ["1.10", 8]]
 

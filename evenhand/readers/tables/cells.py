@@ -146,7 +146,8 @@ def typed(
 def _are_codes(distinct: pd.Series, is_stored_as_text: bool) -> bool:
     """Whether numbers would lose a leading zero, or make one value of two, as of 1.1 and 1.10."""
     if distinct.str.fullmatch(ZERO_PADDED).any():
-        return True
+        # Months and hours are written with two digits, and lose nothing as numbers.
+        return is_stored_as_text or not _words(distinct).dropna().str.fullmatch("[0-9]{2}").all()
     form = r"[0-9]+(?:[.eE][0-9]+)?" if is_stored_as_text else "[0-9]{16,}"
     plain = distinct[distinct.str.fullmatch(form)]
     return not _numbers(plain).is_unique or (

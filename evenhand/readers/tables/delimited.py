@@ -44,7 +44,7 @@ _LEAST_ROWS_IN_A_CHUNK = 5_000
 _PLAIN_NUMBERS = {mark: re.compile(rf"[-+0-9eE {mark}]*") for mark in ".,"}
 _SURE_COMMA = re.compile(r"[-+]?(0,[0-9]+|[0-9]+,([0-9]{1,2}|[0-9]{4,})) *")
 _ZERO_PADDED = re.compile(f"{ZERO_PADDED} *")
-_QUOTED_CODE = re.compile(r'"([0-9]+[.eE][0-9]+|[0-9]{16,})"')
+_QUOTED_CODE = re.compile(r'"([0-9]+[.eE][0-9]+|0[0-9]+|[0-9]{16,})"')
 _MOST_CODES = 250
 _SURPLUS = re.compile(r"Expected \d+ fields in line (\d+)")
 
