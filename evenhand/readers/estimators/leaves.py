@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.special import expit, softmax
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn import ensemble
 
 from evenhand.ir.schema import Floats, Integers
 from evenhand.readers.estimators.boosters import (
@@ -27,6 +27,18 @@ from evenhand.readers.models.lightgbm_trees import numbers
 from evenhand.readers.models.trees import intake, takes_categories
 from evenhand.readers.models.xgboost_trees import base_scores, missing_number
 
+TREE_ENSEMBLES = (
+    ensemble.AdaBoostClassifier,
+    ensemble.AdaBoostRegressor,
+    ensemble.BaggingClassifier,
+    ensemble.BaggingRegressor,
+    ensemble.ExtraTreesClassifier,
+    ensemble.ExtraTreesRegressor,
+    ensemble.GradientBoostingClassifier,
+    ensemble.GradientBoostingRegressor,
+    ensemble.RandomForestClassifier,
+    ensemble.RandomForestRegressor,
+)
 _TREES_EXAMINED = 50
 
 
@@ -48,7 +60,7 @@ def leaves_of(estimator: Any, features: Callable[[], Any]) -> Iterator[Leaves]:
         found = _xgboost(estimator, features)
     elif (booster := lightgbm_of(estimator)) is not None:
         found = _lightgbm(booster, features())
-    elif isinstance(estimator, HistGradientBoostingClassifier):
+    elif isinstance(estimator, ensemble.HistGradientBoostingClassifier):
         found = _histogram(estimator, features())
     else:
         found = _scikit_learn(estimator, features)
@@ -61,19 +73,29 @@ def as_float32_matrix(features: Any) -> Any:
     return pd.DataFrame(features).to_numpy(dtype=np.float32, na_value=np.nan)
 
 
-def _scikit_learn(estimator: Any, features: Callable[[], Any]) -> Iterator[Leaves]:
-    members = [estimator] if hasattr(estimator, "tree_") else getattr(estimator, "estimators_", [])
-    members = members.ravel() if isinstance(members, np.ndarray) else members
-    if hasattr(estimator, "estimators_features_"):  # Bagging may give each tree other features.
-        every = np.arange(estimator.n_features_in_)
-        own = zip(members, estimator.estimators_features_, strict=True)
-        members = [tree for tree, taken in own if np.array_equal(taken, every)]
-    width = getattr(estimator, "n_features_in_", None)
-    trees = [m.tree_ for m in members if hasattr(m, "tree_") and m.n_features_in_ == width]
+def scikit_learn_trees(
+    estimator: Any, features: Callable[[], Any]
+) -> Iterator[tuple[Any, Any, Integers]]:
+    """Each `tree_`, the matrix that it takes, and which features that matrix holds."""
+    members = [estimator] if hasattr(estimator, "tree_") else []
+    if isinstance(estimator, TREE_ENSEMBLES):
+        members = estimator.estimators_
+        members = members.ravel() if isinstance(members, np.ndarray) else members
+    if not len(members) or not hasattr(members[0], "tree_"):
+        return
     if not takes_categories(estimator) and any(map(takes_categories, members)):
         return  # Each tree numbers the categories for itself.
-    matrix = as_float32_matrix(intake(estimator, features())) if trees else None
-    for tree in trees:
+    matrix = as_float32_matrix(intake(estimator, features()))
+    subsets = getattr(estimator, "estimators_features_", None)
+    for number, member in enumerate(members):
+        if subsets is None:
+            yield member.tree_, matrix, np.arange(matrix.shape[1])
+        else:
+            yield member.tree_, matrix[:, subsets[number]], subsets[number]
+
+
+def _scikit_learn(estimator: Any, features: Callable[[], Any]) -> Iterator[Leaves]:
+    for tree, matrix, _ in scikit_learn_trees(estimator, features):
         is_leaf = tree.children_left < 0
         counts, weights = tree.n_node_samples * is_leaf, tree.weighted_n_node_samples * is_leaf
         yield Leaves(tree.apply(matrix), counts, weights)

@@ -1,59 +1,188 @@
 """Signs, in a fitted model, that it was trained on the rows it is being judged on."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
+from functools import cache, partial
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.special import betainc
-from sklearn.ensemble import GradientBoostingClassifier
+from scipy.stats import chi2
+from sklearn import ensemble
 from sklearn.impute import SimpleImputer
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.validation import has_fit_parameter
 
-from evenhand.ir.schema import is_numeric
+from evenhand.ir.schema import Floats, Integers, is_numeric
+from evenhand.readers.estimators.boosters import as_classifier, lightgbm_of, xgboost_of
 from evenhand.readers.estimators.features import transformed
-from evenhand.readers.estimators.inputs import as_input, fitted_names
-from evenhand.readers.estimators.leaves import Leaves, as_float32_matrix, leaves_of
+from evenhand.readers.estimators.inputs import as_input, fitted_names, input_form
+from evenhand.readers.estimators.leaves import TREE_ENSEMBLES, Leaves, as_float32_matrix, leaves_of
+from evenhand.readers.estimators.midpoints import chance_of_thresholds
+from evenhand.readers.estimators.peaks import chance_of_peaks
 from evenhand.readers.estimators.pipelines import steps_by_column
-from evenhand.readers.estimators.steps import as_array
 from evenhand.readers.estimators.wrappers import parts_of
 from evenhand.readers.models.ensembles import FORESTS
+from evenhand.readers.tables.overlap import count_matches
 
-_VECTORS_EXAMINED = 50
 _COINCIDENCE = 1e-9
+_RISK = 1e-5
+_MOST_LEAVES_REACHED = 500_000
+_FEW_PAIRS = 50
+_MEMBERS_EXAMINED = 10
+_ALIKE_MEMBERS_EXAMINED = 3
+_MIXED_ENSEMBLES = (
+    ensemble.StackingClassifier,
+    ensemble.VotingClassifier,
+    OneVsOneClassifier,
+    OneVsRestClassifier,
+)
+_STORES = ("_fit_X", "X_train_", "X_", "support_vectors_")
+
+Input = Callable[[], Any]
+"""The rows as some part of a model takes them, computed only if needed."""
 
 
 def sign_of_training(model: Any, rows: pd.DataFrame) -> str | None:
-    """What shows that `rows` are, or include, the training rows. None if nothing does."""
-    parts = parts_of(model)
-    steps, estimator = parts.steps, parts.estimator
-    if _has_scaled(steps, fitted_names(model) or list(rows), rows):
+    """What shows that `rows` are, or include, training rows. None if nothing does."""
+    if _has_scaled(parts_of(model).steps, fitted_names(model) or list(rows), rows):
         return "its scaler was fitted on exactly these values"
-
-    @cache
-    def features() -> Any:
-        return transformed(steps, as_input(model, rows.copy()))
-
-    is_as_many = _drawn_from(estimator, len(rows))
-    if _fill(leaves_of(estimator, features), len(rows), is_as_many) or _redrawn(
-        estimator, features
-    ):
-        return "these rows fill the leaves just as its training rows did"
-    if isinstance(estimator, KNeighborsClassifier) and len(rows) == estimator.n_samples_fit_:
-        own = estimator.kneighbors(features(), n_neighbors=1)[0]
-        if np.allclose(own, 0, atol=1e-5):
-            return "it stores these very rows as its neighbors"
-    elif getattr(estimator, "shape_fit_", (None,))[0] == len(rows):
-        vectors = as_array(estimator.support_vectors_[:_VECTORS_EXAMINED])
-        matrix = sparse.csr_array(as_float32_matrix(features()))
-        own = as_array(matrix[estimator.support_[: len(vectors)]])
-        if own.shape == vectors.shape and np.allclose(own, vectors, atol=1e-6):
-            return "its support vectors are among these rows"
+    may_memorize = False
+    for estimator, features, kept in _estimators(model, lambda: as_input(model, rows.copy())):
+        if sign := _sign_in_trees(estimator, features) or _sign_in_store(estimator, features, kept):
+            return sign
+        may_memorize |= _may_peak(estimator)
+    if may_memorize and _has_peaks(as_classifier(model), rows):
+        return "it is far surer of these very rows than of points next to them"
     return None
+
+
+def _estimators(model: Any, given: Input, kept: Any = None) -> Iterator[tuple[Any, Input, Any]]:
+    """The final estimator and its members, each with its features. The third item is the
+    positions, among the rows that a member was fitted on, of those that were not drawn twice."""
+    parts = parts_of(model)
+    estimator, features = parts.estimator, cache(lambda: transformed(parts.steps, copy(given())))
+    yield estimator, features, kept
+    members = getattr(estimator, "estimators_", ())
+    if isinstance(estimator, _MIXED_ENSEMBLES):
+        for member in members[:_MEMBERS_EXAMINED]:
+            yield from _estimators(member, features, kept)
+    elif isinstance(estimator, ensemble.BaggingClassifier) and not hasattr(members[0], "tree_"):
+        own = zip(
+            members, estimator.estimators_features_, estimator.estimators_samples_, strict=True
+        )
+        for member, taken, drawn in islice(own, _ALIKE_MEMBERS_EXAMINED):
+            firsts = np.unique(drawn, return_index=True)[1]
+            is_resampled = not has_fit_parameter(member, "sample_weight")
+            columns = partial(_columns, features, taken)
+            yield from _estimators(member, columns, firsts if is_resampled else None)
+    elif isinstance(estimator, ensemble.AdaBoostClassifier) and not hasattr(members[0], "tree_"):
+        yield from _estimators(members[0], features, kept)
+
+
+def _columns(features: Input, taken: Integers) -> Any:
+    matrix = features()
+    return (sparse.csr_array(matrix) if sparse.issparse(matrix) else np.asarray(matrix))[:, taken]
+
+
+def _sign_in_trees(estimator: Any, features: Input) -> str | None:
+    rest = leaves_of(estimator, features)
+    if (first := next(rest, None)) is None:
+        return None
+    count = len(first.reached)
+    trees = [first, *islice(rest, max(_MOST_LEAVES_REACHED // count, 1))]
+    is_as_many = _drawn_from(estimator, count)
+    if _fill(chain(trees, rest), count, is_as_many) or _redrawn(estimator, trees):
+        return "these rows fill the leaves just as its training rows did"
+    if _chance_of_spread(trees) < _RISK:
+        return "these rows follow the counts in its leaves more closely than fresh rows could"
+    if chance_of_thresholds(estimator, features) < _RISK:
+        return "its thresholds were taken from the values of these rows"
+    return None
+
+
+def _sign_in_store(estimator: Any, features: Input, kept: Any) -> str | None:
+    """For an estimator that stores training rows: all of them, or its support vectors."""
+    owner = getattr(estimator, "base_estimator_", estimator)  # A Gaussian process has one.
+    name = next((name for name in _STORES if hasattr(owner, name)), None)
+    if name is None or not type(owner).__module__.startswith("sklearn."):
+        return None
+    stored, matrix = (as_float32_matrix(own) for own in (getattr(owner, name), features()))
+    if stored.shape[1] != matrix.shape[1] or not stored.shape[0]:
+        return None
+    is_whole = name != "support_vectors_"
+    stored = stored[kept] if is_whole and kept is not None else stored
+    marks = np.random.default_rng(0).normal(size=matrix.shape[1])
+    # Sparse products add in one order, so equal rows get equal sums.
+    sums = np.concatenate([sparse.csr_array(own) @ marks for own in (matrix, stored)])
+    own, others = np.split(pd.factorize(sums, use_na_sentinel=False)[0], [matrix.shape[0]])
+    if is_whole:
+        is_same = np.array_equal(np.sort(own), np.sort(others))
+        has_more = is_same or count_matches(own, others)[2] < _RISK
+        return "it stores these very rows" if has_more else None
+    is_same = owner.shape_fit_[0] == len(own) and np.array_equal(own[owner.support_], others)
+    # Support vectors are no fair sample, so each side's duplicates must fail to explain it.
+    chance = max(count_matches(own, others)[2], count_matches(others, own)[2])
+    return "its support vectors are among these rows" if is_same or chance < _RISK else None
+
+
+def _may_peak(estimator: Any) -> bool:
+    """Whether it adds up trees, and so may be surest at the rows that they were grown on."""
+    boosters = (xgboost_of(estimator), lightgbm_of(estimator))
+    kinds = (*TREE_ENSEMBLES, ensemble.HistGradientBoostingClassifier)
+    return isinstance(estimator, kinds) or any(booster is not None for booster in boosters)
+
+
+def _has_peaks(model: Any, rows: pd.DataFrame) -> bool:
+    if not hasattr(model, "predict_proba"):
+        return False
+    form = input_form(model, rows)
+    try:
+        return chance_of_peaks(lambda own: model.predict_proba(form(own)), rows) < _RISK
+    except (ValueError, TypeError):  # A step may refuse values that it has not seen.
+        return False
+
+
+def _chance_of_spread(trees: Sequence[Leaves]) -> float:
+    """The chance that fresh rows match the recorded shares of the leaves so closely.
+
+    Pairs of fresh rows in one leaf give an unbiased estimate of the chi-square divergence from
+    those shares, which cannot be below 0. Training rows bring it below, as they are drawn without
+    replacement from the very rows that were counted.
+    """
+    trees = [tree for tree in trees if np.count_nonzero(tree.recorded) > 1]
+    if not trees or (count := len(trees[0].reached)) < 2:
+        return 1.0
+    rarity = [
+        (tree.recorded.sum() / np.maximum(tree.recorded, 0.5))[tree.reached] for tree in trees
+    ]
+
+    def over_pairs(cells: Integers, weights: Floats) -> float:
+        return float((np.bincount(cells)[cells] - 1) @ weights / (count * (count - 1)) - 1)
+
+    divergence = np.mean([over_pairs(t.reached, own) for t, own in zip(trees, rarity, strict=True)])
+    if divergence >= 0:
+        return 1.0
+    # The mean over trees has fewer degrees of freedom than one tree, the less the trees are alike.
+    alone = float(np.mean([np.count_nonzero(tree.recorded) - 1 for tree in trees]))
+    shared, pairs = [], []
+    for (one, own), (other, others) in pairwise(zip(trees, rarity, strict=True)):
+        cells = pd.factorize(one.reached * len(other.recorded) + other.reached)[0]
+        shared.append(over_pairs(cells, own * others))
+        pairs.append((np.bincount(cells)[cells] - 1).sum() / 2)
+    together = alone
+    if shared:  # Few pairs of rows understate it.
+        doubt = _FEW_PAIRS * alone / (np.mean(pairs) + 1) + _FEW_PAIRS * alone / count
+        together = min(max(np.mean(shared), 0) + doubt, alone)
+    freedom = together + (alone - together) / len(trees)
+    # As a scaled chi-square with that variance, whose least value is where the estimate's is.
+    degrees = alone**2 / freedom
+    return float(chi2.cdf(degrees * (1 + count * divergence / alone), degrees))
 
 
 def _has_scaled(steps: list[Any], names: Sequence[str], rows: pd.DataFrame) -> bool:
@@ -72,22 +201,21 @@ def _has_scaled(steps: list[Any], names: Sequence[str], rows: pd.DataFrame) -> b
 
 def _drawn_from(estimator: Any, count: int) -> bool:
     """Whether each tree drew a share of exactly so many rows."""
-    if not isinstance(estimator, GradientBoostingClassifier):
+    if not isinstance(estimator, ensemble.GradientBoostingClassifier):
         return False
     drawn = estimator.estimators_[0, 0].tree_.n_node_samples[0]
     return bool(drawn == int(estimator.subsample * count))
 
 
-def _redrawn(estimator: Any, features: Callable[[], Any]) -> bool:
+def _redrawn(estimator: Any, trees: Sequence[Leaves]) -> bool:
     """Whether a forest's own draws of rows, made again from these, fill its leaves exactly.
 
     It takes the training order, but works where leaves are too large for `_fill` to tell.
     """
     if not isinstance(estimator, FORESTS):
         return False
-    trees = zip(leaves_of(estimator, features), estimator.estimators_samples_, strict=False)
     has_splits = False
-    for tree, drawn in trees:
+    for tree, drawn in zip(trees, estimator.estimators_samples_, strict=False):
         if drawn.max() >= len(tree.reached):
             return False
         filled = np.bincount(tree.reached[np.unique(drawn)], minlength=len(tree.recorded))
