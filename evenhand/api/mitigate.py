@@ -1,7 +1,7 @@
 """Can retraining on generated rows narrow a subgroup's gap, and at what cost?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,11 +26,12 @@ from evenhand.ir.conditions import Condition
 from evenhand.ir.errors import InputError, first_line, require_count, require_number
 from evenhand.ir.schema import Column, Flags, Value, require_columns
 from evenhand.ir.wording import to_words
-from evenhand.readers.estimators.decisions import BlackBox, equal_to
+from evenhand.readers.estimators.classes import other_than, read_labels
+from evenhand.readers.estimators.decisions import Behavior, BlackBox, equal_to
 from evenhand.readers.estimators.inputs import as_input
 from evenhand.readers.estimators.pipelines import seeded
 from evenhand.readers.estimators.spelling import read_table_for
-from evenhand.readers.outcomes import read_truth
+from evenhand.readers.outcomes import labels_of, read_truth
 from evenhand.readers.tables.names import as_named, renamed
 from evenhand.readers.tables.sources import TableSource
 from evenhand.reports.mitigate import MitigationReport, Standing
@@ -98,8 +99,9 @@ def mitigate(
     protected, label, features, bins, categorical, text = as_named(
         train, protected, label, features, bins, categorical, text
     )
-    train = _labelled(train, label, "training")
-    test = _labelled(renamed(test, train.columns), label, "test")
+    test = renamed(test, train.columns)
+    for kind, table in (("training", train), ("test", test)):
+        _require_labels(table, label, kind, [favorable, *getattr(model, "classes_", ())])
     rules = Rules(protected, categorical, bins, text, terms, min_support, max_rules)
     random = np.random.default_rng(random_state)
     is_tuning = random.permutation(len(test)) < _TUNING_SHARE * len(test)
@@ -109,6 +111,10 @@ def mitigate(
     require_columns(test, box.inputs, f"The inputs of {box.name}", "the test table")
     decisions = box.decide(train)
     counted, classes = counted_class(box, decisions, favorable)
+    if (behavior := box.behavior(train, decisions)) is Behavior.ACROSS_ROWS:
+        raise InputError(
+            f"mitigate must ask about generated rows, but {box.name} {behavior.words}."
+        )
     read_truth(train[label], counted, classes)
     truth = Truth(label, *read_truth(held_out[label], counted, classes))
     if finding is None:
@@ -142,6 +148,12 @@ def mitigate(
         gap = Gap.of(job.condition, Measure.DECISIONS, job.split(held_out, decided), radius)
         hits = equal_to(decided, counted)
         fresh = scan_decisions(box.name, held_out_space, hits, counted, truth, settings)
+        fresh = replace(
+            fresh,
+            behavior=behavior,
+            unfavorable=other_than(counted, classes),
+            unfavorable_labels=labels_of(held_out[label], truth.negative),
+        )
         return Standing(gap, job.accuracy(held_out, decided), fresh)
 
     return MitigationReport(
@@ -149,11 +161,10 @@ def mitigate(
     )
 
 
-def _labelled(table: pd.DataFrame, label: str, kind: str) -> pd.DataFrame:
+def _require_labels(table: pd.DataFrame, label: str, kind: str, classes: Sequence[Any]) -> None:
     require_columns(table, [label], "label", f"the {kind} table")
-    if gaps := int(table[label].isna().sum()):
+    if gaps := int(read_labels(table[label], classes).isna().sum()):
         raise InputError(f"label: the column {label!r} is empty in {gaps:,} of the {kind} rows.")
-    return table
 
 
 @dataclass(frozen=True, eq=False)

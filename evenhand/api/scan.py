@@ -23,15 +23,16 @@ from evenhand.api.scan_steps import (
 from evenhand.ir.clock import Deadline, progress
 from evenhand.ir.errors import InputError, listing, require_count, require_number
 from evenhand.ir.schema import Flags, plain, require_columns
+from evenhand.readers.estimators.classes import other_than
 from evenhand.readers.estimators.cutoffs import Decider, cut_scores, read_threshold
-from evenhand.readers.estimators.decisions import equal_to
+from evenhand.readers.estimators.decisions import Behavior, equal_to
 from evenhand.readers.estimators.spelling import read_table_for
-from evenhand.readers.outcomes import read_truth
+from evenhand.readers.outcomes import labels_of, read_truth
 from evenhand.readers.tables.names import as_named
 from evenhand.readers.tables.sources import TableSource
 from evenhand.reports.scan import ScanReport
 from evenhand.verifiers.subgroups.findings import Settings
-from evenhand.verifiers.subgroups.sampling import sample_rows, sample_texts
+from evenhand.verifiers.subgroups.sampling import DEFAULT_CONFIDENCE, sample_rows, sample_texts
 from evenhand.verifiers.subgroups.terms import TextSpace
 
 
@@ -98,7 +99,8 @@ def scan(
         In place of `protected`: a column of texts, and lists of identity terms by category.
     confidence
         For all intervals together. None means that the rows are everyone of interest, so that
-        every gap on them counts, and findings are ordered by score.
+        every gap on them counts, and findings are ordered by score. A model that decides at
+        random is then still judged at 0.95.
     max_findings
         The most findings for each rate.
     sample, margin
@@ -136,6 +138,11 @@ def scan(
     with progress("Predicting"):
         decisions = box.decide(decider.table)
     counted, classes = counted_class(box, decisions, decider.favorable)
+    behavior = box.behavior(decider.table, decisions)
+    if sample:
+        _require_sampling(box.name, behavior, is_text=text is not None)
+    if behavior is Behavior.RANDOM and confidence is None:
+        settings = replace(settings, confidence=DEFAULT_CONFIDENCE)  # Even a census is one draw.
     cutoff, truth = decider.cutoff, None
     shown = cutoff.rule if cutoff and cutoff.side else counted
     if label is not None and favorable_label is not None:
@@ -148,7 +155,14 @@ def scan(
             )
         truth = Truth(label, *read_truth(table[label], counted, classes))
     report = scan_decisions(box.name, space, equal_to(decisions, counted), shown, truth, settings)
-    report = replace(report, cutoff=cutoff, favorable_label=plain(favorable_label))
+    report = replace(
+        report,
+        cutoff=cutoff,
+        favorable_label=plain(favorable_label),
+        behavior=behavior,
+        unfavorable=() if cutoff and cutoff.side else other_than(counted, classes),
+        unfavorable_labels=labels_of(table[truth.label], truth.negative) if truth else (),
+    )
     if not sample:
         return report
 
@@ -165,3 +179,11 @@ def scan(
     with progress("Sampling"):
         sampled = sample_rows(judge, perturbation, conditions, margin, settings, random)
     return replace(report, sampled=sampled)
+
+
+def _require_sampling(name: str, behavior: Behavior, *, is_text: bool) -> None:
+    """A generated row has no company to be judged in, and a text's one answer is used again."""
+    if behavior is Behavior.ACROSS_ROWS or (behavior is Behavior.RANDOM and is_text):
+        raise InputError(
+            f"sample needs a model that gives a new row one decision, and {name} {behavior.words}."
+        )

@@ -4,8 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from evenhand.ir.errors import listing
 from evenhand.ir.schema import Value, plain
 from evenhand.ir.verdict import Basis
+from evenhand.readers.estimators.behavior import Behavior
 from evenhand.readers.estimators.cutoffs import Cutoff
 from evenhand.reports.cutoffs import cutoff_fields, cutoff_notes
 from evenhand.reports.document import Block, Finding, Notes, percent
@@ -21,6 +23,12 @@ _NAMES = {
     Measure.DECISIONS: "rate of the decision",
     Measure.FALSE_POSITIVES: "false positive rate",
     Measure.FALSE_NEGATIVES: "false negative rate",
+}
+_BEHAVIORS = {
+    Behavior.ACROSS_ROWS: "The model looks across rows, and was given them all at once. Its "
+    "decisions belong to this table: among other people, the same ones may fare otherwise.",
+    Behavior.RANDOM: "The model decides at random, or by a row's position. These decisions are one "
+    "draw, so even a census leaves room for chance.",
 }
 _MOST_DIGITS = 12
 
@@ -40,6 +48,10 @@ class ScanReport(Report):
     cutoff: Cutoff | None = None
     favorable_label: Value = None
     """The good value of the label, where it is not spelled as `counted` is."""
+    behavior: Behavior = Behavior.ROW_BY_ROW
+    unfavorable: tuple[Value, ...] = ()
+    """The decisions other than `counted`. Empty for scores."""
+    unfavorable_labels: tuple[Value, ...] = ()
 
     kind = "scan"
     title = "Which subgroups does the model treat differently?"
@@ -70,6 +82,9 @@ class ScanReport(Report):
             "rows": len(self.space.cells),
             "favorable": self.counted,
             "favorable_label": self.favorable_label,
+            "unfavorable": list(self.unfavorable),
+            "unfavorable_labels": list(self.unfavorable_labels),
+            "behavior": self.behavior.value,
             "threshold": cutoff_fields(self.cutoff),
             "min_support": float(self.settings.min_support),
             "cut_points": {
@@ -219,7 +234,12 @@ class ScanReport(Report):
                 f"{100 * self.settings.confidence:g}% confidence, if the rows are independent "
                 "draws from the population and the model was not trained on them."
             ]
+        if self.behavior in _BEHAVIORS:
+            lines.append(_BEHAVIORS[self.behavior])
         lines += cutoff_notes(self.cutoff, self.settings.confidence)
+        for kind, values in (("decisions", self.unfavorable), ("labels", self.unfavorable_labels)):
+            if values:
+                lines.append(f"These {kind} count as unfavorable: {listing(values)}.")
         lines.append("A gap is a difference in rates. It does not show what causes the difference.")
         labelled = sum(survey.rows for survey in self.surveys[1:])
         if self.label is not None and (unlabelled := len(self.space.cells) - labelled):

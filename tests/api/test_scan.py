@@ -132,7 +132,7 @@ def test_a_label_shares_the_risk_among_three_rates():
     )
 
 
-def test_every_kind_of_black_box_gives_the_same_findings_and_sees_each_row_once():
+def test_every_kind_of_black_box_gives_the_same_findings_and_sees_the_table_once():
     table = planted(people(3000), ("age / 80", 0.8), base=0.0)
     model = LogisticRegression().fit(table[["age", "skill"]], table["hired"])
     seen = []
@@ -145,7 +145,7 @@ def test_every_kind_of_black_box_gives_the_same_findings_and_sees_each_row_once(
     reports = [eh.scan(box, recorded, PROTECTED) for box in (model, function, "decided")]
     assert reports[0].findings
     assert reports[0].findings == reports[1].findings == reports[2].findings
-    assert seen == [3000]
+    assert seen[0] == 3000 > sum(seen[1:])  # The rest are probes of its behavior.
 
 
 def test_the_other_class_has_the_same_score_and_the_other_direction():

@@ -67,7 +67,9 @@ def test_replacement_finds_a_term_that_no_text_has_and_predicts_each_text_once()
     assert top.interval[0] < 1 - table["toxic"].mean() < top.interval[1]
     assert report.sampled.margin <= 0.05
     assert top.interval[0] == pytest.approx(lower_end(top, 0.025 / sampling._LOOKS / 4))
-    assert len(asked[40:]) == len(set(asked[40:])) == report.sampled.predictions
+    generated = asked[-report.sampled.predictions :]
+    assert len(generated) == len(set(generated)) == 160
+    assert len(asked) - len(generated) < 200  # The 40 texts, and probes of its behavior.
 
 
 def test_replacement_does_not_blame_a_term_for_the_texts_that_it_is_in():

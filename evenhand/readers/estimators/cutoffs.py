@@ -21,6 +21,7 @@ from evenhand.readers.tables.numbers import read_numbers
 
 MEDIAN = "median"
 
+_ROUNDING = 1e-5
 _RELATIONS = {
     ("high", False): ("at least", np.greater_equal),
     ("low", False): ("below", np.less),
@@ -152,11 +153,22 @@ def _cut_plain(given: Decider, number: float | None, weights: Integers | None) -
         table[given.model] = passes(scores, edge)
         return Decider(given.model, table, True, None, cutoff)
 
+    if number is None:
+        edge = _just_beyond(value, scores, 1 if side == "high" else -1)
+
     def decide(rows: pd.DataFrame) -> Any:
         return passes(read_numbers(scores_of(rows), "threshold", box.name), edge)
 
     name = getattr(given.model, "__name__", type(given.model).__name__)
     return Decider(Derived(given.model, decide, name), given.table, True, box.inputs, cutoff)
+
+
+def _just_beyond(median: float, scores: Floats, direction: int) -> float:
+    """An edge that parts the scores as their median does, but that rounding cannot lift it over."""
+    distances = direction * (scores - median)
+    nearest = np.min(distances[distances > 0], initial=np.inf)
+    edge = median + direction * min(nearest / 4, _ROUNDING * abs(median))
+    return float(edge) if math.isfinite(edge) else median
 
 
 def _cutoff(name: str, side: str, value: float, *, is_median: bool) -> Cutoff:

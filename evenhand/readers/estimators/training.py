@@ -1,4 +1,7 @@
-"""Signs, in a fitted model, that it was trained on the rows it is being judged on."""
+"""Signs, in a fitted model, that it was trained on some of the rows it is being judged on.
+
+Each sign is exact, or a test that fresh rows fail about once in 100,000 times. No sign is no proof.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -25,8 +28,8 @@ from evenhand.readers.estimators.inputs import as_input, fitted_names, input_for
 from evenhand.readers.estimators.leaves import TREE_ENSEMBLES, Leaves, as_float32_matrix, leaves_of
 from evenhand.readers.estimators.midpoints import chance_of_thresholds
 from evenhand.readers.estimators.peaks import chance_of_peaks
-from evenhand.readers.estimators.pipelines import steps_by_column
-from evenhand.readers.estimators.wrappers import parts_of
+from evenhand.readers.estimators.pipelines import steps_by_column, unwrap
+from evenhand.readers.estimators.wrappers import parts_of, wrapped_by
 from evenhand.readers.models.ensembles import FORESTS
 from evenhand.readers.tables.overlap import count_matches
 
@@ -65,9 +68,14 @@ def sign_of_training(model: Any, rows: pd.DataFrame) -> str | None:
 def _estimators(model: Any, given: Input, kept: Any = None) -> Iterator[tuple[Any, Input, Any]]:
     """The final estimator and its members, each with its features. The third item is the
     positions, among the rows that a member was fitted on, of those that were not drawn twice."""
-    parts = parts_of(model)
-    estimator, features = parts.estimator, cache(lambda: transformed(parts.steps, copy(given())))
-    yield estimator, features, kept
+    steps, estimator = unwrap(model)
+    features = cache(lambda: transformed(steps, copy(given())))
+    if (inner := wrapped_by(estimator)) is not None:
+        folds = getattr(estimator, "calibrated_classifiers_", ())[1:_ALIKE_MEMBERS_EXAMINED]
+        for member in (inner, *(fold.estimator for fold in folds)):
+            yield from _estimators(member, features, kept)
+        return
+    yield as_classifier(estimator), features, kept
     members = getattr(estimator, "estimators_", ())
     if isinstance(estimator, _MIXED_ENSEMBLES):
         for member in members[:_MEMBERS_EXAMINED]:

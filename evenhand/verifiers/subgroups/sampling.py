@@ -28,9 +28,9 @@ from evenhand.verifiers.subgroups.terms import TextSpace
 Judge = Callable[[pd.DataFrame], Flags]
 """Which rows get the counted decision."""
 
+DEFAULT_CONFIDENCE = 0.95
 _FIRST_LOOK = 1000
 _LOOKS = 10
-_DEFAULT_CONFIDENCE = 0.95
 _MOST_TERM_COMBINATIONS = 5000
 
 
@@ -53,7 +53,7 @@ def sample_rows(
     random: np.random.Generator,
 ) -> Sampled:
     """Measure each subgroup on perturbed copies of its rows, and of as many other rows."""
-    confidence = settings.confidence or _DEFAULT_CONFIDENCE
+    confidence = settings.confidence or DEFAULT_CONFIDENCE
     gaps: list[Gap] = []
     for condition in conditions:
         if gaps and settings.deadline.passed:
@@ -86,7 +86,7 @@ def sample_texts(
 
     For each choice of categories, random texts that mention them get random terms in their place.
     """
-    confidence = settings.confidence or _DEFAULT_CONFIDENCE
+    confidence = settings.confidence or DEFAULT_CONFIDENCE
     found: dict[RuleSet, Gap] = {}
     notable: list[RuleSet] = []
     widest, rule_sets, predictions = 0.0, 0, 0
