@@ -37,7 +37,7 @@ def read_outcomes(
     decisions = black_box.decide(table)
     classes = classes_of(black_box, decisions, favorable)
     good = read_favorable(favorable, classes)
-    truth = () if label is None else read_truth(table[label], good, classes)
+    truth: tuple[Flags, ...] = () if label is None else read_truth(table[label], good, classes)
     return Outcomes(
         good,
         equal_to(decisions, good),

@@ -130,7 +130,10 @@ def test_scores_behave_as_what_gave_them():
     assert cut(LinearRegression().fit(table, table.score)).is_known_row_by_row
     assert cut(lambda rows: with_noise(rows.score)).behavior(table) is Behavior.ROW_BY_ROW
     table = table.astype(str)  # Nothing here can be nudged.
-    assert cut(lambda rows: with_noise(rows.score.astype(float))).behavior(table) is Behavior.ROW_BY_ROW
+    assert (
+        cut(lambda rows: with_noise(rows.score.astype(float))).behavior(table)
+        is Behavior.ROW_BY_ROW
+    )
     assert cut(lambda rows: rows.score.rank(pct=True)).behavior(table) is Behavior.ACROSS_ROWS
 
 

@@ -77,7 +77,7 @@ def scikit_learn_trees(
     estimator: Any, features: Callable[[], Any]
 ) -> Iterator[tuple[Any, Any, Integers]]:
     """Each `tree_`, the matrix that it takes, and which features that matrix holds."""
-    members = [estimator] if hasattr(estimator, "tree_") else []
+    members: Any = [estimator] if hasattr(estimator, "tree_") else []
     if isinstance(estimator, TREE_ENSEMBLES):
         members = estimator.estimators_
         members = members.ravel() if isinstance(members, np.ndarray) else members

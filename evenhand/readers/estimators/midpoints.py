@@ -46,7 +46,7 @@ def chance_of_thresholds(estimator: Any, features: Callable[[], Any]) -> float:
     splits = pd.DataFrame(np.vstack(found), columns=_COLUMNS).dropna().drop_duplicates()
     hits, expected = 0, 0.0
     for feature, own in splits.groupby("feature"):
-        values, counts = numbers.columns[int(feature)]  # type: ignore[arg-type]
+        values, counts = numbers.columns[int(feature)]
         threshold, below, above = own[_COLUMNS[1:]].to_numpy().T
         is_rare = (counts[np.searchsorted(values, [below, above])] == 1).all(axis=0)
         # A rare value recurs by the rate of Good and Turing; a sum, as its digits allow.

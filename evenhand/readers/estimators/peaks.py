@@ -33,7 +33,7 @@ def chance_of_peaks(probabilities: Callable[[pd.DataFrame], Any], rows: pd.DataF
     random = np.random.default_rng(0)
     rows = rows.iloc[random.permutation(len(rows))[:_MOST_NEIGHBORS]].reset_index(drop=True)
     columns = {name: Column.of(cells) for name, cells in rows.items() if is_numeric(cells)}
-    movable = {name: own for name in columns if (own := _movable(columns[name])).any()}
+    movable = {name: flags for name in columns if (flags := _movable(columns[name])).any()}
     if not movable or len(rows) < _LEAST_ROWS:
         return 1.0
     space = _standardized(rows)

@@ -76,7 +76,7 @@ def _estimators(model: Any, given: Input, kept: Any = None) -> Iterator[tuple[An
             yield from _estimators(member, features, kept)
         return
     yield as_classifier(estimator), features, kept
-    members = getattr(estimator, "estimators_", ())
+    members: Any = getattr(estimator, "estimators_", None)
     if isinstance(estimator, _MIXED_ENSEMBLES):
         for member in members[:_MEMBERS_EXAMINED]:
             yield from _estimators(member, features, kept)
