@@ -239,6 +239,8 @@ def test_stata_spss_and_arff():
     for name in ("t.dta", "t.sav", "t.arff"):
         pd.testing.assert_frame_equal(table := eh.read_table(name), expected)
         assert not table.attrs
+    header = '@relation r\n@attribute n INTEGER\n@attribute "due date" date "yyyy-MM"\n@data\n'
+    assert read(header + "1.5,2020-01\n", "t.arff").to_numpy().tolist() == [[1.5, "2020-01"]]
 
 
 @pytest.mark.parametrize("as_file", [False, True])

@@ -1,5 +1,6 @@
 """The files of Stata, SPSS and Weka. Labelled values are their labels; missing codes are gaps."""
 
+import re
 import warnings
 from pathlib import Path
 
@@ -7,6 +8,10 @@ import pandas as pd
 
 from evenhand.ir.errors import InputError, first_line
 from evenhand.readers.tables.cells import tidy, typed
+
+_INTEGER_OR_DATE = re.compile(
+    r"""^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|[^\s'"]+)\s+)(?:integer|date)\b.*""", re.IGNORECASE
+)
 
 
 def read_stata(path: Path) -> pd.DataFrame:
@@ -28,7 +33,8 @@ def read_arff(path: Path, encoding: str) -> pd.DataFrame:
 
     try:
         with path.open(encoding=encoding) as file:
-            content = arff.load(file)
+            # The library knows no dates, and cuts fractions off "integers", unlike Weka.
+            content = arff.load(_INTEGER_OR_DATE.sub(r"\1string", line) for line in file)
     except arff.ArffException as error:  # Its message may quote a row.
         raise InputError(f"{type(error).__name__} in line {error.line}") from error
     return _plain_types(
