@@ -7,6 +7,7 @@ from typing import Any
 
 from evenhand.api.calls import verb
 from evenhand.ir.errors import InputError, first_line
+from evenhand.ir.files import expanded
 from evenhand.reports.change import ChangeReport
 from evenhand.reports.report import FORMAT_VERSION, Report
 
@@ -32,7 +33,7 @@ def _fields(saved: Saved) -> Mapping[str, Any]:
     name = str(saved) if isinstance(saved, str | Path) else f"This {type(saved).__name__}"
     if isinstance(saved, str | Path):
         try:
-            fields = json.loads(Path(saved).expanduser().read_bytes())
+            fields = json.loads(expanded(saved).read_bytes())
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot read the report {saved}: {first_line(error)}") from error
     if (

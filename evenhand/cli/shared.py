@@ -145,7 +145,7 @@ class Output:
         if self.as_json:
             print(json.dumps(report.to_dict(), indent=2, allow_nan=False))
         elif sys.stdout.isatty():
-            show(report.blocks(), Console())
+            show(report.document(), Console())
         else:
             print(report)
 

@@ -66,7 +66,7 @@ def fit_on_half(
     require_count("--seed", seed)
     require_columns(table, label, "label")
     others = [name for name in table.columns if name != label]
-    inputs = others if features is None else require_columns(table, features, "features")
+    inputs = require_columns(table, others if features is None else features, "features")
     if label in inputs or not inputs:
         raise InputError(f"features must name at least one column, and not the label {label!r}.")
 

@@ -79,7 +79,7 @@ class Check:
             if safe != whole:
                 safe += f" For the whole message, which may quote the data, run: {self.command}"
             return [Finding(redacted(safe, whole), self.verdict)]
-        return self.report.blocks()
+        return self.report.document()
 
     @cached_property
     def fields(self) -> dict[str, Any]:

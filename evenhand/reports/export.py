@@ -9,6 +9,7 @@ import numpy as np
 
 from evenhand.encoders.models import Encoding, encode
 from evenhand.ir.errors import InputError
+from evenhand.ir.files import expanded
 from evenhand.ir.formula import Formula
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
@@ -25,10 +26,7 @@ FORMAT_VERSION = 1
 
 def write_queries(folder: str | Path, subject: Subject, people: LearnedPopulation) -> None:
     """The folder must be new or empty, so that nothing is lost and nothing stale remains."""
-    folder, encoding = (
-        Path(folder).expanduser(),
-        encode(subject.compiled or Model(), subject.columns),
-    )
+    folder, encoding = expanded(folder), encode(subject.compiled or Model(), subject.columns)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):

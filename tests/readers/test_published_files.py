@@ -324,3 +324,16 @@ def test_a_name_that_starts_with_a_tilde(name, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     assert expanded("~/t.csv") == tmp_path / "home" / "t.csv"
     assert expanded(expanded("./~/t.csv")) == tmp_path / "~" / "t.csv"
+
+
+def test_a_rule_finds_a_code_by_its_number_or_its_text():
+    read("code,sex\n" + "007,F\n010,M\n" * 10)
+    for rule in ("code == 7", "code == '007'", "code < 8"):
+        report = eh.verify(eh.Rules(rule), "t.csv", protected=["sex"], favorable=True)
+        assert [group["favored"] for group in report.to_dict()["groups"]] == [10, 0]
+
+
+def test_a_model_fitted_on_all_columns_uses_the_repeated_ones(command):
+    read("age,sex,hired,age\n" + PEOPLE.replace("\n", ",1\n"))
+    options = ["--fit", "tree", "--label", "hired", "--protected", "sex", "--favorable", "yes"]
+    assert "more than one column called 'age'" in command("verify", "t.csv", *options).err
