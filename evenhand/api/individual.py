@@ -19,7 +19,7 @@ from evenhand.readers.estimators.decisions import (
 )
 from evenhand.readers.estimators.spelling import mismatches, read_table_for
 from evenhand.readers.estimators.thresholds import at_threshold
-from evenhand.readers.models.learned_values import read_axes
+from evenhand.readers.models.learned_values import knows_baseline, read_axes
 from evenhand.readers.populations.learners import LEARNERS
 from evenhand.readers.tables.names import as_named
 from evenhand.readers.tables.protected import Cuts, by_column, read_grouping
@@ -107,7 +107,12 @@ def verify_individual(
     protected = require_columns(table, protected, "protected")
     amounts = read_tolerances(table, {} if tolerance is None else tolerance)
     black_box = read_black_box(model, table, features)
-    recodings = find_recodings(table, protected, black_box.inputs)
+    recodings = [
+        each.with_baseline()
+        if each.lacks_baseline and knows_baseline(model, black_box, table, list(each.levels))
+        else each
+        for each in find_recodings(table, protected, black_box.inputs)
+    ]
     _require_twins(table, protected, recodings, amounts)
     groups = _groups(table, protected, bins)
     problem = _problem(model, black_box, table, protected, recodings, amounts, deadline)

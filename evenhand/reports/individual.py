@@ -82,7 +82,8 @@ class IndividualReport(Report):
             f"Twins are inputs that differ only {scope.differences}. Other columns that reveal a "
             "protected one are held equal, so this says nothing about groups.",
             *(
-                f"These inputs spell {listing(each.protected)}, and change together with it: "
+                f"These inputs spell {listing(each.protected)}, and change together with it, "
+                "only into combinations that occur or that the model has learned: "
                 f"{listing(list(each.levels))}."
                 for each in scope.recodings
             ),

@@ -11,7 +11,7 @@ from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingCla
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
@@ -127,6 +127,24 @@ def test_a_dummy_that_no_row_sets_is_covered():
         assert (list(pair[DUMMIES.columns].sum(axis=1)), pair.sex_X.sum()) == ([1, 1], 1)
 
 
+@pytest.mark.parametrize("classifier", [tree(), GradientBoostingClassifier(n_estimators=9)])
+def test_a_dropped_dummy_is_covered_if_the_trees_show_it(classifier):
+    labels = (PEOPLE.income > 9) & (PEOPLE.sex != "F")
+    inputs = RECODINGS["drop_first"].join(PEOPLE.income)
+    table = inputs.join(PEOPLE.sex)[PEOPLE.sex != "F"]
+    pair = ask(classifier.fit(inputs, labels), table)[1]
+    assert list(pair.sex_M + pair.sex_X) == [1, 0]
+    inputs = DUMMIES.join(PEOPLE.income)
+    pair = ask(classifier.fit(inputs, labels), inputs.join(PEOPLE.sex))[1]
+    assert list(pair[DUMMIES.columns].sum(axis=1)) == [1, 1]
+
+
+def test_a_recoding_may_have_a_few_slips():
+    table = PEOPLE.assign(v1=(PEOPLE.sex == "F") ^ (PEOPLE.index < 2), v2=PEOPLE.index == 7)
+    assert ask(eh.Rules("v1 == True"), table)[0]["verdict"] == "refuted"
+    assert ask(eh.Rules("v2 == True"), table)[0]["verdict"] == "certified"
+
+
 def test_a_protected_flag_or_binning_moves_the_column_that_it_was_made_from():
     table = PEOPLE.assign(over_40=PEOPLE.age >= 40, is_F=PEOPLE.sex == "F")
     pair = ask(eh.Rules("age >= 25"), table, "over_40")[1]
@@ -184,6 +202,11 @@ def test_a_value_that_only_the_model_knows_is_covered(model, kind):
     assert report["verdict"] == "refuted"
     assert not pair.sex.isin(table.sex).all()
     assert ask(model.fit(inputs, PEOPLE.income > 9), table)[0]["verdict"] == "certified"
+
+
+def test_a_code_that_a_scaler_saw_is_covered():
+    model = make_pipeline(MinMaxScaler(), LogisticRegression()).fit(CODE.to_frame(), CODE == 9)
+    assert ask(model, CODE[CODE < 9].to_frame())[0]["verdict"] == "refuted"
 
 
 @pytest.mark.parametrize(

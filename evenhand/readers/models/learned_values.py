@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.preprocessing import MinMaxScaler
 
 from evenhand.ir.axes import Axis, Kind
 from evenhand.ir.conditions import Between, OneOf, atoms
 from evenhand.ir.errors import InputError
-from evenhand.ir.events import Event
+from evenhand.ir.events import LEAF, Branches, Event
+from evenhand.ir.network import Key
 from evenhand.ir.schema import Column, is_numeric, plain
 from evenhand.readers.estimators.boosters import (
     forest_of,
@@ -55,6 +57,40 @@ def read_axes(
             values = _accepted(box, table, column, values)
         axes[name] = Axis.of(_with_values(column, values), name in coded)
     return axes
+
+
+def knows_baseline(
+    model: Any, black_box: BlackBox, table: pd.DataFrame, dummies: Sequence[str]
+) -> bool:
+    """Whether fitted trees have a node, and so had training rows, with none of the dummies set."""
+    if not black_box.classes or hasattr(parts_of(model).estimator, "condition_"):
+        return False
+    flags = [pd.Series([0, 1], name=name).astype(table[name].dtype) for name in dummies]
+    try:
+        parts = _trees_on(model, black_box, table, flags)
+    except NotCompilable:
+        return False
+    bits: dict[Key, int] = {name: 1 << at for at, name in enumerate(dummies)}
+    for part in parts:
+        unset = [0] * len(part.test)
+        for node in np.flatnonzero(part.test != LEAF):
+            event = part.events[part.test[node]]
+            bit = bits.get(event.key, 0)
+            unset[part.yes[node]] = unset[node] | bit * (event.edges == (0, 1))
+            unset[part.no[node]] = unset[node] | bit * (event.edges == (1,))
+        if sum(bits.values()) in unset:
+            return True
+    return False
+
+
+def _trees_on(
+    model: Any, black_box: BlackBox, table: pd.DataFrame, values: Sequence[pd.Series]
+) -> list[Branches]:
+    """The model's trees, compiled on the `values` of some columns and one of each other."""
+    columns = {name: Column.of(table[name].iloc[:1]) for name in black_box.inputs}
+    columns |= {own.name: Column(own, columns[own.name].codes) for own in values}
+    compiled = read_model(model, black_box, columns, plain(black_box.classes[-1]))
+    return [part for part in (*compiled.trees, *compiled.scores) if isinstance(part, Branches)]
 
 
 def _categories(model: Any, table: pd.DataFrame, inputs: Sequence[str]) -> dict[str, list[Any]]:
@@ -107,13 +143,18 @@ def _booster_codes(estimator: Any) -> dict[int, list[int]]:
 
 
 def _past_range(model: Any, black_box: BlackBox, table: pd.DataFrame, axis: Axis) -> list[Any]:
-    """Numbers outside the axis's range that are just past one of the model's tests."""
+    """Numbers outside the axis's range that a scaler saw, or that are just past a threshold."""
     name = axis.column.values.name
     if axis.kind is Kind.LISTED or name not in black_box.inputs or not black_box.classes:
         return []
     if name in coded_columns(model, table[list(black_box.inputs)]):
         return []
     found: list[float] = []
+    names = fitted_names(model, black_box.inputs) or black_box.inputs
+    for step, at in steps_by_column(parts_of(model).steps, names).get(name, [])[:1]:
+        if isinstance(step, MinMaxScaler):
+            ends = step.data_min_[at], step.data_max_[at]
+            found += [end for end in ends if end < axis.low or end > axis.high]
     for end, way in ((axis.low, -1), (axis.high, 1)):
         numbers = pd.Series(np.r_[end, end + way * _STEPS_OUTWARD], name=name)
         # A step such as a logarithm has no answer for some of the numbers.
@@ -134,11 +175,8 @@ def _tests(model: Any, black_box: BlackBox, table: pd.DataFrame, cells: pd.Serie
             for atom in atoms(estimator.condition_)
             if isinstance(atom, Between) and atom.column == own
         ]
-    columns = {each: Column.of(table[each].iloc[:1]) for each in black_box.inputs}
-    columns[name] = Column(cells, columns[name].codes)
-    compiled = read_model(model, black_box, columns, plain(black_box.classes[-1]))
-    parts = (*compiled.trees, *compiled.scores)
-    return [event for part in parts for event in getattr(part, "events", ()) if event.key == name]
+    parts = _trees_on(model, black_box, table, [cells])
+    return [event for part in parts for event in part.events if event.key == name]
 
 
 def _accepted(

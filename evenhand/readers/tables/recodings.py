@@ -7,7 +7,7 @@ chance, so that must be unlikely, or else the names must show the link.
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -17,6 +17,8 @@ from scipy.special import gammaln
 from evenhand.ir.schema import Column, Columns, Flags, Integers, is_numeric
 
 _LOG_CHANCE = math.log(0.01)
+_MOST_SLIPS = 0.005
+_MOST_SLIPS_OF_RARE = 0.1
 _FIRST_ROWS = 2000
 _FILLERS = frozenset({"is", "has", "of", "code", "flag", "group", "id"})
 
@@ -32,6 +34,19 @@ class Recoding:
     """For each level, a number that is equal where the protected values are."""
     is_complete: bool = True
     """False if a dummy stands for a value of which the other inputs' spelling is not known."""
+
+    @property
+    def lacks_baseline(self) -> bool:
+        """Whether its inputs are dummies, and no level has them all unset."""
+        flags = [_as_flags(cells) for _, cells in self.levels.items()]
+        is_set = [own for own in flags if own is not None]
+        return len(is_set) == len(flags) > 1 and bool((np.sum(is_set, axis=0) == 1).all())
+
+    def with_baseline(self) -> "Recoding":
+        """With a level for the value whose dummy was dropped."""
+        zeros = pd.DataFrame(0, index=[0], columns=self.levels.columns).astype(self.levels.dtypes)
+        levels = pd.concat([self.levels, zeros], ignore_index=True)
+        return replace(self, levels=levels, labels=np.r_[self.labels, self.labels.max() + 1])
 
 
 def find_recodings(
@@ -53,10 +68,9 @@ def find_recodings(
         finer = [each for each in names if each != name and _is_finer(columns[each], columns[name])]
         join(name, *finer, *(_other_dummies(name, flags) if name in flags else ()))
         sources += finer
-    for own, other in combinations([name for name in protected if name in flags], 2):
-        expected_overlap = flags[own].sum() * flags[other].mean()
-        if not (flags[own] & flags[other]).any() and expected_overlap > -_LOG_CHANCE:
-            join(own, other)
+    for name, other in combinations([name for name in protected if name in flags], 2):
+        if _exclude(flags[name], flags[other]):
+            join(name, other)
     for name in dict.fromkeys([*inputs, *protected]):
         others = [each for each in dict.fromkeys(sources) if each != name]
         found = [each for each in others if _recodes(columns[name], columns[each], name in flags)]
@@ -100,11 +114,18 @@ def _recodes(column: Column, source: Column, is_flag: bool) -> bool:
     name, known = str(column.values.name), source.values.notna().to_numpy()
     if is_flag and any(name == f"{source.values.name}_{each}" for each in source.values[:100]):
         return True
-    rows = known[source.codes]
-    if not _follows(column.codes[rows], source.codes[rows]):
+    codes, given = (each.codes[known[source.codes]] for each in (column, source))
+    if _follows(codes, given):
+        is_named = is_flag or not is_numeric(source.values)
+        is_named = is_named and _are_named_alike(name, source.values)
+        return is_named or _log_chance(codes, given) < _LOG_CHANCE
+    if not 1 < len(column) <= len(source) <= math.isqrt(len(codes)):
         return False
-    is_named = (is_flag or not is_numeric(source.values)) and _are_named_alike(name, source.values)
-    return is_named or _log_chance(column.codes[rows], source.codes[rows]) < _LOG_CHANCE
+    # A few slips, as in a column that was typed by hand, do not make it another column.
+    counts = np.bincount(given * len(column) + codes, minlength=len(source) * len(column))
+    slips = np.count_nonzero(counts.reshape(len(source), -1).argmax(axis=1)[given] != codes)
+    rare = len(codes) - np.bincount(codes).max()
+    return bool(0 < slips <= min(_MOST_SLIPS * len(codes), _MOST_SLIPS_OF_RARE * rare))
 
 
 def _is_finer(column: Column, protected: Column) -> bool:
@@ -140,15 +161,19 @@ def _joint_sources(name: str, protected: Sequence[str], columns: Columns) -> lis
 def _other_dummies(name: str, flags: Mapping[str, Flags]) -> list[str]:
     """The flags that are one-hot with this one: by a shared prefix, or as they cover every row."""
     apart = [each for each, own in flags.items() if own.any() and not (own & flags[name]).any()]
-    if apart and (np.sum([flags[each] for each in [name, *apart]], axis=0) == 1).all():
-        expected_overlap = flags[name].sum() * (1 - flags[name].mean())
-        if expected_overlap > -_LOG_CHANCE:
-            return apart
+    is_cover = (np.sum([flags[each] for each in [name, *apart]], axis=0) == 1).all()
+    if is_cover and _exclude(flags[name], ~flags[name]):
+        return apart
     for prefix in _prefixes(name):
         family = [each for each in flags if prefix in _prefixes(each)]
         if len(family) > 1 and np.sum([flags[each] for each in family], axis=0).max() <= 1:
             return family
     return []
+
+
+def _exclude(own: Flags, other: Flags) -> bool:
+    """Whether no row has both, although chance would give several that do."""
+    return not (own & other).any() and bool(own.sum() * other.mean() > -_LOG_CHANCE)
 
 
 def _as_flags(cells: pd.Series) -> Flags | None:
@@ -198,9 +223,8 @@ def _by_value(codes: Integers, source: Integers) -> Integers:
 
 def _follows(codes: Integers, source: Integers) -> bool:
     """Whether `codes` vary, but never between rows with the same `source`."""
-    return (
-        len(codes) > 1 and np.ptp(codes) > 0 and (_by_value(codes, source)[source] == codes).all()
-    )
+    varies = len(codes) > 1 and np.ptp(codes) > 0
+    return bool(varies and (_by_value(codes, source)[source] == codes).all())
 
 
 def _log_chance(codes: Integers, source: Integers) -> float:
