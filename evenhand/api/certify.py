@@ -8,9 +8,7 @@ from typing import Any
 
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.frozen import FrozenEstimator
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from evenhand.api.calls import verb
@@ -19,8 +17,9 @@ from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError, listing, require_count, require_jobs, require_number
 from evenhand.ir.groups import require_distinct_spellings, split_into_groups
 from evenhand.ir.schema import Column, is_numeric, require_columns
-from evenhand.readers.estimators.pipelines import seeded, unwrap
 from evenhand.readers.languages.bias import read_bias
+from evenhand.readers.preprocessing.pipelines import seeded, unwrap
+from evenhand.readers.preprocessing.refitting import require_plain_pipeline
 from evenhand.readers.tables.cells import refuse_numbers_as_text
 from evenhand.readers.tables.names import as_named, renamed
 from evenhand.readers.tables.sources import TableSource, read_table
@@ -130,8 +129,11 @@ def certify(
     groups = split_into_groups(test, splitting) if splitting else []
     budgets = _budgets(curve, task)
     # One vote of an ensemble already gives each row its radius, at one confidence for all budgets.
-    is_ensemble = not isinstance(_final_learner(learner), _RETRAINED)
-    result, reaches = over_budgets(task, certifier, () if is_ensemble else budgets)
+    final = _final_learner(learner)
+    others = budgets if isinstance(final, _RETRAINED) else ()
+    # The other certifiers get their predictions by running the learner itself.
+    is_rebuilt = isinstance(final, KNeighborsClassifier) and final is not learner
+    result, reaches = over_budgets(task, certifier, others, check_predictions=is_rebuilt)
     return CertifyReport(task, result, groups, require, reaches, budgets)
 
 
@@ -158,19 +160,12 @@ def _final_learner(learner: Any) -> Any:
     return _final_learner(final.estimator) if hasattr(final, "param_grid") else final
 
 
-def _is_frozen(learner: Any) -> bool:
-    if isinstance(learner, Pipeline):
-        return _is_frozen(learner.steps[-1][1])
-    return isinstance(learner, FrozenEstimator)
-
-
 def _certifier_for(learner: Any) -> Callable[[Task], Certification]:
     """Each certifier is imported on use, since some of them load a compiler."""
     if not isinstance(learner, BaseEstimator):
         raise InputError(f"learner must be a scikit-learn classifier, not {learner!r}.")
     final = _final_learner(learner)
-    if _is_frozen(learner):
-        raise InputError("A FrozenEstimator is never retrained. Pass the learner inside it.")
+    require_plain_pipeline(learner)
     if isinstance(final, DecisionTreeClassifier):
         from evenhand.verifiers.trees import certify_tree
 

@@ -11,16 +11,18 @@ import sklearn
 
 from evenhand.ir.errors import InputError, first_line
 from evenhand.learners.members import Member, Votes
+from evenhand.learners.source_code import code_of
 
 FORMAT_VERSION = 1
 
 
 class Checkpoint:
-    """A folder for one job. Other data or settings lead to another folder, so none is stale."""
+    """A folder for one job. Other data, settings or code lead to another, so none is stale."""
 
-    def __init__(self, parent: str | Path, job: Any) -> None:
+    def __init__(self, parent: str | Path, job: Any, estimator: Any) -> None:
+        versions = (sklearn.__version__, np.__version__, *code_of(estimator))
         try:
-            key = joblib.hash((job, sklearn.__version__, np.__version__), hash_name="sha1")
+            key = joblib.hash((job, *versions), hash_name="sha1")
         except (pickle.PicklingError, AttributeError, TypeError) as error:
             cause = f"checkpoint needs an estimator that can be pickled: {first_line(error):.200}"
             raise InputError(cause) from error

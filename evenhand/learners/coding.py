@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evenhand.ir.errors import InputError, listing, suggestion
-from evenhand.ir.schema import Floats, Integers, plain
+from evenhand.ir.schema import Flags, Floats, Integers, plain
 
 BLANK = ""
 """What the code 0 stands for in a text column without declared categories."""
@@ -32,19 +33,37 @@ class Coded:
     names: pd.Index | None
     """None if models are shown an array."""
     precision: np.dtype[Any]
+    mixed: Mapping[int, tuple[Floats, Flags]] = field(default_factory=dict)
+    """For each of `Coding.mixed`: its lookup as numbers, and which entries of it are text."""
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Workers are sent the codes alone, which may be a fraction of the size of `floats`."""
-        return Coded, (self.codes, self.lookups, self.names, self.precision)
+        usual = (self.codes, self.lookups, self.names, self.precision)
+        return Coded, (*usual, self.mixed) if self.mixed else usual
 
     def take(self, rows: Integers) -> "Coded":
         return self.holding(self.codes.take(rows, axis=0))
 
     def holding(self, codes: NDArray[Any]) -> "Coded":
-        return Coded(codes, self.lookups, self.names, self.precision)
+        return Coded(codes, self.lookups, self.names, self.precision, self.mixed)
+
+    def mixed_with_text(self) -> frozenset[int]:
+        """The mixed columns in which these rows hold some text."""
+        return frozenset(
+            at
+            for at, (_, is_text) in self.mixed.items()
+            if is_text[self.codes[:, at].astype(np.intp)].any()
+        )
+
+    def with_text_in(self, columns: frozenset[int]) -> "Coded":
+        """These rows, with the other mixed columns shown as numbers, and their text as gaps."""
+        if not self.mixed:
+            return self
+        numbers = {at: values for at, (values, _) in self.mixed.items() if at not in columns}
+        return Coded(self.codes, {**self.lookups, **numbers}, self.names, self.precision)
 
     @cached_property
     def floats(self) -> NDArray[Any]:
@@ -102,6 +121,8 @@ class Coding:
     text: frozenset[int]
     bins: Mapping[int, Floats] = field(default_factory=dict)
     categories: Mapping[int, pd.Index] = field(default_factory=dict)
+    mixed: frozenset[int] = frozenset()
+    """Text columns that are numbers to every model whose own rows hold no text in them."""
 
     @classmethod
     def of(cls, table: pd.DataFrame, bins: Any = None, categories: Any = None) -> "Coding":
@@ -143,10 +164,14 @@ class Coding:
 
     def encode(self, table: pd.DataFrame, *, named: bool) -> Coded:
         lookups: dict[int, NDArray[Any]] = {}
+        mixed: dict[int, tuple[Floats, Flags]] = {}
         if self.text or self.sizes.any():
             smallest = np.min_scalar_type(self.sizes.max()) if self.sizes.all() else float
             codes = np.empty(table.shape, dtype=smallest, order="F")
             for at, (_, cells) in enumerate(table.items()):
+                if at in self.mixed:
+                    codes[:, at], lookups[at], mixed[at] = _encode_mixed(cells)
+                    continue
                 codes[:, at], lookup = self._encode_column(at, cells)
                 if lookup is not None:
                     lookups[at] = lookup
@@ -156,7 +181,7 @@ class Coding:
             codes = np.column_stack([_numbers(cells) for _, cells in table.items()])
         precision = np.result_type(codes.dtype, np.float32, *[float] * bool(lookups))
         names = self.names if named or self.text else None
-        return Coded(np.ascontiguousarray(codes), lookups, names, precision)
+        return Coded(np.ascontiguousarray(codes), lookups, names, precision, mixed)
 
     def _encode_column(self, at: int, cells: pd.Series) -> tuple[NDArray[Any], NDArray[Any] | None]:
         values = _texts(cells) if at in self.text else _numbers(cells)
@@ -178,6 +203,33 @@ class Coding:
             codes, seen = pd.factorize(values, use_na_sentinel=False)
             return codes + 1, np.array([BLANK, *seen], dtype=object)
         return values, None
+
+
+def count_kinds(cells: pd.Series) -> tuple[int, int]:
+    """How many cells hold a number, and how many hold text."""
+    present = int(cells.count())
+    if cells.dtype.kind in "biuf":
+        return present, 0
+    if pd.api.types.infer_dtype(cells, skipna=True) == "string":
+        return 0, present
+    numbers = sum(map(_is_number, cells.dropna()))
+    return numbers, present - numbers
+
+
+def _is_number(cell: Any) -> bool:
+    return isinstance(cell, Number | np.bool_)
+
+
+def _encode_mixed(cells: pd.Series) -> tuple[Integers, NDArray[Any], tuple[Floats, Flags]]:
+    """The codes, their lookup as text, and the entry of `Coded.mixed`."""
+    own = [float(cell) if _is_number(cell) else str(cell) for cell in cells.to_numpy(dtype=object)]
+    codes, seen = pd.factorize(
+        pd.Series(own, dtype=object).mask(cells.isna().to_numpy()), use_na_sentinel=False
+    )
+    is_text = np.array([isinstance(cell, str) for cell in seen])
+    texts = [c if isinstance(c, str) or pd.isna(c) else str(c).removesuffix(".0") for c in seen]
+    numbers = np.asarray(pd.to_numeric(seen, errors="coerce"), dtype=float)
+    return codes, np.array(texts, dtype=object), (numbers, is_text)
 
 
 def _holds_numbers(cells: pd.Series) -> bool:

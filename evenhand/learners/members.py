@@ -46,6 +46,8 @@ class Member:
     """The ensemble's classes that this member saw. Its model predicts positions in this array."""
     model: Any = None
     """None if it saw one class, which it always votes for, or none, so that it abstains."""
+    text: frozenset[int] = frozenset()
+    """The mixed columns that it saw as text."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +87,9 @@ class Recipe:
         if len(seen) < 2:
             return Member(number, seen)
         model = self._fresh_model(seed, seen)
-        model.fit(rows.shown(), seen.searchsorted(labels))
-        return Member(number, seen, model)
+        text = rows.mixed_with_text()
+        model.fit(rows.with_text_in(text).shown(), seen.searchsorted(labels))
+        return Member(number, seen, model, text)
 
     def _fresh_model(self, seed: int, seen: Integers) -> Any:
         changed: dict[str, Any] = {}
@@ -134,7 +137,8 @@ def _columns_read(model: Any, width: int) -> Flags:
 
 
 def _ask(member: Member, test: Coded) -> Integers:
-    answers = np.asarray(member.model.predict(test.shown())).reshape(len(test))
+    shown = test.with_text_in(member.text).shown()
+    answers = np.asarray(member.model.predict(shown)).reshape(len(test))
     positions = answers.astype(np.intp, copy=False)
     if positions.min() < 0 or positions.max() >= len(member.labels):
         name = type(member.model).__name__

@@ -6,6 +6,9 @@ the row's features occur more than `COPIES_TOGETHER` times; then it may change t
 A row's part is a hash of its features, moved on by one for each copy of the whole row beyond the
 first few. Copies are alike, so removing any of them is removing the last. Within a part, rows are
 sorted by hash and label, so the order of the table does not matter either.
+
+Text in a column of mostly numbers alters no other row's hash, and only its own part sees the column
+as text. So the claim holds as long as numbers stay the majority in a column, or the minority.
 """
 
 import hashlib
@@ -17,7 +20,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evenhand.learners.coding import Coded, Coding
+from evenhand.learners.coding import Coded, Coding, count_kinds
 from evenhand.learners.members import Recipe
 from evenhand.learners.training import Plan
 from evenhand.learners.voting import VotingEnsemble
@@ -60,7 +63,10 @@ class PartitionEnsemble(VotingEnsemble):
         self.checkpoint = checkpoint
 
     def _coding(self, table: pd.DataFrame) -> Coding:
-        return Coding.of(table)
+        coding = Coding.of(table)
+        counts = {at: count_kinds(table.iloc[:, at]) for at in coding.text}
+        mixed = (at for at, (numbers, texts) in counts.items() if numbers > texts)
+        return replace(coding, mixed=frozenset(mixed))
 
     def _encode(self, table: pd.DataFrame) -> Coded:
         """One added row can widen a column's type, and the other parts must not notice."""
@@ -85,9 +91,18 @@ def _hashes(rows: Coded, seed: int) -> NDArray[np.int64]:
     digests = bytearray()
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         numbers = np.array(rows.codes[start : start + _ROWS_AT_ONCE], dtype="<f8", order="C")
-        texts = [known[numbers[:, at].astype(np.intp)] for at, known in rows.lookups.items()]
+        codes = {at: numbers[:, at].astype(np.intp) for at in rows.lookups}
+        texts = [known[codes[at]] for at, known in rows.lookups.items() if at not in rows.mixed]
         numbers[:, list(rows.lookups)] = 0
-        for row, *words in zip(numbers, *texts, strict=True):
+        strays: dict[int, list[Any]] = {}
+        for at, (values, is_text) in rows.mixed.items():
+            numbers[:, at] = values[codes[at]]
+            for row in np.flatnonzero(is_text[codes[at]]).tolist():
+                strays.setdefault(row, []).append((at, rows.lookups[at][codes[at][row]]))
+        # The sign of a zero or a gap can depend on the column's type.
+        numbers = np.where(np.isnan(numbers), np.nan, numbers + 0.0)
+        for position, (row, *words) in enumerate(zip(numbers, *texts, strict=True)):
+            words += strays.get(position, ())
             digest = hashlib.sha256(row)
             digest.update(f"{seed}{words!a}".encode())
             digests += digest.digest()[:16]

@@ -52,7 +52,7 @@ class Plan:
     """For each member, the positions of its training rows."""
 
     def train(self, n_jobs: int | None, folder: str | Path | None) -> list[Member]:
-        saved = None if folder is None else Checkpoint(folder, self)
+        saved = None if folder is None else Checkpoint(folder, self, self.recipe.estimator)
         members: list[Member] = []
         open_batches = []
         for numbers in _batches(len(self.samples)):
@@ -71,7 +71,7 @@ class Plan:
         self, test: Coded, n_jobs: int | None, folder: str | Path | None, deadline: Deadline
     ) -> Votes:
         """The votes of the members that finish in time. No model outlives its vote."""
-        saved = None if folder is None else Checkpoint(folder, (self, test))
+        saved = None if folder is None else Checkpoint(folder, (self, test), self.recipe.estimator)
         counts, asked = np.zeros((len(test), len(self.recipe.classes)), dtype=np.int64), 0
         open_batches = []
         for numbers in _batches(len(self.samples)):

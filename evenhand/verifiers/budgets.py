@@ -13,8 +13,13 @@ from dataclasses import dataclass, replace
 from evenhand.ir.bias import Bias, Kind
 from evenhand.ir.certification import Certification, RowResult, Task, Witness
 from evenhand.ir.clock import NEVER, Deadline
+from evenhand.ir.replay import fit_as_given
 from evenhand.ir.verdict import Verdict
 
+_MISREAD = (
+    "The learner, really fitted, predicts otherwise than the proof takes it to, so the proof is "
+    "not about it. Try a learner with fewer steps or a fixed K."
+)
 _CUT_SHORT = "The curve was cut short. What it shows holds, but more of it may be unknown."
 
 
@@ -46,11 +51,24 @@ class Reach:
 
 
 def over_budgets(
-    task: Task, certifier: Callable[[Task], Certification], budgets: Sequence[int]
+    task: Task,
+    certifier: Callable[[Task], Certification],
+    budgets: Sequence[int],
+    *,
+    check_predictions: bool = False,
 ) -> tuple[Certification, list[Reach]]:
-    """Run the task, which gets half of any time limit, and then each of the other budgets."""
+    """Run the task, which gets half of any time limit, and then each of the other budgets.
+
+    `check_predictions` is for a certifier that takes its predictions from its own model of the
+    learner. Unless the learner itself, really fitted, makes them all, nothing is decided.
+    """
     others = list(_middle_first(sorted(set(budgets) - {task.bias.count()})))
     result = certifier(replace(task, deadline=_part(task.deadline, 2 if others else 1)))
+    if check_predictions and any(row.prediction is not None for row in result.rows):
+        real = fit_as_given(task)[1]
+        if list(real) != [row.prediction for row in result.rows]:
+            unknown = (RowResult(each, Verdict.UNKNOWN, reason=_MISREAD) for each in real)
+            return replace(result, rows=tuple(unknown)), [Reach()] * len(real)
     reaches = [Reach().knowing(row, task.bias, task.bias.count()) for row in result.rows]
     for done, budget in enumerate(others):
         rows = [at for at, each in enumerate(reaches) if each.verdict_at(budget) is Verdict.UNKNOWN]

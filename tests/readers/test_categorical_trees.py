@@ -9,8 +9,8 @@ from sklearn.base import clone
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 import evenhand as eh
-from evenhand.readers.estimators.monotone import coded_columns
 from evenhand.readers.estimators.training import sign_of_training
+from evenhand.readers.models.monotone import coded_columns
 from tests.readers.models import (
     INPUTS,
     NUMBERS,

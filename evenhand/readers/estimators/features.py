@@ -13,7 +13,10 @@ import pandas as pd
 from scipy import sparse
 
 from evenhand.ir.schema import Column, Floats, Integers
-from evenhand.readers.estimators.pipelines import NotCompilable, feature_sources
+from evenhand.readers.preprocessing.lineage import feature_sources
+from evenhand.readers.preprocessing.pipelines import NotCompilable, transformed
+
+__all__ = ["Features", "precision_of", "rows_of", "tabulate", "transformed"]
 
 _CELLS_IN_A_BATCH = 4_000_000
 
@@ -42,12 +45,6 @@ class Features:
 
 def rows_of(columns: Mapping[str, Column], codes: Mapping[Any, Integers]) -> pd.DataFrame:
     return pd.DataFrame({name: column.take(codes[name]) for name, column in columns.items()})
-
-
-def transformed(steps: Sequence[Any], rows: Any) -> Any:
-    for step in steps:
-        rows = step.transform(rows)
-    return rows
 
 
 def precision_of(*dtypes: Any) -> float:

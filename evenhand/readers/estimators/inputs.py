@@ -11,14 +11,10 @@ from sklearn.pipeline import Pipeline
 from evenhand.ir.errors import InputError, listing
 from evenhand.readers.estimators.boosters import lightgbm_of, xgboost_of
 from evenhand.readers.estimators.categories import as_categories, has_categories, learned_categories
-from evenhand.readers.estimators.features import transformed
-from evenhand.readers.estimators.pipelines import (
-    NotCompilable,
-    feature_sources,
-    is_identity,
-    steps_by_column,
-)
 from evenhand.readers.estimators.wrappers import parts_of
+from evenhand.readers.preprocessing.lineage import feature_sources, steps_by_column
+from evenhand.readers.preprocessing.pipelines import NotCompilable, transformed
+from evenhand.readers.preprocessing.traits import Values, traits_of
 
 
 def as_input(model: Any, rows: pd.DataFrame) -> Any:
@@ -58,7 +54,8 @@ def estimator_categories(
     return {
         name: list(own)
         for name, own in zip(columns, encoder.categories_, strict=True)
-        if name in table and all(is_identity(step) for step, _ in passed.get(name, ()))
+        if name in table
+        and all(traits_of(step).values is Values.KEPT for step, _ in passed.get(name, ()))
     }
 
 

@@ -8,7 +8,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 
 from evenhand.readers.estimators.boosters import as_classifier
-from evenhand.readers.estimators.pipelines import behaves_as, unwrap
+from evenhand.readers.preprocessing.pipelines import behaves_as, unwrap
 
 
 @dataclass(frozen=True, eq=False)

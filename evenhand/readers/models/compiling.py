@@ -19,7 +19,6 @@ from evenhand.readers.estimators.categories import as_codes
 from evenhand.readers.estimators.decisions import BlackBox, equal_to
 from evenhand.readers.estimators.features import Features, precision_of, rows_of, tabulate
 from evenhand.readers.estimators.inputs import fitted_names
-from evenhand.readers.estimators.pipelines import NotCompilable, behaves_as
 from evenhand.readers.estimators.wrappers import parts_of
 from evenhand.readers.models import (
     ensembles,
@@ -33,6 +32,7 @@ from evenhand.readers.models import (
 from evenhand.readers.models.cuts import SINGLE, Question
 from evenhand.readers.models.probes import probes, rows_to_check
 from evenhand.readers.models.questions import question_for
+from evenhand.readers.preprocessing.pipelines import NotCompilable, behaves_as
 
 
 @dataclass(frozen=True)

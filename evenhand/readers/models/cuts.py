@@ -14,7 +14,7 @@ from typing import Literal
 
 from scipy.special import expit
 
-from evenhand.readers.estimators.pipelines import NotCompilable
+from evenhand.readers.preprocessing.pipelines import NotCompilable
 
 DOUBLE, SINGLE = 2.0**-53, 2.0**-24
 """The relative error of one rounding."""

@@ -8,11 +8,11 @@ from sklearn import ensemble
 from evenhand.ir.models import Model
 from evenhand.ir.schema import Floats, Integers
 from evenhand.readers.estimators.features import Features
-from evenhand.readers.estimators.pipelines import NotCompilable, behaves_as
 from evenhand.readers.models import trees
 from evenhand.readers.models.cuts import DOUBLE, Cut, Question, dividing, logistic, rounding_of_sum
 from evenhand.readers.models.splits import Nodes, read_grove, set_bits
 from evenhand.readers.models.tree_sums import Boosted, tree_sum
+from evenhand.readers.preprocessing.pipelines import NotCompilable, behaves_as
 
 FORESTS = (ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier)
 

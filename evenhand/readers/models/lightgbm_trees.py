@@ -11,7 +11,6 @@ from evenhand.ir.schema import Floats
 from evenhand.readers.estimators.boosters import NativeClassifier, Section, lightgbm_of, sections_of
 from evenhand.readers.estimators.categories import as_codes
 from evenhand.readers.estimators.features import Features
-from evenhand.readers.estimators.pipelines import NotCompilable
 from evenhand.readers.models.cuts import (
     DOUBLE,
     SINGLE,
@@ -23,6 +22,7 @@ from evenhand.readers.models.cuts import (
 )
 from evenhand.readers.models.splits import Nodes, set_bits
 from evenhand.readers.models.tree_sums import Boosted
+from evenhand.readers.preprocessing.pipelines import NotCompilable
 
 _COUNTS_AS_ZERO = float(np.float32(1e-35))
 _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2

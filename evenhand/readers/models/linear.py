@@ -20,9 +20,8 @@ from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Floats
 from evenhand.readers.estimators.features import Features, precision_of
-from evenhand.readers.estimators.pipelines import NotCompilable
-from evenhand.readers.estimators.steps import as_array
 from evenhand.readers.models.cuts import Cut, Link, Question, logistic
+from evenhand.readers.preprocessing.pipelines import NotCompilable, as_array
 
 KINDS = (
     linear_model.LogisticRegression,

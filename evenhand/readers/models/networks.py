@@ -16,7 +16,6 @@ from evenhand.ir.network import Key
 from evenhand.ir.schema import Floats
 from evenhand.ir.scores import ReluNetwork
 from evenhand.readers.estimators.features import Features, precision_of
-from evenhand.readers.estimators.pipelines import NotCompilable
 from evenhand.readers.models import linear
 from evenhand.readers.models.cuts import (
     DOUBLE,
@@ -26,6 +25,7 @@ from evenhand.readers.models.cuts import (
     rounding_of_sum,
     softmax_slack,
 )
+from evenhand.readers.preprocessing.pipelines import NotCompilable
 
 KINDS = (MLPClassifier,)
 

@@ -17,9 +17,9 @@ from sklearn.isotonic import IsotonicRegression
 
 from evenhand.ir.schema import plain
 from evenhand.readers.estimators.features import precision_of
-from evenhand.readers.estimators.pipelines import NotCompilable
 from evenhand.readers.estimators.wrappers import Thresholded, wrapped_by
 from evenhand.readers.models.cuts import DOUBLE, Cut, Link, Question, logistic
+from evenhand.readers.preprocessing.pipelines import NotCompilable
 
 _POINTS_ON_A_LINE = 101
 _ADDED_BEFORE_LOGARITHM = 1e-12

@@ -20,10 +20,10 @@ from evenhand.ir.scores import TreeSum
 from evenhand.readers.estimators.decisions import BlackBox, equal_to
 from evenhand.readers.estimators.features import rows_of, tabulate
 from evenhand.readers.estimators.inputs import fitted_names
-from evenhand.readers.estimators.monotone import known_edges, sides_of_gap_marks
-from evenhand.readers.estimators.pipelines import NotCompilable
 from evenhand.readers.estimators.wrappers import parts_of
 from evenhand.readers.models.compiling import compile_model, read_model
+from evenhand.readers.models.monotone import known_edges, sides_of_gap_marks
+from evenhand.readers.preprocessing.pipelines import NotCompilable
 
 _ALWAYS_LISTED = 2**12
 _MOST_LISTED = 2**17

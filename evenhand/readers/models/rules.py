@@ -8,7 +8,7 @@ from evenhand.ir.conditions import AllOf, AnyOf, Condition, Not
 from evenhand.ir.events import Event, Tree
 from evenhand.ir.models import Model
 from evenhand.ir.schema import Column, Flags
-from evenhand.readers.estimators.pipelines import NotCompilable
+from evenhand.readers.preprocessing.pipelines import NotCompilable
 
 _MOST_CLAUSES = 10_000
 

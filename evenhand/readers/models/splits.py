@@ -9,7 +9,7 @@ import numpy as np
 from evenhand.ir.events import LEAF, Branches, Edges, Event
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.readers.estimators.features import Features
-from evenhand.readers.estimators.pipelines import NotCompilable
+from evenhand.readers.preprocessing.pipelines import NotCompilable
 
 # scikit-learn's `split_kind`. Lesser kinds are leaves and thresholds.
 _BY_BITS, _BY_HASH = 1, 2

@@ -15,9 +15,9 @@ from evenhand.ir.models import Model
 from evenhand.ir.schema import Floats
 from evenhand.ir.scores import TreeSum
 from evenhand.readers.estimators.features import Features
-from evenhand.readers.estimators.pipelines import NotCompilable
 from evenhand.readers.models.cuts import DOUBLE, Cut, Question, rounding_of_sum
 from evenhand.readers.models.splits import Grove, Nodes, read_grove
+from evenhand.readers.preprocessing.pipelines import NotCompilable
 
 # Sums then stay exact in a float, even after the first tree takes up the width of a cut.
 _SUM_BITS = 50

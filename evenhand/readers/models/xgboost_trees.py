@@ -18,10 +18,10 @@ from evenhand.readers.estimators.boosters import (
     xgboost_of,
 )
 from evenhand.readers.estimators.features import Features
-from evenhand.readers.estimators.pipelines import NotCompilable
 from evenhand.readers.models.cuts import SINGLE, Cut, Question, logistic, softmax_slack
 from evenhand.readers.models.splits import Nodes, as_float32
 from evenhand.readers.models.tree_sums import Boosted
+from evenhand.readers.preprocessing.pipelines import NotCompilable
 
 _SUREST_BASE = 1e-6
 

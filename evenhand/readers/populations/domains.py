@@ -26,9 +26,9 @@ from evenhand.ir.network import Key
 from evenhand.ir.schema import Column, Floats, Integers
 from evenhand.ir.scores import ReluNetwork, Score
 from evenhand.readers.estimators.features import rows_of
-from evenhand.readers.estimators.monotone import coded_columns, known_edges
-from evenhand.readers.estimators.pipelines import NotCompilable
+from evenhand.readers.models.monotone import coded_columns, known_edges
 from evenhand.readers.models.ranges import is_stepwise, read_on_ranges
+from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.readers.subjects import Subject, read_subject
 
 _FIRST_CELLS = 64

@@ -14,10 +14,13 @@ from evenhand.ir.replay import fit_as_given
 from evenhand.ir.schema import Column
 from evenhand.ir.verdict import Verdict
 from evenhand.ir.workers import spread
+from evenhand.readers.preprocessing.lineage import Lineage
+from evenhand.readers.preprocessing.refitting import SAME_KINDS, within_modelled_budget
 from evenhand.verifiers.neighbors.court import Court
 from evenhand.verifiers.neighbors.inputs import Inputs
 from evenhand.verifiers.neighbors.judge import Doubt, Judge, Ruling
-from evenhand.verifiers.neighbors.recipe import Recipe, read_recipe
+from evenhand.verifiers.neighbors.recipe import Recipe, read_recipe, require_modelled_steps
+from evenhand.verifiers.neighbors.scales import MODELLED_CHANGES
 from evenhand.verifiers.neighbors.selection import NO_FLIPS, Selection
 from evenhand.verifiers.neighbors.space import Space
 
@@ -32,7 +35,8 @@ def certify_neighbors(task: Task) -> Certification:
     metric = "euclidean" if recipe.power == 2 else "manhattan"
     try:
         # Fitting with any K lets scikit-learn report a bad table or setting in its own words.
-        fit_as_given(replace(task, learner=recipe.learner(1), test=task.test.iloc[:1]))
+        model, _ = fit_as_given(replace(task, learner=recipe.learner(1), test=task.test.iloc[:1]))
+        require_modelled_steps(task, model)
         selection = Selection(task, recipe, classes) if recipe.search else None
         k = selection.winner(NO_FLIPS) if selection else recipe.ks[0]
         scores = selection.given_scores.tolist() if selection else []
@@ -64,10 +68,12 @@ def certify_neighbors(task: Task) -> Certification:
         details["search"] = [
             {"n_neighbors": each, "score": scores[selection.ks.index(each)]} for each in recipe.ks
         ]
+    rows = tuple(_result(each, *found) for each, found in zip(predictions, outcomes, strict=True))
+    if task.radius and (task.bias.of_kind(Kind.MISS) or task.bias.of_kind(Kind.FAKE)):
+        lineage = Lineage(inputs.space.steps, task.features)
+        rows = within_modelled_budget(rows, lineage, task, MODELLED_CHANGES)
     return Certification(
-        rows=tuple(
-            _result(each, *outcome) for each, outcome in zip(predictions, outcomes, strict=True)
-        ),
+        rows=rows,
         method=f"{k}-nearest-neighbor classifier",
         assumptions=_assumptions(task, recipe),
         details=details,
@@ -101,6 +107,8 @@ def _assumptions(task: Task, recipe: Recipe) -> tuple[str, ...]:
         lines.append(f"K is chosen again from {ks} by cross-validation on each changed table.")
     if recipe.steps and (task.bias.count(Kind.MISS) or task.bias.count(Kind.FAKE)):
         lines.append("The steps before the classifier are fitted again on each changed table.")
+    if recipe.steps and task.bias.count(Kind.MISS):
+        lines.append(SAME_KINDS)
     if task.tolerance:
         lines.append("A column with a tolerance may take any real value within it.")
     return tuple(lines)

@@ -12,8 +12,10 @@ import pandas as pd
 from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError, first_line, listing
 from evenhand.ir.schema import Column, Floats
+from evenhand.readers.preprocessing.lineage import Lineage
+from evenhand.readers.preprocessing.pipelines import NotCompilable
+from evenhand.verifiers.neighbors.scales import refitted_scalers
 from evenhand.verifiers.neighbors.space import Space, dense
-from evenhand.verifiers.neighbors.steps import trace
 
 MOST_COMBINATIONS = 5_000
 _CELLS_AT_ONCE = 2**21
@@ -42,6 +44,7 @@ class Inputs:
             )
         self.moving = self._moving_features()
         """The feature that each column with a tolerance becomes."""
+        self.scalers = refitted_scalers(task, space)
 
     def variants(self, rows: Sequence[int]) -> Iterator[list[Variant]]:
         """Each row's variants, its own values first."""
@@ -106,16 +109,22 @@ class Inputs:
     def _moving_features(self) -> dict[str, int]:
         names = [name for name, reach in self.task.tolerance.items() if reach]
         moving: dict[str, int] = {}
-        lineages = trace(self.space.steps, len(self.task.features), "A tolerance") if names else []
-        for feature, lineage in enumerate(lineages):
-            if (name := self.task.features[lineage.source]) not in names:
+        if not names:
+            return moving
+        lineage = Lineage(self.space.steps, self.task.features)
+        try:
+            sources = lineage.sources()
+        except NotCompilable as cause:
+            raise InputError(f"A tolerance is not modelled here: {cause}.") from cause
+        for feature, (name, own) in enumerate(zip(sources, lineage.features, strict=True)):
+            if name not in names:
                 continue
-            for stage in lineage.stages:
-                if not stage.is_monotone:
-                    raise InputError(
-                        f"tolerance: {name!r} passes through {stage.name}, which is not modelled. "
-                        "Use vary for it."
-                    )
+            if not own.is_monotone or own.hides_gaps_of(own.acting):
+                steps = " and ".join(dict.fromkeys(stage.visit.name for stage in own.stages))
+                raise InputError(
+                    f"tolerance: {name!r} passes through {steps}, which may not keep its order. "
+                    "Use vary for it."
+                )
             if moving.setdefault(name, feature) != feature:
                 raise InputError(f"tolerance: {name!r} becomes several features. Use vary for it.")
         return moving

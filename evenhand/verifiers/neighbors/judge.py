@@ -76,7 +76,7 @@ class Judge:
         self.task = replace(inputs.task, bias=bias, refute=refute)
         self.inputs, self.classes, self.selection = inputs, classes, selection
         self.adversary = Adversary(self.task, bias, classes)
-        self.scales = bound_scales(self.task, bias, inputs.space)
+        self.scales = bound_scales(self.task, bias, inputs.space, inputs.scalers)
         self.surveyor = Surveyor(inputs.space, self.scales, list(inputs.moving.values()))
         self.opener = Opener(self.task, inputs.space, classes, self.adversary)
         self._attacks: dict[object, Attack] = {}

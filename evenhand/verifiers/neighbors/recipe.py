@@ -1,19 +1,25 @@
 """The parts of a nearest-neighbor learner. What the proofs do not model is refused here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError, first_line, listing, require_choice, require_count
-from evenhand.readers.estimators.options import require_known_options
-from evenhand.readers.estimators.pipelines import behaves_as, unwrap
-from evenhand.readers.estimators.steps import require_plain_pipeline
-from evenhand.verifiers.neighbors.steps import chain, require_blind_to_labels
+from evenhand.readers.preprocessing.lineage import Lineage
+from evenhand.readers.preprocessing.pipelines import unwrap
+from evenhand.readers.preprocessing.refitting import (
+    require_blind_to_labels,
+    require_plain_pipeline,
+    require_rows_apart,
+)
 
 _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
 
@@ -44,9 +50,29 @@ class Recipe:
         return chain([*self.steps, self.voter(k)]) if self.steps else self.voter(k)
 
 
+def chain(steps: Sequence[Any]) -> Any:
+    """The steps as a pipeline that copies its input, since `copy=False` would overwrite it."""
+    return make_pipeline(FunctionTransformer(_copied), *steps)
+
+
+def _copied(table: Any) -> Any:
+    return table.copy()
+
+
+def require_modelled_steps(task: Task, model: Any) -> None:
+    """`model` is a fitted `Recipe.learner`. No step may read the labels or other test rows."""
+    lineage = Lineage(unwrap(model)[0][1:], task.features)
+    require_blind_to_labels(lineage)
+    for visit in lineage.visits:
+        if not (visit.traits.row_by_row or visit.is_frozen):
+            raise InputError(
+                f"The step {visit.name} is not modelled, since it may depend on other test rows. "
+                "If it is fitted elsewhere, wrap it in sklearn.frozen.FrozenEstimator."
+            )
+    require_rows_apart(lineage, task.test[list(task.features)])
+
+
 def read_recipe(task: Task) -> Recipe:
-    require_plain_pipeline(task.learner)
-    require_known_options(task.learner)
     outer_steps, final = unwrap(task.learner)
     search = final if hasattr(final, "param_grid") else None
     candidates = [unwrap(each) for each in (_candidates(search) if search else [final])]
@@ -68,7 +94,6 @@ def read_recipe(task: Task) -> Recipe:
                 f"bias: {term.kind} moves the folds of a GridSearchCV, which is not modelled. "
                 "Certify a fixed n_neighbors, or use flip alone."
             )
-    require_blind_to_labels(outer_steps + inner_steps)
     choosing = search if len(ks) > 1 else None
     return Recipe(outer_steps, inner_steps, classifier, power, tuple(map(int, ks)), choosing)
 
@@ -80,19 +105,18 @@ def _candidates(search: Any) -> list[Any]:
         "GridSearchCV's scoring", search.scoring, [None, "accuracy", "balanced_accuracy"]
     )
     require_plain_pipeline(search.estimator)
-    if hasattr(unwrap(search.estimator)[1], "classes_"):
-        raise InputError("The search's classifier is frozen, so it is never retrained.")
     if callable(search.refit) or not search.refit:
         raise InputError(f"GridSearchCV needs refit=True, not {search.refit!r}.")
     try:
         grid = list(ParameterGrid(search.param_grid))
-        candidates = [clone(search.estimator).set_params(**settings) for settings in grid]
-    except (ValueError, TypeError) as error:
+        # A grid may hold the steps themselves, so each candidate gets its own copy of them.
+        candidates = [clone(search.estimator).set_params(**clone(s, safe=False)) for s in grid]
+    except (ValueError, TypeError, AttributeError) as error:
         raise InputError(f"param_grid cannot be used: {first_line(error)}") from error
     if not grid:
         raise InputError("param_grid is empty.")
-    require_known_options(candidates[0])
     for settings, candidate in zip(grid, candidates, strict=True):
+        require_plain_pipeline(candidate)
         voter, parameters = unwrap(candidate)[1], candidate.get_params()
         for name in sorted({*settings, *grid[0]}):
             owner, _, parameter = name.rpartition("__")
@@ -104,8 +128,7 @@ def _candidates(search: Any) -> list[Any]:
 
 
 def _power(classifier: Any) -> int:
-    methods = ("fit", "predict", "predict_proba", "kneighbors", "score")
-    if not behaves_as(classifier, KNeighborsClassifier, *methods):
+    if type(classifier) is not KNeighborsClassifier:
         raise InputError(f"{type(classifier).__name__} is not a plain KNeighborsClassifier.")
     if classifier.weights not in ("uniform", None):
         raise InputError(f"weights={classifier.weights!r} is not modelled. Use 'uniform'.")

@@ -6,7 +6,7 @@ distance in which each feature's term is multiplied by some weight within `Scale
 Why: a scaler's shift cancels in a difference, so only its spread matters, and each kind of spread
 is bounded below from the column's sorted values. A column that is constant in the remaining rows
 adds the same to every distance, whatever its weight. So does a one-hot category that appears or
-disappears. An imputer does nothing to a column without gaps. Other steps are refused.
+disappears. So does a flag for gaps that only added rows have. Other changes are refused.
 """
 
 import math
@@ -14,19 +14,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn import preprocessing
-from sklearn.compose import ColumnTransformer
-from sklearn.impute import SimpleImputer
 
 from evenhand.ir.bias import Bias, Kind
 from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Floats, is_numeric
+from evenhand.readers.preprocessing.lineage import Lineage
+from evenhand.readers.preprocessing.refitting import Change, refit_changes
 from evenhand.verifiers.neighbors.space import Space
-from evenhand.verifiers.neighbors.steps import SCALERS, Stage, refitted_parts, trace
 from evenhand.verifiers.neighbors.targets import admitted_range
 
+MODELLED_CHANGES = (Change.SCALE, Change.CATEGORIES, Change.FLAGS)
 _UNBOUNDED = (0.0, math.inf)
 
 
@@ -44,23 +43,34 @@ class Scales:
     """Those for which no bound was found. Nothing can be certified then."""
 
 
-def bound_scales(task: Task, bias: Bias, space: Space) -> Scales:
+def refitted_scalers(task: Task, space: Space) -> dict[int, tuple[str, Any]]:
+    """By feature: the column, and the scaler that `miss` and `fake` refit on its own values."""
+    if not (task.bias.of_kind(Kind.MISS) or task.bias.of_kind(Kind.FAKE)):
+        return {}
+    lineage = Lineage(space.steps, task.features)
+    changes = refit_changes(lineage, task, MODELLED_CHANGES)
+    scalers = {
+        at: (min(feature.sources), stage.visit.step)
+        for at, feature in enumerate(lineage.features)
+        for stage in feature.stages
+        if changes.get(stage.visit) is Change.SCALE
+    }
+    for name, scaler in scalers.values():
+        if not (is_numeric(task.train[name]) or task.train[name].dtype == bool):
+            kind = type(scaler).__name__
+            raise InputError(f"miss and fake refit {kind} on {name!r}. Make it hold numbers.")
+    return scalers
+
+
+def bound_scales(
+    task: Task, bias: Bias, space: Space, scalers: dict[int, tuple[str, Any]]
+) -> Scales:
     width = space.points.shape[1]
     weights, drift, heaviest = np.ones((2, width)), np.zeros(width), np.ones(width)
-    changes = bias.count(Kind.MISS) + bias.count(Kind.FAKE)
-    if not changes or not (refitted := refitted_parts(space.recipe.steps)):
+    if not bias.count(Kind.MISS) + bias.count(Kind.FAKE):
         return Scales(weights, drift, heaviest)
-    if any(type(step) is ColumnTransformer for step in refitted):
-        raise InputError(
-            "miss and fake refit a ColumnTransformer in which a function chooses the columns, "
-            "which is not modelled. List them."
-        )
     columns, unbounded = [], []
-    for feature, lineage in enumerate(trace(space.steps, len(task.features), "miss or fake")):
-        name = task.features[lineage.source]
-        scaler = _refitted_scaler(lineage.stages, task, bias, name)
-        if scaler is None:
-            continue
+    for feature, (name, scaler) in scalers.items():
         columns.append(name)
         values = np.sort(task.train[name].to_numpy(dtype=float))
         extent = _extent(values, bias, name)
@@ -80,37 +90,6 @@ def bound_scales(task: Task, bias: Bias, space: Space) -> Scales:
     return Scales(
         weights, drift, heaviest, tuple(dict.fromkeys(columns)), tuple(dict.fromkeys(unbounded))
     )
-
-
-def _refitted_scaler(stages: tuple[Stage, ...], task: Task, bias: Bias, name: str) -> Any:
-    """The one scaler that is refitted on the column's own values, if there is one."""
-    has_gaps = task.train[name].isna().any() or task.test[name].isna().any()
-
-    def does_nothing(step: Any) -> bool:
-        if type(step) is SimpleImputer:
-            return not has_gaps and bool(pd.isna(step.missing_values))
-        return type(step) is preprocessing.FunctionTransformer and step.func is None
-
-    acting = [stage for stage in stages if not does_nothing(stage.step)]
-    for stage in acting:
-        step = stage.step
-        if stage.is_frozen or type(step) is preprocessing.FunctionTransformer:
-            continue
-        if len(acting) == 1 and type(step) in SCALERS and not getattr(step, "clip", False):
-            is_quantity = is_numeric(task.train[name]) or task.train[name].dtype == bool
-            if is_quantity:
-                return step
-        if type(step) is preprocessing.OneHotEncoder and len(acting) == 1:
-            categories = task.train[name].nunique(dropna=False) + bias.count(Kind.MISS)
-            pools = step.min_frequency or categories >= (step.max_categories or math.inf)
-            if step.drop is None and not pools:
-                continue
-        raise InputError(
-            f"miss and fake refit the step {stage.name} on {name!r}, which is not modelled. "
-            "Modelled: one scaler without clip, or a OneHotEncoder that neither drops nor pools "
-            "categories, on a column that is not imputed. Or freeze the step with FrozenEstimator."
-        )
-    return None
 
 
 def _extent(values: Floats, bias: Bias, name: str) -> Floats:

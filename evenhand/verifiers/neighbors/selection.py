@@ -17,9 +17,8 @@ from evenhand.ir.schema import Column, Flags, Floats, Integers
 from evenhand.ir.workers import spread_with_progress
 from evenhand.verifiers.neighbors.ballots import BEST, WORST, Ballots, Tally
 from evenhand.verifiers.neighbors.folds import Fold
-from evenhand.verifiers.neighbors.recipe import Recipe
+from evenhand.verifiers.neighbors.recipe import Recipe, chain
 from evenhand.verifiers.neighbors.space import checked
-from evenhand.verifiers.neighbors.steps import chain
 
 Flips = frozenset[tuple[int, int]]
 """Training rows, each with its new class."""

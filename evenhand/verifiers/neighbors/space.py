@@ -14,9 +14,8 @@ from sklearn.utils import check_array
 
 from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Floats, Integers
-from evenhand.readers.estimators.steps import as_array
-from evenhand.verifiers.neighbors.recipe import Recipe
-from evenhand.verifiers.neighbors.steps import chain
+from evenhand.readers.preprocessing.pipelines import as_array
+from evenhand.verifiers.neighbors.recipe import Recipe, chain
 
 MOST_CELLS = 250_000_000
 _LARGEST_COORDINATE = 1e100

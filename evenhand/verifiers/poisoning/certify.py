@@ -6,8 +6,7 @@ from evenhand.ir.certification import Certification, Task, certifier
 from evenhand.ir.errors import InputError, first_line
 from evenhand.learners.bagflip import BagFlip
 from evenhand.learners.partitions import PartitionEnsemble
-from evenhand.readers.estimators.pipelines import behaves_as, unwrap
-from evenhand.readers.estimators.steps import require_plain_pipeline
+from evenhand.readers.preprocessing.pipelines import unwrap
 from evenhand.verifiers.poisoning.partitioned import certify_partitions
 from evenhand.verifiers.poisoning.smoothed import certify_bagflip
 
@@ -20,18 +19,17 @@ def certify_poisoning(task: Task) -> Certification:
             "vary and tolerance do not apply to an ensemble. To let the test row change, use "
             "BagFlip with a bias such as 'backdoor(0.5%, changes=1)'."
         )
-    require_plain_pipeline(task.learner)
-    steps, ensemble = unwrap(clone(task.learner))
+    ensemble = clone(unwrap(task.learner)[1])
     name = type(ensemble).__name__
-    if not behaves_as(ensemble, (BagFlip, PartitionEnsemble), "fit", "votes", "predict"):
+    if type(ensemble) not in (BagFlip, PartitionEnsemble):
         raise InputError(
             f"{name} may choose by the poisoned rows, outside the ensemble's vote. Pass the "
             "ensemble itself; a search can go inside it, as its estimator."
         )
     try:
         if isinstance(ensemble, BagFlip):
-            return certify_bagflip(task, steps, ensemble)
-        return certify_partitions(task, steps, ensemble)
+            return certify_bagflip(task, ensemble)
+        return certify_partitions(task, ensemble)
     except InputError:
         raise
     except (ValueError, TypeError) as error:

@@ -10,7 +10,6 @@ least as badly as any, so the column with the most stands for all.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 from scipy.special import bdtrc
@@ -22,11 +21,12 @@ from evenhand.ir.intervals import lower_limit, upper_limit
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.ir.verdict import Basis
 from evenhand.learners.bagflip import BagFlip
-from evenhand.learners.coding import Coded
+from evenhand.learners.coding import Coded, count_kinds
 from evenhand.verifiers.poisoning.radius import poisoning_radius
 from evenhand.verifiers.poisoning.steps import prepare
 from evenhand.verifiers.poisoning.tally import Tally, shared_assumptions
 
+_LOSES_TEXT = "The poison could take all the text out of a column. Give each column one type."
 _ALTERED = {
     "features": "Only features are altered, never a label.",
     "labels": "Only labels are altered, never a feature.",
@@ -34,7 +34,7 @@ _ALTERED = {
 }
 
 
-def certify_bagflip(task: Task, steps: list[Any], ensemble: BagFlip) -> Certification:
+def certify_bagflip(task: Task, ensemble: BagFlip) -> Certification:
     kinds = {term.kind for term in task.bias.terms}
     if Kind.FLIP in kinds and ensemble.keep == 1 and ensemble.smooth == "features":
         ensemble.set_params(smooth="both")  # Without noise, these are the same models.
@@ -43,7 +43,7 @@ def certify_bagflip(task: Task, steps: list[Any], ensemble: BagFlip) -> Certific
     only_labels = kinds == {Kind.FLIP} or ensemble.smooth == "labels"
     if backdoor:
         ensemble.set_params(smooth_input=True)
-    tables = prepare(task, steps, only_labels_change=only_labels)
+    tables = prepare(task, only_labels_change=only_labels)
     plan, test = ensemble.plan(tables.train, task.train[task.label]), ensemble.encode(tables.test)
     noisy_labels, classes = ensemble.smooth != "features", len(plan.recipe.classes)
 
@@ -61,6 +61,11 @@ def certify_bagflip(task: Task, steps: list[Any], ensemble: BagFlip) -> Certific
     ceiling = int(np.bincount(plan.labels).min()) - 1 if learns_classes else len(task.train)
     if noisy_labels and ensemble.keep < 1:
         notes.append("An altered label is one of the known classes.")
+    # Nor all the text in a column, which would then be numbers to every model.
+    texts = [count_kinds(tables.train.iloc[:, at])[1] for at in ensemble.coding_.text]
+    steady = len(task.train) if only_labels or not texts else max(min(texts) - 1, 0)
+    if not only_labels:
+        notes.append("An altered value in a column of numbers is a number or a gap.")
 
     def radius(top: Integers, runner_up: Integers) -> Integers:
         risk = (1 - task.confidence) / (len(test) * max(classes, 2))
@@ -80,8 +85,11 @@ def certify_bagflip(task: Task, steps: list[Any], ensemble: BagFlip) -> Certific
     best = int(radius(np.array([ensemble.n_estimators]), np.array([0]))[0])
     needed = min(task.bias.count(), len(task.train))
     reasons = [_reason(found, needed, best, ceiling) for found in radii.tolist()]
+    if steady < needed:
+        reasons = [_LOSES_TEXT] * len(radii)
+    ceiling = min(ceiling, steady)
     return Certification(
-        tally.rows(np.minimum(radii, ceiling), needed, reasons),
+        tables.limited(task, tally.rows(np.minimum(radii, ceiling), needed, reasons)),
         "BagFlip ensemble" + " with smooth_input=True" * backdoor,
         (*_assumptions(task, ensemble), *notes, *tables.assumptions, *shared_assumptions(task)),
         (Basis.PROOF, Basis.STATISTICS),

@@ -6,21 +6,25 @@ step is fitted on the poisoned rows and could carry one of them into every model
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn import impute, preprocessing
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import make_pipeline
+from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
 
-from evenhand.ir.certification import Task
+from evenhand.ir.bias import Kind
+from evenhand.ir.certification import RowResult, Task
 from evenhand.ir.errors import InputError
-from evenhand.readers.estimators.options import require_known_options
-from evenhand.readers.estimators.pipelines import NotCompilable, feature_sources
-from evenhand.readers.estimators.steps import is_blind_to_labels, parts, works_row_by_row
-
-_STATELESS = (preprocessing.Binarizer, preprocessing.Normalizer, preprocessing.PolynomialFeatures)
+from evenhand.ir.replay import fit
+from evenhand.readers.preprocessing.lineage import Lineage
+from evenhand.readers.preprocessing.pipelines import unwrap
+from evenhand.readers.preprocessing.refitting import (
+    SAME_KINDS,
+    refit_changes,
+    require_blind_to_labels,
+    within_modelled_budget,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,39 +36,50 @@ class Prepared:
     spread: int
     """The most inputs of the ensemble that one altered value can alter."""
     assumptions: tuple[str, ...] = ()
+    refitted: Lineage | None = None
+    """The steps, if there are any and the bias changes more than labels."""
+
+    def limited(self, task: Task, rows: tuple[RowResult, ...]) -> tuple[RowResult, ...]:
+        """The rows, with no radius at which the steps could change."""
+        return within_modelled_budget(rows, self.refitted, task, ()) if self.refitted else rows
 
 
-def prepare(task: Task, steps: list[Any], *, only_labels_change: bool) -> Prepared:
+class _Recorder(BaseEstimator):  # type: ignore[misc]
+    """Takes the ensemble's place in the user's own Pipeline, to get just what it would get."""
+
+    def fit(self, X: Any, y: Any) -> "_Recorder":
+        self.train_ = X
+        return self
+
+    def predict(self, X: Any) -> Any:
+        return X
+
+
+def prepare(task: Task, *, only_labels_change: bool) -> Prepared:
     train, test = task.train[list(task.features)], task.test[list(task.features)]
-    if not steps:
+    if not unwrap(task.learner)[0]:
         return Prepared(train, test, 1)
-    working = [part for part, _ in parts(steps)]
-    for part in working:
-        if not (_is_fixed(part) or (only_labels_change and is_blind_to_labels(part))):
-            raise InputError(
-                f"The step {type(part).__name__} comes before the ensemble, where one changed row "
-                "could reach every model through it. Move it into the ensemble's estimator, or "
-                "fit it on trusted rows and wrap it in FrozenEstimator."
-            )
-    pipeline = make_pipeline(*steps, "passthrough")
-    require_known_options(pipeline)
-    train, test = pipeline.fit_transform(train, task.train[task.label]), pipeline.transform(test)
+    learner = last = clone(task.learner)
+    while isinstance(last[-1], Pipeline):
+        last = last[-1]
+    last.steps[-1] = (last.steps[-1][0], _Recorder())
+    model = fit(replace(task, learner=learner), task.train)
+    steps, recorder = unwrap(model)
+    lineage = Lineage(steps, task.features)
     try:
-        spread = max(Counter(feature_sources([pipeline], task.features)).values(), default=1)
-    except NotCompilable:
-        spread = np.shape(train)[1]
+        require_blind_to_labels(lineage)
+        if not only_labels_change:
+            refit_changes(lineage, task, ())
+    except InputError as error:
+        raise InputError(f"{error} Or move it into the ensemble's estimator.") from None
+    if lineage.lost:
+        spread = np.shape(recorder.train_)[1]
+    else:
+        spread = max(Counter(n for each in lineage.features for n in each.sources).values())
     frozen = "The frozen steps were fitted on trusted rows, and transform each row on its own."
-    is_frozen = any(isinstance(part, FrozenEstimator) for part in working)
-    return Prepared(train, test, spread, (frozen,) * is_frozen)
-
-
-def _is_fixed(step: Any) -> bool:
-    kind = type(step)
-    if kind is preprocessing.FunctionTransformer:
-        return works_row_by_row(step)
-    if kind in (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder):
-        counts_rows = step.min_frequency is not None or step.max_categories is not None
-        return not isinstance(step.categories, str) and not counts_rows
-    if kind is impute.SimpleImputer:
-        return step.strategy == "constant" and step.keep_empty_features and not step.add_indicator
-    return kind in (FrozenEstimator, *_STATELESS)
+    assumptions = [frozen] * any(visit.is_frozen for visit in lineage.visits)
+    assumptions += [SAME_KINDS] * bool(task.bias.of_kind(Kind.MISS))
+    refitted = None if only_labels_change else lineage
+    return Prepared(
+        recorder.train_, model.predict(test.copy()), spread, tuple(assumptions), refitted
+    )

@@ -58,7 +58,6 @@ class Tally:
 
 
 def shared_assumptions(task: Task) -> list[str]:
-    lines = ["No change gives a column another type, as text among numbers would."]
     if any(term.target != ALWAYS for term in task.bias.terms):
-        lines.append("The conditions in the bias are not used: any rows may be the changed ones.")
-    return lines
+        return ["The conditions in the bias are not used: any rows may be the changed ones."]
+    return []

@@ -16,9 +16,12 @@ from evenhand.ir.replay import fit_as_given
 from evenhand.ir.schema import Integers
 from evenhand.ir.verdict import Verdict
 from evenhand.ir.workers import spread
+from evenhand.readers.preprocessing.lineage import Lineage
+from evenhand.readers.preprocessing.pipelines import unwrap
+from evenhand.readers.preprocessing.refitting import SAME_KINDS, within_modelled_budget
 from evenhand.verifiers.trees.budget import Budget
 from evenhand.verifiers.trees.learner import require_modelled_tree
-from evenhand.verifiers.trees.problem import Problem
+from evenhand.verifiers.trees.problem import MODELLED_CHANGES, Problem
 from evenhand.verifiers.trees.search import Doubt, Effort, Outcome, search
 from evenhand.verifiers.trees.variants import Variants
 
@@ -60,6 +63,9 @@ def certify_tree(task: Task) -> Certification:
         _result(prediction, variants.merge(outcomes[row::size]), radii[row])
         for row, prediction in enumerate(predictions)
     )
+    if task.radius and (task.bias.of_kind(Kind.MISS) or task.bias.of_kind(Kind.FAKE)):
+        lineage = Lineage(unwrap(model)[0], task.features)
+        rows = within_modelled_budget(rows, lineage, variants.task, MODELLED_CHANGES)
     details = {"criterion": problem.tree.criterion, "max_depth": problem.tree.max_depth}
     details["random_state"] = _seed(problem)
     return Certification(rows, "decision tree", _assumptions(task), details=details)
@@ -150,4 +156,6 @@ def _assumptions(task: Task) -> tuple[str, ...]:
     ]
     if task.bias.of_kind(Kind.MISS):
         lines.append("Missing rows may hold any values, but no gap that reaches the tree.")
+        if unwrap(task.learner)[0]:
+            lines.append(SAME_KINDS)
     return tuple(lines)

@@ -11,20 +11,27 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from sklearn.utils import check_array
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Task
 from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Column, Flags, Floats, Integers, is_numeric
-from evenhand.readers.estimators.pipelines import NotCompilable, feature_sources, unwrap
-from evenhand.readers.estimators.steps import as_array, parts, works_row_by_row
+from evenhand.readers.preprocessing.lineage import Lineage
+from evenhand.readers.preprocessing.pipelines import NotCompilable, as_array, unwrap
+from evenhand.readers.preprocessing.refitting import (
+    Change,
+    refit_changes,
+    require_blind_to_labels,
+    require_rows_apart,
+)
 from evenhand.verifiers.trees.learner import require_modelled_fit
 from evenhand.verifiers.trees.sweeps import Positions, Values
 
 MOST_VALUES = 200_000_000
 MOST_CLASSES = 100
+MODELLED_CHANGES = (Change.CATEGORIES, Change.CODES)
+"""They cannot alter how a split may divide the given rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +55,9 @@ class Problem:
     def of(cls, task: Task, model: Any) -> "Problem":
         """`model` is the learner, fitted on the unchanged table."""
         steps, tree = unwrap(model)
-        require_modelled_fit(task, steps, tree)
+        require_modelled_fit(tree)
+        lineage = Lineage(steps, task.features)
+        require_blind_to_labels(lineage)
         if len(tree.classes_) > MOST_CLASSES:
             raise InputError(
                 f"label: {task.label!r} has {len(tree.classes_):,} classes, and the limit for "
@@ -62,23 +71,25 @@ class Problem:
             values = prepare.fit_transform(train.copy(), task.train[task.label])
             queries = prepare.transform(test.copy())
         values, queries = _as_features(values, train), _as_features(queries, test)
-        if doubtful := [step for step, _ in parts(steps) if not works_row_by_row(step)]:
-            _require_rows_apart(prepare, test, queries, type(doubtful[0]).__name__)
+        require_rows_apart(lineage, test)
 
         adds, removes = task.bias.of_kind(Kind.MISS), task.bias.of_kind(Kind.FAKE)
-        sources = _sources(task, steps) if adds or removes else []
-        kinds = {type(step) for step, _ in parts(steps)}
-        if adds and OneHotEncoder in kinds:
+        changes = refit_changes(lineage, task, MODELLED_CHANGES) if adds or removes else {}
+        sources = _sources(lineage) if adds or removes else []
+        if adds and Change.CATEGORIES in changes.values():
             # An added row may bring a new category, whose feature is 0 in every given row.
-            ends = (values == values.min(1)[:, None]) | (values == values.max(1)[:, None])
-            names = list(dict.fromkeys(compress(sources, ends.all(axis=1))))
+            is_one_hot = (
+                any(changes.get(stage.visit) is Change.CATEGORIES for stage in feature.stages)
+                for feature in lineage.features
+            )
+            names = list(dict.fromkeys(compress(sources, is_one_hot)))
             unseen = np.array([_unseen(train[name], test[name]) for name in names], np.float32)
             values = np.vstack([values, np.zeros((len(names), len(train)), np.float32)])
             queries, sources = np.vstack([queries, *unseen]), sources + names
         given = task.train[task.label]
         labels = np.searchsorted(tree.classes_, given.to_numpy().astype(tree.classes_.dtype))
         classes = given.iloc[np.unique(labels, return_index=True)[1]].tolist()
-        renumbers = OrdinalEncoder in kinds
+        renumbers = Change.CODES in changes.values()
         return cls(task, values, queries, labels, classes, sources, bool(steps), renumbers, tree)
 
     @cached_property
@@ -121,17 +132,6 @@ class Problem:
         )
 
 
-def _require_rows_apart(prepare: Any, test: pd.DataFrame, queries: Values, suspect: str) -> None:
-    """A witness is replayed on some of the test rows, which must look as they do among all."""
-    for row in {0, len(test) // 2, len(test) - 1}:
-        alone = _as_features(prepare.transform(test.iloc[[row]].copy()), test)
-        if not np.allclose(alone, queries[:, [row]], rtol=1e-5, atol=1e-6):
-            raise InputError(
-                f"The step {suspect} is not modelled: what it makes of a test row depends on the "
-                "other test rows."
-            )
-
-
 def _unseen(train: pd.Series, test: pd.Series) -> Flags:
     codes = Column.of(pd.concat([train.astype(object), test.astype(object)])).codes
     return ~np.isin(codes[len(train) :], codes[: len(train)])
@@ -158,8 +158,8 @@ def _as_features(matrix: Any, table: pd.DataFrame) -> Values:
     return features
 
 
-def _sources(task: Task, steps: list[Any]) -> list[str]:
+def _sources(lineage: Lineage) -> list[str]:
     try:
-        return feature_sources(steps, task.features)
+        return lineage.sources()
     except NotCompilable as cause:
         raise InputError(f"miss and fake are not modelled for this Pipeline: {cause}.") from cause

@@ -13,7 +13,7 @@ import evenhand as eh
 from evenhand.ir.certification import Task
 from evenhand.readers.languages.bias import read_bias
 from evenhand.verifiers.neighbors.recipe import read_recipe
-from evenhand.verifiers.neighbors.scales import bound_scales
+from evenhand.verifiers.neighbors.scales import bound_scales, refitted_scalers
 from evenhand.verifiers.neighbors.space import Space
 from tests.verifiers.neighbors import oracle
 
@@ -26,7 +26,8 @@ def test_every_refitted_scale_lies_within_the_bounds(scaler, removed, added):
     bias = read_bias(f"fake({removed}) + miss({added}, -12 <= a <= 20)", train, "y")
     task = Task(make_pipeline(scaler, KNeighborsClassifier(1)), train, train, ("a",), "y", bias)
     recipe = read_recipe(task)
-    scales = bound_scales(task, bias, Space(recipe, recipe.steps, train[["a"]]))
+    space = Space(recipe, recipe.steps, train[["a"]])
+    scales = bound_scales(task, bias, space, refitted_scalers(task, space))
     assert not scales.unbounded
 
     def weight(column):

@@ -1,0 +1,131 @@
+"""Claim: between its known edges, a column reaches the estimator through monotone steps alone.
+
+So a test that comes out alike at two values, with no edge between them, does so at all the values
+between, and a feature lies between what it is at the two.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from evenhand.ir.conditions import Between, atoms
+from evenhand.ir.schema import Floats
+from evenhand.readers.estimators.boosters import lightgbm_of, xgboost_of
+from evenhand.readers.estimators.inputs import booster_categories, fitted_names
+from evenhand.readers.estimators.wrappers import parts_of
+from evenhand.readers.models import lightgbm_trees
+from evenhand.readers.models.splits import as_float32
+from evenhand.readers.models.xgboost_trees import missing_number
+from evenhand.readers.preprocessing.lineage import (
+    Feature,
+    Lineage,
+)
+from evenhand.readers.preprocessing.pipelines import NotCompilable
+from evenhand.readers.preprocessing.traits import WEIGHT, Learns, Values
+
+
+def known_edges(model: Any, inputs: Sequence[str], name: str) -> Floats:
+    """Where steps and rules cut a column. Raises NotCompilable if more could change unseen."""
+    parts = parts_of(model)
+    edges: list[Any] = []
+    if hasattr(parts.estimator, "condition_"):
+        columns = dict(zip(parts.estimator.columns_, inputs, strict=True))
+        for atom in atoms(parts.estimator.condition_):
+            if columns[atom.column] == name:
+                edges += [atom.low, atom.high] if isinstance(atom, Between) else atom.values
+        return np.array([edge for edge in edges if isinstance(edge, int | float)], dtype=float)
+    lineage = Lineage(parts.steps, fitted_names(model, inputs) or inputs)
+    pairs = zip(lineage.sources(), lineage.features, strict=True)
+    features = [feature for source, feature in pairs if source == name]
+    # A flag for gaps is the same for all the numbers that no step makes a gap of.
+    numbers = [each for each in features if not any(stage.is_flag for stage in each.stages)]
+    firsts = {each.acting[0] for each in numbers if each.acting}
+    binned = [each for each in numbers if _is_binned(each)]
+    if binned and len(binned) == len(numbers) and len(firsts) == 1:
+        (first,) = firsts
+        edges = list(first.visit.step.bin_edges_[first.position])
+        features = [each for each in features if not _is_binned(each)]
+    elif len(numbers) > 1:
+        _refuse_paths(name, features)
+    for feature in features:
+        if not feature.is_monotone:
+            _refuse_paths(name, features)
+        # Where a later function starts, only its gaps show. An imputer would hide them.
+        if feature.hides_gaps_of(feature.acting[1:]):
+            raise NotCompilable(
+                f"the column {name!r} is imputed after a logarithm or a root that follows "
+                "another step, so it is not known which numbers are filled in"
+            )
+        starts = (stage.traits.defined_from for stage in feature.acting[:1])
+        edges += [start for start in starts if start is not None]
+    return np.array(edges, dtype=float)
+
+
+def coded_columns(model: Any, rows: pd.DataFrame) -> set[str]:
+    """Of the model's inputs, those that it takes for categories, whatever their type."""
+    parts, inputs = parts_of(model), list(rows.columns)
+    lineage = Lineage(parts.steps, fitted_names(model, inputs) or inputs)
+    coded = {
+        name
+        for visit in lineage.visits
+        for feature in visit.inputs
+        for name in feature.sources
+        if visit.traits.values is Values.CODED
+        and all(stage.traits.learns is Learns.FILL for stage in feature.acting)
+        and not any(stage.is_flag for stage in feature.stages)
+    }
+    with suppress(NotCompilable):
+        sources = lineage.sources()
+        for at in _categorical_features(parts.estimator):
+            if all(s.traits.values is not Values.BINNED for s in lineage.features[at].stages):
+                coded.add(sources[at])
+    return coded | set(booster_categories(model, rows))
+
+
+def sides_of_gap_marks(model: Any, inputs: Sequence[str]) -> Callable[[Floats], Floats] | None:
+    """For a model that makes gaps of some numbers: on which side of each a feature lies.
+
+    Its tests are monotone only where this stays the same.
+    """
+    parts = parts_of(model)
+    if (booster := lightgbm_of(parts.estimator)) is not None:
+        if any(np.any(tree.zero_is_gap) for tree in lightgbm_trees.trees_of(booster)):
+            return lambda values: np.sign(lightgbm_trees.without_specks(values))
+    elif xgboost_of(parts.estimator) is not None:
+        mark = missing_number(parts.estimator)
+        # A step may put out a sparse matrix, whose zeros are gaps.
+        if parts.steps or not np.isnan(mark):
+            return lambda values: (
+                np.sign(values) + np.nan_to_num(np.sign(as_float32(values) - mark))
+            )
+    features = Lineage(parts.steps, fitted_names(model, inputs) or inputs).features
+    later = (stage for feature in features for stage in feature.acting[1:])
+    return np.zeros_like if any(s.traits.defined_from is not None for s in later) else None
+
+
+def _categorical_features(estimator: Any) -> list[int]:
+    if (booster := xgboost_of(estimator)) is not None:
+        return [at for at, kind in enumerate(booster.feature_types or ()) if kind == "c"]
+    if (booster := lightgbm_of(estimator)) is not None:
+        trees = lightgbm_trees.trees_of(booster)
+        return [*{int(tree.feature[node]) for tree in trees for node in tree.categories}]
+    flags = getattr(estimator, "is_categorical_", None)
+    return [] if flags is None else np.flatnonzero(flags).tolist()
+
+
+def _is_binned(feature: Feature) -> bool:
+    """Whether its column goes into bins as it is, and at most a weight follows."""
+    first, *rest = [stage.traits for stage in feature.acting] or [WEIGHT]
+    is_flag = any(stage.is_flag for stage in feature.stages)
+    return first.values is Values.BINNED and not is_flag and all(each is WEIGHT for each in rest)
+
+
+def _refuse_paths(name: str, features: Sequence[Feature]) -> NoReturn:
+    kinds = ", ".join(dict.fromkeys(s.visit.name for each in features for s in each.acting))
+    raise NotCompilable(
+        f"the column {name!r} goes through {kinds or 'two paths'}, and may enter the model "
+        "only once, through either monotone steps or bins alone"
+    )

@@ -1,0 +1,214 @@
+"""The one walk through fitted steps: which steps there are, and where each feature comes from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import dropwhile
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import ColumnTransformer, make_column_selector
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils import _safe_indexing
+
+from evenhand.readers.preprocessing.pipelines import NotCompilable, transformed
+from evenhand.readers.preprocessing.traits import WEIGHT, Traits, Values, traits_of, unlisted_option
+
+Feed = Callable[[pd.DataFrame], Any]
+"""From a table of the user's columns to what a step gets of it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Visit:
+    """One step, at its place in the Pipeline."""
+
+    step: Any
+    traits: Traits
+    inputs: Sequence["Feature"] = field(repr=False)
+    """Empty once the lineage is lost."""
+    feed: Feed
+    is_frozen: bool
+
+    @property
+    def name(self) -> str:
+        return type(self.step).__name__
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A feature's passage through one step."""
+
+    visit: Visit
+    position: int
+    """Among the step's inputs."""
+    is_flag: bool = False
+    """Whether it comes out as a flag for its gaps."""
+
+    @property
+    def traits(self) -> Traits:
+        return self.visit.traits
+
+
+@dataclass(frozen=True)
+class Feature:
+    sources: frozenset[str]
+    """The user's columns that it depends on."""
+    stages: tuple[Stage, ...] = ()
+
+    @property
+    def acting(self) -> list[Stage]:
+        """The stages that may change a number."""
+        return [s for s in self.stages if s.traits.values not in (Values.KEPT, Values.FILLED)]
+
+    @property
+    def is_monotone(self) -> bool:
+        """Whether it follows its column's order, or the reverse, where no stage makes a gap."""
+        return all(stage.traits.values is Values.MONOTONE for stage in self.acting)
+
+    def hides_gaps_of(self, makers: Sequence[Stage]) -> bool:
+        """Whether one of these stages makes gaps that a later stage fills or flags."""
+        making = [stage for stage in makers if stage.traits.defined_from is not None]
+        later = dropwhile(lambda stage: stage not in making, self.stages)
+        return any(stage.traits.values is Values.FILLED for stage in later)
+
+
+class Lineage:
+    """What the fitted `steps` make of the `columns`."""
+
+    def __init__(self, steps: Sequence[Any], columns: Sequence[str]) -> None:
+        self.visits: list[Visit] = []
+        """The transformers that do the work, in order."""
+        self.selections: list[Visit] = []
+        """The ColumnTransformers."""
+        self.lost: str | None = None
+        """Why the features cannot be followed to the end, if they cannot."""
+        inputs = [Feature(frozenset([name])) for name in columns]
+        self.features = self._chain(steps, inputs, lambda table: table.copy(), is_frozen=False)
+        """The last step's outputs. They mean nothing if the lineage is lost."""
+
+    def sources(self) -> list[str]:
+        """The one column behind each feature. Raises NotCompilable if a step may mix columns."""
+        for visit in self.visits:
+            if visit.traits.outputs is None:
+                raise NotCompilable(f"the step {visit.name} may mix columns")
+        if self.lost:
+            raise NotCompilable(self.lost)
+        return [name for feature in self.features for name in feature.sources]
+
+    def _chain(
+        self, steps: Sequence[Any], inputs: list[Feature], feed: Feed, is_frozen: bool
+    ) -> list[Feature]:
+        for step in steps:
+            inputs = self._walk(step, inputs, feed, is_frozen)
+            feed = _through(feed, step)
+        return inputs
+
+    def _walk(self, step: Any, inputs: list[Feature], feed: Feed, is_frozen: bool) -> list[Feature]:
+        if isinstance(step, str | None):
+            return [] if step == "drop" else inputs
+        kind = None if unlisted_option(step) else type(step)
+        if kind is FrozenEstimator:
+            return self._walk(step.estimator, inputs, feed, is_frozen=True)
+        if kind is Pipeline:
+            return self._chain([inner for _, inner in step.steps], inputs, feed, is_frozen)
+        inputs = [] if self.lost else inputs
+        if kind in (FeatureUnion, ColumnTransformer):
+            return self._branches(Visit(step, WEIGHT, inputs, feed, is_frozen))
+        self.visits.append(visit := Visit(step, traits_of(step), inputs, feed, is_frozen))
+        if not inputs:
+            return []
+        if visit.traits.outputs is None:
+            return self._mixed(visit)
+        kept = [_passed(visit, at) for at in visit.traits.outputs(step, len(inputs))]
+        return kept + [_passed(visit, at, is_flag=True) for at in visit.traits.flags(step)]
+
+    def _mixed(self, visit: Visit) -> list[Feature]:
+        if not visit.traits.row_by_row:
+            self.lost = f"the step {visit.name} may mix columns"
+            return []
+        passed = [_passed(visit, at) for at in range(len(visit.inputs))]
+        sources = frozenset(name for feature in passed for name in feature.sources)
+        stages = tuple(dict.fromkeys(stage for feature in passed for stage in feature.stages))
+        return [Feature(sources, stages)] * len(visit.step.get_feature_names_out())
+
+    def _branches(self, visit: Visit) -> list[Feature]:
+        step, first = visit.step, len(self.visits)
+        if type(step) is FeatureUnion:
+            branches = [(name, part, None) for name, part in step.transformer_list]
+        else:
+            self.selections.append(visit)
+            branches = [(name, part, _selected(step, s)) for name, part, s in step.transformers_]
+        outputs: list[Feature] = []
+        taken: list[int] = []
+        for name, part, positions in branches:
+            if positions == []:
+                # It was never fitted, though on other rows a function may choose columns for it.
+                if not isinstance(part, str) and chooses_by_function(step):
+                    self.visits.append(replace(visit, step=part, traits=traits_of(part), inputs=[]))
+                continue
+            own = range(len(visit.inputs)) if positions is None else positions
+            inputs = [] if self.lost else [visit.inputs[at] for at in own]
+            feed = visit.feed if positions is None else _picking(visit.feed, positions)
+            features = self._walk(part, inputs, feed, visit.is_frozen)
+            if name in (step.transformer_weights or {}):
+                weighted = replace(visit, inputs=features)
+                features = [_passed(weighted, at) for at in range(len(features))]
+            outputs += features
+            taken += own
+        in_place = [each for each in self.visits[first:] if not getattr(each.step, "copy", True)]
+        if in_place and len(set(taken)) < len(taken):
+            self.lost = f"{in_place[0].name} with copy=False overwrites another branch's columns"
+        return outputs
+
+
+def feature_sources(steps: Sequence[Any], columns: Sequence[str]) -> list[str]:
+    """For each feature that the fitted steps put out, the one column that it depends on."""
+    return Lineage(steps, columns).sources()
+
+
+def steps_by_column(
+    steps: Sequence[Any], columns: Sequence[str]
+) -> dict[str, list[tuple[Any, int]]]:
+    """For each column, the fitted transformers that it passes through, and its position in each.
+
+    The lists end at the first step that may mix columns.
+    """
+    passed: dict[str, list[tuple[Any, int]]] = {}
+    for visit in Lineage(steps, columns).visits:
+        for position, feature in enumerate(visit.inputs):
+            passed.setdefault(min(feature.sources), []).append((visit.step, position))
+        if visit.traits.outputs is None:
+            break
+    return passed
+
+
+def chooses_by_function(transformer: ColumnTransformer) -> bool:
+    """Whether a function of the user's looks at the rows to choose some branch's columns."""
+    selections = [selection for _, _, selection in transformer.transformers]
+    return any(callable(each) and type(each) is not make_column_selector for each in selections)
+
+
+def _passed(visit: Visit, position: int, is_flag: bool = False) -> Feature:
+    feature = visit.inputs[position]
+    return Feature(feature.sources, (*feature.stages, Stage(visit, int(position), is_flag)))
+
+
+def _through(feed: Feed, step: Any) -> Feed:
+    return lambda table: transformed([step], feed(table))
+
+
+def _picking(feed: Feed, positions: list[int]) -> Feed:
+    return lambda table: _safe_indexing(feed(table), positions, axis=1)
+
+
+def _selected(transformer: ColumnTransformer, selection: Any) -> list[int]:
+    """The positions of the input columns that one part of a ColumnTransformer takes."""
+    names = getattr(transformer, "feature_names_in_", None)
+    positions = pd.Series(np.arange(transformer.n_features_in_), index=names)
+    if isinstance(selection, slice):
+        keys = [selection.start, selection.stop]
+    else:
+        selection = keys = np.atleast_1d(selection).tolist()
+    by_name = any(isinstance(key, str) for key in keys)
+    return list((positions.loc if by_name else positions.iloc)[selection])

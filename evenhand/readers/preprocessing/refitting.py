@@ -1,0 +1,331 @@
+"""What fitting the steps again, on a table that the bias allows, can change.
+
+Claim: with other labels, the steps that pass `require_blind_to_labels` stay as they are. With other
+rows, those that pass `refit_changes` give the remaining rows and the test rows the same features,
+up to the `Change`s that it returns.
+
+An added or removed row may also set a column's type, or make a matrix sparse. Each step that
+should not change is run on such forms of the given rows, and must put out the very same numbers.
+"""
+
+import warnings
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from enum import Enum
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from evenhand.ir.bias import Kind
+from evenhand.ir.certification import RowResult, Task
+from evenhand.ir.errors import InputError
+from evenhand.readers.preprocessing.lineage import Feature, Lineage, Visit, chooses_by_function
+from evenhand.readers.preprocessing.pipelines import as_array
+from evenhand.readers.preprocessing.traits import Learns, Values, unlisted_option
+
+SAME_KINDS = "An added row holds a number or a gap in each column of numbers."
+
+
+class Change(Enum):
+    """How a refit may change a step's outputs. The values say what avoids it."""
+
+    SCALE = "its scale moves with the rows"
+    """Each is shifted, and multiplied by a positive number. Its input is a column as it is."""
+    CATEGORIES = "its features appear and vanish with the values; list the categories"
+    CODES = "its codes move with the values; list the categories"
+    """They keep their order."""
+    FLAGS = "an added gap adds a feature; leave add_indicator at its default"
+    """The new features are the same in all given rows and test rows."""
+
+
+def require_plain_pipeline(learner: Any) -> None:
+    """Around the final estimator there must be Pipelines alone, and no option that is unlisted."""
+    for part in (learner, *learner.get_params().values()):
+        if sentence := unlisted_option(part):
+            raise InputError(sentence)
+    while isinstance(learner, Pipeline):
+        if type(learner) is not Pipeline:
+            name = type(learner).__name__
+            raise InputError(f"{name} is not modelled: it may fit in its own way. Pass a Pipeline.")
+        learner = learner.steps[-1][1]
+    if isinstance(learner, FrozenEstimator):
+        raise InputError("A FrozenEstimator is never retrained. Pass the learner inside it.")
+
+
+def require_blind_to_labels(lineage: Lineage) -> None:
+    for visit in lineage.visits:
+        if visit.traits.learns is Learns.LABELS and not visit.is_frozen:
+            raise InputError(
+                f"The step {visit.name} is not modelled, since it may read the labels. If it is "
+                "fitted elsewhere, wrap it in sklearn.frozen.FrozenEstimator."
+            )
+
+
+def require_rows_apart(lineage: Lineage, test: pd.DataFrame) -> None:
+    """Test rows are varied and replayed in batches, and must look as they do among all."""
+    for visit in lineage.visits:
+        if visit.traits.row_by_row:
+            continue
+        together = pd.DataFrame(_output(visit, visit.step, test))
+        for row in {0, len(test) // 2, len(test) - 1}:
+            alone = pd.DataFrame(_output(visit, visit.step, test.iloc[[row]]), index=[row])
+            try:
+                pd.testing.assert_frame_equal(alone, together.loc[[row]], False, False, atol=1e-6)
+            except AssertionError:
+                raise InputError(
+                    f"The step {visit.name} is not modelled: what it makes of a test row depends "
+                    "on the other test rows."
+                ) from None
+
+
+def refit_changes(
+    lineage: Lineage, task: Task, modelled: Collection[Change]
+) -> dict[Visit, Change]:
+    """The steps that other rows can change. Raises InputError for a change that is not modelled."""
+    changes: dict[Visit, Change] = {}
+    with warnings.catch_warnings():  # The real fit has given them already.
+        warnings.simplefilter("ignore")
+        for visit in lineage.visits:
+            change = None if visit.is_frozen else _change(visit, task)
+            if change is not None and change not in modelled:
+                _refuse(visit, change.value)
+            _require_steady_inputs(visit, change, changes)
+            if change is not None:
+                changes[visit] = change
+        if changes and lineage.lost:
+            _refuse(next(iter(changes)), lineage.lost)
+        train, test = task.train[list(task.features)], task.test[list(task.features)]
+        tables = list(_other_forms(train, task)) if lineage.visits or lineage.selections else []
+        for visit in lineage.selections:
+            _require_same_selection(visit, changes, train, tables)
+        for visit in lineage.visits:
+            is_steady = visit not in changes and not _upstream(visit.inputs, changes)
+            if is_steady and visit.traits.values is not Values.KEPT:
+                _require_same_outputs(visit, lineage, train, test, tables)
+    return changes
+
+
+def within_modelled_budget(
+    rows: Sequence[RowResult], lineage: Lineage, task: Task, modelled: Collection[Change]
+) -> tuple[RowResult, ...]:
+    """The rows, with no radius at which `refit_changes` refuses what it took at the task's bias."""
+
+    def is_refused(budget: int) -> bool:
+        try:
+            refit_changes(lineage, replace(task, bias=task.bias.scaled_to(budget)), modelled)
+        except InputError:
+            return True
+        return False
+
+    given, most = task.bias.count(), max(row.radius or 0 for row in rows)
+    if most > given and is_refused(most):
+        most = bisect_left(range(most), True, lo=given + 1, key=is_refused) - 1
+    return tuple(replace(row, radius=row.radius and min(row.radius, most)) for row in rows)
+
+
+def _refuse(visit: Visit, cause: str) -> NoReturn:
+    raise InputError(
+        f"The step {visit.name} is refitted on the changed rows, which is not modelled: {cause}. "
+        "A step that is fitted elsewhere can be wrapped in FrozenEstimator."
+    )
+
+
+def _added(task: Task) -> int:
+    return task.bias.count() - task.bias.count(Kind.FLIP) - task.bias.count(Kind.FAKE)
+
+
+def _removed(task: Task) -> int:
+    return task.bias.count() - task.bias.count(Kind.FLIP) - task.bias.count(Kind.MISS)
+
+
+def _change(visit: Visit, task: Task) -> Change | None:
+    match visit.traits.learns:
+        case Learns.NOTHING if visit.traits.row_by_row:
+            return None
+        case Learns.FILL:
+            return _imputer_change(visit, task)
+        case Learns.CATEGORIES | Learns.CODES:
+            return _encoder_change(visit, task)
+        case Learns.SCALE if not getattr(visit.step, "clip", False):
+            for feature in visit.inputs:
+                if feature.acting or any(_gaps(stage.visit, task) for stage in feature.stages):
+                    _refuse(visit, "another step changes or fills the column before it is scaled")
+            return Change.SCALE
+    _refuse(visit, "what it makes of a row depends on the others")
+
+
+def _encoder_change(visit: Visit, task: Task) -> Change | None:
+    encoder = visit.step
+    is_listed = not isinstance(encoder.categories, str)
+    most = max(map(len, getattr(encoder, "categories_", [()]))) + (0 if is_listed else _added(task))
+    if encoder.min_frequency is not None or most >= (encoder.max_categories or np.inf):
+        _refuse(visit, "min_frequency and max_categories pool categories by their counts")
+    if is_listed:
+        return None
+    if visit.traits.learns is Learns.CATEGORIES:
+        if encoder.drop is not None:
+            _refuse(visit, "with drop, list the categories")
+        return Change.CATEGORIES
+    if encoder.handle_unknown != "error":
+        _refuse(visit, f"with {encoder.handle_unknown}, list the categories")
+    if encoder.encoded_missing_value >= 0 or np.dtype(encoder.dtype).itemsize < 4:
+        _refuse(visit, "with this dtype or encoded_missing_value, list the categories")
+    return Change.CODES
+
+
+def _imputer_change(visit: Visit, task: Task) -> Change | None:
+    imputer = visit.step
+    is_constant = imputer.strategy == "constant"
+    if is_constant and imputer.keep_empty_features and not imputer.add_indicator:
+        return None
+    train = task.train[list(task.features)]
+    if not imputer.keep_empty_features and len(train) - _most_gaps(visit, train) <= _removed(task):
+        _refuse(visit, "a column may be left empty; set keep_empty_features=True")
+    if is_constant and not imputer.add_indicator:
+        return None
+    if task.bias.of_kind(Kind.POISON) or task.bias.of_kind(Kind.BACKDOOR) or _gaps(visit, task):
+        if imputer.add_indicator:
+            _refuse(visit, "its flags appear and vanish with the gaps")
+        _refuse(visit, f"the {imputer.strategy} that fills the gaps moves; use strategy='constant'")
+    return Change.FLAGS if imputer.add_indicator and _added(task) else None
+
+
+def _gaps(visit: Visit, task: Task) -> bool:
+    """Whether it is an imputer with work to do, on the table's gaps or an earlier step's."""
+    if visit.traits.values is Values.KEPT:
+        return False
+    return any(_most_gaps(visit, table[list(task.features)]) for table in (task.train, task.test))
+
+
+def _most_gaps(imputer: Visit, table: pd.DataFrame) -> int:
+    """In any one of its inputs."""
+    cells = imputer.feed(table)
+    cells = pd.DataFrame(as_array(cells) if sparse.issparse(cells) else cells)
+    if imputer.step.strategy in ("mean", "median"):
+        cells = cells.astype("Float64")
+    return int((cells.isna() | cells.isin([imputer.step.missing_values])).sum().max())
+
+
+def _upstream(inputs: Sequence[Feature], changes: dict[Visit, Change]) -> set[Change]:
+    return {changes[s.visit] for feature in inputs for s in feature.stages if s.visit in changes}
+
+
+def _require_steady_inputs(
+    visit: Visit, change: Change | None, changes: dict[Visit, Change]
+) -> None:
+    """A change may pass only through steps that it leaves as they are."""
+    upstream = _upstream(visit.inputs, changes)
+    if visit.traits.values is Values.KEPT and not visit.is_frozen:
+        return
+    if not visit.is_frozen and visit.traits.outputs is not None:
+        upstream.discard(Change.FLAGS)
+        if visit.traits.values is Values.FILLED and change in (None, Change.FLAGS):
+            upstream.discard(Change.SCALE)
+    for earlier in (stage.visit for feature in visit.inputs for stage in feature.stages):
+        if changes.get(earlier) in upstream:
+            _refuse(earlier, f"another step follows it, and {changes[earlier].value}")
+
+
+def _require_same_selection(
+    visit: Visit, changes: dict[Visit, Change], train: pd.DataFrame, tables: list[pd.DataFrame]
+) -> None:
+    """Each branch of a ColumnTransformer must keep its columns."""
+    step = visit.step
+    selections = [selection for _, _, selection in step.transformers]
+    if chooses_by_function(step) and not visit.is_frozen:
+        _refuse(visit, "a function chooses its columns; list them")
+    if widening := _upstream(visit.inputs, changes) & {Change.CATEGORIES, Change.FLAGS}:
+        named = zip(getattr(step, "feature_names_in_", ()), visit.inputs, strict=False)
+        steady = {name for name, feature in named if not _upstream([feature], changes)}
+        by_name = all(isinstance(each, list) and set(each) <= steady for each in selections)
+        if Change.FLAGS in widening or not (by_name and isinstance(step.remainder, str)):
+            _refuse(visit, "an earlier step can gain or lose features, which moves its columns")
+    for selector in () if visit.is_frozen else filter(callable, selections):
+        chosen = selector(visit.feed(train))
+        for table in tables:
+            if moved := set(chosen).symmetric_difference(selector(visit.feed(table))):
+                cause = f"one row can change the type by which it selects {min(moved)!r}"
+                _refuse(visit, f"{cause}; list the columns, or select by 'number'")
+
+
+def _require_same_outputs(
+    visit: Visit,
+    lineage: Lineage,
+    train: pd.DataFrame,
+    test: pd.DataFrame,
+    tables: list[pd.DataFrame],
+) -> None:
+    given, asked = (_output(visit, visit.step, table) for table in (train, test))
+    for table in tables:
+        with suppress(ValueError, TypeError):  # A table on which it fails gives no prediction.
+            step = visit.step if visit.is_frozen else clone(visit.step).fit(visit.feed(table))
+            is_same = _equal(_output(visit, step, table), given[table.index])
+            if not (is_same and _equal(_output(visit, step, test), asked)):
+                _refuse_form(visit, "its columns' types or the other rows; make numbers float64")
+    earlier = lineage.visits[: lineage.visits.index(visit)]
+    if any(each.step.sparse_threshold for each in lineage.selections) and (
+        any(feature.stages for feature in visit.inputs) or not visit.inputs
+    ):
+        with suppress(ValueError, TypeError):
+            if any(sparse.issparse(each.step.transform(each.feed(train[:1]))) for each in earlier):
+                dense = as_array(visit.feed(train))
+                forms = (sparse.csr_matrix(dense), dense)
+                if not _equal(*(as_array(visit.step.transform(form)) for form in forms)):
+                    _refuse_form(visit, "whether its input is sparse; set sparse_threshold=0")
+
+
+def _refuse_form(visit: Visit, cause: str) -> NoReturn:
+    raise InputError(
+        f"The step {visit.name} is not modelled when rows change, since what it puts out depends "
+        f"on {cause}."
+    )
+
+
+def _output(visit: Visit, step: Any, table: pd.DataFrame) -> Any:
+    return as_array(step.transform(visit.feed(table)))
+
+
+def _equal(one: Any, other: Any) -> bool:
+    if one.shape != other.shape:
+        return False
+    gaps = pd.isna(one)
+    return np.array_equal(gaps, pd.isna(other)) and bool(np.all(one[~gaps] == other[~gaps]))
+
+
+def _other_forms(train: pd.DataFrame, task: Task) -> Iterator[pd.DataFrame]:
+    """Some of the given rows, with their index, in the types that a changed table may have."""
+    if len(train) > 1:
+        yield train[1:]
+    for wider in (_wider, _widest) if _added(task) else ():
+        types = {name: wider(dtype) for name, dtype in train.dtypes.items()}
+        if any(train[name].dtype != dtype for name, dtype in types.items()):
+            yield train.astype(types)
+    # Whole numbers, or flags, but for a few gaps or fractions.
+    odd = {
+        name: cells.isna() | (cells.dtype.kind == "f" and cells % 1 != 0)
+        for name, cells in train.items()
+        if cells.dtype.kind == "f" or pd.api.types.infer_dtype(cells) == "boolean"
+    }
+    odd = {name: rows for name, rows in odd.items() if 0 < rows.sum() <= _removed(task)}
+    kept = train[~np.any([np.zeros(len(train), bool), *odd.values()], axis=0)]
+    if odd and len(kept):
+        yield kept.astype({name: "int64" if kept[name].dtype.kind == "f" else bool for name in odd})
+
+
+def _wider(dtype: Any) -> Any:
+    """After a value of the column's own kind is added."""
+    if isinstance(dtype, pd.CategoricalDtype):
+        return _widest(dtype.categories.dtype)
+    return np.dtype("int64") if isinstance(dtype, np.dtype) and dtype.kind in "iu" else dtype
+
+
+def _widest(dtype: Any) -> Any:
+    """After a fraction or a gap is added."""
+    return np.dtype(float if dtype.kind in "iuf" else object)
