@@ -4,26 +4,25 @@ import dis
 import io
 import pickle
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, partial
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from evenhand.readers.digests import object_digest
 
-# A checkpoint's key holds the versions of the first two already.
-_FIXED = {"numpy", "sklearn", *sys.stdlib_module_names}
+# scikit-learn and what it is built on. A checkpoint's key has its version and NumPy's already.
+_FIXED = {"sklearn", "numpy", "scipy", "pandas", "pyarrow", "joblib", *sys.stdlib_module_names}
 
 
 def code_of(estimator: Any) -> list[Any]:
     """The versions of the installed libraries that it uses, and the code of everything else.
 
     That code is followed into the functions, classes and constants that it names. The list is
-    empty for an estimator that is made of scikit-learn and NumPy alone.
+    empty for an estimator that is made of scikit-learn's parts alone.
     """
     found: list[Any] = []
     seen: dict[int, Any] = {}
@@ -39,6 +38,7 @@ def code_of(estimator: Any) -> list[Any]:
         if package == "evenhand" or _is_installed(package):
             found.append((package, _version(package)))
             continue
+        found.append(str(getattr(sys.modules.get(package), "__version__", "")))
         for value in _contents(item):
             found.append(object_digest(value))
             waiting += _definitions_in(value)
@@ -95,9 +95,13 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 def _named(function: FunctionType, codes: list[CodeType]) -> Iterator[Any]:
     """The globals and imports that the code names, and the same names in modules among them."""
     names = sorted({name for code in codes for name in code.co_names})
-    steps = (step for code in codes for step in dis.get_instructions(code))
-    imported = [sys.modules.get(step.argval) for step in steps if step.opname == "IMPORT_NAME"]
-    values = [*filter(None, imported), *(function.__globals__.get(name) for name in names)]
+    values: list[Any] = []
+    for step in (step for code in codes for step in dis.get_instructions(code)):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            values.append(function.__globals__.get(step.argval))
+        elif step.opname == "IMPORT_NAME":
+            with suppress(ImportError, ValueError):
+                values.append(import_module(step.argval))
     opened = set()
     for value in values:
         yield value
@@ -110,8 +114,7 @@ def _named(function: FunctionType, codes: list[CodeType]) -> Iterator[Any]:
 
 def _is_installed(package: str) -> bool:
     file = getattr(sys.modules.get(package), "__file__", None)
-    folders = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
-    return file is not None and any(Path(file).is_relative_to(folder) for folder in folders)
+    return not {"site-packages", "dist-packages"}.isdisjoint(Path(file or "").parts)
 
 
 def _version(package: str) -> str:

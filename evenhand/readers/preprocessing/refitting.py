@@ -31,6 +31,8 @@ from evenhand.readers.preprocessing.pipelines import as_array
 from evenhand.readers.preprocessing.traits import Learns, Values, unlisted_option
 
 SAME_KINDS = "An added row holds a number or a gap in each column of numbers."
+# A table on which a step fails gives no prediction.
+_FAILS = (ValueError, TypeError)
 
 
 class Change(Enum):
@@ -106,9 +108,14 @@ def refit_changes(
         for visit in lineage.selections:
             _require_same_selection(visit, changes, train, tables)
         for visit in lineage.visits:
-            is_steady = visit not in changes and not _upstream(visit.inputs, changes)
-            if is_steady and visit.traits.values is not Values.KEPT:
-                _require_same_outputs(visit, lineage, train, test, tables)
+            if visit in changes or _upstream(visit.inputs, changes):
+                continue
+            if visit.traits.values is Values.KEPT:
+                continue
+            if _depends_on_form(visit, train, test, tables):
+                _refuse_form(visit, "its columns' types or on other rows; make numbers float64")
+            if _depends_on_density(visit, lineage, train):
+                _refuse_form(visit, "whether its input is sparse; set sparse_threshold=0")
     return changes
 
 
@@ -209,7 +216,7 @@ def _most_gaps(imputer: Visit, table: pd.DataFrame) -> int:
     cells = imputer.feed(table)
     cells = pd.DataFrame(as_array(cells) if sparse.issparse(cells) else cells)
     if imputer.step.strategy in ("mean", "median"):
-        cells = cells.astype("Float64")
+        cells = cells.apply(pd.to_numeric, errors="coerce")
     return int((cells.isna() | cells.isin([imputer.step.missing_values])).sum().max())
 
 
@@ -248,37 +255,41 @@ def _require_same_selection(
         if Change.FLAGS in widening or not (by_name and isinstance(step.remainder, str)):
             _refuse(visit, "an earlier step can gain or lose features, which moves its columns")
     for selector in () if visit.is_frozen else filter(callable, selections):
-        chosen = selector(visit.feed(train))
+        chosen = set(selector(visit.feed(train)))
         for table in tables:
-            if moved := set(chosen).symmetric_difference(selector(visit.feed(table))):
+            moved = set()
+            with suppress(*_FAILS):
+                moved = chosen.symmetric_difference(selector(visit.feed(table)))
+            if moved:
                 cause = f"one row can change the type by which it selects {min(moved)!r}"
                 _refuse(visit, f"{cause}; list the columns, or select by 'number'")
 
 
-def _require_same_outputs(
-    visit: Visit,
-    lineage: Lineage,
-    train: pd.DataFrame,
-    test: pd.DataFrame,
-    tables: list[pd.DataFrame],
-) -> None:
+def _depends_on_form(
+    visit: Visit, train: pd.DataFrame, test: pd.DataFrame, tables: list[pd.DataFrame]
+) -> bool:
     given, asked = (_output(visit, visit.step, table) for table in (train, test))
     for table in tables:
-        with suppress(ValueError, TypeError):  # A table on which it fails gives no prediction.
+        with suppress(*_FAILS):
             step = visit.step if visit.is_frozen else clone(visit.step).fit(visit.feed(table))
             is_same = _equal(_output(visit, step, table), given[table.index])
             if not (is_same and _equal(_output(visit, step, test), asked)):
-                _refuse_form(visit, "its columns' types or the other rows; make numbers float64")
+                return True
+    return False
+
+
+def _depends_on_density(visit: Visit, lineage: Lineage, train: pd.DataFrame) -> bool:
+    """A ColumnTransformer with a sparse branch is sparse only if the rows hold enough zeros."""
+    is_first = visit.inputs and not any(feature.stages for feature in visit.inputs)
+    if is_first or not any(each.step.sparse_threshold for each in lineage.selections):
+        return False
     earlier = lineage.visits[: lineage.visits.index(visit)]
-    if any(each.step.sparse_threshold for each in lineage.selections) and (
-        any(feature.stages for feature in visit.inputs) or not visit.inputs
-    ):
-        with suppress(ValueError, TypeError):
-            if any(sparse.issparse(each.step.transform(each.feed(train[:1]))) for each in earlier):
-                dense = as_array(visit.feed(train))
-                forms = (sparse.csr_matrix(dense), dense)
-                if not _equal(*(as_array(visit.step.transform(form)) for form in forms)):
-                    _refuse_form(visit, "whether its input is sparse; set sparse_threshold=0")
+    with suppress(*_FAILS):
+        if any(sparse.issparse(each.step.transform(each.feed(train[:1]))) for each in earlier):
+            dense = as_array(visit.feed(train))
+            forms = (sparse.csr_matrix(dense), dense)
+            return not _equal(*(as_array(visit.step.transform(form)) for form in forms))
+    return False
 
 
 def _refuse_form(visit: Visit, cause: str) -> NoReturn:
