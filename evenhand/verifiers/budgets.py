@@ -64,9 +64,13 @@ def over_budgets(
     """
     others = list(_middle_first(sorted(set(budgets) - {task.bias.count()})))
     result = certifier(replace(task, deadline=_part(task.deadline, 2 if others else 1)))
-    if check_predictions and any(row.prediction is not None for row in result.rows):
+    is_over = task.deadline.passed and not any(
+        row.verdict is not Verdict.UNKNOWN or row.radius is not None for row in result.rows
+    )
+    if check_predictions and not is_over:
         real = fit_as_given(task)[1]
-        if list(real) != [row.prediction for row in result.rows]:
+        pairs = zip(result.rows, real, strict=True)
+        if any(row.prediction not in (None, each) for row, each in pairs):
             unknown = (RowResult(each, Verdict.UNKNOWN, reason=_MISREAD) for each in real)
             return replace(result, rows=tuple(unknown)), [Reach()] * len(real)
     reaches = [Reach().knowing(row, task.bias, task.bias.count()) for row in result.rows]

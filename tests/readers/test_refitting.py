@@ -119,6 +119,21 @@ def test_a_step_that_rounds_otherwise_on_a_sparse_matrix_is_refused():
     assert certify(learner, "fake(1)").to_dict()["certified"] == 1
 
 
+def test_a_gap_that_is_filled_after_scaling_moves_with_the_center():
+    learner = make_pipeline(on("size", StandardScaler(), SimpleImputer(strategy="constant")), KNN)
+    assert certify(learner, "fake(1)").to_dict()["certified"] == 1
+    with pytest.raises(eh.InputError, match="its scale moves"):
+        eh.certify(learner, TABLE, TABLE[:1].assign(size=np.nan), label="y", bias="fake(1)")
+
+
+@pytest.mark.parametrize("kind", ["Int64", "Float64", "float32", "category", object])
+def test_columns_of_any_type_may_be_encoded_or_filled(kind):
+    table = TABLE.assign(count=TABLE["count"].where(TABLE.index != 7)).astype({"count": kind})
+    fill = SimpleImputer(strategy="constant", fill_value=0)
+    prepare = by_column(HOME, (fill, ["count"]), remainder="passthrough")
+    assert certify(make_pipeline(prepare, TREE), "miss(1) + fake(1)", table).to_dict()["certified"]
+
+
 def test_a_radius_stops_where_the_steps_would_change():
     encode = OneHotEncoder(handle_unknown="ignore", max_categories=6)
     prepare = by_column((encode, ["home"]), remainder="passthrough")

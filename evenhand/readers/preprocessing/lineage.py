@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.compose import ColumnTransformer, make_column_selector
+from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
@@ -134,6 +134,7 @@ class Lineage:
 
     def _branches(self, visit: Visit) -> list[Feature]:
         step, first = visit.step, len(self.visits)
+        branches: list[tuple[str, Any, list[int] | None]]
         if type(step) is FeatureUnion:
             branches = [(name, part, None) for name, part in step.transformer_list]
         else:
@@ -143,12 +144,9 @@ class Lineage:
         taken: list[int] = []
         for name, part, positions in branches:
             if positions == []:
-                # It was never fitted, though on other rows a function may choose columns for it.
-                if not isinstance(part, str) and chooses_by_function(step):
-                    self.visits.append(replace(visit, step=part, traits=traits_of(part), inputs=[]))
                 continue
             own = range(len(visit.inputs)) if positions is None else positions
-            inputs = [] if self.lost else [visit.inputs[at] for at in own]
+            inputs = [visit.inputs[at] for at in own] if visit.inputs else []
             feed = visit.feed if positions is None else _picking(visit.feed, positions)
             features = self._walk(part, inputs, feed, visit.is_frozen)
             if name in (step.transformer_weights or {}):
@@ -181,12 +179,6 @@ def steps_by_column(
         if visit.traits.outputs is None:
             break
     return passed
-
-
-def chooses_by_function(transformer: ColumnTransformer) -> bool:
-    """Whether a function of the user's looks at the rows to choose some branch's columns."""
-    selections = [selection for _, _, selection in transformer.transformers]
-    return any(callable(each) and type(each) is not make_column_selector for each in selections)
 
 
 def _passed(visit: Visit, position: int, is_flag: bool = False) -> Feature:

@@ -20,13 +20,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.compose import make_column_selector
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import RowResult, Task
 from evenhand.ir.errors import InputError
-from evenhand.readers.preprocessing.lineage import Feature, Lineage, Visit, chooses_by_function
+from evenhand.readers.preprocessing.lineage import Feature, Lineage, Visit
 from evenhand.readers.preprocessing.pipelines import as_array
 from evenhand.readers.preprocessing.traits import Learns, Values, unlisted_option
 
@@ -98,7 +99,7 @@ def refit_changes(
             change = None if visit.is_frozen else _change(visit, task)
             if change is not None and change not in modelled:
                 _refuse(visit, change.value)
-            _require_steady_inputs(visit, change, changes)
+            _require_steady_inputs(visit, changes, task)
             if change is not None:
                 changes[visit] = change
         if changes and lineage.lost:
@@ -108,7 +109,7 @@ def refit_changes(
         for visit in lineage.selections:
             _require_same_selection(visit, changes, train, tables)
         for visit in lineage.visits:
-            if visit in changes or _upstream(visit.inputs, changes):
+            if visit in changes or _upstream(visit.inputs, changes) - {Change.FLAGS}:
                 continue
             if visit.traits.values is Values.KEPT:
                 continue
@@ -215,7 +216,7 @@ def _most_gaps(imputer: Visit, table: pd.DataFrame) -> int:
     """In any one of its inputs."""
     cells = imputer.feed(table)
     cells = pd.DataFrame(as_array(cells) if sparse.issparse(cells) else cells)
-    if imputer.step.strategy in ("mean", "median"):
+    if getattr(imputer.step, "strategy", None) in ("mean", "median"):
         cells = cells.apply(pd.to_numeric, errors="coerce")
     return int((cells.isna() | cells.isin([imputer.step.missing_values])).sum().max())
 
@@ -224,16 +225,14 @@ def _upstream(inputs: Sequence[Feature], changes: dict[Visit, Change]) -> set[Ch
     return {changes[s.visit] for feature in inputs for s in feature.stages if s.visit in changes}
 
 
-def _require_steady_inputs(
-    visit: Visit, change: Change | None, changes: dict[Visit, Change]
-) -> None:
+def _require_steady_inputs(visit: Visit, changes: dict[Visit, Change], task: Task) -> None:
     """A change may pass only through steps that it leaves as they are."""
     upstream = _upstream(visit.inputs, changes)
     if visit.traits.values is Values.KEPT and not visit.is_frozen:
         return
     if not visit.is_frozen and visit.traits.outputs is not None:
         upstream.discard(Change.FLAGS)
-        if visit.traits.values is Values.FILLED and change in (None, Change.FLAGS):
+        if upstream and visit.traits.values is Values.FILLED and not _gaps(visit, task):
             upstream.discard(Change.SCALE)
     for earlier in (stage.visit for feature in visit.inputs for stage in feature.stages):
         if changes.get(earlier) in upstream:
@@ -246,7 +245,8 @@ def _require_same_selection(
     """Each branch of a ColumnTransformer must keep its columns."""
     step = visit.step
     selections = [selection for _, _, selection in step.transformers]
-    if chooses_by_function(step) and not visit.is_frozen:
+    selectors: list[Any] = [] if visit.is_frozen else [s for s in selections if callable(s)]
+    if any(type(selector) is not make_column_selector for selector in selectors):
         _refuse(visit, "a function chooses its columns; list them")
     if widening := _upstream(visit.inputs, changes) & {Change.CATEGORIES, Change.FLAGS}:
         named = zip(getattr(step, "feature_names_in_", ()), visit.inputs, strict=False)
@@ -254,7 +254,7 @@ def _require_same_selection(
         by_name = all(isinstance(each, list) and set(each) <= steady for each in selections)
         if Change.FLAGS in widening or not (by_name and isinstance(step.remainder, str)):
             _refuse(visit, "an earlier step can gain or lose features, which moves its columns")
-    for selector in () if visit.is_frozen else filter(callable, selections):
+    for selector in selectors:
         chosen = set(selector(visit.feed(train)))
         for table in tables:
             moved = set()

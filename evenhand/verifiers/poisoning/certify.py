@@ -23,7 +23,7 @@ def certify_poisoning(task: Task) -> Certification:
     name = type(ensemble).__name__
     if type(ensemble) not in (BagFlip, PartitionEnsemble):
         raise InputError(
-            f"{name} may choose by the poisoned rows, outside the ensemble's vote. Pass the "
+            f"{name} may decide otherwise than by the ensemble's vote. Pass the "
             "ensemble itself; a search can go inside it, as its estimator."
         )
     try:
