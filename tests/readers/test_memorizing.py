@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_matrix
 from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import RobustScaler
+from sklearn.preprocessing import FunctionTransformer, RobustScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -83,3 +84,15 @@ def test_fresh_people_who_equal_training_rows_are_not_taken_for_them(name):
     assert len(fresh.merge(train.drop_duplicates())) > 0.4 * len(fresh)
     assert sign_of_training(model, train.sample(frac=0.8, random_state=0))
     assert_fresh(model, fresh)
+
+
+def test_thresholds_show_in_sparse_features_and_in_regressors():
+    _, train, fresh = trained("neighbors")
+    labels = np.random.default_rng(1).integers(0, 2, ROWS)
+    regressor = pytest.importorskip("xgboost").XGBRegressor(n_estimators=5)
+    for model in (make_pipeline(FunctionTransformer(csr_matrix), TREE), regressor):
+        model = seeded(model, 0).fit(train, labels)
+        assert "thresholds" in sign_of_training(model, mixed(train, fresh, 0.3))
+        assert_fresh(model, fresh)
+    linear = seeded(regressor, 0).set_params(booster="gblinear").fit(train, labels)
+    assert sign_of_training(linear, train) is None

@@ -35,9 +35,7 @@ _COLUMNS = ["feature", "threshold", "below", "above"]
 
 def chance_of_thresholds(estimator: Any, features: Callable[[], Any]) -> float:
     """For an estimator with trees: the chance that fresh rows give so many of its thresholds."""
-    if sparse.issparse(matrix := features()) or np.ndim(matrix) != 2:
-        return 1.0
-    numbers = _Numbers(pd.DataFrame(matrix).iloc[:_MOST_ROWS], estimator)
+    numbers = _Numbers(_by_position(features()), estimator)
     if not numbers.columns:
         return 1.0
     found = [*_in_nodes(estimator, features, numbers), *_in_columns(estimator, numbers)]
@@ -63,6 +61,16 @@ def chance_of_thresholds(estimator: Any, features: Callable[[], Any]) -> float:
     return float(poisson.sf(hits - 1, expected + _LEAST_EXPECTED))
 
 
+def _by_position(matrix: Any) -> pd.DataFrame:
+    """The first rows, with positions for names. Of a sparse matrix, its well-filled columns."""
+    if not sparse.issparse(matrix):
+        frame = pd.DataFrame(matrix).iloc[:_MOST_ROWS]
+        return frame.set_axis(range(frame.shape[1]), axis=1)
+    matrix = sparse.csr_array(matrix)[:_MOST_ROWS].tocsc()
+    filled = np.flatnonzero(2 * np.diff(matrix.indptr) > matrix.shape[0])
+    return pd.DataFrame(matrix[:, filled].toarray(), columns=filled)
+
+
 def _recurrence(counts: Any) -> float:
     return float(2 * (counts == 2).sum() + 1) / max(int((counts == 1).sum()), 1)
 
@@ -76,9 +84,9 @@ class _Numbers:
         self.rows = len(matrix)
         self.precision = float(np.finfo(kind).eps)
         self.cuts_at_values = is_histogram or xgboost_of(estimator) is not None
-        self.columns: dict[int, tuple[Floats, Any]] = {}
+        self.columns: dict[Any, tuple[Floats, Any]] = {}
         """By position: the distinct values, and how often each occurs."""
-        for position, (_, cells) in enumerate(matrix.infer_objects().items()):
+        for position, cells in matrix.infer_objects().items():
             if is_numeric(cells):
                 own = cells.to_numpy(dtype=kind, na_value=np.nan).astype(float)
                 values, counts = np.unique(own[np.isfinite(own)], return_counts=True)

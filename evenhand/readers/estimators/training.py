@@ -101,7 +101,10 @@ def _columns(features: Input, taken: Integers) -> Any:
 def _sign_in_trees(estimator: Any, features: Input) -> str | None:
     rest = leaves_of(estimator, features)
     if (first := next(rest, None)) is None:
-        return None
+        # XGBoost's regressors keep no counts that can be followed.
+        booster = xgboost_of(estimator)
+        has_trees = booster is not None and '"name":"gblinear"' not in booster.save_config()
+        return _sign_in_thresholds(estimator, features) if has_trees else None
     count = len(first.reached)
     trees = [first, *islice(rest, max(_MOST_LEAVES_REACHED // count, 1))]
     is_as_many = _drawn_from(estimator, count)
@@ -109,6 +112,10 @@ def _sign_in_trees(estimator: Any, features: Input) -> str | None:
         return "these rows fill the leaves just as its training rows did"
     if _chance_of_spread(trees) < _RISK:
         return "these rows follow the counts in its leaves more closely than fresh rows could"
+    return _sign_in_thresholds(estimator, features)
+
+
+def _sign_in_thresholds(estimator: Any, features: Input) -> str | None:
     if chance_of_thresholds(estimator, features) < _RISK:
         return "its thresholds were taken from the values of these rows"
     return None
