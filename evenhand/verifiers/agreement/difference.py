@@ -37,6 +37,7 @@ class Sides:
 
     axes: Axes
     favors: Sequence[Callable[[Floats], Flags]]
+    times_alone: int
     deadline: Deadline
 
     def decide(self, inputs: Floats) -> Integers:
@@ -48,7 +49,7 @@ class Sides:
         """The decisions, and an input on which the sides differ whenever they are asked."""
         decisions = self.decide(inputs)
         for at in np.flatnonzero(decisions % 3)[:_MOST_REPLAYED]:
-            if replays(self.decide, inputs[[at]], decisions[[at]]):
+            if replays(self.decide, inputs[[at]], decisions[[at]], self.times_alone):
                 return decisions, inputs[[at]]
         return decisions, None
 

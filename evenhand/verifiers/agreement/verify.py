@@ -27,7 +27,7 @@ from evenhand.readers.subjects import Subject
 from evenhand.verifiers.agreement.difference import Sides, find_difference
 from evenhand.verifiers.agreement.shares import prove_shares
 from evenhand.verifiers.common.cells import Target, compile_on_ranges
-from evenhand.verifiers.common.search import Undecided
+from evenhand.verifiers.common.search import Undecided, times_alone
 from evenhand.verifiers.common.shares import Share, ShareSettings, count_shares
 
 _SEEDS = 256
@@ -62,7 +62,8 @@ def compare_models(
             reason = f"The {which} model {behavior.words}, so one input shows no difference."
             return Agreement(Verdict.UNKNOWN, reason=reason)
     first, second = subjects
-    sides = Sides(axes, [partial(_favors, each, axes) for each in subjects], deadline)
+    times = times_alone(first.black_box, second.black_box)
+    sides = Sides(axes, [partial(_favors, each, axes) for each in subjects], times, deadline)
     differs = first.outcomes.favored != second.outcomes.favored
     result = _verdict(
         partial(_find_witness, models, subjects, sides, differs),
@@ -100,8 +101,9 @@ def check_formula(subject: Subject, deadline: Deadline) -> Agreement:
         return _decision(subject, axes, witness), other
 
     def find() -> Floats | None:
-        sides = Sides(axes, [partial(_favors, subject, axes), by_formula], deadline)
-        witness = sides.witness_among(rows_on(axes))
+        times = times_alone(subject.black_box)
+        sides = Sides(axes, [partial(_favors, subject, axes), by_formula], times, deadline)
+        witness = sides.witness_among(rows_on(axes)[:_SEEDS])
         return find_difference(sides, models, points, {}) if witness is None else witness
 
     return _verdict(find, decisions, axes)

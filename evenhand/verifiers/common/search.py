@@ -18,6 +18,7 @@ from evenhand.ir.clock import Deadline
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Floats, Integers
 from evenhand.ir.scores import TreeSum
+from evenhand.readers.estimators.decisions import BlackBox
 from evenhand.readers.models.ranges import Points
 from evenhand.solvers.satisfy import MOST_ADDED, Search
 from evenhand.solvers.satisfy.networks import Reaches
@@ -28,7 +29,6 @@ _MOST_REFINEMENTS = 12
 _PIECES = 32
 _MOST_TIES = 256
 _MOST_DOUBTS = 64
-_REPLAYS_ALONE = 3
 _COPIES_IN_A_REPLAY = 16
 
 Candidate = Mapping[Key, int]
@@ -92,11 +92,16 @@ def find_witness(query: CellQuery, deadline: Deadline) -> Floats | None:
     )
 
 
+def times_alone(*black_boxes: BlackBox) -> int:
+    """How often a witness is asked about alone. Models that may hide some chance are asked more."""
+    return 2 if all(each.is_known_row_by_row for each in black_boxes) else 4
+
+
 def replays(
     decide: Callable[[Floats], NDArray[Any]],
     inputs: Floats,
     decisions: NDArray[Any],
-    times: int = _REPLAYS_ALONE,
+    times: int,
 ) -> bool:
     """Whether each row of `inputs` gets its decision among copies, and so many `times` alone."""
     together = decide(np.tile(inputs, (_COPIES_IN_A_REPLAY, 1))).reshape(-1, len(inputs))

@@ -22,7 +22,7 @@ from evenhand.readers.estimators.pipelines import NotCompilable, feature_sources
 from evenhand.readers.estimators.wrappers import parts_of
 from evenhand.readers.models.compiling import compile_model
 from evenhand.verifiers.common.borders import HALVINGS
-from evenhand.verifiers.common.search import Undecided, find_witness, replays
+from evenhand.verifiers.common.search import Undecided, find_witness, replays, times_alone
 from evenhand.verifiers.common.shares import Share, ShareSettings
 from evenhand.verifiers.individuals import closeness, shares, trials
 from evenhand.verifiers.individuals.problem import Block, Pair, TwinProblem
@@ -113,7 +113,8 @@ class _TwinSearch:
             return TwinResult(Verdict.CERTIFIED, found)
         pair = closeness.simplified(self.problem, found)
         decisions = self.problem.decide(pair)
-        if decisions[0] == decisions[1] or not replays(self.problem.decide, pair, decisions):
+        times = times_alone(self.problem.black_box) - 1  # Confirming it was the first.
+        if decisions[0] == decisions[1] or not replays(self.problem.decide, pair, decisions, times):
             return TwinResult(Verdict.UNKNOWN, _NOT_REPLAYED)
         return TwinResult(Verdict.REFUTED, witness=_witness(self.problem, pair, decisions))
 
