@@ -29,9 +29,9 @@ from evenhand.ir.wording import to_words
 from evenhand.readers.estimators.classes import other_than, read_labels
 from evenhand.readers.estimators.decisions import Behavior, BlackBox, equal_to
 from evenhand.readers.estimators.inputs import as_input
-from evenhand.readers.estimators.pipelines import seeded
 from evenhand.readers.estimators.spelling import read_table_for
 from evenhand.readers.outcomes import labels_of, read_truth
+from evenhand.readers.preprocessing.pipelines import seeded
 from evenhand.readers.tables.names import as_named, renamed
 from evenhand.readers.tables.sources import TableSource
 from evenhand.reports.mitigate import MitigationReport, Standing

@@ -9,9 +9,9 @@ import pandas as pd
 from evenhand.ir.models import Model
 from evenhand.ir.schema import Column, Columns, require_columns
 from evenhand.readers.estimators.decisions import Behavior, BlackBox, read_black_box
-from evenhand.readers.estimators.pipelines import NotCompilable
 from evenhand.readers.models.compiling import compile_model
 from evenhand.readers.outcomes import Outcomes, read_outcomes
+from evenhand.readers.preprocessing.pipelines import NotCompilable
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import VotingClassifier
 from sklearn.frozen import FrozenEstimator
@@ -160,3 +161,14 @@ def test_a_ranking_is_not_mitigated():
     )
     with pytest.raises(eh.InputError, match="looks across rows"):
         eh.mitigate(model.fit(table[["score"]], table.y), table, table, ["sex"], label="y")
+
+
+def test_a_step_inside_a_column_transformer_is_not_overlooked():
+    table = people(400)
+    ranks = FunctionTransformer(lambda rows: rows.rank(pct=True))
+    for steps in (
+        make_column_transformer((ranks, ["score"])),
+        make_column_transformer(("drop", ["sex"]), remainder=make_pipeline(ranks)),
+    ):
+        model = make_pipeline(steps, LogisticRegression()).fit(table, table.score > 0)
+        assert behavior(model, table) is Behavior.ACROSS_ROWS

@@ -14,8 +14,8 @@ from sklearn.preprocessing import FunctionTransformer, RobustScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from evenhand.readers.estimators.pipelines import seeded
 from evenhand.readers.estimators.training import sign_of_training
+from evenhand.readers.preprocessing.pipelines import seeded
 from tests.readers.models import lightgbm, xgboost
 
 ROWS = 3000

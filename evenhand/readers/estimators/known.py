@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
-from sklearn.frozen import FrozenEstimator
 
-from evenhand.readers.estimators.steps import parts, works_row_by_row
 from evenhand.readers.estimators.wrappers import parts_of
+from evenhand.readers.preprocessing.lineage import Lineage
 
 _LIBRARIES = ("evenhand", "lightgbm", "sklearn", "xgboost")
 _PLAIN = """
@@ -47,19 +46,12 @@ def is_known_row_by_row(model: Any) -> bool:
         return is_known_row_by_row(model.source)
     own = parts_of(model)
     estimator = own.estimator
-    if not _are_known(own.steps):
+    if not all(visit.traits.row_by_row for visit in Lineage(own.steps, ()).visits):
         return False
     if _is_among(estimator, _ENSEMBLES):
         last = [estimator.final_estimator_] if hasattr(estimator, "final_estimator_") else []
         return all(map(is_known_row_by_row, [*getattr(estimator, "estimators_", ()), *last]))
     return _is_among(estimator, _PLAIN)
-
-
-def _are_known(steps: list[Any]) -> bool:
-    return all(
-        _are_known([part.estimator]) if type(part) is FrozenEstimator else works_row_by_row(part)
-        for part, _ in parts(steps)
-    )
 
 
 def _is_among(estimator: Any, names: str) -> bool:

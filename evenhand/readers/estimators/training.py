@@ -23,14 +23,14 @@ from sklearn.utils.validation import has_fit_parameter
 
 from evenhand.ir.schema import Floats, Integers, is_numeric
 from evenhand.readers.estimators.boosters import as_classifier, lightgbm_of, xgboost_of
-from evenhand.readers.estimators.features import transformed
 from evenhand.readers.estimators.inputs import as_input, fitted_names, input_form
 from evenhand.readers.estimators.leaves import TREE_ENSEMBLES, Leaves, as_float32_matrix, leaves_of
 from evenhand.readers.estimators.midpoints import chance_of_thresholds
 from evenhand.readers.estimators.peaks import chance_of_peaks
-from evenhand.readers.estimators.pipelines import steps_by_column, unwrap
 from evenhand.readers.estimators.wrappers import parts_of, wrapped_by
 from evenhand.readers.models.ensembles import FORESTS
+from evenhand.readers.preprocessing.lineage import steps_by_column
+from evenhand.readers.preprocessing.pipelines import transformed, unwrap
 from evenhand.readers.tables.overlap import count_matches
 
 _COINCIDENCE = 1e-9
