@@ -12,7 +12,7 @@ from statistics import geometric_mean
 from measure import parser, print_machine, print_table, timed
 
 import evenhand as eh
-from evenhand.solvers.search.run import load_compiled
+from evenhand.solvers.ssat.solver import load_compiled
 
 # From NTU-ALComLab/ssat-benchmarks, picked by SharpSSAT's time alone. Within a family they are in
 # order of that time, and every second one was held out of all tuning.

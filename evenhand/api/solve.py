@@ -7,8 +7,8 @@ from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError, require_choice, require_count, require_number
 from evenhand.readers.languages.sdimacs import parse_sdimacs, read_sdimacs
 from evenhand.reports.solve import SolveReport
-from evenhand.solvers import search
-from evenhand.solvers.outside import find_solver
+from evenhand.solvers.ssat import solver
+from evenhand.solvers.ssat.external import find_solver
 
 _MOST_CACHE_MB = 500_000
 
@@ -20,7 +20,7 @@ def solve(
     solver: str | os.PathLike[str] | None = None,
     exact: bool = False,
     time_limit: float | None = None,
-    cache_mb: int = search.CACHE_MB,
+    cache_mb: int = solver.CACHE_MB,
 ) -> SolveReport:
     """The probability that an SSAT formula is true, when both players play their best.
 
@@ -53,7 +53,7 @@ def solve(
     if program is not None:
         return SolveReport(read, program.solve(read, deadline), program.name)
     try:
-        solution = search.solve_plain(read, deadline, exact=exact, cache_mb=int(cache_mb))
+        solution = solver.solve_plain(read, deadline, exact=exact, cache_mb=int(cache_mb))
     except MemoryError as error:
         raise InputError(f"There is not enough memory for cache_mb={cache_mb}.") from error
     return SolveReport(read, solution, exact=exact)

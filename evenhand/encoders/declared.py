@@ -81,12 +81,12 @@ class _Builder:
             rows.append(
                 (context, np.array([position[plain(v)] for v in distribution.chances]), counts)
             )
-        choice = self._table(self._sizes(variable), len(position), rows)
+        cpt = self._table(self._sizes(variable), len(position), rows)
         if needs_state or name not in self.columns:
-            self.network[state_of(name)], self.errors[state_of(name)] = choice, error
+            self.network[state_of(name)], self.errors[state_of(name)] = cpt, error
             self._add_value(name)
         else:
-            self.network[name] = choice.merged(self._codes(name), len(self.columns[name]))
+            self.network[name] = cpt.merged(self._codes(name), len(self.columns[name]))
             self.errors[name] = error
 
     def add_bins(self, name: str, bins: Bins) -> None:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.encoders.thresholds import changes, on_runs, thresholds_of
+from evenhand.encoders.thresholds import on_runs, thresholds_of
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.formula import Clause, Formula, Matrix
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key, Network, ancestry
 from evenhand.ir.schema import Integers
-from evenhand.ir.scores import ReluNetwork, TreeSum
+from evenhand.ir.scores import ReluNetwork, TreeSum, change_points
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +27,10 @@ class Encoding:
     """Whether the matrix says that the decision is unfavorable."""
 
     def formula(self, network: Network) -> Formula:
-        choices = dict(ancestry(network, self.cells))
+        cpts = dict(ancestry(network, self.cells))
         for column, cells in self.cells.items():
-            choices[column] = choices[column].merged(cells, int(cells.max()) + 1)
-        return Formula(self.matrix, network=choices)
+            cpts[column] = cpts[column].merged(cells, int(cells.max()) + 1)
+        return Formula(self.matrix, network=cpts)
 
     def rate(self, value: Bounds) -> Bounds:
         return value.complement if self.inverted else value
@@ -40,7 +40,7 @@ def encode(model: Model, columns: Mapping[Any, Sized]) -> Encoding:
     """Trees become clauses and margins pseudo-Boolean constraints. Scores stay whole."""
     parts = thresholds_of(model)
     sums = [part for part in parts if isinstance(part, TreeSum)]
-    starts = changes(sums, {column: len(columns[column]) for column in model.columns})
+    starts = change_points(sums, {column: len(columns[column]) for column in model.columns})
     tables: list[Mapping[Key, NDArray[Any]]] = [
         own for m in model.margins for own in (m.low, m.high)
     ]

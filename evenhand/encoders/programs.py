@@ -12,17 +12,21 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from evenhand.encoders.paths import Path, concerning, narrowed
-from evenhand.encoders.steps import Step, link
 from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.linear import Linear, combine
 from evenhand.ir.program import (
     Assignment,
+    Branch,
+    Comparison,
+    Junction,
     Marker,
     Product,
     Program,
     Role,
+    Statement,
+    Test,
     error_at,
 )
 from evenhand.ir.regions import Direction, Fork, Inequality, Region, mask
@@ -57,9 +61,9 @@ _OUTSIDER = (False, False, False)
 
 def encode_program(program: Program, deadline: Deadline) -> ProgramEncoding | None:
     """None if time ran out."""
-    walk = _Walk(program, deadline)
+    walk = _SymbolicExecution(program, deadline)
     try:
-        trees = walk.follow(link([*program.population, *program.decision]), {}, {}, {})
+        trees = walk.follow(_link([*program.population, *program.decision]), {}, {}, {})
     except RecursionError:
         raise InputError(f"{program.name} has too many tests in a row on one path.") from None
     except TimeoutError:
@@ -70,7 +74,7 @@ def encode_program(program: Program, deadline: Deadline) -> ProgramEncoding | No
     return ProgramEncoding(groups, sorted(walk.equality_lines))
 
 
-class _Walk:
+class _SymbolicExecution:
     def __init__(self, program: Program, deadline: Deadline) -> None:
         self.program, self.deadline = program, deadline
         self.equality_lines: set[int] = set()
@@ -81,7 +85,11 @@ class _Walk:
         self.followed: dict[Hashable, _Trees] = {}
 
     def follow(
-        self, step: Step | None, known: dict[str, Linear], marked: dict[Role, bool], path: Path
+        self,
+        step: ControlFlowNode | None,
+        known: dict[str, Linear],
+        marked: dict[Role, bool],
+        path: Path,
     ) -> _Trees:
         while step is not None:
             self.work += 1
@@ -191,3 +199,61 @@ class _Walk:
 
     def _error(self, line: int, cause: str) -> InputError:
         return error_at(self.program.name, line, cause)
+
+
+@dataclass(frozen=True, eq=False)
+class ControlFlowNode:
+    action: Assignment | Comparison | tuple[Marker, bool]
+    """A marker comes with the truth of its test."""
+    then: "ControlFlowNode | None"
+    otherwise: "ControlFlowNode | None"
+    """Where a comparison leads if it fails."""
+    needed: tuple[str, ...]
+    """The variables whose present values may yet be read."""
+
+
+def _link(
+    statements: Sequence[Statement], after: ControlFlowNode | None = None
+) -> ControlFlowNode | None:
+    """The first step of the statements, which go on to `after`."""
+    for each in reversed(statements):
+        if isinstance(each, Assignment):
+            needed = {*_needed(after)} - {each.name} | _names(each.value)
+            after = ControlFlowNode(each, after, None, tuple(needed))
+        elif isinstance(each, Branch):
+            after = _link_test(each.test, _link(each.then, after), _link(each.otherwise, after))
+        else:
+            sides = [
+                ControlFlowNode((each, truth), after, None, _needed(after))
+                for truth in (True, False)
+            ]
+            after = _link_test(each.test, *sides)
+    return after
+
+
+def _link_test(
+    test: Test, then: ControlFlowNode | None, otherwise: ControlFlowNode | None
+) -> ControlFlowNode | None:
+    if not isinstance(test, Junction):
+        needed = _names(test.difference).union(_needed(then), _needed(otherwise))
+        return ControlFlowNode(test, then, otherwise, tuple(needed))
+    for part in reversed(test.parts):
+        if test.needs_all:
+            then = _link_test(part, then, otherwise)
+        else:
+            otherwise = _link_test(part, then, otherwise)
+    return then if test.needs_all else otherwise
+
+
+def _needed(step: ControlFlowNode | None) -> tuple[str, ...]:
+    return step.needed if step else ()
+
+
+def _names(expression: Linear) -> set[str]:
+    names = set()
+    for unknown in expression.weights:
+        if isinstance(unknown, str):
+            names.add(unknown)
+        elif isinstance(unknown, Product):
+            names |= _names(unknown.left) | _names(unknown.right)
+    return names

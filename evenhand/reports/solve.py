@@ -13,8 +13,8 @@ from evenhand.ir.formula import Formula, Quantifier
 from evenhand.ir.verdict import Basis, Verdict
 from evenhand.reports.document import Block, Finding, Notes
 from evenhand.reports.report import Report
-from evenhand.solvers.sdimacs import to_sdimacs
-from evenhand.solvers.solution import Solution, shape
+from evenhand.solvers.goal import SolverResult
+from evenhand.solvers.ssat.cnf import shape, to_sdimacs
 
 _DIGITS = 10
 _LONGEST_SHAPE = 40
@@ -27,7 +27,7 @@ class SolveReport(Report):
     title = "The value of a formula"
 
     formula: Formula
-    solution: Solution
+    solution: SolverResult
     solver: str | None = None
     """The outside program that gave the answer, if any."""
     exact: bool = False

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.clock import NEVER, Deadline
 from evenhand.ir.formula import Formula
-from evenhand.solvers.outside import OutsideSolver
+from evenhand.solvers.ssat.external import ExternalSolver
 
 DEFAULT_WIDTH = 0.005
 
@@ -17,7 +17,7 @@ class Goal:
     max_width: float = 0.0
     """An engine that refines its bounds may stop once they are this narrow."""
     deadline: Deadline = NEVER
-    solver: OutsideSolver | None = None
+    solver: ExternalSolver | None = None
     """A program to ask in place of the built-in engines."""
     effort: float = math.inf
     """The share of a fixed amount of work that may go into splitting a score's inputs."""

@@ -7,7 +7,7 @@ from itertools import takewhile
 from random import Random
 
 from evenhand.ir.formula import Formula, Matrix, Quantified, Quantifier
-from evenhand.solvers.search import run
+from evenhand.solvers.ssat import solver
 from tests.oracles import contains
 
 SHAPES = ["r", "e", "re", "re", "er", "ere", "ere", "are", "ae", "ra", "aer", "rere", "erare"]
@@ -77,6 +77,6 @@ def assert_true_of(formula, bounds, assignment):
 
 def use_interpreter(monkeypatch, interpret):
     """Pin the search to one way of running, whichever tests came before."""
-    monkeypatch.setattr(run, "_SECONDS_BEFORE_COMPILING", math.inf if interpret else 0)
+    monkeypatch.setattr(solver, "_SECONDS_BEFORE_COMPILING", math.inf if interpret else 0)
     if interpret:
-        run.load_compiled.cache_clear()
+        solver.load_compiled.cache_clear()

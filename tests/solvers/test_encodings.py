@@ -3,14 +3,15 @@
 import numpy as np
 import pytest
 
+from evenhand import solvers
 from evenhand.ir.bounds import ANY_PROBABILITY
 from evenhand.ir.clock import Deadline
 from evenhand.ir.events import AtLeast
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import Choice
-from evenhand.solvers import layer, search
 from evenhand.solvers.goal import Goal
-from evenhand.solvers.lowering import lower
+from evenhand.solvers.ssat import solver
+from evenhand.solvers.ssat.lowering import lower
 from tests.oracles import contains, value_by_definition
 
 
@@ -20,7 +21,7 @@ def formula_of(*constraints):
 
 
 def assert_clauses_give_its_value(formula):
-    bounds = search.solve(lower(formula), Goal())
+    bounds = solver.solve(lower(formula), Goal())
     assert contains(bounds, value_by_definition(formula))
     assert bounds.upper - bounds.lower < 1e-9
 
@@ -45,4 +46,4 @@ def test_long_weights_cost_by_the_digit_and_no_time_means_no_claim():
     weights = {key: np.array([0, random.integers(2**39, 2**40)]) for key in range(60)}
     formula = formula_of((weights, int(sum(weights.values())[1]) // 2))
     assert 60 * 40 < len(lower(formula).matrix.clauses) < 25 * 60 * 40
-    assert layer.solve(formula, Goal(deadline=Deadline.after(0))) == ANY_PROBABILITY
+    assert solvers.probability(formula, Goal(deadline=Deadline.after(0))) == ANY_PROBABILITY

@@ -6,15 +6,18 @@ from functools import partial
 import numpy as np
 import pytest
 
+from evenhand import solvers
 from evenhand.ir.bounds import ANY_PROBABILITY
 from evenhand.ir.clock import Deadline
 from evenhand.ir.events import AtLeast, Event
 from evenhand.ir.formula import Formula, Matrix, Quantified, Quantifier
 from evenhand.ir.network import Choice
-from evenhand.solvers import boxes, enumeration, layer, search, sums
 from evenhand.solvers.goal import Goal
-from evenhand.solvers.lowering import lower
-from evenhand.solvers.outside import find_solver
+from evenhand.solvers.inference import boxes, enumeration
+from evenhand.solvers.pseudo_boolean import conjunctions
+from evenhand.solvers.ssat import solver
+from evenhand.solvers.ssat.external import find_solver
+from evenhand.solvers.ssat.lowering import lower
 from tests.oracles import contains, value_by_definition
 from tests.solvers.formulas import SHAPES, assert_true_of, random_formula, use_interpreter
 from tests.solvers.stand_in import install
@@ -66,7 +69,7 @@ def random_prefix(random, count):
     ]
 
 
-@pytest.mark.parametrize("engine", [listing, boxes.solve, search.solve, layer.solve])
+@pytest.mark.parametrize("engine", [listing, boxes.solve, solver.solve, solvers.probability])
 def test_clauses_over_events_are_exact(engine):
     for seed in range(60):
         random = np.random.default_rng(seed)
@@ -78,7 +81,9 @@ def test_clauses_over_events_are_exact(engine):
         assert bounds.is_exact, seed
 
 
-@pytest.mark.parametrize("engine", [listing, sums.solve, search.solve, layer.solve])
+@pytest.mark.parametrize(
+    "engine", [listing, conjunctions.solve_constraints, solver.solve, solvers.probability]
+)
 @pytest.mark.parametrize("scale", [3, 1000, 2**48])
 def test_one_constraint_reaches_the_width(engine, scale):
     for seed in range(25):
@@ -91,7 +96,9 @@ def test_one_constraint_reaches_the_width(engine, scale):
         assert bounds.width <= 0.005, seed
 
 
-@pytest.mark.parametrize("engine", [listing, sums.solve, search.solve, layer.solve])
+@pytest.mark.parametrize(
+    "engine", [listing, conjunctions.solve_constraints, solver.solve, solvers.probability]
+)
 @pytest.mark.parametrize("count", [1, 2, 3])
 def test_bounds_cover_every_reading_of_inexact_weights(engine, count):
     for seed in range(25):
@@ -109,7 +116,7 @@ def test_search_is_exact_on_any_prefix():
     for seed in range(300):
         random = np.random.default_rng(seed)
         formula = Formula(Matrix(random_clauses(random, range(1, 8), 7)), random_prefix(random, 7))
-        bounds = layer.solve(formula, Goal())
+        bounds = solvers.probability(formula, Goal())
         assert bounds.lower == bounds.upper == value_by_definition(formula), seed
         values.add(bounds.lower)
     assert len(values) > 50
@@ -123,7 +130,7 @@ def test_a_prefix_may_stand_before_a_network():
         constraint = random_constraint(random, network, network, 5)
         matrix = Matrix(random_clauses(random, range(1, 9), 4), events, [constraint])
         formula = Formula(matrix, random_prefix(random, 3), network)
-        bounds = layer.solve(formula, Goal())
+        bounds = solvers.probability(formula, Goal())
         assert bounds.lower == bounds.upper == value_by_definition(formula), seed
 
 
@@ -141,7 +148,7 @@ def test_lowering_quantifies_every_variable_once_with_helpers_innermost():
 
 
 def in_fractions(formula):
-    return search.solve_plain(formula, exact=True)
+    return solver.solve_plain(formula, exact=True)
 
 
 @pytest.fixture(params=["floats", "fractions", "compiled", "SharpSSAT", "abc"])
@@ -153,7 +160,7 @@ def plain_solver(request, tmp_path, monkeypatch):
     use_interpreter(monkeypatch, request.param != "compiled")
     if request.param == "fractions":
         return in_fractions, SHAPES, 150, 0
-    return search.solve_plain, SHAPES, 400 if request.param == "compiled" else 150, 1e-13
+    return solver.solve_plain, SHAPES, 400 if request.param == "compiled" else 150, 1e-13
 
 
 def test_every_solver_of_plain_formulas_gives_the_value_and_an_assignment(plain_solver):
@@ -170,11 +177,11 @@ def test_every_solver_of_plain_formulas_gives_the_value_and_an_assignment(plain_
 
 
 def test_no_time_means_no_claim():
-    assert layer.solve(Formula(Matrix()), Goal(0, Deadline.after(0))) == ANY_PROBABILITY
+    assert solvers.probability(Formula(Matrix()), Goal(0, Deadline.after(0))) == ANY_PROBABILITY
 
 
 def test_search_depth_is_not_limited_by_recursion():
     count = 1100
     prefix = [Quantified(Quantifier.RANDOM, v, Fraction(1, 2)) for v in range(1, count + 1)]
-    bounds = layer.solve(Formula(Matrix([list(range(1, count + 1))]), prefix), Goal())
+    bounds = solvers.probability(Formula(Matrix([list(range(1, count + 1))]), prefix), Goal())
     assert bounds.lower == bounds.upper == 1 - Fraction(1, 2**count)

@@ -3,7 +3,7 @@ import numpy as np
 from evenhand.ir.events import AtLeast
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import Choice
-from evenhand.solvers.lowering import coarsened
+from evenhand.solvers.ssat.lowering import coarsened
 from tests.oracles import value_by_definition
 
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from evenhand import solvers
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError
@@ -14,9 +15,11 @@ from evenhand.ir.events import LEAF, Event, Tree
 from evenhand.ir.formula import Formula, Matrix, Quantifier
 from evenhand.ir.network import Choice
 from evenhand.ir.scores import ReluNetwork, TreeSum, counting
-from evenhand.solvers import enumeration, frontier, grids, layer, lowering, search, splitting
+from evenhand.solvers.ensembles import frontier, grids, splitting
+from evenhand.solvers.ensembles.portfolio import as_scores
 from evenhand.solvers.goal import Goal
-from evenhand.solvers.scores import as_scores
+from evenhand.solvers.inference import enumeration
+from evenhand.solvers.ssat import lowering, solver
 from tests.oracles import contains, value_by_definition
 from tests.solvers.test_engines import (
     random_clauses,
@@ -104,7 +107,7 @@ def test_sums_close_on_their_value(seed):
         sums[0] = replace(sums[0], low=sums[0].low + big, high=sums[0].high + big)
     formula = Formula(Matrix(scores=sums), (), network)
     exact = truth(formula)
-    for engine in (by_listing, by_splitting, by_grids, layer.solve):
+    for engine in (by_listing, by_splitting, by_grids, solvers.probability):
         assert_closes_on(engine, formula, exact)
 
 
@@ -151,7 +154,7 @@ def test_a_long_clause_is_a_sum_like_any_other():
     network = {key: Choice.tally({}, 2, 0, np.arange(2)) for key in range(6)}
     score = counting([Tree.any_of([Event(key, (1,)) for key in network])])
     formula = Formula(Matrix(scores=[score]), (), network)
-    assert search.solve(lowering.lower(formula), Goal()).to_list() == pytest.approx([63 / 64] * 2)
+    assert solver.solve(lowering.lower(formula), Goal()).to_list() == pytest.approx([63 / 64] * 2)
     for engine in (by_splitting, by_grids):
         assert_closes_on(engine, formula, Bounds.exactly(Fraction(63, 64)))
 
@@ -164,7 +167,7 @@ def test_a_sum_keeps_its_value_as_clauses(scale):
         score = random_sum(random, network, keys, trees=3, depth=2, scale=scale)
         formula = Formula(Matrix(scores=[score]), (), network)
         coarse, _ = lowering.coarsened(formula)
-        low, high = (search.solve(lowering.lower(coarse, side), Goal()) for side in ("low", "high"))
+        low, high = (solver.solve(lowering.lower(coarse, side), Goal()) for side in ("low", "high"))
         assert contains(Bounds(low.lower, high.upper), value_by_definition(formula)), seed
         assert high.upper - low.lower < 1e-9, seed
 
@@ -195,7 +198,7 @@ def test_the_best_and_worst_picks_of_a_sum(quantifier):
         matrix = Matrix(scores=[random_sum(random, network, "ab")])
         formula = Formula(matrix, (), network, {"pick": 4}, quantifier)
         values = [value_by_definition(formula.given({"pick": pick})) for pick in range(4)]
-        bounds, _ = layer.optimize(formula, Goal())
+        bounds, _ = solvers.optimize(formula, Goal())
         assert contains(bounds, (max if quantifier is Quantifier.EXISTS else min)(values)), seed
         assert bounds.is_exact, seed
 
@@ -210,7 +213,9 @@ def large():
 
 def test_more_effort_gives_narrower_bounds(large):
     formula, value = large
-    little, more, again = (layer.solve(formula, Goal(effort=e)) for e in (0.005, 0.02, 0.02))
+    little, more, again = (
+        solvers.probability(formula, Goal(effort=e)) for e in (0.005, 0.02, 0.02)
+    )
     assert contains(more, value)
     assert more & little == more == again
     assert 0 < more.width < little.width

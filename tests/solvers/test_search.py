@@ -14,11 +14,10 @@ from pysat.solvers import Solver
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.clock import NEVER, Deadline
 from evenhand.ir.formula import Formula, Matrix, Quantified, Quantifier
-from evenhand.solvers import search
 from evenhand.solvers.goal import Goal
-from evenhand.solvers.search import layout, run, sat, state
-from evenhand.solvers.search.preparation import prepare
-from evenhand.solvers.solution import outer_assignment
+from evenhand.solvers.ssat import cdcl, layout, solver, trail
+from evenhand.solvers.ssat.cnf import outer_assignment
+from evenhand.solvers.ssat.preprocessing import preprocess
 from tests.oracles import contains
 from tests.solvers.formulas import assert_true_of, random_formula, use_interpreter, value_of
 
@@ -44,11 +43,11 @@ def checked(formula, searched):
 
 def test_an_interrupted_search_keeps_true_bounds_and_an_assignment_within_them(monkeypatch):
     use_interpreter(monkeypatch, True)
-    monkeypatch.setattr(run, "_INTERPRETED_SLICE", 1)
+    monkeypatch.setattr(solver, "_INTERPRETED_SLICE", 1)
     partly_known = 0
     for seed, work in product(range(80), [0, 400, 900, 2000]):
         formula = random_formula(seed)
-        searched = run.Run(prepare(formula, NEVER), seed % 2 == 0, 2**14)
+        searched = solver.SearchRun(preprocess(formula, NEVER), seed % 2 == 0, 2**14)
         searched.search(NEVER, work)
         partly_known += 1e-9 < checked(formula, searched).width < 1
     assert partly_known > 20
@@ -61,11 +60,11 @@ def test_a_small_cache_and_colliding_hashes_cost_only_time(cache_bytes, monkeypa
     for seed in range(30):
         prefix = [*choices(range(1, 7)), *coins(range(7, 15), Fraction(3, 7)), *choices([15, 16])]
         formula = Formula(three_cnf(seed, 16, 22), prefix)
-        searched = run.Run(prepare(formula, NEVER), False, cache_bytes)
+        searched = solver.SearchRun(preprocess(formula, NEVER), False, cache_bytes)
         searched.memory[3].codes[:] &= 1
         assert searched.search(NEVER, 10**9)
         assert checked(formula, searched).width < 1e-13
-        hits += searched.counters[state.HITS]
+        hits += searched.counters[trail.HITS]
     assert hits or not cache_bytes
 
 
@@ -78,10 +77,10 @@ def test_learning_restarting_and_forgetting_keep_the_value(monkeypatch):
         formula = Formula(three_cnf(seed, 100, 400), [*coins(range(1, 7)), *choices(range(7, 101))])
         with Solver(bootstrap_with=formula.matrix.clauses) as oracle:
             count = sum(map(oracle.solve, product(*((v, -v) for v in range(1, 7)))))
-        searched = run.Run(prepare(formula, NEVER), False, 2**20)
+        searched = solver.SearchRun(preprocess(formula, NEVER), False, 2**20)
         assert searched.search(NEVER, 10**9)
         assert searched.found == Bounds.exactly(Fraction(count, 64))
-        restarts += searched.counters[state.RESTARTS]
+        restarts += searched.counters[trail.RESTARTS]
         values.add(count)
     assert restarts > 10
     assert len(values) > 5
@@ -92,7 +91,7 @@ def test_interpreted_and_compiled_searches_agree_to_the_last_bit(monkeypatch):
     formula, outcomes = Formula(three_cnf(1, 26, 70), prefix), []
     for interpret in (True, False):
         use_interpreter(monkeypatch, interpret)
-        searched = run.Run(prepare(formula, NEVER), False, 2**20)
+        searched = solver.SearchRun(preprocess(formula, NEVER), False, 2**20)
         searched.search(NEVER)
         outcomes.append((searched.found, searched.true_variables, searched.counters.tolist()))
     assert outcomes[0] == outcomes[1]
@@ -101,11 +100,11 @@ def test_interpreted_and_compiled_searches_agree_to_the_last_bit(monkeypatch):
 
 def test_pigeons_do_not_fit_in_fewer_holes(monkeypatch):
     use_interpreter(monkeypatch, True)
-    monkeypatch.setattr(sat, "_RESTART_CONFLICTS", 1)
+    monkeypatch.setattr(cdcl, "_RESTART_CONFLICTS", 1)
     seats = [[4 * pigeon + hole + 1 for hole in range(4)] for pigeon in range(5)]
     apart = [[-a, -b] for hole in zip(*seats, strict=True) for a, b in combinations(hole, 2)]
     formula = Formula(Matrix(seats + apart), choices(range(1, 21)))
-    assert search.solve_plain(formula).bounds == Bounds.exactly(0)
+    assert solver.solve_plain(formula).bounds == Bounds.exactly(0)
 
 
 @pytest.mark.parametrize(
@@ -127,31 +126,31 @@ def test_pigeons_do_not_fit_in_fewer_holes(monkeypatch):
     ids=["forced", "one chance", "many parts"],
 )
 def test_a_value_too_small_for_a_float_is_bounded_and_then_found(formula, value):
-    searched = run.Run(prepare(formula, NEVER), False, 2**20)
+    searched = solver.SearchRun(preprocess(formula, NEVER), False, 2**20)
     assert searched.search(NEVER, 10**9)
     assert contains(searched.bounds, value)
-    assert search.solve_plain(formula).bounds == Bounds.exactly(value)
+    assert solver.solve_plain(formula).bounds == Bounds.exactly(value)
 
 
 def test_the_best_assignment_is_found_among_values_too_small_for_a_float():
     prefix = [*choices([1]), *coins([2], Fraction(1, 10**400)), *coins([3], Fraction(1, 10**401))]
     for sign in (1, -1):
         formula = Formula(Matrix([[-sign, 2], [sign, 3]]), prefix)
-        assert search.solve_plain(formula).assignment == (sign,)
+        assert solver.solve_plain(formula).assignment == (sign,)
 
 
 def test_an_unused_block_does_not_blur_the_outer_one():
     prefix = [*choices(range(1, 4)), *coins([99]), *choices(range(4, 8)), *coins(range(8, 13))]
     for seed in range(40):
         formula = Formula(three_cnf(seed, 12, 20), prefix)
-        solution = search.solve_plain(formula)
+        solution = solver.solve_plain(formula)
         assert_true_of(formula, solution.bounds, solution.assignment)
 
 
 def test_a_large_formula_gets_narrow_bounds_in_floats(monkeypatch):
-    monkeypatch.setattr(search, "_SMALL_WORK", 0)
+    monkeypatch.setattr(solver, "_SMALL_WORK", 0)
     formula = Formula(three_cnf(0, 14, 20), coins(range(1, 15), Fraction(123_457, 1_000_003)))
-    bounds = search.solve(formula, Goal())
+    bounds = solver.solve(formula, Goal())
     assert contains(bounds, value_of(formula))
     assert 0 < bounds.width < 1e-13
 
@@ -166,10 +165,10 @@ def test_a_small_formula_needs_no_compiler():
 
 def test_the_time_limit_does_not_wait_for_the_compiler(monkeypatch):
     answered = threading.Event()
-    monkeypatch.setattr(run, "_SECONDS_BEFORE_COMPILING", 0)
-    monkeypatch.setattr(run, "load_compiled", cache(lambda: answered.wait(30)))
+    monkeypatch.setattr(solver, "_SECONDS_BEFORE_COMPILING", 0)
+    monkeypatch.setattr(solver, "load_compiled", cache(lambda: answered.wait(30)))
     formula = Formula(three_cnf(0, 14, 20), coins(range(1, 15)))
-    solution = search.solve_plain(formula, Deadline.after(0.1))
+    solution = solver.solve_plain(formula, Deadline.after(0.1))
     answered.set()
     assert solution.value is None
     assert contains(solution.bounds, value_of(formula))

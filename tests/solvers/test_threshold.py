@@ -9,9 +9,9 @@ from scipy.stats import binom
 
 from evenhand.ir.events import AtLeast
 from evenhand.ir.network import Choice
-from evenhand.solvers import fourier, pairs, threshold
 from evenhand.solvers.goal import Goal
-from evenhand.solvers.threshold import bound_threshold
+from evenhand.solvers.pseudo_boolean import fourier, pairs, threshold
+from evenhand.solvers.pseudo_boolean.threshold import bound_threshold
 from tests.oracles import contains
 
 
@@ -111,7 +111,7 @@ def test_a_transform_stays_within_its_stated_error(points):
 def test_the_trimmed_range_leaves_out_no_more_than_it_says():
     weights = dict.fromkeys(range(100), np.array([0, 1]))
     network = dict.fromkeys(weights, Choice.tally({}, 2, 0, np.array([0, 1])))
-    least, most, outside = threshold.Sum.of(
+    least, most, outside = threshold.FourierSum.of(
         network, AtLeast(weights, weights, 50), Goal(0.005)
     ).bulk
     assert 20 < least < most < 80
@@ -140,5 +140,5 @@ def test_two_steps_are_enclosed_at_every_point():
     for u, v in product([-100, -1, 0, 100, 5000], repeat=2):
         first, second = (AtLeast(*[{"a": np.array([-end, w, end])}] * 2, 0) for w in (u, v))
         truth = Fraction(1 + 1000 * (u >= 0 and v >= 0), 1002)
-        sums = [threshold.Sum.of(network, each, Goal(1e-6)) for each in (first, second)]
+        sums = [threshold.FourierSum.of(network, each, Goal(1e-6)) for each in (first, second)]
         assert contains(pairs._bounds(sums, 96, 24)[0], truth)

@@ -11,8 +11,8 @@ from scipy.stats import norm
 
 from evenhand.ir.formula import Formula, Matrix, Quantified, Quantifier
 from evenhand.ir.regions import Fork, Inequality, Normal, Pieces, Region
+from evenhand.solvers import probability
 from evenhand.solvers.goal import Goal
-from evenhand.solvers.layer import solve
 from evenhand.solvers.volumes import laws
 from evenhand.solvers.volumes.polytopes import Polytope
 from evenhand.solvers.volumes.slicing import Slicing
@@ -37,7 +37,7 @@ def region(draws, rows):
 
 def check(area, truth, last_width):
     for width in np.geomspace(1, last_width, 8):
-        bounds = solve(Formula(Matrix(region=area)), Goal(width))
+        bounds = probability(Formula(Matrix(region=area)), Goal(width))
         assert bounds.lower - 1e-14 <= truth <= bounds.upper + 1e-14
         assert bounds.width <= width
 
@@ -73,7 +73,7 @@ def test_boxes_forgotten_to_save_memory_still_count(monkeypatch):
     monkeypatch.setattr("evenhand.solvers.volumes.slicing._MOST_BYTES", 20_000)
     monkeypatch.setattr("evenhand.solvers.volumes._MOST_WORK", 2_000_000)
     area = region([STANDARD] * 3, [([1, 1, 0], 0), ([0, 1, 1], 0), ([1, 0, 1], 0)])
-    bounds = solve(Formula(Matrix(region=area)), Goal())
+    bounds = probability(Formula(Matrix(region=area)), Goal())
     assert bounds.lower < 1 / 4 < bounds.upper < bounds.lower + 0.01
 
 
@@ -143,6 +143,8 @@ def test_the_normal_tail_is_as_accurate_as_the_proofs_assume():
 
 def test_a_region_can_be_joined_with_clauses():
     matrix = Matrix([[1]], region=region([UNIFORM], [([1], Fraction(1, 4))]))
-    bounds = solve(Formula(matrix, [Quantified(Quantifier.RANDOM, 1, Fraction(1, 2))]), Goal())
+    bounds = probability(
+        Formula(matrix, [Quantified(Quantifier.RANDOM, 1, Fraction(1, 2))]), Goal()
+    )
     assert bounds.lower <= Fraction(1, 8) <= bounds.upper
     assert bounds.is_exact

@@ -15,7 +15,7 @@ from evenhand.ir.clock import Deadline
 from evenhand.ir.formula import Formula
 from evenhand.ir.regions import Pieces, Region
 from evenhand.solvers.goal import Goal
-from evenhand.solvers.volumes.circuits import Circuit, OutOfReachError, Tied
+from evenhand.solvers.volumes.circuits import ArithmeticCircuit, OutOfReachError, Tied
 from evenhand.solvers.volumes.convolution import Convolution
 from evenhand.solvers.volumes.laws import Law, PiecesLaw
 from evenhand.solvers.volumes.polytopes import Polytope, restate
@@ -56,23 +56,23 @@ def _is_met(bounds: Bounds, goal: Goal) -> bool:
 
 class _Volume:
     def __init__(self, region: Region, deadline: Deadline) -> None:
-        self.circuit = Circuit(region, deadline)
+        self.circuit = ArithmeticCircuit(region, deadline)
         self.parts = list(_parts(region, self.circuit.importance(), deadline))
         self.masses: dict[Tied, list[float]] = {}
-        self.doubts = [self._read(*each) for each in self.parts]
+        self.gaps = [self._read(*each) for each in self.parts]
         self.work = 0
         self.bounds = self.circuit.total(self.masses)
 
     def refine(self) -> bool:
         """Narrow the parts that leave the most doubt, unless the work is used up."""
-        if not any(self.doubts) or self.work > _MOST_WORK:
+        if not any(self.gaps) or self.work > _MOST_WORK:
             return False
-        enough = max(self.doubts) / 2
+        enough = max(self.gaps) / 2
         for at, (part, keys) in enumerate(self.parts):
-            if self.doubts[at] >= enough and self.work <= _MOST_WORK:
+            if self.gaps[at] >= enough and self.work <= _MOST_WORK:
                 work = part.refine()
                 self.work += work or 0
-                self.doubts[at] = self._read(part, keys) if work else 0
+                self.gaps[at] = self._read(part, keys) if work else 0
         self.work += _WORK_PER_SUM * (len(self.circuit.sums) + 100)
         self.bounds &= self.circuit.total(self.masses)
         return True

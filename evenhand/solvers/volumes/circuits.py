@@ -39,7 +39,7 @@ class _Term(NamedTuple):
     rest: int | None = None
 
 
-class Circuit:
+class ArithmeticCircuit:
     def __init__(self, region: Region, deadline: Deadline) -> None:
         self._draws, self._deadline = region.draws, deadline
         self._closed: dict[Slab, Fraction | tuple[float, float] | None] = {}

@@ -90,14 +90,14 @@ class Slicing:
         boxes = self.boxes
         if (boxes.most - boxes.least).mean() < self.rounding:
             return None
-        doubt = (boxes.most - boxes.least) * self.importance[boxes.owner]
-        share = 0.1 if len(doubt) < _FEW_BOXES else 0.9
-        is_split = doubt >= share * doubt.mean()
+        gap = (boxes.most - boxes.least) * self.importance[boxes.owner]
+        share = 0.1 if len(gap) < _FEW_BOXES else 0.9
+        is_split = gap >= share * gap.mean()
         is_kept = ~is_split
         if sum(field.nbytes for field in boxes) > _MOST_BYTES:
             # To bound the memory, the surer half of the boxes add their bounds and are forgotten.
-            is_split = doubt >= np.quantile(doubt, 0.8)
-            is_kept = ~is_split & (doubt >= np.median(doubt))
+            is_split = gap >= np.quantile(gap, 0.8)
+            is_kept = ~is_split & (gap >= np.median(gap))
             self.settled += self._totals(~is_split & ~is_kept)
         chosen, kept = np.flatnonzero(is_split), np.flatnonzero(is_kept)
         parts = [tuple(field.take(kept, axis=-1) for field in boxes)]
@@ -110,7 +110,7 @@ class Slicing:
             low[boxes.axis[some], np.arange(count, 2 * count)] = boxes.cut[some]
             parts.append(self._measure(boxes.owner[twice], low, high))
         self.boxes = _Boxes._make(np.concatenate(f, axis=-1) for f in zip(*parts, strict=True))
-        return 2 * len(chosen) * (self.table[..., 0].size + 30) + 4 * len(doubt) + 30_000
+        return 2 * len(chosen) * (self.table[..., 0].size + 30) + 4 * len(gap) + 30_000
 
     def _measure(self, owner: Integers, low: Floats, high: Floats) -> _Boxes:
         moments = [_moments(*each) for each in zip(self.laws, low, high, strict=True)]
@@ -127,16 +127,16 @@ class Slicing:
             error + _dot(sizes, drift),
         )
         ceilings, floors, gates = (_Faces._make(f[kind] for f in faces) for kind in self.kinds)
-        least, most, blame = self._between(ceilings, floors)
+        least, most, face_gaps = self._between(ceilings, floors)
         if len(gates.least):
             failing, passing = _gate_chances(gates)
-            blame.append(most * np.minimum(failing, passing))
+            face_gaps.append(most * np.minimum(failing, passing))
             least = np.maximum(least - most * failing.sum(axis=0), 0)
             most = np.minimum(most, passing.min(axis=0))
 
         # Each face's share of the doubt goes to the coordinates along which it varies.
         spreads = np.sqrt(variance) * half
-        shares = np.concatenate(blame) / (_dot(squares, spreads) + 1e-200)
+        shares = np.concatenate(face_gaps) / (_dot(squares, spreads) + 1e-200)
         axis = (np.einsum("fcb,fb->cb", squares, shares) * spreads).argmax(axis=0)
         whole = mass.prod(axis=0)
         cut = mean[axis, np.arange(len(owner))]
@@ -147,15 +147,17 @@ class Slicing:
         top, bottom = (np.array([f.min(axis=0) for f in side[:3]]) for side in (ceilings, floors))
         estimate, inner, outer = np.maximum(self.pivot.below(top) - self.pivot.below(-bottom), 0)
         is_open = top[1] >= -bottom[1]
-        error, blame = np.zeros(len(inner)), []
+        error, face_gaps = np.zeros(len(inner)), []
         for side, (_, least, most), sign in ((ceilings, top, 1), (floors, bottom, -1)):
             is_active = side.least <= most
             span = (least, most) if sign > 0 else (-most, -least)
             own = _deviation(self.pivot, side, is_active, is_open, *span)
             error += own
             variances = side.variance * is_active
-            blame.append(variances * (np.minimum(own, outer) / (variances.sum(axis=0) + 1e-200)))
-        return np.maximum(inner, estimate - error), np.minimum(outer, estimate + error), blame
+            face_gaps.append(
+                variances * (np.minimum(own, outer) / (variances.sum(axis=0) + 1e-200))
+            )
+        return np.maximum(inner, estimate - error), np.minimum(outer, estimate + error), face_gaps
 
 
 def _deviation(

@@ -1,0 +1,97 @@
+"""Formulas with scores: everything in the matrix becomes a score, and boxes are split."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
+from evenhand.ir.clock import NEVER, Deadline
+from evenhand.ir.events import AtLeast, Tree
+from evenhand.ir.formula import Formula, Matrix
+from evenhand.ir.network import Network
+from evenhand.ir.scores import ReluNetwork, Score, TreeSum, counting
+from evenhand.solvers.ensembles import grids, splitting
+from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
+from evenhand.solvers.inference import enumeration
+from evenhand.solvers.inference.clause_trees import as_tree
+from evenhand.solvers.machine_code import in_background, is_done_by
+
+_MOST_EFFORT_IN_A_QUERY = 0.4
+# A share of the effort, and a width. Bounds that are still wider by then are not worth the rest.
+_HOPELESS = (0.3, 0.6)
+_HOPELESS_WITH_MORE_TO_COME = (0.1, 0.05)
+_MOST_LISTED = 2_000_000
+
+_scores: WeakKeyDictionary[Matrix, list[Score]] = WeakKeyDictionary()
+
+
+def solve(formula: Formula, goal: Goal) -> Bounds | None:
+    """A fixed amount of work comes first, and waits for no compiler."""
+    if formula.prefix:
+        return None
+    scores, network = as_scores(formula.matrix), formula.network
+    effort = min(goal.effort, _MOST_EFFORT_IN_A_QUERY)
+    affordable = effort * splitting.FIXED_WORK / sum(each.cost for each in scores)
+    if listed := enumeration.solve(formula, goal, min(int(affordable), _MOST_LISTED)):
+        return listed
+    goes_on = goal.effort == math.inf
+    if goes_on and not uses_threads(formula.matrix, goal):
+        return splitting.bound_scores(scores, network, goal)
+    # Unless a wider one was asked for, the fixed work goes on to the exact value.
+    width = goal.max_width if goal.max_width > DEFAULT_WIDTH else 0.0
+    first = replace(goal, max_width=width, effort=effort)
+    trial, hopeless = _HOPELESS_WITH_MORE_TO_COME if goes_on else _HOPELESS
+    bounds = splitting.bound_scores(
+        scores,
+        network,
+        first,
+        lambda spent, so_far: spent > trial * effort and so_far.width > hopeless,
+    )
+    if not goes_on or (bounds and goal.is_met(bounds)):
+        return bounds
+    sums = [each for each in scores if isinstance(each, TreeSum)]
+    return _refined(sums, network, goal, bounds or ANY_PROBABILITY)
+
+
+def uses_threads(matrix: Matrix, goal: Goal) -> bool:
+    """Whether `grids` would go on with the formulas of this matrix."""
+    is_suited = all(isinstance(each, TreeSum) for each in matrix.scores) and not matrix.constraints
+    return bool(matrix.scores) and is_suited and goal.effort == math.inf
+
+
+def _refined(sums: Sequence[TreeSum], network: Network, goal: Goal, known: Bounds) -> Bounds:
+    loading = in_background(grids.load)
+    if goal.deadline != NEVER and not is_done_by(
+        loading, Deadline.after(min(goal.deadline.remaining, 1))
+    ):
+        # The time may run out before the compiler is done.
+        known &= splitting.bound_scores(sums, network, goal, lambda *_: loading.done()) or known
+    if is_done_by(loading, goal.deadline) and not goal.is_met(known):
+        known &= grids.bound_sums(sums, network, goal) or known
+    return known
+
+
+def as_scores(matrix: Matrix) -> list[Score]:
+    if matrix not in _scores:
+        trees = [Tree.any_of(list(map(matrix.event, clause))) for clause in matrix.clauses]
+        if trees and (whole := as_tree(matrix)) is not None:
+            trees = [whole]
+        clauses = [counting(trees)] if trees else []
+        _scores[matrix] = [*matrix.scores, *clauses, *map(_as_score, matrix.constraints)]
+    return _scores[matrix]
+
+
+def _as_score(constraint: AtLeast) -> Score:
+    """One layer that adds up the low weights. The high ones lie within its error."""
+    if not constraint.keys:
+        return replace(counting([Tree.any_of([])]), bound=constraint.bound)
+    low, high = constraint.low, constraint.high
+    return ReluNetwork(
+        {key: weights[:, None].astype(float) for key, weights in low.items()},
+        [np.ones((len(low), 1))],
+        [np.array([0.5 - constraint.bound])],
+        float(sum(int((high[key] - low[key]).max()) for key in low)),
+    )

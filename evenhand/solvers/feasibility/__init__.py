@@ -1,0 +1,1 @@
+"""Whether any point satisfies some constraints: branch and bound over boxes, and SMT."""

@@ -1,0 +1,1 @@
+"""The probability of pseudo-Boolean constraints, from the Fourier transform of their sums."""

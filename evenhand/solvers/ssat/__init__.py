@@ -1,0 +1,1 @@
+"""Stochastic SAT on clauses: CDCL with component caching, CNF encodings, external solvers."""

@@ -1,0 +1,212 @@
+"""Claim: bounds on the best, or worst, value over all of a formula's picks, without listing them.
+
+Branch and bound: the picks found are worth at least the lower bound, and every other set of picks
+lies in a branch whose ceiling is no higher than the upper bound.
+"""
+
+import heapq
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from fractions import Fraction
+from itertools import count, pairwise
+
+import numpy as np
+
+from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
+from evenhand.ir.events import EVERYTHING, LEAF, AtLeast, Edges, Tree, intersection
+from evenhand.ir.formula import Formula, Quantifier
+from evenhand.ir.network import Choice, Key, Network
+from evenhand.ir.schema import Floats, Integers
+from evenhand.solvers.goal import Decisions, Goal
+from evenhand.solvers.inference.boxes import OutcomeRuns
+from evenhand.solvers.inference.clause_trees import as_tree
+from evenhand.solvers.pseudo_boolean.threshold import bound_threshold
+
+Decisions = Mapping[Key, int]
+UpperBound = Callable[[Decisions], float]
+
+_CERTAIN = 2**40
+_MOST_TREE_BRANCHES = 30_000
+_MOST_SUM_BRANCHES = 150
+_TIE = 1e-12
+
+
+def optimize(
+    formula: Formula, goal: Goal, solve: Callable[[Formula, Goal], Bounds]
+) -> tuple[Bounds, Decisions]:
+    """The value, and picks whose own value lies within those bounds. `solve` takes no picks."""
+    highest = formula.picked_by is Quantifier.EXISTS
+    has_sums = bool(formula.matrix.constraints or formula.matrix.scores)
+    # Of the width: a third for the value found, a third for the ceilings, a third between them.
+    inner = replace(goal, max_width=goal.max_width / 3, effort=goal.effort / _MOST_SUM_BRANCHES)
+    tolerance = 2 * inner.max_width if has_sums else _TIE
+    upper_bound, guess, impact = relax(formula, inner)
+    used = {parent for cpt in formula.network.values() for parent in cpt.parents}
+    order = sorted((key for key in formula.picks if key in used), key=impact, reverse=True)
+
+    def value_of(decisions: Decisions) -> Bounds:
+        value = solve(formula.given(decisions), inner)
+        return value if highest else value.complement
+
+    best, incumbent, settled = value_of(guess), guess, 0.0
+    serial = count()
+    open_nodes: list[tuple[float, int, Decisions]] = [(-upper_bound({}), next(serial), {})]
+    budget = _MOST_SUM_BRANCHES if has_sums else _MOST_TREE_BRANCHES
+    while open_nodes and -open_nodes[0][0] > best.lower + tolerance:
+        if budget <= 0 or goal.deadline.passed:
+            break
+        # From the most promising branch, dive to a full set of picks if it stays promising.
+        negated, _, decisions = heapq.heappop(open_nodes)
+        while len(decisions) < len(order) and -negated > best.lower + tolerance:
+            key, budget = order[len(decisions)], budget - 1
+            branches = [{**decisions, key: value} for value in range(formula.picks[key])]
+            ranked = sorted((-upper_bound(each), next(serial), each) for each in branches)
+            (negated, _, decisions), *others = ranked
+            for other in others:
+                heapq.heappush(open_nodes, other)
+        if -negated <= best.lower + tolerance:
+            settled = max(settled, -negated)
+            continue
+        value, budget = value_of({**guess, **decisions}), budget - 1
+        settled = max(settled, min(-negated, float(value.upper) + 2.0**-52))
+        if value.lower > best.lower + tolerance / 2:
+            best, incumbent = value, {**guess, **decisions}
+
+    upper = max(best.lower, Fraction(settled), Fraction(-open_nodes[0][0] if open_nodes else 0))
+    bounds = Bounds(best.lower, upper) & ANY_PROBABILITY
+    return bounds if highest else bounds.complement, incumbent
+
+
+def relax(formula: Formula, goal: Goal) -> tuple[UpperBound, Decisions, Callable[[Key], float]]:
+    """A ceiling, a first guess at the best picks, and a measure of how much each pick matters.
+
+    Where the picks are universal, the ceiling is on the chance that some part of the matrix fails.
+    """
+    guess = dict.fromkeys(formula.picks, 0)
+    parents = {parent for cpt in formula.network.values() for parent in cpt.parents}
+    if formula.prefix or formula.matrix.scores or not parents <= formula.picks.keys():
+        return lambda decisions: 1.0, guess, lambda key: 0.0
+    highest = formula.picked_by is Quantifier.EXISTS
+    sums = [
+        _SumRelaxation(formula, constraint if highest else constraint.negated(), goal)
+        for constraint in formula.matrix.constraints
+    ]
+    if sums:
+        guess = {key: int(effect.argmax()) for key, effect in sums[0].effects.items()}
+    parts: list[UpperBound] = [*sums]
+    if formula.matrix.clauses or not sums:
+        tree = as_tree(formula.matrix)
+        parts.append(
+            _TreeRelaxation(tree, formula.network, highest) if tree else lambda decisions: 1.0
+        )
+
+    def upper_bound(decisions: Decisions) -> float:
+        values = [part(decisions) for part in parts]
+        return min(min(values) if highest else sum(values), 1.0) * (1 + 2.0**-48)
+
+    def impact(key: Key) -> float:
+        if sums:
+            return float(np.ptp(sums[0].effects[key]))
+        return -float(np.mean([upper_bound({key: value}) for value in range(formula.picks[key])]))
+
+    return upper_bound, guess, impact
+
+
+class _TreeRelaxation:
+    """For the chance of reaching a wanted leaf: each split takes the context that suits it best."""
+
+    def __init__(self, tree: Tree, network: Network, accepting: bool) -> None:
+        self.tree, self.network = tree, network
+        self.at_leaves = ((tree.accepts == accepting) & (tree.test == LEAF)).astype(float)
+        depths = np.zeros(len(tree.test), dtype=np.int64)
+        splits: dict[Key, list[tuple[int, Edges, Edges]]] = {}
+        for node, box in tree.boxes():
+            if tree.test[node] != LEAF:
+                depths[[tree.yes[node], tree.no[node]]] = depths[node] + 1
+                event = tree.events[tree.test[node]]
+                side = box.get(event.key, EVERYTHING)
+                splits.setdefault(event.key, []).append(
+                    (node, side, intersection(side, event.edges))
+                )
+        inner = np.flatnonzero(tree.test != LEAF)
+        self.levels = [inner[depths[inner] == depth] for depth in np.unique(depths[inner])[::-1]]
+
+        self.going_yes: dict[Key, tuple[Integers, Floats]] = {}
+        for key, own in splits.items():
+            sides = OutcomeRuns.of([edges for _, *pair in own for edges in pair])
+            chances = sides.chances(network[key])[:, sides.positions]
+            reached, yes = chances[:, 0::2], chances[:, 1::2]
+            # NaN where a context never reaches the split.
+            given = np.divide(yes, reached, out=np.full(yes.shape, np.nan), where=reached > 0)
+            self.going_yes[key] = np.array([node for node, _, _ in own]), given
+        self.ranges: dict[tuple[Key, tuple[int | None, ...]], Floats] = {}
+
+    def __call__(self, decisions: Decisions) -> float:
+        chances = np.full((2, len(self.at_leaves)), np.nan)
+        for key, (nodes, given) in self.going_yes.items():
+            known = (key, tuple(map(decisions.get, self.network[key].parents)))
+            if known not in self.ranges:
+                open_contexts = given[self.network[key].contexts_where(decisions)]
+                self.ranges[known] = np.array([f.reduce(open_contexts) for f in (np.fmin, np.fmax)])
+            chances[:, nodes] = self.ranges[known]
+        values = self.at_leaves.copy()
+        for nodes in self.levels:
+            yes, no = values[self.tree.yes[nodes]], values[self.tree.no[nodes]]
+            best = no + (yes - no) * chances[(yes > no).view(np.int8), nodes]
+            values[nodes] = np.fmax(best, 0)
+        return float(values[0]) + (len(self.levels) + 1) * 2.0**-49
+
+
+class _SumRelaxation:
+    """For one constraint: each weight is replaced by one that is larger in every open context.
+
+    First, each pick's average effect on every weight moves into one weight of the pick's own.
+    The sum stays the same, and a pick that helps here and harms there is no longer credited twice.
+    """
+
+    def __init__(self, formula: Formula, constraint: AtLeast, goal: Goal) -> None:
+        self.bound, self.goal = constraint.bound, goal
+        self.cpts = {key: formula.network[key] for key in constraint.high}
+        self.effects = {key: np.zeros(size, dtype=np.int64) for key, size in formula.picks.items()}
+        self.weights: dict[Key, Integers] = {}
+        for key, cpt in self.cpts.items():
+            weights = constraint.high[key][cpt.outcomes]
+            means = np.bincount(cpt.contexts, weights * cpt.chances, cpt.context_count)
+            means = means.reshape(cpt.parent_sizes) - means.mean()
+            picks = np.unravel_index(cpt.contexts, cpt.parent_sizes) if cpt.parents else ()
+            for axis, (parent, values) in enumerate(zip(cpt.parents, picks, strict=True)):
+                effect = np.moveaxis(means, axis, 0).reshape(means.shape[axis], -1).mean(axis=1)
+                self.effects[parent] += effect.astype(np.int64)
+                weights = weights - effect.astype(np.int64)[values]
+            self.weights[key] = weights
+        self.envelopes: dict[tuple[Key, tuple[int | None, ...]], tuple[Choice, Integers]] = {}
+
+    def __call__(self, decisions: Decisions) -> float:
+        network, weights = {}, {}
+        for key, cpt in self.cpts.items():
+            known = (key, tuple(map(decisions.get, cpt.parents)))
+            if known not in self.envelopes:
+                self.envelopes[known] = _envelope(cpt, self.weights[key], decisions)
+            network[key], weights[key] = self.envelopes[known]
+        fixed = sum(
+            int(effect[decisions[key]] if key in decisions else effect.max())
+            for key, effect in self.effects.items()
+        )
+        constraint = AtLeast(weights, weights, self.bound - fixed)
+        bounds = bound_threshold(network, constraint, self.goal, insist=False)
+        return float(bounds.upper) if bounds else 1.0
+
+
+def _envelope(cpt: Choice, weights: Integers, decisions: Decisions) -> tuple[Choice, Integers]:
+    """A weight at least as likely to reach each level as in any open context, and its values."""
+    spans = [slice(*pair) for pair in pairwise(cpt.starts.tolist())]
+    spans = [spans[context] for context in cpt.contexts_where(decisions)]
+    levels = np.unique(np.concatenate([weights[span] for span in spans]))
+    reaching = np.zeros(len(levels))
+    for span in spans:
+        counts = np.bincount(np.searchsorted(levels, weights[span]), cpt.counts[span], len(levels))
+        reaching = np.maximum(reaching, np.cumsum(counts[::-1])[::-1] / counts.sum())
+    int_odds = np.minimum(np.floor(reaching * _CERTAIN) + 1, _CERTAIN).astype(np.int64)
+    counts = -np.diff(int_odds, append=0)
+    levels, counts = levels[counts > 0], counts[counts > 0]
+    return Choice.tally({}, len(levels), 0, np.arange(len(levels)), counts), levels

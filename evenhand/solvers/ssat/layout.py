@@ -1,0 +1,140 @@
+"""A prepared formula, laid out in the search's arrays."""
+
+from fractions import Fraction
+from itertools import chain
+
+import numpy as np
+
+from evenhand.solvers.ssat import trail
+from evenhand.solvers.ssat.preprocessing import Preprocessed
+from evenhand.solvers.ssat.trail import CDCL, CNF, Array, ComponentCache, Components, DecisionStack
+
+Memory = tuple[CNF, CDCL, Components, ComponentCache, DecisionStack]
+
+_TINY = 2.0**-1000
+_FLOAT_CONSTANTS = (1.0, _TINY, 1 - 2.0**-46, 1 - 2.0**-38, 2.0**-950)
+_EXACT_CONSTANTS = tuple(map(Fraction, (1, 0, 1, 1, 0)))
+_FIRST_MOST_LEARNED = 2_000
+_LEARNED_ROOM = 2**23
+_ENTRY_BYTES = 56
+_FRACTIONS_BYTES = 300
+
+
+def lay_out(formula: Preprocessed, exact: bool, cache_bytes: int) -> Memory:
+    cnf = _cnf(formula, exact)
+    variables, clauses = len(cnf.kinds), len(formula.clauses)
+    number = cnf.weights.dtype
+    return (
+        cnf,
+        _cdcl(cnf),
+        _components(variables, clauses),
+        _cache(variables + clauses, number, cache_bytes),
+        _stack(variables, cnf.constants[trail.ONE], number),
+    )
+
+
+def _indexes(size: int) -> Array:
+    """Unsigned, which spares compiled code the test for a negative index."""
+    return np.zeros(size, np.uint32)
+
+
+def _starts(sizes: Array) -> Array:
+    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+
+
+def _cnf(formula: Preprocessed, exact: bool) -> CNF:
+    # A stored clause needs two literals to watch.
+    clauses = [[*each, *[trail.FALSE_LITERAL] * (2 - len(each))] for each in formula.clauses]
+    sizes = np.fromiter(map(len, clauses), np.int64)
+    literals = np.fromiter(chain.from_iterable(clauses), np.uint32)
+    owners = np.repeat(np.arange(len(clauses), dtype=np.uint32), sizes)
+    if exact:
+        weights = np.array(formula.weights, object)
+        constants = np.array(_EXACT_CONSTANTS, object)
+    else:
+        weights = np.array([max(float(w), _TINY) if w else 0.0 for w in formula.weights])
+        constants = np.array(_FLOAT_CONSTANTS)
+    return CNF(
+        literals=literals,
+        clause_starts=_starts(sizes),
+        occurrences=owners[np.argsort(literals, kind="stable")],
+        occurrence_starts=_starts(np.bincount(literals, minlength=len(weights))),
+        resolvents=np.full(len(literals), -1, np.int64),
+        kinds=np.array(formula.kinds, np.uint8),
+        blocks=np.array(formula.blocks, np.int64),
+        priorities=np.array(formula.priorities, np.float64),
+        weights=weights,
+        constants=constants,
+        outer=formula.outer,
+        innermost=formula.innermost,
+    )
+
+
+def _cdcl(cnf: CNF) -> CDCL:
+    count, sizes = len(cnf.kinds), np.diff(cnf.clause_starts)
+    places = 1 + _starts(sizes + trail.LITERALS)
+    store = _indexes(places[-1] + _LEARNED_ROOM + 8 * count)
+    store[places[:-1] + trail.SIZE] = sizes
+    shifts = np.repeat(places[:-1] + trail.LITERALS - cnf.clause_starts[:-1], sizes)
+    store[np.arange(len(cnf.literals)) + shifts] = cnf.literals
+    counters = np.zeros(trail.COUNTERS, np.int64)
+    counters[[trail.STORE_END, trail.LEARNED_START]] = places[-1]
+    counters[trail.MOST_LEARNED] = _FIRST_MOST_LEARNED
+    counters[trail.BUCKETS] = counters[trail.DEPTH] = 1
+    return CDCL(
+        store=store,
+        watches=_indexes(2 * count),
+        values=np.zeros(2 * count, np.uint8),
+        levels=np.zeros(count, np.int64),
+        reasons=_indexes(count),
+        trail=_indexes(count),
+        level_starts=np.zeros(count + 2, np.int64),
+        phases=2 * np.arange(count, dtype=np.uint32) + 1,
+        model=_indexes(count),
+        activities=np.append(np.zeros(count), 1.0),
+        seen=np.zeros(count, np.uint8),
+        learned=_indexes(count),
+        heap=_indexes(count),
+        counters=counters,
+    )
+
+
+def _components(variables: int, clauses: int) -> Components:
+    ranges = np.zeros((2 * variables + 2, trail.COMPONENT_FIELDS), np.int64)
+    ranges[0, [trail.VARIABLES_END, trail.CLAUSES_END]] = variables, clauses
+    return Components(
+        variables=np.arange(variables, dtype=np.uint32),
+        clauses=np.arange(clauses, dtype=np.uint32),
+        ranges=ranges,
+        alive=np.zeros(clauses, np.int64),
+        shortened=np.zeros(clauses, np.uint8),
+        scores=np.zeros(2 * variables),
+        roots=_indexes(variables),
+        places=_indexes(variables),
+        queue=_indexes(variables + clauses),
+        queued=np.zeros(variables, np.uint8),
+        spare=_indexes(variables + clauses + 1),
+        chosen=2 * np.arange(variables, dtype=np.uint32) + 1,
+    )
+
+
+def _cache(items: int, number: Array, size: int) -> ComponentCache:
+    entry_bytes = _ENTRY_BYTES + _FRACTIONS_BYTES * number.hasobject
+    count = 1 << max(size // (3 * entry_bytes), 1).bit_length() - 1
+    return ComponentCache(
+        buckets=np.zeros(count, np.int64),
+        entries=np.zeros((count, trail.ENTRY_FIELDS), np.int64),
+        bounds=np.zeros((count, 2), number),
+        keys=_indexes(max((size - count * entry_bytes) // 4, items)),
+        codes=np.random.default_rng(0).integers(2**62, size=items),
+        marks=np.zeros(2 * items, np.int64),
+    )
+
+
+def _stack(variables: int, one: Array, number: Array) -> DecisionStack:
+    """Row 0 collects the answer. Row 1 decides the true literal, in the component that holds all."""
+    frames = np.zeros((variables + 2, trail.FRAME_FIELDS), np.int64)
+    frames[1, [trail.CHILD, trail.CHILDREN_END]] = 1
+    numbers = np.full((variables + 2, trail.FRAME_NUMBERS), 0 * one, number)
+    numbers[0, trail.LOW] = numbers[:2, trail.HIGH] = numbers[1, trail.BRANCH_CEILING] = one
+    return DecisionStack(frames, numbers, _indexes(variables))

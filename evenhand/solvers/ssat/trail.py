@@ -1,0 +1,136 @@
+"""The search's memory: flat arrays, so that one piece of code runs interpreted or compiled.
+
+Variable v has the literals 2v (true) and 2v + 1 (false). Variable 0 is always true.
+"""
+
+from typing import Any, NamedTuple
+
+Array = Any
+"""A numpy array when compiled. When interpreted, a memoryview of one, or an array of fractions."""
+Number = Any
+"""A float or a Fraction."""
+
+TRUE_LITERAL, FALSE_LITERAL = 0, 1
+UNSET, TRUE, FALSE = 0, 1, 2
+
+# A variable's kind. DEFINED is an innermost existential that the variables outside it determine.
+EXISTS, DEFINED, FOR_ALL, RANDOM = range(4)
+
+# The counters, which all components share.
+(
+    WORK,
+    HITS,
+    RESTARTS,
+    TRAIL_END,
+    PROPAGATED,
+    STORE_END,
+    LEARNED_START,
+    LEARNED,
+    MOST_LEARNED,
+    STAMP,
+    ENTRIES,
+    KEYS_END,
+    BUCKETS,
+    DEPTH,
+    SAVED_END,
+    COUNTERS,
+) = range(16)
+
+# A stored clause: its size, whether it was of use lately, the next clause that watches each of its
+# first two literals, and then the literals.
+SIZE, USED, NEXT, LITERALS = 0, 1, 2, 4
+
+# A component: its ranges of `Components.variables` and `Components.clauses`.
+VARIABLES_START, VARIABLES_END, CLAUSES_START, CLAUSES_END, COMPONENT_FIELDS = range(5)
+
+# A cache entry.
+HASH, OLDER, KEY_START, KEY_SIZE, ENTRY_FIELDS = range(5)
+
+# A frame is one decision. These are its whole numbers,
+COMPONENT, LITERAL, STAGE, SIDE, CHILD, CHILDREN_END, ENTRY, SAVED, FRAME_FIELDS = range(9)
+# and these its probabilities: bounds on the branch in hand and on the first branch, and the
+# windows of the frame and of the branch. A value outside its window need not be known exactly.
+LOW, HIGH, FIRST_LOW, FIRST_HIGH, FLOOR, CEILING, BRANCH_FLOOR, BRANCH_CEILING, FRAME_NUMBERS = (
+    range(9)
+)
+
+# The constants of the arithmetic. Below TINY a float could lose digits. A value counts as tied
+# with NEARLY_ONE times itself. Bounds that are NARROW in ratio, or NEGLIGIBLE in width, are final.
+ONE, TINY, NEARLY_ONE, NARROW, NEGLIGIBLE = range(5)
+
+
+class CNF(NamedTuple):
+    """The formula. It never changes."""
+
+    literals: Array
+    clause_starts: Array
+    occurrences: Array
+    """The clauses of each literal."""
+    occurrence_starts: Array
+    resolvents: Array
+    """For an occurrence of a true literal, bit i says that it resolves with the i-th occurrence of
+    the opposite literal to more than a tautology. The last bit stands for all later ones."""
+    kinds: Array
+    blocks: Array
+    priorities: Array
+    weights: Array
+    """What the value is multiplied by when a literal is forced."""
+    constants: Array
+    outer: int
+    """The variables up to this one make up the assignment that is reported."""
+    innermost: int
+    """The variables from this one on are existential, and not in that assignment."""
+
+
+class CDCL(NamedTuple):
+    store: Array
+    watches: Array
+    """For each literal the first watcher: twice its place in the store, plus which watch it is."""
+    values: Array
+    levels: Array
+    reasons: Array
+    trail: Array
+    level_starts: Array
+    phases: Array
+    model: Array
+    """For each variable a literal. Together they satisfy every component that is yet to be opened."""
+    activities: Array
+    """The last one is the size of the next bump."""
+    seen: Array
+    learned: Array
+    heap: Array
+    counters: Array
+
+
+class Components(NamedTuple):
+    variables: Array
+    clauses: Array
+    ranges: Array
+    alive: Array
+    """A clause is open if it bears the latest stamp."""
+    shortened: Array
+    scores: Array
+    roots: Array
+    places: Array
+    queue: Array
+    queued: Array
+    spare: Array
+    chosen: Array
+    """For each outer variable, its literal in the best assignment of the component last solved."""
+
+
+class ComponentCache(NamedTuple):
+    buckets: Array
+    entries: Array
+    bounds: Array
+    keys: Array
+    codes: Array
+    """A random number for each variable and then each clause."""
+    marks: Array
+
+
+class DecisionStack(NamedTuple):
+    frames: Array
+    numbers: Array
+    saved: Array
+    """The best assignments of first branches, while the second ones are searched."""
