@@ -7,7 +7,8 @@ from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError, require_choice, require_count, require_number
 from evenhand.readers.languages.sdimacs import parse_sdimacs, read_sdimacs
 from evenhand.reports.solve import SolveReport
-from evenhand.solvers.ssat import solver
+from evenhand.solvers import optimize
+from evenhand.solvers.goal import CACHE_MB, Goal
 from evenhand.solvers.ssat.external import find_solver
 
 _MOST_CACHE_MB = 500_000
@@ -20,7 +21,7 @@ def solve(
     solver: str | os.PathLike[str] | None = None,
     exact: bool = False,
     time_limit: float | None = None,
-    cache_mb: int = solver.CACHE_MB,
+    cache_mb: int = CACHE_MB,
 ) -> SolveReport:
     """The probability that an SSAT formula is true, when both players play their best.
 
@@ -50,10 +51,9 @@ def solve(
     program = None if solver is None else find_solver(solver)
     is_text = isinstance(formula, str) and "\n" in formula
     read = parse_sdimacs(str(formula)) if is_text else read_sdimacs(formula)
-    if program is not None:
-        return SolveReport(read, program.solve(read, deadline), program.name)
+    goal = Goal(deadline=deadline, solver=program, exact=exact, cache_mb=int(cache_mb))
     try:
-        solution = solver.solve_plain(read, deadline, exact=exact, cache_mb=int(cache_mb))
+        solution = optimize(read, goal)
     except MemoryError as error:
         raise InputError(f"There is not enough memory for cache_mb={cache_mb}.") from error
-    return SolveReport(read, solution, exact=exact)
+    return SolveReport(read, solution, program.name if program else None, exact)

@@ -1,7 +1,7 @@
-"""Several trees that must all accept, in a form whose rate is quick to bound.
+"""A conjunction of trees as one product tree, or as a sum that counts them.
 
-As clauses, each tree has variables of its own, and a solver cannot see that one tree's test
-settles another's.
+As clauses, each tree has variables of its own, and a solver cannot see that one tree's test settles
+another's.
 """
 
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ def simplified(model: Model) -> Model:
 
 
 def _grafted(trees: Sequence[Tree]) -> Tree | None:
-    """Each tree under the accepting leaves of the one before, less the tests that are settled."""
+    """The product: each tree under the last one's accepting leaves. None if it is too large."""
     events: dict[Event, int] = {}
     pending: list[tuple[int, int, Box]] = [(0, 0, {})]
     nodes = []

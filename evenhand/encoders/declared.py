@@ -34,7 +34,7 @@ class Part:
     states: Mapping[str, list[Value]]
     """For each variable that is not continuous, the value of each state."""
     errors: Mapping[Key, Fraction]
-    """For each choice, how far its table may be from the truth in any context."""
+    """For each variable, how far its table may be from the truth in any context."""
 
 
 def encode_part(

@@ -1,4 +1,4 @@
-"""Claim: a path is called impossible only if it has probability 0.
+"""Claim: symbolic execution calls a path condition infeasible only if it has probability 0.
 
 Its inequalities then contradict each other or a draw's range. That is shown in whole numbers, by
 comparing parallel inequalities and by Fourier-Motzkin elimination. Past a limit on the work, the
@@ -34,7 +34,7 @@ def narrowed(
 
 
 def concerning(path: Path, drawn: int) -> Path:
-    """Without the inequalities that are independent of the draws in the mask."""
+    """The path condition sliced to the inequalities that are tied to the draws in the mask."""
     return {each: path[each] for bits, tied in tied_sets(path) if bits & drawn for each in tied}
 
 

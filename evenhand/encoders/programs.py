@@ -1,9 +1,9 @@
 """Claim: each formula's value is the probability of its event in the program.
 
-The program is followed down every possible path, with each variable kept as an exact linear
+Symbolic execution follows every feasible path, with each variable kept as an exact linear
 expression in the draws. A comparison of constants is decided as written, so a tie between two
-clamped values stays a tie. Any other comparison forks, and its boundary has probability 0.
-Paths that reach a test alike in all that can still matter share what follows.
+clamped values stays a tie. Any other comparison forks, and its boundary has probability 0. Paths
+that reach a test with the same live variables and path condition are merged.
 """
 
 import math
@@ -61,9 +61,9 @@ _OUTSIDER = (False, False, False)
 
 def encode_program(program: Program, deadline: Deadline) -> ProgramEncoding | None:
     """None if time ran out."""
-    walk = _SymbolicExecution(program, deadline)
+    execution = _SymbolicExecution(program, deadline)
     try:
-        trees = walk.follow(_link([*program.population, *program.decision]), {}, {}, {})
+        trees = execution.follow(_link([*program.population, *program.decision]), {}, {}, {})
     except RecursionError:
         raise InputError(f"{program.name} has too many tests in a row on one path.") from None
     except TimeoutError:
@@ -71,7 +71,18 @@ def encode_program(program: Program, deadline: Deadline) -> ProgramEncoding | No
     distinct = {tree: Formula(Matrix(region=Region(program.draws, tree))) for tree in trees}
     formulas = [distinct[tree] for tree in trees]
     groups = [GroupFormulas(*formulas[:3]), GroupFormulas(*formulas[3:])]
-    return ProgramEncoding(groups, sorted(walk.equality_lines))
+    return ProgramEncoding(groups, sorted(execution.equality_lines))
+
+
+@dataclass(frozen=True, eq=False)
+class ControlFlowNode:
+    action: Assignment | Comparison | tuple[Marker, bool]
+    """A marker comes with the truth of its test."""
+    then: "ControlFlowNode | None"
+    otherwise: "ControlFlowNode | None"
+    """Where a comparison leads if it fails."""
+    needed: tuple[str, ...]
+    """The variables whose present values may yet be read."""
 
 
 class _SymbolicExecution:
@@ -132,7 +143,7 @@ class _SymbolicExecution:
         return self._outcome(marked)
 
     def _mark(self, marker: Marker, truth: bool, marked: dict[Role, bool]) -> bool:
-        """Whether the person still counts."""
+        """Note a marker's truth. Returns whether the path is still in the population."""
         if marker.role in marked:
             raise self._error(marker.line, f"{marker.role}() is called twice on one path.")
         if marker.role is not Role.ASSUME:
@@ -201,21 +212,10 @@ class _SymbolicExecution:
         return error_at(self.program.name, line, cause)
 
 
-@dataclass(frozen=True, eq=False)
-class ControlFlowNode:
-    action: Assignment | Comparison | tuple[Marker, bool]
-    """A marker comes with the truth of its test."""
-    then: "ControlFlowNode | None"
-    otherwise: "ControlFlowNode | None"
-    """Where a comparison leads if it fails."""
-    needed: tuple[str, ...]
-    """The variables whose present values may yet be read."""
-
-
 def _link(
     statements: Sequence[Statement], after: ControlFlowNode | None = None
 ) -> ControlFlowNode | None:
-    """The first step of the statements, which go on to `after`."""
+    """The entry of the statements' control-flow graph, whose exit leads to `after`."""
     for each in reversed(statements):
         if isinstance(each, Assignment):
             needed = {*_needed(after)} - {each.name} | _names(each.value)

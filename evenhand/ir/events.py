@@ -1,6 +1,6 @@
 """Facts about numbered outcomes: subsets, trees of subsets, and thresholds on sums.
 
-Compiled models state these about the values of columns, and formulas about random choices.
+Compiled models state these about the values of columns, and formulas about random variables.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

@@ -2,8 +2,8 @@
 
 The value of a formula is the probability that its matrix is true, where the prefix is played from
 the outside in: an existential variable takes the better value, a universal one the worse, and a
-random one is drawn. The network's choices are drawn last. A formula with nothing but
-a prefix and clauses is plain: it is what an SDIMACS file holds.
+random one is drawn. The Bayesian network's variables are drawn last. A formula with nothing but a
+prefix and clauses is plain: it is what an SDIMACS file holds.
 """
 
 from collections.abc import Mapping, Sequence
@@ -51,7 +51,7 @@ class Matrix:
 
     @property
     def keys(self) -> set[Key]:
-        """The choices that it mentions."""
+        """The variables that it mentions."""
         weighed = (key for each in [*self.constraints, *self.scores] for key in each.keys)
         return {event.key for event in self.events.values()}.union(weighed)
 
@@ -63,11 +63,21 @@ class Formula:
     """Outermost first. Every variable of the clauses is here or among the events."""
     network: Network = field(default_factory=dict)
     picks: Mapping[Key, int] = field(default_factory=dict)
-    """Many-valued variables outside everything else, with their sizes. Tables may use them."""
+    """Many-valued variables outside all else, with their sizes. They may be CPTs' parents."""
     picked_by: Quantifier = Quantifier.EXISTS
 
-    def given(self, picked: Mapping[Key, int]) -> "Formula":
-        """The formula once some of its picks are made."""
-        network = {key: choice.given(picked) for key, choice in self.network.items()}
-        picks = {key: size for key, size in self.picks.items() if key not in picked}
+    @property
+    def parts(self) -> set[str]:
+        """The names of the parts that it has, by which the engines are chosen."""
+        parts = vars(self.matrix) | {"prefix": self.prefix, "decisions": self.picks}
+        return {name for name, part in parts.items() if part}
+
+    @property
+    def is_plain(self) -> bool:
+        return self.parts <= {"prefix", "clauses"}
+
+    def given(self, decisions: Mapping[Key, int]) -> "Formula":
+        """The formula once some of its decisions are made."""
+        network = {key: cpt.given(decisions) for key, cpt in self.network.items()}
+        picks = {key: size for key, size in self.picks.items() if key not in decisions}
         return replace(self, network=network, picks=picks)

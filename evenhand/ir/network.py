@@ -1,4 +1,4 @@
-"""Chance: many-valued random choices, each drawn from a table given its parents."""
+"""Bayesian networks: many-valued random variables, each drawn from a CPT given its parents."""
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
@@ -11,16 +11,17 @@ from evenhand.ir.schema import Floats, Integers
 
 Key = Hashable
 Assignments = Mapping[Key, Integers]
-"""For each choice, its outcome in each of several draws."""
+"""For each variable, its outcome in each of several draws."""
 
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """A table of the outcomes 0 to `size` - 1, with one entry for each that can occur.
+    """A sparse conditional probability table over the outcomes 0 to `size` - 1.
 
     A context numbers one combination of the parents' outcomes, the last parent counting fastest.
-    Entries are sorted by context and then outcome. An entry's probability is its count over the
-    total of its context. Contexts that cannot occur need no entries.
+    The arrays are (entries,), with one entry for each outcome that can occur, sorted by context and
+    then outcome. An entry's probability is its count over the total of its context. Contexts that
+    cannot occur need no entries.
     """
 
     parents: tuple[Key, ...]
@@ -74,7 +75,7 @@ class Choice:
         return self.counts / self.totals[self.contexts]
 
     def merged(self, new_outcome: Integers, size: int) -> "Choice":
-        """The same choice with its outcomes renamed, and those of one name joined."""
+        """The CPT with its outcomes renamed, and those of one name joined."""
         parents = dict(zip(self.parents, self.parent_sizes, strict=True))
         return Choice.tally(parents, size, self.contexts, new_outcome[self.outcomes], self.counts)
 
@@ -84,7 +85,7 @@ class Choice:
         return np.ravel(contexts[tuple(known.get(parent, slice(None)) for parent in self.parents)])
 
     def given(self, known: Mapping[Key, int]) -> "Choice":
-        """The same choice, without the parents whose outcome is known."""
+        """The CPT conditioned on the parents whose outcome is known."""
         if known.keys().isdisjoint(self.parents):
             return self
         remaining = self.contexts_where(known)
@@ -110,21 +111,27 @@ Network = Mapping[Key, Choice]
 """A Bayesian network. Parents come before their children."""
 
 
+def parent_keys(network: Network) -> set[Key]:
+    """The keys that some CPT depends on."""
+    return {parent for cpt in network.values() for parent in cpt.parents}
+
+
 def ancestry(network: Network, keys: Iterable[Key]) -> Network:
     """The part of the network that decides the outcomes of `keys`."""
     needed = set(keys)
     for key in reversed(list(network)):
         if key in needed:
             needed.update(network[key].parents)
-    return {key: choice for key, choice in network.items() if key in needed}
+    return {key: cpt for key, cpt in network.items() if key in needed}
 
 
 def draw(network: Network, count: int, random: np.random.Generator) -> Assignments:
+    """Ancestral sampling: for each variable, its outcomes (count,)."""
     drawn: dict[Key, Integers] = {}
-    for key, choice in network.items():
-        contexts = choice.contexts_of(drawn, count)
-        first, last = choice.starts[contexts], choice.starts[contexts + 1] - 1
-        below = np.cumsum(choice.chances)
-        tickets = below[first] - choice.chances[first] + random.random(count)
-        drawn[key] = choice.outcomes[np.searchsorted(below, tickets, "right").clip(first, last)]
+    for key, cpt in network.items():
+        contexts = cpt.contexts_of(drawn, count)
+        first, last = cpt.starts[contexts], cpt.starts[contexts + 1] - 1
+        below = np.cumsum(cpt.chances)
+        tickets = below[first] - cpt.chances[first] + random.random(count)
+        drawn[key] = cpt.outcomes[np.searchsorted(below, tickets, "right").clip(first, last)]
     return drawn

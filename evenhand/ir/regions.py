@@ -91,7 +91,7 @@ def mask(positions: Iterable[int]) -> int:
 
 
 def tied_sets(directions: Iterable[Direction]) -> list[tuple[int, list[Direction]]]:
-    """The directions in sets that share no draw, and so are independent, each with its mask."""
+    """The connected components of directions that share draws, each with its mask of draws."""
     sets: list[tuple[int, list[Direction]]] = []
     seen = 0
     for direction in directions:

@@ -5,7 +5,7 @@ possibly for a few more.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -64,7 +64,7 @@ class TreeSum(Branches):
 
 
 def counting(trees: Sequence[Tree]) -> TreeSum:
-    """That all of the trees accept."""
+    """The sum that counts the trees that accept, and holds if all of them do."""
     roots = np.cumsum([0, *(len(tree.test) for tree in trees[:-1])])
     firsts = np.cumsum([0, *(len(tree.events) for tree in trees[:-1])])
     placed = list(zip(trees, roots, firsts, strict=True))
@@ -101,6 +101,12 @@ class ReluNetwork:
         return list(self.inputs)
 
     @property
+    def weighed_keys(self) -> list[Key]:
+        starts = np.cumsum([table.shape[1] for table in self.inputs.values()])
+        blocks = np.split(self.weights[0], starts[:-1])
+        return [key for key, weights in zip(self.inputs, blocks, strict=True) if weights.any()]
+
+    @property
     def cost(self) -> float:
         return sum(weights.size / 8 + 3 * weights.shape[1] for weights in self.weights) + 300
 
@@ -129,10 +135,34 @@ class ReluNetwork:
 
 
 Score = TreeSum | ReluNetwork
+Threshold = AtLeast | Score
+
+
+def used_keys(parts: Iterable[Threshold]) -> set[Key]:
+    """The variables that the parts test or weigh, less those that a network multiplies by zero."""
+    return {
+        key
+        for part in parts
+        for key in (part.weighed_keys if isinstance(part, ReluNetwork) else part.keys)
+    }
+
+
+def change_points(parts: Iterable[Tree | Threshold], sizes: Mapping[Key, int]) -> dict[Key, Flags]:
+    """For each key of `sizes`: flags for outcome 0, and each that a part may tell from the last."""
+    starts = {key: np.arange(size) == 0 for key, size in sizes.items()}
+    for part in parts:
+        if isinstance(part, Branches):
+            for event in part.events:
+                if event.key in starts:
+                    starts[event.key][list(event.edges)] = True
+        else:
+            for key in used_keys([part]) & starts.keys():
+                starts[key][:] = True
+    return starts
 
 
 def all_hold(
-    thresholds: Sequence[AtLeast | Score], outcomes: Assignments, count: int
+    thresholds: Sequence[Threshold], outcomes: Assignments, count: int
 ) -> tuple[Flags, Flags]:
     """Where all the thresholds surely hold, and where they possibly do."""
     both = np.ones((2, count), dtype=bool)

@@ -29,7 +29,7 @@ class SolveReport(Report):
     formula: Formula
     solution: SolverResult
     solver: str | None = None
-    """The outside program that gave the answer, if any."""
+    """The external program that gave the answer, if any."""
     exact: bool = False
     """Whether a fraction was asked for."""
 

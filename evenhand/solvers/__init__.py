@@ -1,107 +1,122 @@
-"""The one way in: every query is a formula, and its structure picks the engines."""
+"""The solver interface: `probability`, `optimize` and `find_model`, over one registry of engines.
 
+An engine is imported when a query first suits it, so no query loads a library that it does not use.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from importlib import import_module
+from typing import Any, NamedTuple, Protocol
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import Deadline
-from evenhand.ir.formula import Formula, Matrix, Quantifier
-from evenhand.solvers import volumes
-from evenhand.solvers.ensembles import portfolio
-from evenhand.solvers.goal import Decisions, Engine, Goal
-from evenhand.solvers.inference import boxes, enumeration
-from evenhand.solvers.inference.clause_trees import negated
-from evenhand.solvers.pseudo_boolean import conjunctions
-from evenhand.solvers.ssat import branch_and_bound, lowering, solver
-from evenhand.solvers.ssat.external import ExternalSolver
+from evenhand.ir.formula import Formula, Matrix
+from evenhand.ir.network import Key
+from evenhand.ir.schema import Integers
+from evenhand.solvers.goal import Goal, SolverResult
+
+MOST_ADDED = 64
+"""How often `ModelSearch.require` may be called."""
 
 
-def _list_if_few(formula: Formula, goal: Goal) -> Bounds | None:
-    """Listing gives a rational, which can settle an exact tie. Pairs of sums cost far more."""
-    most = 2_000_000 if len(formula.matrix.constraints) > 1 else 2_000
-    return enumeration.solve(formula, goal, most)
+class Engine(NamedTuple):
+    """A function with its entry's signature. One for `probability` may decline, with None."""
+
+    function: str
+    """As module:name, within this package."""
+    requires: str = ""
+    allows: str = ""
+    """It gets a query with all the required `Formula.parts`, and no others but these."""
+    is_last_resort: bool = False
+
+    def suits(self, parts: set[str]) -> bool:
+        return {*self.requires.split()} <= parts <= {*self.requires.split(), *self.allows.split()}
+
+    def __call__(self, *query: Any) -> Any:
+        module, name = self.function.split(":")
+        return getattr(import_module(f"{__name__}.{module}"), name)(*query)
 
 
-# In the order tried.
-STRUCTURED_ENGINES: tuple[Engine, ...] = (
-    _list_if_few,
-    boxes.solve,
-    conjunctions.solve_constraints,
-    conjunctions.solve_with_clauses,
-    partial(enumeration.solve, most=4_000_000),
-)
+_DISCRETE = "events clauses constraints"
+_ANY = f"{_DISCRETE} prefix scores decisions"
 
-# A network of real size is out of the general search's reach, and must not hang a default call.
-_LAST_RESORT_SECONDS = 20
-_MOST_ENTRIES_SEARCHED = 20_000
+# For each entry, in the order tried.
+ENGINES = {
+    "probability": (
+        Engine("volumes:solve", "region"),
+        Engine("ensembles.portfolio:solve", "scores", _DISCRETE),
+        Engine("inference.enumeration:solve_if_few", "", _DISCRETE),
+        Engine("inference.boxes:solve", "", "events clauses"),
+        Engine("pseudo_boolean.conjunctions:solve_constraints", "constraints", "events"),
+        Engine("pseudo_boolean.conjunctions:solve_with_clauses", "clauses constraints", "events"),
+        Engine("inference.enumeration:solve", "", _DISCRETE),
+        Engine("ssat.solver:solve", "", f"{_DISCRETE} prefix", is_last_resort=True),
+    ),
+    "optimize": (
+        Engine("ssat.external:optimize", "external", _ANY),
+        Engine("ssat.solver:optimize", "", "prefix clauses"),
+        Engine("ssat.branch_and_bound:optimize", "decisions", _ANY),
+    ),
+    "find_model": (
+        Engine("feasibility.box_search:BoxSearch", "", "SumConstraint ReluConstraint"),
+        Engine("feasibility.smt:SmtSearch", "Miter"),
+    ),
+}
+
+
+class ModelSearch(Protocol):
+    """An incremental search for models: points that satisfy all of some constraints."""
+
+    steps: int
+    """The boxes looked at so far, by an engine that counts them."""
+
+    def find(self, deadline: Deadline, most_steps: int = ...) -> dict[Key, int] | None:
+        """The next model, or None if there is no other. Raises OutOfTime at either limit."""
+
+    def require(self, weights: Mapping[Key, Integers], bound: int) -> None:
+        """From now on, the weights of a model's outcomes must sum to `bound` or more."""
 
 
 def probability(formula: Formula, goal: Goal) -> Bounds:
     """Proved bounds on the formula's value: as narrow as the goal asks, or the best reached."""
     if goal.deadline.passed:
         return ANY_PROBABILITY
-    if formula.matrix.region:
-        return _with_region(formula, goal)[0]
-    if formula.picks or goal.solver:
-        return optimize(formula, goal)[0]
-    if formula.matrix.scores:
-        return portfolio.solve(formula, goal) or ANY_PROBABILITY
-    best = None
-    for engine in STRUCTURED_ENGINES:
-        if (bounds := engine(formula, goal)) is not None:
+    parts = formula.parts
+    if parts != {"region"} and (goal.solver or parts & {"region", "decisions"}):
+        return optimize(formula, goal).bounds
+    best: Bounds | None = None
+    for engine in _suited("probability", parts):
+        if not (best and engine.is_last_resort) and (bounds := engine(formula, goal)):
             best = bounds & (best or ANY_PROBABILITY)
             if goal.is_met(best):
                 break
-    return best or _search(formula, goal)
+    return best or ANY_PROBABILITY
 
 
-def _search(formula: Formula, goal: Goal) -> Bounds:
-    if sum(len(cpt.counts) for cpt in formula.network.values()) > _MOST_ENTRIES_SEARCHED:
-        return ANY_PROBABILITY
-    if formula.network and goal.deadline == Deadline():
-        goal = replace(goal, deadline=Deadline.after(_LAST_RESORT_SECONDS))
-    return solver.solve(formula, goal)
+def optimize(formula: Formula, goal: Goal) -> SolverResult:
+    """Bounds on the formula's value, and outermost decisions whose own value is within them."""
+    if goal.deadline.passed and not formula.is_plain:
+        return SolverResult(ANY_PROBABILITY)
+    if region := formula.matrix.region:
+        # The real draws are independent of the rest, so the two values multiply.
+        half = replace(goal, max_width=goal.max_width / 2)
+        inside = probability(Formula(Matrix(region=region)), half)
+        rest = optimize(replace(formula, matrix=replace(formula.matrix, region=None)), half)
+        product = Bounds(inside.lower * rest.bounds.lower, inside.upper * rest.bounds.upper)
+        return replace(rest, bounds=product, value=None)
+    parts = formula.parts | {"external"} if goal.solver else formula.parts
+    engine = next(_suited("optimize", parts), None)
+    return engine(formula, goal) if engine else SolverResult(probability(formula, goal))
 
 
-def optimize(formula: Formula, goal: Goal) -> tuple[Bounds, Decisions | None]:
-    """As `probability`, with picks whose own value is within the bounds, if there was time for any."""
-    if goal.deadline.passed:
-        return ANY_PROBABILITY, None
-    if formula.matrix.region:
-        return _with_region(formula, goal)
-    if goal.solver:
-        return _ask(goal.solver, formula, goal.deadline)
-    return branch_and_bound.optimize(formula, goal, probability)
+def find_model(sizes: Mapping[Key, int], constraints: Sequence[object]) -> ModelSearch:
+    """A search of variables with these numbers of outcomes, under `feasibility.constraints`."""
+    kinds = {type(each).__name__ for each in constraints}
+    if (engine := next(_suited("find_model", kinds), None)) is None:
+        raise TypeError(f"No engine takes {' with '.join(sorted(kinds))}.")
+    search: ModelSearch = engine(sizes, constraints)
+    return search
 
 
-def _with_region(formula: Formula, goal: Goal) -> tuple[Bounds, Decisions | None]:
-    """Only `volumes` sees real draws. They are independent of the rest, so the values multiply."""
-    matrix = formula.matrix
-    if not (matrix.clauses or matrix.constraints or matrix.scores or formula.picks):
-        return volumes.solve(formula, goal) or ANY_PROBABILITY, None
-    half = replace(goal, max_width=goal.max_width / 2)
-    inside = probability(Formula(Matrix(region=matrix.region)), half)
-    discrete = replace(formula, matrix=replace(matrix, region=None))
-    rest, decisions = (
-        optimize(discrete, half) if formula.picks else (probability(discrete, half), None)
-    )
-    return Bounds(inside.lower * rest.lower, inside.upper * rest.upper), decisions
-
-
-def _ask(
-    solver: ExternalSolver, formula: Formula, deadline: Deadline
-) -> tuple[Bounds, Decisions | None]:
-    is_universal = formula.picked_by is Quantifier.FOR_ALL
-    # Not every program takes a universal block. The worst picks are the negation's best.
-    if is_universal and not formula.prefix and (opposite := negated(formula.matrix)):
-        dual = replace(formula, matrix=opposite, picked_by=Quantifier.EXISTS)
-        value, decisions = _ask(solver, dual, deadline)
-        return value.complement, decisions
-    coarse, _ = lowering.coarsened(formula)
-    answers = []
-    for side in lowering.sides(coarse):
-        plain, meanings = lowering.lower_with_meanings(coarse, side)
-        answers.append(solver.solve(plain, deadline))
-    true = answers[-1 if is_universal else 0].assignment
-    decisions = None if true is None else lowering.decisions_of(formula, meanings, set(true))
-    return Bounds(answers[0].bounds.lower, answers[-1].bounds.upper), decisions
+def _suited(entry: str, parts: set[str]) -> Iterator[Engine]:
+    return (engine for engine in ENGINES[entry] if engine.suits(parts))

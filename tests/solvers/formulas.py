@@ -1,14 +1,21 @@
-"""Random plain formulas, and their value by the definition."""
+"""Random formulas and their parts, and their value by the definition."""
 
 import math
 from fractions import Fraction
 from functools import cache
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from random import Random
 
+import numpy as np
+
+from evenhand import solvers
+from evenhand.ir.bounds import Bounds
+from evenhand.ir.events import LEAF, AtLeast, Event
 from evenhand.ir.formula import Formula, Matrix, Quantified, Quantifier
+from evenhand.ir.network import Choice
+from evenhand.ir.scores import ReluNetwork, TreeSum
 from evenhand.solvers.ssat import solver
-from tests.oracles import contains
+from tests.oracles import contains, value_by_definition
 
 SHAPES = ["r", "e", "re", "re", "er", "ere", "ere", "are", "ae", "ra", "aer", "rere", "erare"]
 # Large denominators, so that floats cannot be rounded to the one fraction that fits.
@@ -80,3 +87,91 @@ def use_interpreter(monkeypatch, interpret):
     monkeypatch.setattr(solver, "_SECONDS_BEFORE_COMPILING", math.inf if interpret else 0)
     if interpret:
         solver.load_compiled.cache_clear()
+
+
+def random_network(random, hidden, leaves, most_outcomes=3):
+    """Any shape: parents in any order, shared parents, and entries left out."""
+    network = {}
+    for position in range(hidden + leaves):
+        earlier = random.permutation(min(position, hidden))[: random.integers(0, 4)]
+        parents = {int(key): network[key].size for key in earlier}
+        size = int(random.integers(1, most_outcomes + 1))
+        contexts = np.repeat(np.arange(np.prod([*parents.values()], dtype=int)), 2 * size)
+        outcomes = random.integers(size, size=len(contexts))
+        network[position] = Choice.tally(parents, size, contexts, outcomes)
+    return network, range(hidden, hidden + leaves)
+
+
+def random_clauses(random, variables, count):
+    sizes = random.choice([1, 2, 3], count, p=[0.05, 0.3, 0.65])
+    return [(random.choice(variables, n) * random.choice([-1, 1], n)).tolist() for n in sizes]
+
+
+def random_events(random, network, keys, first=1):
+    chosen = random.choice(keys, 5).tolist()
+    return {
+        variable: Event(key, tuple(np.flatnonzero(random.random(network[key].size) < 0.6).tolist()))
+        for variable, key in enumerate(chosen, start=first)
+    }
+
+
+def random_constraint(random, network, keys, scale, slack=0):
+    low = {key: random.integers(-scale, scale + 1, network[key].size) for key in keys}
+    high = {key: each + random.integers(0, slack + 1, len(each)) for key, each in low.items()}
+    return AtLeast(low, high, int(random.integers(-scale, scale + 1)))
+
+
+def random_prefix(random, count):
+    kinds = random.choice(list(Quantifier), count, p=[0.35, 0.1, 0.55])
+    return [
+        Quantified(kind, int(variable), Fraction(int(random.integers(0, 11)), 10))
+        if kind is Quantifier.RANDOM
+        else Quantified(kind, int(variable))
+        for kind, variable in zip(
+            map(Quantifier, kinds), random.permutation(count) + 1, strict=True
+        )
+    ]
+
+
+def random_sum(random, network, keys, *, trees=5, depth=3, scale=9, slack=0):
+    """Mostly thresholds, some of which send the last outcome their own way, and some subsets."""
+    events, nodes = [], []
+
+    def grow(levels):
+        nodes.append(node := [LEAF, 0, 0, 0, 0])
+        position = len(nodes) - 1
+        if levels and random.random() < 0.85:
+            key = keys[random.integers(len(keys))]
+            flags = np.arange(network[key].size) < random.integers(network[key].size + 1)
+            flags[-1] ^= random.random() < 0.2
+            flags = random.permutation(flags) if random.random() < 0.04 else flags
+            events.append(Event.where(key, flags ^ (random.random() < 0.5)))
+            node[:3] = len(events) - 1, grow(levels - 1), grow(levels - 1)
+        else:
+            node[3] = random.integers(-scale, scale + 1)
+            node[4] = node[3] + random.integers(slack + 1)
+        return position
+
+    roots = np.array([grow(depth) for _ in range(trees)])
+    test, yes, no, low, high = np.array(nodes, dtype=np.int64).T
+    return TreeSum(events, test, yes, no, roots, low, high, int(random.integers(-3, 4)))
+
+
+def random_relu(random, network, keys, error=1e-12):
+    inputs = {key: random.normal(size=(network[key].size, random.integers(1, 3))) for key in keys}
+    widths = [sum(each.shape[1] for each in inputs.values())]
+    widths += [*random.integers(1, 6, random.integers(0, 4)), 1]
+    weights = [random.normal(size=pair) for pair in pairwise(widths)]
+    return ReluNetwork(inputs, weights, [random.normal(size=n) / 2 for n in widths[1:]], error)
+
+
+def truth(formula):
+    return Bounds(*(value_by_definition(formula, side) for side in ("low", "high")))
+
+
+def without_engines(monkeypatch, *names):
+    """Take the engines whose function starts with one of the names out of `probability`."""
+    engines = solvers.ENGINES["probability"]
+    assert all(any(each.function.startswith(name) for each in engines) for name in names)
+    kept = [each for each in engines if not each.function.startswith(names)]
+    monkeypatch.setitem(solvers.ENGINES, "probability", kept)

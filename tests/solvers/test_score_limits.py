@@ -31,12 +31,12 @@ def uniform(size):
 @pytest.mark.parametrize("engine", [by_splitting, by_grids])
 def test_a_very_rare_outcome_counts(engine):
     network = {"x": Choice.tally({}, 2, 0, np.arange(2), np.array([2**42, 1]))}
-    bounds = engine(Formula(Matrix(portfolio=[stump("x", 1)]), (), network), Goal())
+    bounds = engine(Formula(Matrix(scores=[stump("x", 1)]), (), network), Goal())
     assert contains(bounds, Fraction(1, 2**42 + 1))
 
 
 def test_a_long_sum_of_masses_is_widened_by_its_rounding():
-    formula = Formula(Matrix(portfolio=[stump("x", 1000)]), (), {"x": uniform(40_000)})
+    formula = Formula(Matrix(scores=[stump("x", 1000)]), (), {"x": uniform(40_000)})
     assert contains(by_grids(formula, Goal()), Fraction(39, 40))
 
 
@@ -52,7 +52,7 @@ def test_the_errors_of_all_splits_add_up():
 def test_a_networks_bounds_allow_for_their_own_rounding():
     inputs = {key: np.array([[value]]) for key, value in enumerate([1e16, -1e16, -0.125])}
     relu = ReluNetwork(inputs, [np.ones((3, 1))], [np.array([0.25])], 0.0)
-    formula = Formula(Matrix(portfolio=[relu]), (), dict.fromkeys(inputs, uniform(1)))
+    formula = Formula(Matrix(scores=[relu]), (), dict.fromkeys(inputs, uniform(1)))
     assert contains(by_splitting(formula, Goal()), 1)
 
 
@@ -65,25 +65,23 @@ def test_a_networks_bounds_allow_for_their_own_rounding():
 )
 def test_a_constraint_beside_a_sum_is_kept(low, high, expected, monkeypatch):
     monkeypatch.setattr(portfolio.enumeration, "solve", lambda *_: None)
-    matrix = Matrix(constraints=[AtLeast(low, high, 1)], portfolio=[stump("x", 1)])
+    matrix = Matrix(constraints=[AtLeast(low, high, 1)], scores=[stump("x", 1)])
     bounds = solvers.probability(Formula(matrix, (), {"x": uniform(2), "y": uniform(4)}), Goal())
     assert all(contains(bounds, value) for value in expected)
     assert bounds.upper < 2 * max(expected) + 1e-9
 
 
 def test_a_sum_that_is_not_exact_is_lowered_on_both_sides():
-    formula = Formula(Matrix(portfolio=[stump("x", 1, slack=1)]), (), {"x": uniform(2)})
+    formula = Formula(Matrix(scores=[stump("x", 1, slack=1)]), (), {"x": uniform(2)})
     assert lowering.sides(formula) == ("low", "high")
 
 
 def test_several_scores_have_no_simple_opposite():
-    assert clause_trees.negated(Matrix(portfolio=[stump("x", 1), stump("y", 1)])) is None
+    assert clause_trees.negated(Matrix(scores=[stump("x", 1), stump("y", 1)])) is None
 
 
-def test_picks_that_were_never_tried_keep_the_bounds_open(monkeypatch):
+def test_decisions_that_were_never_tried_keep_the_bounds_open(monkeypatch):
     monkeypatch.setattr(branch_and_bound, "_MOST_SUM_BRANCHES", 3)
     network = {"x": Choice.tally({"pick": 9}, 2, np.arange(9), (np.arange(9) == 8) * 1)}
-    formula = Formula(
-        Matrix(portfolio=[stump("x", 1)]), (), network, {"pick": 9}, Quantifier.EXISTS
-    )
-    assert contains(solvers.optimize(formula, Goal())[0], 1)
+    formula = Formula(Matrix(scores=[stump("x", 1)]), (), network, {"pick": 9}, Quantifier.EXISTS)
+    assert contains(solvers.optimize(formula, Goal()).bounds, 1)

@@ -1,8 +1,7 @@
-"""Sums of trees and ReLU networks, on every engine, against the definition."""
+"""Sums of trees and ReLU networks, by each method that the portfolio chooses among."""
 
 from dataclasses import replace
 from fractions import Fraction
-from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -12,53 +11,24 @@ from evenhand.ir.bounds import Bounds
 from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError
 from evenhand.ir.events import LEAF, Event, Tree
-from evenhand.ir.formula import Formula, Matrix, Quantifier
+from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import Choice
-from evenhand.ir.scores import ReluNetwork, TreeSum, counting
+from evenhand.ir.scores import TreeSum, counting
 from evenhand.solvers.ensembles import frontier, grids, splitting
 from evenhand.solvers.ensembles.portfolio import as_scores
 from evenhand.solvers.goal import Goal
 from evenhand.solvers.inference import enumeration
 from evenhand.solvers.ssat import lowering, solver
 from tests.oracles import contains, value_by_definition
-from tests.solvers.test_engines import (
+from tests.solvers.formulas import (
     random_clauses,
     random_constraint,
     random_events,
     random_network,
+    random_relu,
+    random_sum,
+    truth,
 )
-
-
-def random_sum(random, network, keys, *, trees=5, depth=3, scale=9, slack=0):
-    """Mostly thresholds, some of which send the last outcome their own way, and some subsets."""
-    events, nodes = [], []
-
-    def grow(levels):
-        nodes.append(node := [LEAF, 0, 0, 0, 0])
-        position = len(nodes) - 1
-        if levels and random.random() < 0.85:
-            key = keys[random.integers(len(keys))]
-            flags = np.arange(network[key].size) < random.integers(network[key].size + 1)
-            flags[-1] ^= random.random() < 0.2
-            flags = random.permutation(flags) if random.random() < 0.04 else flags
-            events.append(Event.where(key, flags ^ (random.random() < 0.5)))
-            node[:3] = len(events) - 1, grow(levels - 1), grow(levels - 1)
-        else:
-            node[3] = random.integers(-scale, scale + 1)
-            node[4] = node[3] + random.integers(slack + 1)
-        return position
-
-    roots = np.array([grow(depth) for _ in range(trees)])
-    test, yes, no, low, high = np.array(nodes, dtype=np.int64).T
-    return TreeSum(events, test, yes, no, roots, low, high, int(random.integers(-3, 4)))
-
-
-def random_relu(random, network, keys, error=1e-12):
-    inputs = {key: random.normal(size=(network[key].size, random.integers(1, 3))) for key in keys}
-    widths = [sum(each.shape[1] for each in inputs.values())]
-    widths += [*random.integers(1, 6, random.integers(0, 4)), 1]
-    weights = [random.normal(size=pair) for pair in pairwise(widths)]
-    return ReluNetwork(inputs, weights, [random.normal(size=n) / 2 for n in widths[1:]], error)
 
 
 def ordered_network(random):
@@ -83,10 +53,6 @@ def by_grids(formula, goal):
 
 def by_listing(formula, goal):
     return enumeration.solve(formula, goal, 10**6)
-
-
-def truth(formula):
-    return Bounds(*(value_by_definition(formula, side) for side in ("low", "high")))
 
 
 def assert_closes_on(engine, formula, exact):
@@ -185,22 +151,6 @@ def test_a_network_has_no_clauses():
     network, keys = random_network(random, hidden=1, leaves=2)
     with pytest.raises(InputError, match="neural network"):
         lowering.lower(Formula(Matrix(scores=[random_relu(random, network, keys)]), (), network))
-
-
-@pytest.mark.parametrize("quantifier", [Quantifier.EXISTS, Quantifier.FOR_ALL])
-def test_the_best_and_worst_picks_of_a_sum(quantifier):
-    for seed in range(10):
-        random = np.random.default_rng(seed)
-        contexts = np.repeat(np.arange(4), 5)
-        network = {
-            k: Choice.tally({"pick": 4}, 3, contexts, random.integers(3, size=20)) for k in "ab"
-        }
-        matrix = Matrix(scores=[random_sum(random, network, "ab")])
-        formula = Formula(matrix, (), network, {"pick": 4}, quantifier)
-        values = [value_by_definition(formula.given({"pick": pick})) for pick in range(4)]
-        bounds, _ = solvers.optimize(formula, Goal())
-        assert contains(bounds, (max if quantifier is Quantifier.EXISTS else min)(values)), seed
-        assert bounds.is_exact, seed
 
 
 @pytest.fixture(scope="module")

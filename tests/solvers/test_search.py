@@ -11,6 +11,7 @@ from random import Random
 import pytest
 from pysat.solvers import Solver
 
+from evenhand import solvers
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.clock import NEVER, Deadline
 from evenhand.ir.formula import Formula, Matrix, Quantified, Quantifier
@@ -104,7 +105,7 @@ def test_pigeons_do_not_fit_in_fewer_holes(monkeypatch):
     seats = [[4 * pigeon + hole + 1 for hole in range(4)] for pigeon in range(5)]
     apart = [[-a, -b] for hole in zip(*seats, strict=True) for a, b in combinations(hole, 2)]
     formula = Formula(Matrix(seats + apart), choices(range(1, 21)))
-    assert solver.solve_plain(formula).bounds == Bounds.exactly(0)
+    assert solvers.optimize(formula, Goal()).bounds == Bounds.exactly(0)
 
 
 @pytest.mark.parametrize(
@@ -129,21 +130,21 @@ def test_a_value_too_small_for_a_float_is_bounded_and_then_found(formula, value)
     searched = solver.SearchRun(preprocess(formula, NEVER), False, 2**20)
     assert searched.search(NEVER, 10**9)
     assert contains(searched.bounds, value)
-    assert solver.solve_plain(formula).bounds == Bounds.exactly(value)
+    assert solvers.optimize(formula, Goal()).bounds == Bounds.exactly(value)
 
 
 def test_the_best_assignment_is_found_among_values_too_small_for_a_float():
     prefix = [*choices([1]), *coins([2], Fraction(1, 10**400)), *coins([3], Fraction(1, 10**401))]
     for sign in (1, -1):
         formula = Formula(Matrix([[-sign, 2], [sign, 3]]), prefix)
-        assert solver.solve_plain(formula).assignment == (sign,)
+        assert solvers.optimize(formula, Goal()).assignment == (sign,)
 
 
 def test_an_unused_block_does_not_blur_the_outer_one():
     prefix = [*choices(range(1, 4)), *coins([99]), *choices(range(4, 8)), *coins(range(8, 13))]
     for seed in range(40):
         formula = Formula(three_cnf(seed, 12, 20), prefix)
-        solution = solver.solve_plain(formula)
+        solution = solvers.optimize(formula, Goal())
         assert_true_of(formula, solution.bounds, solution.assignment)
 
 
@@ -155,10 +156,10 @@ def test_a_large_formula_gets_narrow_bounds_in_floats(monkeypatch):
     assert 0 < bounds.width < 1e-13
 
 
-def test_a_small_formula_needs_no_compiler():
+def test_a_small_formula_loads_no_heavy_library():
     code = (
         "import sys, evenhand; evenhand.solve('p cnf 2 1\\nr 0.3 1 2 0\\n1 2 0');"
-        "assert 'numba' not in sys.modules"
+        "assert not {'numba', 'pandas', 'scipy', 'z3'} & {*sys.modules}"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 
@@ -168,7 +169,14 @@ def test_the_time_limit_does_not_wait_for_the_compiler(monkeypatch):
     monkeypatch.setattr(solver, "_SECONDS_BEFORE_COMPILING", 0)
     monkeypatch.setattr(solver, "load_compiled", cache(lambda: answered.wait(30)))
     formula = Formula(three_cnf(0, 14, 20), coins(range(1, 15)))
-    solution = solver.solve_plain(formula, Deadline.after(0.1))
+    solution = solvers.optimize(formula, Goal(0, Deadline.after(0.1)))
     answered.set()
     assert solution.value is None
     assert contains(solution.bounds, value_of(formula))
+
+
+def test_search_depth_is_not_limited_by_recursion():
+    count = 1100
+    prefix = [Quantified(Quantifier.RANDOM, v, Fraction(1, 2)) for v in range(1, count + 1)]
+    bounds = solvers.probability(Formula(Matrix([list(range(1, count + 1))]), prefix), Goal())
+    assert bounds.lower == bounds.upper == 1 - Fraction(1, 2**count)

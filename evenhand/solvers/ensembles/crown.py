@@ -1,10 +1,11 @@
 """Claim: in a box, a ReLU network's output lies between two linear functions of its features.
 
-A unit whose sign is open lies under the chord of its range, and above 0 and its own input. Putting
-those lines in, from the last layer back, leaves a sum over columns, and each term is bounded over
-its own side. This is CROWN (Zhang et al., 2018). Every bound is widened by its rounding.
+This is CROWN (Zhang et al., 2018). An unstable ReLU lies under the chord of its range, and above 0
+and its own input. Substituting those lines, from the last layer back, leaves a sum over columns,
+and each term is bounded over its own side of the box. Every bound is widened by its rounding.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -18,7 +19,31 @@ from evenhand.solvers.ensembles.domains import BoxBounds, OutcomeSets, split_mer
 _MOST_LISTED = 128
 _NUMBERS_IN_CACHE = 2**19
 
-_Range = tuple[Floats, Floats]
+
+def back_substitute(
+    network: ReluNetwork, ranges: Sequence[tuple[Floats, Floats]]
+) -> tuple[Floats, Floats, Floats]:
+    """Linear lower bounds on the units of the layer after `ranges`, and then on their negations.
+
+    `ranges` has each earlier layer's least and greatest inputs to its ReLUs, as (boxes, units).
+    Returns the slopes (boxes, 2 * units, features), the offsets (boxes, 2 * units), and their
+    sensitivity to the first layer (boxes, its units). The caller allows for rounding.
+    """
+    weights, biases, depth = network.weights, network.biases, len(ranges)
+    slopes = np.concatenate([weights[depth].T, -weights[depth].T])[None]
+    offsets = sensitivity = np.concatenate([biases[depth], -biases[depth]])[None]
+    for below in reversed(range(depth)):
+        low, high = ranges[below]
+        positive, negative = np.maximum(high, 0), np.minimum(low, 0)
+        chord = positive / np.maximum(positive - negative, math.ulp(0))
+        falling = np.minimum(slopes, 0)
+        offsets = offsets - (falling @ (chord * negative)[:, :, None])[:, :, 0]
+        slopes = (slopes - falling) * (chord > 0.5)[:, None] + falling * chord[:, None]
+        sensitivity = np.abs(slopes).sum(axis=1)
+        offsets += slopes @ biases[below]
+        flat = slopes.reshape(-1, slopes.shape[2]) @ weights[below].T
+        slopes = flat.reshape(*slopes.shape[:2], -1)
+    return slopes, offsets, sensitivity
 
 
 class _Column:
@@ -27,17 +52,17 @@ class _Column:
     def __init__(self, position: int, sets: OutcomeSets, table: Floats, weights: Floats) -> None:
         self.position, self.sets, self.table, self.weights = position, sets, table, weights
         self.is_listed = table.shape[1] > 1 and len(table) <= _MOST_LISTED
-        self._facts: dict[int, tuple[Floats, ...]] = {}
+        self._summaries: dict[int, tuple[Floats, ...]] = {}
 
-    def facts(self, boxes: Integers) -> list[Floats]:
+    def summaries(self, boxes: Integers) -> list[Floats]:
         distinct, positions = np.unique(boxes[:, self.position], return_inverse=True)
-        for number in set(distinct.tolist()) - self._facts.keys():
-            self._facts[number] = self._learn(number)
-        known = zip(*(self._facts[number] for number in distinct.tolist()), strict=True)
+        for number in set(distinct.tolist()) - self._summaries.keys():
+            self._summaries[number] = self._summarize(number)
+        known = zip(*(self._summaries[number] for number in distinct.tolist()), strict=True)
         return [np.array(each)[positions] for each in known]
 
-    def _learn(self, number: int) -> tuple[Floats, ...]:
-        """The range of its part of the first layer, its members or their hull, and how to cut."""
+    def _summarize(self, number: int) -> tuple[Floats, ...]:
+        """Of a set: its least and greatest terms (units,), its mask or hull, and its `_cut`."""
         outcomes = np.arange(len(self.table))
         is_member = Event(None, self.sets.edges[number]).holds(outcomes) & (self.sets.int_odds > 0)
         # An empty side has no mass, so any bounds will do.
@@ -71,7 +96,7 @@ class _Column:
         return cut, float(odds[inside].sum().clip(1e-12, 1 - 1e-12)), 1 - kept / spread.sum()
 
     def least(self, slopes: Floats, extent: Floats) -> Floats:
-        """By box and function: the least of a linear function of the features."""
+        """Minimize `slopes` (boxes, functions, features) over each box: (boxes, functions)."""
         if self.is_listed:
             values = slopes.reshape(-1, slopes.shape[2]) @ self.table.T
             return np.asarray((values.reshape(*slopes.shape[:2], -1) + extent[:, None]).min(axis=2))
@@ -107,19 +132,19 @@ class CrownDomain:
 
     def bound_boxes(self, boxes: Integers) -> BoxBounds:
         batch = max(_NUMBERS_IN_CACHE // self.numbers, 64)
-        parts = (
-            self._bound_batch(boxes[start : start + batch]) for start in range(0, len(boxes), batch)
-        )
+        parts = (self._bound_batch(boxes[at : at + batch]) for at in range(0, len(boxes), batch))
         return BoxBounds(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _bound_batch(self, boxes: Integers) -> BoxBounds:
         network, count = self.network, len(boxes)
-        lows, highs, extents, cuts = zip(*(each.facts(boxes) for each in self.columns), strict=True)
+        lows, highs, extents, cuts = zip(
+            *(each.summaries(boxes) for each in self.columns), strict=True
+        )
         bias, slack = network.biases[0], self.slacks[0]
         ranges = [(sum(lows, bias - slack), sum(highs, bias + slack))]
-        pull = np.ones((count, 1))
+        sensitivity = np.ones((count, 1))
         for depth in range(1, len(network.weights)):
-            slopes, offsets, pull = self._lines(depth, ranges)
+            slopes, offsets, sensitivity = back_substitute(network, ranges)
             for column, span, extent in zip(self.columns, self.spans, extents, strict=True):
                 offsets += column.least(slopes[:, :, span], extent)
             low, negated_high = np.split(offsets, 2, axis=1)
@@ -127,7 +152,9 @@ class CrownDomain:
         least, most = ranges[-1][0][:, 0], ranges[-1][1][:, 0]
 
         cut, odds, share = np.array(cuts).transpose(2, 0, 1)
-        widths = np.array([((b - a) * pull).sum(axis=1) for a, b in zip(lows, highs, strict=True)])
+        widths = np.array(
+            [((b - a) * sensitivity).sum(axis=1) for a, b in zip(lows, highs, strict=True)]
+        )
         merits = split_merit(widths * share / (most - least + 1e-300), odds, 1 - odds)
         best, rows = merits.argmax(axis=0), np.arange(count)
         positions = np.array([each.position for each in self.columns])
@@ -138,24 +165,3 @@ class CrownDomain:
             positions[best],
             cut[best, rows].astype(np.int64),
         )
-
-    def _lines(self, depth: int, ranges: Sequence[_Range]) -> tuple[Floats, Floats, Floats]:
-        """Linear functions of the features that lie under a layer's units, and their negations.
-
-        Also how hard each unit of the first layer pulls on them.
-        """
-        weights, biases = self.network.weights, self.network.biases
-        slopes = np.r_[weights[depth].T, -weights[depth].T][None]
-        offsets = np.tile(np.r_[biases[depth], -biases[depth]], (len(ranges[0][0]), 1))
-        for below in reversed(range(depth)):
-            low, high = ranges[below]
-            positive, negative = np.maximum(high, 0), np.minimum(low, 0)
-            chord = positive / np.maximum(positive - negative, 1e-300)
-            falling = np.minimum(slopes, 0)
-            offsets -= (falling @ (chord * negative)[:, :, None])[:, :, 0]
-            slopes = (slopes - falling) * (chord > 0.5)[:, None] + falling * chord[:, None]
-            pull = np.abs(slopes).sum(axis=1)
-            offsets += slopes @ biases[below]
-            flat = slopes.reshape(-1, slopes.shape[2]) @ weights[below].T
-            slopes = flat.reshape(*slopes.shape[:2], -1)
-        return slopes, offsets, pull

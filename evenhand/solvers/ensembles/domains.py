@@ -1,4 +1,4 @@
-"""What one score makes of many boxes."""
+"""The interface of an abstract domain for a score, and the numbered sets that boxes are made of."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
@@ -15,8 +15,10 @@ _ODDS_SCALE = 2**40
 
 
 class BoxBounds(NamedTuple):
+    """What an abstract domain finds out about one score. Each array is (boxes,)."""
+
     holds: Flags
-    """Throughout the box, surely."""
+    """Whether the score surely holds throughout the box."""
     fails: Flags
     merit: Floats
     """Of the best split. It is positive unless no split can help."""
@@ -32,17 +34,17 @@ class AbstractDomain(Protocol):
     """Of a side that has not come up before."""
 
     def bound_boxes(self, boxes: Integers) -> BoxBounds:
-        """A box is a row, with the number of a set for each column."""
+        """`boxes` is (boxes, columns + 2), with each side as a number in `OutcomeSets`."""
 
 
 def split_merit(narrowing: NDArray[Any], yes: NDArray[Any], no: NDArray[Any]) -> NDArray[Any]:
-    """A lopsided split leaves most of the mass in one box, so it comes cheap."""
+    """The branching score: the range that a split removes, favoring the cheap, lopsided ones."""
     spread = np.sqrt(np.sqrt(yes * no))
     return np.where(spread > 0, (np.maximum(narrowing, 0) + 1e-6) / (spread + 0.02), 0)
 
 
 class OutcomeSets:
-    """Set 0 holds every outcome. `odds` gives each outcome's rough chance, to steer the splits."""
+    """Numbered sets of one variable's outcomes. Set 0 has all. `odds` (outcomes,) steers splits."""
 
     def __init__(self, cpt: Choice, odds: Floats) -> None:
         self.cpt = cpt
@@ -63,7 +65,7 @@ class OutcomeSets:
         return self._numbers[edges]
 
     def parts(self, sets: Integers, cuts: Integers) -> Integers:
-        """Two rows: each set inside the set that cuts it, and outside."""
+        """Set numbers as (2, sets): each set's part inside its cut, and its part outside."""
         pairs, positions = np.unique((sets.astype(np.int64) << 32) + cuts, return_inverse=True)
         return np.array([self._cut(*divmod(pair, 2**32)) for pair in pairs.tolist()])[positions].T
 
@@ -77,7 +79,7 @@ class OutcomeSets:
         return self._parts[whole, cut]
 
     def chances(self, sets: Integers) -> Floats:
-        """A row for each context, with each set's probability."""
+        """Probabilities as (contexts, sets)."""
         if new := self.edges[self._chances.shape[1] :]:
             self._chances = np.hstack([self._chances, OutcomeRuns.of(new).chances(self.cpt)])
         return self._chances.take(sets, axis=1)

@@ -18,14 +18,14 @@ _SHARE_SPLIT = 0.25
 
 
 class SplitResult(NamedTuple):
-    """What is left of some boxes once they are split."""
+    """The boxes that a round of splits leaves undecided, and the mass that it settled."""
 
     boxes: NDArray[Any]
-    """A row for each part that needs splitting in turn, in the splitter's own form."""
+    """A row for each undecided box, in the splitter's own form."""
     masses: Floats
-    """For each of those: how much of it is REJECTED, UNDECIDED and ACCEPTED."""
+    """(boxes, 3): how much of each is REJECTED, UNDECIDED and ACCEPTED."""
     accepted: float
-    """The mass that is settled, outside those parts."""
+    """The mass that is settled, outside those boxes."""
     rejected: float
     error: float
     """What rounding may have added to all these masses together."""

@@ -1,4 +1,4 @@
-"""Formulas with scores: everything in the matrix becomes a score, and boxes are split."""
+"""Chooses among enumeration, `splitting` and `grids` for a formula with ensembles or networks."""
 
 import math
 from collections.abc import Sequence
@@ -29,9 +29,7 @@ _scores: WeakKeyDictionary[Matrix, list[Score]] = WeakKeyDictionary()
 
 
 def solve(formula: Formula, goal: Goal) -> Bounds | None:
-    """A fixed amount of work comes first, and waits for no compiler."""
-    if formula.prefix:
-        return None
+    """A fixed amount of work comes first, and compiles nothing. None if the treewidth is high."""
     scores, network = as_scores(formula.matrix), formula.network
     effort = min(goal.effort, _MOST_EFFORT_IN_A_QUERY)
     affordable = effort * splitting.FIXED_WORK / sum(each.cost for each in scores)
@@ -63,6 +61,7 @@ def uses_threads(matrix: Matrix, goal: Goal) -> bool:
 
 
 def _refined(sums: Sequence[TreeSum], network: Network, goal: Goal, known: Bounds) -> Bounds:
+    """Narrow the `known` bounds with `grids`, and with `splitting` while numba compiles."""
     loading = in_background(grids.load)
     if goal.deadline != NEVER and not is_done_by(
         loading, Deadline.after(min(goal.deadline.remaining, 1))
@@ -75,6 +74,7 @@ def _refined(sums: Sequence[TreeSum], network: Network, goal: Goal, known: Bound
 
 
 def as_scores(matrix: Matrix) -> list[Score]:
+    """The matrix as scores alone: clauses become a sum of trees, and constraints networks."""
     if matrix not in _scores:
         trees = [Tree.any_of(list(map(matrix.event, clause))) for clause in matrix.clauses]
         if trees and (whole := as_tree(matrix)) is not None:

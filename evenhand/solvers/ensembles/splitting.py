@@ -1,8 +1,8 @@
-"""Claim: bounds on the probability that scores hold, which close as the boxes get smaller.
+"""Claim: bounds on the probability that scores hold, by input splitting over abstract domains.
 
 The outcomes are split into disjoint boxes. The lower bound is the mass of the boxes in which every
-score holds throughout, and the upper bound leaves out those in which one fails throughout.
-Elimination gives one part of each split its mass, and the other gets the rest, so each rounding
+score holds throughout, and the upper bound leaves out those in which one fails throughout. Variable
+elimination gives one part of each split its mass, and the other gets the rest, so each rounding
 error reaches at most two boxes.
 """
 
@@ -75,7 +75,7 @@ def bound_scores(
 
 
 class _Splitter:
-    """A box is a row: the number of a set for each column, then a column, and the set to cut by."""
+    """Boxes are (boxes, columns + 2): a set for each column, then the column and set to cut by."""
 
     def __init__(
         self,

@@ -1,7 +1,8 @@
 """Claim: in a box, a sum of trees lies between the sums of their least and greatest open leaves.
 
-A leaf is open unless some test on the way to it fails for every outcome of the box. The passes run
-in single precision, and again in double precision, where they are exact, if that could matter.
+This is the interval abstract domain for tree ensembles. A leaf is open unless some test on the way
+to it fails for every outcome of the box. The passes run in single precision, and again in double
+precision, where they are exact, if that could matter.
 """
 
 import math
@@ -71,7 +72,7 @@ _levels: WeakKeyDictionary[TreeSum, _Levels] = WeakKeyDictionary()
 
 
 def cost_of_a_box(score: TreeSum) -> float:
-    """A test costs more once the trees outgrow the processor's cache."""
+    """In about nanoseconds. A test costs more once the trees outgrow the processor's cache."""
     tests = len(score.test) / 2
     return 4.5 * tests * math.sqrt(1 + tests / 2**14) + 6 * len(score.events)
 
@@ -109,7 +110,7 @@ class TreeSumDomain:
         return BoxBounds(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _shares(self, column: int, sides: Integers) -> tuple[NDArray[Any], Integers]:
-        """The share of each distinct side that passes each test, and the share that fails it.
+        """The shares that pass and fail, as (2, tests, distinct sides), and each side's index.
 
         A share is 0 only if no possible outcome is in it.
         """
@@ -156,7 +157,7 @@ class TreeSumDomain:
         return table.take(rows, axis=0, out=work, mode="clip")
 
     def _extremes(self, odds: NDArray[np.float32], kind: Any) -> NDArray[Any]:
-        """Under each node: the least open leaf, and the greatest one negated."""
+        """(nodes, 2, boxes): under each node the least open leaf, and the greatest negated."""
         levels, tests = self.levels, len(self.levels.test)
         closed = np.multiply(
             odds == 0, kind(_CLOSED), out=self._buffer("closed", *odds.shape, kind=kind)
@@ -164,17 +165,15 @@ class TreeSumDomain:
         ends = self._buffer("ends", tests + levels.leaves.shape[1], 2, odds.shape[2], kind=kind)
         ends[tests:] = levels.leaves.T[:, :, None].astype(kind)
         for span in reversed(levels.spans):
-            yes, no = (
-                self._rows("yes", ends, levels.yes[span]),
-                self._rows("no", ends, levels.no[span]),
-            )
+            yes = self._rows("yes", ends, levels.yes[span])
+            no = self._rows("no", ends, levels.no[span])
             yes += self._rows("test", closed[0], levels.test[span])[:, None]
             no += self._rows("test", closed[1], levels.test[span])[:, None]
             np.minimum(yes, no, out=ends[span])
         return ends
 
     def _narrowing(self, odds: NDArray[np.float32], ends: NDArray[Any]) -> NDArray[np.float32]:
-        """For each test: how much of the range is expected to go once it is decided."""
+        """(events, boxes): how much of the range is expected to go once an event is decided."""
         levels, shape = self.levels, (len(ends), odds.shape[2])
         ranges = np.add(ends[:, 0], ends[:, 1], out=self._buffer("ranges", *shape))  # Negated.
         reached = self._buffer("reached", *shape)

@@ -1,7 +1,7 @@
-"""Claim: when the search ends without a point, no outcomes satisfy all the statements.
+"""Claim: when the search ends without a model, no outcomes satisfy all the constraints.
 
-It is branch and bound over boxes of outcomes, in whole numbers (see `kernel`). A network is
-replaced, in each box, by a sum that it implies there.
+It is branch and bound over boxes of outcomes, in whole numbers (see `kernel`). A ReLU network is
+replaced, in each box, by its CROWN relaxation there.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,31 +12,32 @@ import numpy as np
 from evenhand.ir.clock import Deadline, OutOfTime
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Flags, Integers
+from evenhand.solvers import MOST_ADDED
 from evenhand.solvers.feasibility.constraints import ReluConstraint, SumConstraint
 
-MOST_ADDED = 64
 _FIRST_DEPTH = 32
 _ENTRIES_BETWEEN_CLOCKS = 2**22
 
 
 class BoxSearch:
-    """The points that satisfy some statements, one at a time."""
+    """A `ModelSearch` for sums of trees, linear constraints and ReLU networks."""
 
     def __init__(
-        self, sizes: Mapping[Key, int], statements: Sequence[SumConstraint | ReluConstraint]
+        self, sizes: Mapping[Key, int], constraints: Sequence[SumConstraint | ReluConstraint]
     ) -> None:
         from evenhand.solvers.feasibility.kernel import PackedSums
 
         self._sizes = sizes
         self._keys = {key: position for position, key in enumerate(sizes)}
         self._words = [0, *accumulate((size + 63) // 64 for size in sizes.values())]
-        self._networks = {at: s for at, s in enumerate(statements) if isinstance(s, ReluConstraint)}
-        self._count = len(statements)
+        self._networks = {
+            at: s for at, s in enumerate(constraints) if isinstance(s, ReluConstraint)
+        }
+        self._count = len(constraints)
         self.steps = 0
-        """How many boxes it has looked at."""
 
         later = SumConstraint(is_relation=True)
-        sums = [each if isinstance(each, SumConstraint) else later for each in statements]
+        sums = [each if isinstance(each, SumConstraint) else later for each in constraints]
         sums += [SumConstraint()] * MOST_ADDED
         terms = [sorted(term, key=lambda leaf: -leaf[0]) for each in sums for term in each.terms]
         leaves = list(chain.from_iterable(terms))
@@ -67,12 +68,10 @@ class BoxSearch:
         self._boxes[0], self._depth = np.frombuffer(whole, "<u8"), 1
 
     def require(self, weights: Mapping[Key, Integers], bound: int) -> None:
-        """Add a sum of weights for the rest of the search. There is room for MOST_ADDED."""
         self._weigh(self._count, SumConstraint(weights=weights, bound=bound))
         self._count += 1
 
     def find(self, deadline: Deadline, most_steps: int = 2**62) -> dict[Key, int] | None:
-        """The next point, or None if there is no other. Raises OutOfTime at either limit."""
         from evenhand.solvers.feasibility.kernel import FOUND, advance
 
         entries = self._closed.shape[1] + self._sums.weights.shape[1]
@@ -107,9 +106,9 @@ class BoxSearch:
         bits = np.unpackbits(self._boxes[depth].astype("<u8").view(np.uint8), bitorder="little")
         return {key: bits[self._cells(key)].view(bool) for key in self._keys}
 
-    def _weigh(self, position: int, statement: SumConstraint) -> None:
-        self._sums.bound[position] = statement.bound
-        for key, weights in statement.weights.items():
+    def _weigh(self, position: int, constraint: SumConstraint) -> None:
+        self._sums.bound[position] = constraint.bound
+        for key, weights in constraint.weights.items():
             self._sums.weights[position, self._cells(key)] = weights
             self._sums.is_weighed[position, self._keys[key]] = True
 

@@ -1,7 +1,8 @@
-"""Claim: each `SumConstraint` built here holds wherever the statements that it comes from do.
+"""Claim: each constraint for `find_model` that is built here holds wherever its sources do.
 
-Trees become their leaves. Two statements also imply their total, in which two similar trees are
-walked together, so that what they share cancels before any search.
+Trees become their leaves. Two constraints also imply their total, in which two similar trees are
+walked together, so that what they share cancels before any search. A ReLU network is relaxed by
+CROWN, with a margin far above the rounding.
 """
 
 import math
@@ -13,16 +14,15 @@ from operator import xor
 
 import numpy as np
 
-from evenhand.ir.events import LEAF, AtLeast
+from evenhand.ir.events import LEAF, AtLeast, Tree
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Flags, Floats, Integers
-from evenhand.ir.scores import ReluNetwork, Score, TreeSum
+from evenhand.ir.scores import ReluNetwork, Threshold, TreeSum
+from evenhand.solvers.ensembles.crown import back_substitute
 
 _MARGIN = 1e-10
 _BITS = 50
 
-_Lines = tuple[Floats, Floats, Floats]
-"""For each ReLU of a layer: the slope of the line below, and the slope and height of that above."""
 Box = Mapping[Key, int]
 """For some keys, a bit for each outcome that is allowed."""
 Term = Sequence[tuple[int, Box]]
@@ -37,7 +37,57 @@ class SumConstraint:
     weights: Mapping[Key, Integers] = field(default_factory=dict)
     bound: int = 0
     is_relation: bool = False
-    """Whether its point is to forbid what no box covers."""
+    """Whether it is a table constraint, which only forbids the points that no box covers."""
+
+
+@dataclass(frozen=True, eq=False)
+class ReluConstraint:
+    """The network's output is at least `least`, for some features that the outcomes stand for."""
+
+    network: ReluNetwork
+    ends: Mapping[Key, Floats]
+    """An outcome stands for the features on the line from the network's own to these."""
+    least: float
+
+    @cached_property
+    def _margins(self) -> list[Floats]:
+        """For each layer (2 * units): far more than the rounding of its bounds."""
+        tables = self.network.inputs.items()
+        sizes = [np.hstack([np.fmax(abs(own), abs(self.ends[k])).max(0) for k, own in tables])]
+        for weights, bias in zip(self.network.weights, self.network.biases, strict=True):
+            sizes.append(2 * sizes[-1] @ abs(weights) + abs(bias))
+        return [np.tile(_MARGIN * size, 2) for size in sizes[1:]]
+
+    def relaxed(self, box: Mapping[Key, Flags]) -> SumConstraint:
+        """A linear constraint that this one implies in the box, which flags each key's outcomes."""
+        tables = self.network.inputs.items()
+        ends = {key: (table[box[key]], self.ends[key][box[key]]) for key, table in tables}
+        ranges: list[tuple[Floats, Floats]] = []
+        for margin in self._margins:
+            slopes, offsets, _ = back_substitute(self.network, ranges)
+            shares, start = {}, 0
+            for key, (near, far) in ends.items():
+                own, start = slopes[0, :, start : start + near.shape[1]].T, start + near.shape[1]
+                shares[key] = np.minimum(near @ own, far @ own)
+            rest = offsets - margin
+            least = rest + sum(own.min(0) for own in shares.values())
+            ranges.append((least[:, : len(margin) // 2], -least[:, len(margin) // 2 :]))
+        # The last function lies under the negated output.
+        needed = self.least + rest[0, 1]
+        largest = abs(needed) + sum(abs(own[:, 1]).max() for own in shares.values())
+        shift = _BITS - int(np.frexp(largest)[1])
+        weights = {key: np.zeros(len(box[key]), dtype=np.int64) for key in shares}
+        for key, own in shares.items():
+            weights[key][box[key]] = np.ceil(np.ldexp(-own[:, 1], shift))
+        return SumConstraint(weights=weights, bound=int(np.floor(np.ldexp(needed, shift))))
+
+
+@dataclass(frozen=True, eq=False)
+class Miter:
+    """For equivalence checking: one of two conjunctions surely holds, and one surely fails."""
+
+    sides: Sequence[tuple[Sequence[Tree], Sequence[AtLeast], bool]]
+    """For each of the two: its trees, its constraints, and whether it is negated."""
 
 
 class TreeWalker:
@@ -174,70 +224,10 @@ def _scale(extent: int, other_extent: int) -> Fraction:
     return Fraction(other_extent, extent) if extent and other_extent else Fraction(1)
 
 
-@dataclass(frozen=True, eq=False)
-class ReluConstraint:
-    """The network's output is at least `least`, for some features that the outcomes stand for."""
-
-    network: ReluNetwork
-    ends: Mapping[Key, Floats]
-    """An outcome stands for the features on the line from the network's own to these."""
-    least: float
-
-    @cached_property
-    def _magnitudes(self) -> list[Floats]:
-        """For each layer, what the sums of its units can come to, signs aside."""
-        tables = self.network.inputs.items()
-        sizes = [np.hstack([np.fmax(abs(own), abs(self.ends[k])).max(0) for k, own in tables])]
-        for weights, bias in zip(self.network.weights, self.network.biases, strict=True):
-            sizes.append(2 * sizes[-1] @ abs(weights) + abs(bias))
-        return sizes[1:]
-
-    def relaxed(self, box: Mapping[Key, Flags]) -> SumConstraint:
-        """A sum that holds wherever this does, within the box."""
-        lines: list[_Lines] = []
-        for bias in self.network.biases[:-1]:
-            both_ways = np.hstack([np.eye(len(bias)), -np.eye(len(bias))])
-            shares, rest = self._above(both_ways, lines, box)
-            high, minus_low = np.split(rest + sum(own.max(0) for own in shares.values()), 2)
-            lines.append(_lines(-minus_low, high))
-        shares, rest = self._above(np.ones((1, 1)), lines, box)
-        needed = self.least - rest[0]
-        largest = abs(needed) + sum(abs(own).max() for own in shares.values())
-        shift = _BITS - int(np.frexp(largest)[1])
-        weights = {key: np.zeros(len(box[key]), dtype=np.int64) for key in shares}
-        for key, own in shares.items():
-            weights[key][box[key]] = np.ceil(np.ldexp(own[:, 0], shift))
-        return SumConstraint(weights=weights, bound=int(np.floor(np.ldexp(needed, shift))))
-
-    def _above(
-        self, factors: Floats, lines: Sequence[_Lines], box: Mapping[Key, Flags]
-    ) -> tuple[dict[Key, Floats], Floats]:
-        """Each outcome's share, and a constant, that bound sums of the next layer's units."""
-        rest = _MARGIN * self._magnitudes[len(lines)] @ abs(factors)
-        for depth in range(len(lines), -1, -1):
-            rest = rest + self.network.biases[depth] @ factors
-            factors = self.network.weights[depth] @ factors
-            if depth:
-                below, above, height = lines[depth - 1]
-                rest = rest + height @ np.maximum(factors, 0)
-                factors = factors * np.where(factors > 0, above[:, None], below[:, None])
-        shares, start = {}, 0
-        for key, table in self.network.inputs.items():
-            own, start = factors[start : start + table.shape[1]], start + table.shape[1]
-            shares[key] = np.maximum(table[box[key]] @ own, self.ends[key][box[key]] @ own)
-        return shares, rest
-
-
-def _lines(low: Floats, high: Floats) -> _Lines:
-    low, high = np.minimum(low, 0), np.maximum(high, 0)
-    slope = np.divide(high, high - low, out=np.zeros(len(low)), where=high > low)
-    return (high > -low).astype(float), slope, np.maximum(-slope * low, high - slope * high)
-
-
 def as_constraint(
-    part: AtLeast | Score, sizes: Mapping[Key, int], ends: AtLeast | Score | None = None
+    part: Threshold, sizes: Mapping[Key, int], ends: Threshold | None = None
 ) -> SumConstraint | ReluConstraint:
-    """That it possibly holds. For a network, `ends` is the same at the far end of each outcome."""
+    """That the part possibly holds. For a network, `ends` has the far end of each outcome."""
     if isinstance(part, TreeSum):
         return TreeWalker(part, sizes).as_sum()
     if isinstance(part, AtLeast):
@@ -246,10 +236,8 @@ def as_constraint(
     return ReluConstraint(part, far.inputs, -2 * part.error)
 
 
-def under_approximation(part: AtLeast | Score) -> AtLeast | Score:
-    """What possibly holds just where the part surely does."""
-    if isinstance(part, TreeSum):
-        return replace(part, high=part.low)
-    if isinstance(part, AtLeast):
-        return replace(part, high=part.low)
-    return replace(part, error=-part.error)
+def under_approximation(part: Threshold) -> Threshold:
+    """A threshold that `as_constraint` reads as "the part surely holds"."""
+    if isinstance(part, ReluNetwork):
+        return replace(part, error=-part.error)
+    return replace(part, high=part.low)

@@ -1,4 +1,4 @@
-"""Claim: every point that satisfies all the sums stays in some box on the stack.
+"""Claim: constraint propagation and branching keep every model in some box on the stack.
 
 In a box, a sum is at most the total of each term's greatest value. An outcome's loss is how far
 that total falls once the outcome is fixed. The losses of two keys do not add up, as both may come
@@ -47,7 +47,7 @@ class PackedSums(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    """Room for what is found out about one box."""
+    """Space for what is found out about one box."""
 
     members: Integers
     ends: Integers
@@ -103,7 +103,7 @@ def advance(
 
 @compiled
 def _list(first_word: Integers, box: Words, key: int, members: Integers) -> Integers:
-    """The key's outcomes, in the room that `members` gives."""
+    """The key's outcomes in the box, as bit positions written into `members`."""
     count = 0
     for word in range(first_word[key], first_word[key + 1]):
         bits = box[word]

@@ -1,10 +1,10 @@
-"""Claim: if z3 finds no outcomes that satisfy a statement about events and sums, there are none.
+"""Claim: if the SMT solver z3 finds no outcomes that satisfy the miters, there are none.
 
-Each choice is a bounded whole number. Constraints start as free truth values, tied only by the
+Each variable is a bounded integer. Constraints start as free Booleans, tied only by the
 implications that hold weight by weight; their sums are spelled out only if that is not enough.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from itertools import pairwise, permutations
 from typing import Any
@@ -14,6 +14,8 @@ import numpy as np
 from evenhand.ir.clock import Deadline, OutOfTime
 from evenhand.ir.events import LEAF, AtLeast, Event, Tree
 from evenhand.ir.network import Key
+from evenhand.ir.schema import Integers
+from evenhand.solvers.feasibility.constraints import Miter
 
 Term = str
 """In SMT-LIB. Text is built far faster than z3's own objects, and holds no user's text."""
@@ -37,10 +39,10 @@ def _number(value: int) -> Term:
     return str(value) if value >= 0 else f"(- {-value})"
 
 
-class Space:
-    """All combinations of the outcomes of some choices."""
+class SmtSearch:
+    """A `ModelSearch` for miters. Each model that is found is blocked by a clause."""
 
-    def __init__(self, sizes: Mapping[Key, int]) -> None:
+    def __init__(self, sizes: Mapping[Key, int], miters: Sequence[Miter]) -> None:
         self.names = {key: f"x{position}" for position, key in enumerate(sizes)}
         self.lines = [
             f"(declare-const {name} Int) (assert (<= 0 {name} {sizes[key] - 1}))"
@@ -48,6 +50,7 @@ class Space:
         ]
         self.events: dict[Event, Term] = {}
         self.sums: dict[Term, AtLeast] = {}
+        self.asserted, self.steps = list(map(self._differ, miters)), 0
 
     def event(self, event: Event) -> Term:
         if event not in self.events:
@@ -71,18 +74,34 @@ class Space:
         self.sums[name] = AtLeast(weights, weights, bound)
         return name
 
-    def find(self, statement: Term, deadline: Deadline) -> dict[Key, int] | None:
-        """Outcomes that satisfy the statement, or None if there are none."""
+    def require(self, weights: Mapping[Key, Integers], bound: int) -> None:
+        self.asserted.append(self.at_least(weights, bound))
+
+    def find(self, deadline: Deadline, most_steps: int = 0) -> dict[Key, int] | None:
         lemmas = [
             f"(assert (=> {first} {second}))"
             for first, second in permutations(self.sums, 2)
             if _implies(self.sums[first], self.sums[second])
         ]
-        lines = [*self.lines, *lemmas, f"(assert {statement})"]
+        lines = [*self.lines, *lemmas, *(f"(assert {term})" for term in self.asserted)]
         found = self._check(lines, deadline)
-        if found is None or not self.sums:
-            return found
-        return self._check([*lines, *map(self._spelled_out, self.sums)], deadline)
+        if found is not None and self.sums:
+            found = self._check([*lines, *map(self._spelled_out, self.sums)], deadline)
+        if found is not None:
+            blocking = (f"(distinct {self.names[key]} {value})" for key, value in found.items())
+            self.asserted.append(any_of(blocking))
+        return found
+
+    def _differ(self, miter: Miter) -> Term:
+        sides = []
+        for trees, constraints, is_negated in miter.sides:
+            accepted = [self.tree(tree) for tree in trees]
+            surely = all_of([*accepted, *(self.at_least(c.low, c.bound) for c in constraints)])
+            possibly = all_of([*accepted, *(self.at_least(c.high, c.bound) for c in constraints)])
+            sides.append(
+                (negation(possibly), negation(surely)) if is_negated else (surely, possibly)
+            )
+        return any_of(all_of([own[0], negation(other[1])]) for own, other in permutations(sides))
 
     def _named(self, term: Term) -> Term:
         name = f"t{len(self.lines)}"

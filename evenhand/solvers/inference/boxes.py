@@ -30,7 +30,7 @@ _PAST_THE_END = 2**31
 
 @dataclass(frozen=True, eq=False)
 class OutcomeRuns:
-    """Many sets of one choice's outcomes. Each distinct one is kept once, as runs."""
+    """Many sets of one variable's outcomes. Each distinct set is kept once, as runs."""
 
     runs: Integers
     """Two columns: where a run starts, and where it stops."""
@@ -48,7 +48,7 @@ class OutcomeRuns:
         return cls(runs, np.cumsum(lengths) - lengths, positions)
 
     def chances(self, cpt: Choice) -> Floats:
-        """Each distinct set's probability in each context. Only whole counts are subtracted."""
+        """Probabilities as (contexts, distinct sets). Only whole counts are subtracted."""
         below = np.zeros((cpt.context_count, cpt.size + 1), dtype=np.int64)
         below[cpt.contexts, cpt.outcomes + 1] = cpt.counts
         below = below.cumsum(axis=1)
@@ -95,11 +95,7 @@ _covers: WeakKeyDictionary[Matrix, SignedBoxes | None] = WeakKeyDictionary()
 
 
 def solve(formula: Formula, goal: Goal) -> Bounds | None:
-    if (
-        formula.prefix
-        or formula.matrix.constraints
-        or (cover := signed_boxes(formula.matrix)) is None
-    ):
+    if (cover := signed_boxes(formula.matrix)) is None:
         return None
     found = cover.masses(formula.network, goal.deadline)
     return None if found is None else cover.value(*found)

@@ -1,7 +1,7 @@
-"""Clauses over events, rewritten as a decision tree with the same truth value everywhere.
+"""Clauses over events as an equivalent decision tree, by Shannon expansion.
 
-Splitting on the first literal of the first clause recovers the tree that clauses were made
-from. Other clauses may need a far larger tree, so the size is capped.
+Splitting on the first literal of the first clause recovers the tree that clauses were made from.
+Other clauses may need a far larger tree, so the size is capped.
 """
 
 from collections.abc import Sequence
@@ -19,13 +19,14 @@ _trees: WeakKeyDictionary[Matrix, Tree | None] = WeakKeyDictionary()
 
 
 def as_tree(matrix: Matrix) -> Tree | None:
+    """The tree of the matrix's clauses, or None if it would be too large."""
     if matrix not in _trees:
         _trees[matrix] = _expand(matrix)
     return _trees[matrix]
 
 
 def negated(matrix: Matrix) -> Matrix | None:
-    """The opposite, with no new variables: of one threshold, or of clauses that make a tree."""
+    """The matrix's negation with no new variables, or None unless it is one threshold or a tree."""
     if matrix.scores:
         is_alone = len(matrix.scores) == 1 and not (matrix.clauses or matrix.constraints)
         return Matrix(scores=[matrix.scores[0].negated()]) if is_alone else None

@@ -1,4 +1,4 @@
-"""Variable elimination: the expected product of many functions, each of one leaf's outcome.
+"""Variable elimination in a Bayesian network: the expected product of functions of its leaves.
 
 A whole batch of such products goes through the network at once, as matrix products.
 """
@@ -12,24 +12,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.ir.clock import Deadline
-from evenhand.ir.network import Key, Network, ancestry
+from evenhand.ir.network import Key, Network, ancestry, parent_keys
 from evenhand.ir.schema import Floats
 
 _MOST_STATES = 2**17
 _CELLS_IN_CACHE = 2**16
 
 Factor = NDArray[Any]
-"""Axes for some choices, in the network's order, and a last axis for the batch."""
+"""Axes for some variables, in the network's order, and a last axis for the batch."""
 
 
 @dataclass(frozen=True, eq=False)
 class _SumOut:
-    """Sums one choice out of the product of the factors that mention it."""
+    """Sums one variable out of the product of the factors that mention it."""
 
     inputs: list[tuple[int, tuple[int, ...]]]
     """Each factor's slot, and the shape that lines its axes up with the others'."""
     table: Floats
-    """Axes: choices that the factors mention, the other parents as one, the choice itself."""
+    """Axes: variables that the factors mention, the other parents as one, the variable itself."""
     shape: tuple[int, ...]
     order: tuple[int, ...]
 
@@ -55,9 +55,9 @@ class EliminationPlan:
     def expect(
         self, given: Callable[[Key, slice], Factor], batch: int, deadline: Deadline | None
     ) -> NDArray[Any]:
-        """`given(leaf, part)` is the leaf's expectation in each context, for part of the batch.
+        """The expected products (batch,), or only the first ones once the deadline has passed.
 
-        Past the deadline, the result covers only the start of the batch.
+        `given(leaf, part)` is the leaf's expectation, as (contexts, that part of the batch).
         """
         width = max(_CELLS_IN_CACHE // self.largest, 32)
         parts = []
@@ -94,8 +94,7 @@ _SPENT = np.empty(0)
 
 def count_outcomes(network: Network) -> float | None:
     """About how many joint outcomes can occur, or None if the network is too wide to tell."""
-    parents = {parent for cpt in network.values() for parent in cpt.parents}
-    counting = plan(network, network.keys() - parents, counting=True)
+    counting = plan(network, network.keys() - parent_keys(network), counting=True)
     if counting is None:
         return None
     with np.errstate(over="ignore", invalid="ignore"):
@@ -104,7 +103,7 @@ def count_outcomes(network: Network) -> float | None:
 
 
 def approximate_marginals(network: Network) -> dict[Key, Floats]:
-    """Each choice's distribution, as if its parents were independent of each other."""
+    """Each variable's distribution (outcomes,), as if its parents were independent."""
     odds: dict[Key, Floats] = {}
     for key, cpt in network.items():
         contexts = np.ones(1)
@@ -118,9 +117,9 @@ def approximate_marginals(network: Network) -> dict[Key, Floats]:
 def plan(
     network: Network, leaves: Collection[Key], *, counting: bool = False
 ) -> EliminationPlan | None:
-    """None if one of `leaves` has a child that matters, or the network is too wide."""
+    """The elimination steps. None if a leaf has a child that matters, or the treewidth is high."""
     network = ancestry(network, leaves)
-    if any(parent in leaves for cpt in network.values() for parent in cpt.parents):
+    if parent_keys(network).intersection(leaves):
         return None
     place = {key: position for position, key in enumerate(network)}
 
@@ -137,7 +136,7 @@ def plan(
     scopes = {slot: set(network[leaf].parents) for slot, leaf in enumerate(last)}
     steps: list[_SumOut] = []
     largest = max((network[leaf].context_count for leaf in last), default=1)
-    for key, cpt in reversed(list(network.items())):
+    for key, cpt in reversed(list(network.items())):  # The elimination order.
         if key in leaves:
             continue
         inputs = {slot: scopes.pop(slot) for slot in list(scopes) if key in scopes[slot]}

@@ -38,10 +38,13 @@ class Listing:
         return len(self.chances)
 
 
-def solve(formula: Formula, goal: Goal, most: int) -> Bounds | None:
-    """A listing may always be as long as one of the tables, since that costs no more to read."""
-    if formula.prefix:
-        return None
+def solve_if_few(formula: Formula, goal: Goal) -> Bounds | None:
+    """Tried first, as a rational can settle an exact tie. Two constraints allow a longer list."""
+    return solve(formula, goal, 2_000_000 if len(formula.matrix.constraints) > 1 else 2_000)
+
+
+def solve(formula: Formula, goal: Goal, most: int = 4_000_000) -> Bounds | None:
+    """None past `most` joint outcomes, or the length of a root's CPT if that is greater."""
     network = formula.network
     roots = [len(cpt.counts) for cpt in network.values() if not cpt.parents]
     most = max([min(most, _MOST_CELLS // (len(network) + 1)), *roots])
@@ -97,6 +100,7 @@ def list_outcomes(network: Network, most: int, least_chance: float = 0.0) -> Lis
 
 
 def exact_chances(network: Network, listing: Listing) -> tuple[NDArray[Any], int]:
+    """The listed outcomes' probabilities: numerators (outcomes,), and their one denominator."""
     numerators: NDArray[Any] = np.ones(len(listing), dtype=np.int64)
     denominator = 1
     for key, cpt in network.items():

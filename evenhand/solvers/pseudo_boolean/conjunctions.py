@@ -1,8 +1,11 @@
-"""Claim: bounds on the probability that several pseudo-Boolean constraints hold together.
+"""Claim: bounds on the probability that pseudo-Boolean constraints, and clauses, hold together.
 
 One constraint is `threshold`'s job, and two are that of `pairs`. With more, the two that exclude
 most give the upper bound. The lower bound takes off, for each other constraint, the chance that it
 fails although one of those two holds. That is close if few others matter, and wide if many do.
+
+Clauses and constraints together get Fréchet bounds from each alone. With one constraint and
+disjoint boxes, the constraint is also bounded inside each box, the likeliest first.
 """
 
 from dataclasses import replace
@@ -17,7 +20,6 @@ from evenhand.ir.network import draw
 from evenhand.ir.schema import Floats
 from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
 from evenhand.solvers.inference import boxes
-from evenhand.solvers.pseudo_boolean import conjunctions
 from evenhand.solvers.pseudo_boolean.pairs import bound_pair
 from evenhand.solvers.pseudo_boolean.threshold import bound_in_box, bound_threshold
 
@@ -27,8 +29,6 @@ _DRAWS = 2000
 
 def solve_constraints(formula: Formula, goal: Goal) -> Bounds | None:
     constraints, network = formula.matrix.constraints, formula.network
-    if formula.prefix or formula.matrix.clauses or not constraints:
-        return None
     if len(constraints) == 1:
         return bound_threshold(network, constraints[0], goal)
 
@@ -57,8 +57,6 @@ def solve_constraints(formula: Formula, goal: Goal) -> Bounds | None:
 
 def solve_with_clauses(formula: Formula, goal: Goal) -> Bounds | None:
     matrix, network = formula.matrix, formula.network
-    if formula.prefix or not (matrix.clauses and matrix.constraints):
-        return None
     if (cover := boxes.signed_boxes(matrix)) is None:
         return None
     if (found := cover.masses(network, goal.deadline)) is None:
@@ -71,9 +69,7 @@ def solve_with_clauses(formula: Formula, goal: Goal) -> Bounds | None:
     if goal.is_met(best):
         return best
     alone = replace(formula, matrix=Matrix(constraints=matrix.constraints))
-    weighed = conjunctions.solve_constraints(
-        alone, replace(goal, max_width=max(goal.max_width, DEFAULT_WIDTH))
-    )
+    weighed = solve_constraints(alone, replace(goal, max_width=max(goal.max_width, DEFAULT_WIDTH)))
     return best & Bounds(tested.lower + weighed.lower - 1, weighed.upper) if weighed else best
 
 

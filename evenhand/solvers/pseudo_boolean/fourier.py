@@ -45,7 +45,7 @@ def arc_mass(coefficients: Waves, errors: Floats, start: float, stop: float) -> 
 
 
 def waves(positions: Floats, count: int) -> Waves:
-    """exp(2 pi i k x) for each position x and each k below `count`, as products of two tables."""
+    """exp(2 pi i k x) as (positions x, orders k below `count`), by products of two tables."""
     side = math.isqrt(count - 1) + 1
     turns = (positions % 1)[:, None] * np.arange(side)
     fine, coarse = np.exp(2j * np.pi * turns), np.exp(2j * np.pi * (turns * side % 1))
@@ -56,9 +56,10 @@ def waves(positions: Floats, count: int) -> Waves:
 def transform(
     positions: Floats, masses: Floats, rows: Integers, shape: tuple[int, int], error: float
 ) -> tuple[Waves, Floats]:
-    """The coefficients of several sets of point masses, one set to a row, each of mass at most 1.
+    """A non-uniform FFT: coefficients of `shape` (rows, orders), and their errors (orders,).
 
-    Also bounds on the error at each order, which stay near or below `error`.
+    Each point mass belongs to a row, whose total is at most 1. The errors stay near or below
+    `error`.
     """
     row_count, count = shape
     rounding = np.arange(1, count + 1) * 2.0**-42 + len(positions) * 2.0**-50

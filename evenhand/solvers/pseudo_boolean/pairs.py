@@ -48,7 +48,7 @@ def bound_pair(network: Network, first: AtLeast, second: AtLeast, goal: Goal) ->
         best &= bounds
         if goal.is_met(best):
             break
-        # The doubt along the boundaries falls with the degree, and at the corner with its square.
+        # The gap along the boundaries falls with the degree, and at the corner with its square.
         width = max(goal.max_width, 1e-6)
         wanted = (fine * along / (0.6 * width), coarse * math.sqrt(corner / (0.3 * width)))
         wider = max(min(wanted[1], _MOST_WAVES / entries), coarse)
@@ -65,7 +65,7 @@ def bound_pair(network: Network, first: AtLeast, second: AtLeast, goal: Goal) ->
 def _bounds(
     sums: Sequence[FourierSum], fine: int, coarse: int
 ) -> tuple[Bounds, float, float] | None:
-    """Also the parts of their width that lie along the boundaries, and at the corner."""
+    """Bounds at these degrees, and their width along the boundaries and at the corner."""
     strips = [_strip(sums[side], sums[1 - side], fine, coarse) for side in (0, 1)]
     if any(len(strip) < fine for strip in strips):
         return None
@@ -92,10 +92,7 @@ def _bounds(
 
 
 def _strip(across: FourierSum, along: FourierSum, fine: int, coarse: int) -> Waves:
-    """Orders 0 to `fine` - 1 of one sum, by orders within `coarse` of 0 of the other.
-
-    Past the deadline, it is empty.
-    """
+    """Joint coefficients (fine, 2 * coarse - 1), centered on order 0 of `along`. Empty if late."""
     network, width = across.network, 2 * coarse - 1
     contexts = sum(network[key].context_count for key in across.counted)
     longest = max(len(network[key].counts) for key in across.counted)

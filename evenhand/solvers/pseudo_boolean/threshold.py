@@ -1,10 +1,10 @@
 """Claim: bounds on the probability that one pseudo-Boolean constraint holds.
 
-The Fourier coefficients of the sum are expected products, one factor for each choice, so
-elimination gives them however the choices depend on each other. `fourier` turns them into bounds.
-The work grows with the sum's range over the resolution needed, so three steps cut that ratio:
-weights that decide the constraint alone are clipped, Chernoff's bound trims the tails, and
-likely outcomes that sit next to the bound are counted exactly.
+The Fourier coefficients of the sum (its characteristic function) are expected products, so variable
+elimination gives them in any Bayesian network. `fourier` turns them into bounds. The work grows
+with the sum's range over the resolution needed, so three steps cut that ratio: weights that decide
+the constraint alone are clipped, Chernoff's bound trims the tails, and likely outcomes that sit
+next to the bound are counted exactly.
 """
 
 import math
@@ -81,7 +81,7 @@ class FourierSum:
     def of(
         cls, network: Network, constraint: AtLeast, goal: Goal, also: Iterable[Key] = ()
     ) -> "FourierSum | None":
-        """Choices in `also` weigh 0 if they have no weights. None if the network is too wide."""
+        """Variables in `also` weigh 0 if they have no weights. None if the treewidth is high."""
         unweighed = {key: np.zeros(network[key].size, dtype=np.int64) for key in also}
         low, high = ({**unweighed, **side} for side in (constraint.low, constraint.high))
         network = ancestry(network, low)
@@ -93,7 +93,7 @@ class FourierSum:
         return cls(network, plan, AtLeast(low, high, constraint.bound), occurs, goal)
 
     def above(self, reach: int) -> "FourierSum":
-        """Without the outcomes that weigh more than `reach` below their choice's median."""
+        """Without the outcomes that weigh more than `reach` below their variable's median."""
         counted = {}
         for key, weights in self.constraint.low.items():
             cpt = self.network[key]
@@ -145,7 +145,7 @@ class FourierSum:
         return weights, cpt.chances * self.counted[key][cpt.outcomes]
 
     def refine(self, most_orders: int, *, insist: bool = False) -> Bounds:
-        """Raise the degree until the goal is met. Unless told to insist, give up a lost cause."""
+        """Raise the degree until the goal is met or, unless `insist`, is out of reach."""
         if self.ends[1] + self.slack < self.clipped.bound:
             return Bounds.exactly(0)
         if self.is_whole and self.ends[0] >= self.clipped.bound:
@@ -165,7 +165,7 @@ class FourierSum:
 
     @cached_property
     def bulk(self) -> tuple[float, float, float]:
-        """A range that holds the bound and nearly all sums, and the mass that may lie outside."""
+        """Chernoff's bound: a range with the bound and nearly all sums, and the mass outside."""
         (least, most), outside = self.ends, max(self.goal.max_width / 100, 1e-15)
         # No exponent passes 600, so nothing overflows or vanishes.
         slopes = 600 / max(self.extent, 1) * 0.7 ** np.arange(_SLOPES)
@@ -192,12 +192,12 @@ class FourierSum:
         return (self.bulk[1] - self.bulk[0]) * 1.06 + 1
 
     def positions(self, key: Key) -> Floats:
-        """Each entry's place on the circle, from that of the least weight."""
+        """Each CPT entry's weight above the least, in turns of the circle (entries,)."""
         least = float(self.clipped.low[key][self.counted[key]].min())
         return (self.entries(key)[0] - least) / self.period
 
     def arc(self, *, possibly: bool) -> tuple[float, float]:
-        """Where on the circle the constraint surely holds, or possibly does."""
+        """The arc, in turns, on which the constraint surely holds, or possibly does."""
         start = self.clipped.bound - self.slack * possibly - self.ends[0] - 0.5
         stop = (self.bulk[0] + self.bulk[1] + self.period) / 2 - self.ends[0]
         return start / self.period, stop / self.period

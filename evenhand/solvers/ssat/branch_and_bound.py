@@ -1,11 +1,13 @@
-"""Claim: bounds on the best, or worst, value over all of a formula's picks, without listing them.
+"""Claim: bounds on the best or worst value over the decision variables, by branch and bound.
 
-Branch and bound: the picks found are worth at least the lower bound, and every other set of picks
-lies in a branch whose ceiling is no higher than the upper bound.
+These are the ER and UR queries of SSAT, or marginal MAP. The incumbent is worth at least the lower
+bound, and all other decisions lie in a branch whose relaxation is no higher than the upper bound.
+Given the decisions, the random variables are independent. The relaxation lets each one take its own
+best context, as if the decisions could differ from one to the next, which only raises the value.
 """
 
 import heapq
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 from itertools import count, pairwise
@@ -15,14 +17,14 @@ import numpy as np
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.events import EVERYTHING, LEAF, AtLeast, Edges, Tree, intersection
 from evenhand.ir.formula import Formula, Quantifier
-from evenhand.ir.network import Choice, Key, Network
+from evenhand.ir.network import Choice, Key, Network, parent_keys
 from evenhand.ir.schema import Floats, Integers
-from evenhand.solvers.goal import Decisions, Goal
+from evenhand.solvers import probability
+from evenhand.solvers.goal import Decisions, Goal, SolverResult
 from evenhand.solvers.inference.boxes import OutcomeRuns
 from evenhand.solvers.inference.clause_trees import as_tree
 from evenhand.solvers.pseudo_boolean.threshold import bound_threshold
 
-Decisions = Mapping[Key, int]
 UpperBound = Callable[[Decisions], float]
 
 _CERTAIN = 2**40
@@ -31,21 +33,19 @@ _MOST_SUM_BRANCHES = 150
 _TIE = 1e-12
 
 
-def optimize(
-    formula: Formula, goal: Goal, solve: Callable[[Formula, Goal], Bounds]
-) -> tuple[Bounds, Decisions]:
-    """The value, and picks whose own value lies within those bounds. `solve` takes no picks."""
+def optimize(formula: Formula, goal: Goal) -> SolverResult:
+    """Bounds on the value, and the incumbent, whose own value lies within them."""
     highest = formula.picked_by is Quantifier.EXISTS
     has_sums = bool(formula.matrix.constraints or formula.matrix.scores)
-    # Of the width: a third for the value found, a third for the ceilings, a third between them.
-    inner = replace(goal, max_width=goal.max_width / 3, effort=goal.effort / _MOST_SUM_BRANCHES)
+    # Of the width: a third for the value found, a third for the upper bounds, a third between them.
+    inner = replace(goal.share(_MOST_SUM_BRANCHES), max_width=goal.max_width / 3)
     tolerance = 2 * inner.max_width if has_sums else _TIE
     upper_bound, guess, impact = relax(formula, inner)
-    used = {parent for cpt in formula.network.values() for parent in cpt.parents}
+    used = parent_keys(formula.network)
     order = sorted((key for key in formula.picks if key in used), key=impact, reverse=True)
 
     def value_of(decisions: Decisions) -> Bounds:
-        value = solve(formula.given(decisions), inner)
+        value = probability(formula.given(decisions), inner)
         return value if highest else value.complement
 
     best, incumbent, settled = value_of(guess), guess, 0.0
@@ -55,7 +55,7 @@ def optimize(
     while open_nodes and -open_nodes[0][0] > best.lower + tolerance:
         if budget <= 0 or goal.deadline.passed:
             break
-        # From the most promising branch, dive to a full set of picks if it stays promising.
+        # From the most promising branch, dive to a full set of decisions if it stays promising.
         negated, _, decisions = heapq.heappop(open_nodes)
         while len(decisions) < len(order) and -negated > best.lower + tolerance:
             key, budget = order[len(decisions)], budget - 1
@@ -74,18 +74,18 @@ def optimize(
 
     upper = max(best.lower, Fraction(settled), Fraction(-open_nodes[0][0] if open_nodes else 0))
     bounds = Bounds(best.lower, upper) & ANY_PROBABILITY
-    return bounds if highest else bounds.complement, incumbent
+    return SolverResult(bounds if highest else bounds.complement, decisions=incumbent)
 
 
 def relax(formula: Formula, goal: Goal) -> tuple[UpperBound, Decisions, Callable[[Key], float]]:
-    """A ceiling, a first guess at the best picks, and a measure of how much each pick matters.
+    """An upper bound given some decisions, a first guess at all, and each variable's impact.
 
-    Where the picks are universal, the ceiling is on the chance that some part of the matrix fails.
+    For universal decisions, the bound is on the chance that some part of the matrix fails.
     """
     guess = dict.fromkeys(formula.picks, 0)
-    parents = {parent for cpt in formula.network.values() for parent in cpt.parents}
+    parents = parent_keys(formula.network)
     if formula.prefix or formula.matrix.scores or not parents <= formula.picks.keys():
-        return lambda decisions: 1.0, guess, lambda key: 0.0
+        return lambda _: 1.0, guess, lambda key: 0.0
     highest = formula.picked_by is Quantifier.EXISTS
     sums = [
         _SumRelaxation(formula, constraint if highest else constraint.negated(), goal)
@@ -96,9 +96,7 @@ def relax(formula: Formula, goal: Goal) -> tuple[UpperBound, Decisions, Callable
     parts: list[UpperBound] = [*sums]
     if formula.matrix.clauses or not sums:
         tree = as_tree(formula.matrix)
-        parts.append(
-            _TreeRelaxation(tree, formula.network, highest) if tree else lambda decisions: 1.0
-        )
+        parts.append(_TreeRelaxation(tree, formula.network, highest) if tree else lambda _: 1.0)
 
     def upper_bound(decisions: Decisions) -> float:
         values = [part(decisions) for part in parts]
@@ -113,7 +111,7 @@ def relax(formula: Formula, goal: Goal) -> tuple[UpperBound, Decisions, Callable
 
 
 class _TreeRelaxation:
-    """For the chance of reaching a wanted leaf: each split takes the context that suits it best."""
+    """Bounds the chance of a wanted leaf: each split takes the context that suits it best."""
 
     def __init__(self, tree: Tree, network: Network, accepting: bool) -> None:
         self.tree, self.network = tree, network
@@ -158,10 +156,10 @@ class _TreeRelaxation:
 
 
 class _SumRelaxation:
-    """For one constraint: each weight is replaced by one that is larger in every open context.
+    """Bounds one constraint: each weight is replaced by one that dominates in every open context.
 
-    First, each pick's average effect on every weight moves into one weight of the pick's own.
-    The sum stays the same, and a pick that helps here and harms there is no longer credited twice.
+    First, each decision's average effect on every weight moves into one weight of its own. The sum
+    stays the same, and a decision that helps here and harms there is no longer credited twice.
     """
 
     def __init__(self, formula: Formula, constraint: AtLeast, goal: Goal) -> None:
@@ -173,8 +171,8 @@ class _SumRelaxation:
             weights = constraint.high[key][cpt.outcomes]
             means = np.bincount(cpt.contexts, weights * cpt.chances, cpt.context_count)
             means = means.reshape(cpt.parent_sizes) - means.mean()
-            picks = np.unravel_index(cpt.contexts, cpt.parent_sizes) if cpt.parents else ()
-            for axis, (parent, values) in enumerate(zip(cpt.parents, picks, strict=True)):
+            outcomes = np.unravel_index(cpt.contexts, cpt.parent_sizes) if cpt.parents else ()
+            for axis, (parent, values) in enumerate(zip(cpt.parents, outcomes, strict=True)):
                 effect = np.moveaxis(means, axis, 0).reshape(means.shape[axis], -1).mean(axis=1)
                 self.effects[parent] += effect.astype(np.int64)
                 weights = weights - effect.astype(np.int64)[values]
@@ -198,7 +196,7 @@ class _SumRelaxation:
 
 
 def _envelope(cpt: Choice, weights: Integers, decisions: Decisions) -> tuple[Choice, Integers]:
-    """A weight at least as likely to reach each level as in any open context, and its values."""
+    """The CPT and values of a weight that stochastically dominates those of all open contexts."""
     spans = [slice(*pair) for pair in pairwise(cpt.starts.tolist())]
     spans = [spans[context] for context in cpt.contexts_where(decisions)]
     levels = np.unique(np.concatenate([weights[span] for span in spans]))
@@ -206,7 +204,7 @@ def _envelope(cpt: Choice, weights: Integers, decisions: Decisions) -> tuple[Cho
     for span in spans:
         counts = np.bincount(np.searchsorted(levels, weights[span]), cpt.counts[span], len(levels))
         reaching = np.maximum(reaching, np.cumsum(counts[::-1])[::-1] / counts.sum())
-    int_odds = np.minimum(np.floor(reaching * _CERTAIN) + 1, _CERTAIN).astype(np.int64)
-    counts = -np.diff(int_odds, append=0)
+    at_least = np.minimum(np.floor(reaching * _CERTAIN) + 1, _CERTAIN).astype(np.int64)
+    counts = -np.diff(at_least, append=0)
     levels, counts = levels[counts > 0], counts[counts > 0]
     return Choice.tally({}, len(levels), 0, np.arange(len(levels)), counts), levels

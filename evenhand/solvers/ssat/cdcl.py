@@ -1,7 +1,8 @@
-"""Claim: whether a component is satisfiable under the decisions so far, by clause learning.
+"""Claim: whether a component is satisfiable, by conflict-driven clause learning (CDCL).
 
-Learned clauses follow from the whole formula by resolution. They say something about one component only
-if all other components are satisfiable, which the search makes sure of before it opens any of them.
+It has two watched literals, first-UIP learning, VSIDS, phase saving and restarts. Learned clauses
+follow from the whole formula by resolution. They say something about one component only if all
+others are satisfiable, which the search makes sure of before it opens any of them.
 """
 
 from evenhand.solvers.ssat.trail import (
@@ -10,20 +11,20 @@ from evenhand.solvers.ssat.trail import (
     FALSE_LITERAL,
     LEARNED,
     LEARNED_START,
-    LITERALS,
     MOST_LEARNED,
-    NEXT,
     PROPAGATED,
     RESTARTS,
-    SIZE,
     STORE_END,
     TRAIL_END,
     TRUE,
     UNSET,
-    USED,
     WORK,
     Array,
 )
+
+# A stored clause: its size, whether it was of use lately, the next clause that watches each of its
+# first two literals, and then the literals.
+SIZE, USED, NEXT, LITERALS = 0, 1, 2, 4
 
 UNSATISFIABLE, SATISFIABLE, UNDECIDED = range(3)
 _ROOT_LEVEL = 1
@@ -35,14 +36,14 @@ _ALWAYS_KEPT_SIZE = 3
 
 
 def assume(cdcl: CDCL, literal: int, level: int) -> int:
-    """Open a level with this literal. Returns a clause that is now false, or 0."""
+    """Open a decision level with this literal, and propagate. Returns a conflict clause, or 0."""
     cdcl.level_starts[level] = cdcl.counters[TRAIL_END]
     _assign(cdcl, literal, level, 0)
     return _unit_propagate(cdcl, level)
 
 
 def backtrack(cdcl: CDCL, level: int) -> None:
-    """Take back this level and all later ones."""
+    """Undo this decision level and all later ones."""
     start = cdcl.level_starts[level]
     for place in range(start, cdcl.counters[TRAIL_END]):
         literal = cdcl.trail[place]
@@ -52,7 +53,7 @@ def backtrack(cdcl: CDCL, level: int) -> None:
 
 
 def satisfy(cdcl: CDCL, literal: int, base: int, variables: Array, start: int, end: int) -> int:
-    """Assume the literal at level `base`, and put values for a component's variables in the model.
+    """Assume the literal at level `base`, and put values for `variables[start:end]` in the model.
 
     Only that level is left open. UNDECIDED is a restart: undo the level and call again.
     """
@@ -134,6 +135,7 @@ def _assign(cdcl: CDCL, literal: int, level: int, reason: int) -> None:
 
 
 def _unit_propagate(cdcl: CDCL, level: int) -> int:
+    """Unit propagation over the rest of the trail. Returns a conflict clause, or 0."""
     store, watches, values, counters = cdcl.store, cdcl.watches, cdcl.values, cdcl.counters
     visits = conflict = 0
     while counters[PROPAGATED] < counters[TRAIL_END] and not conflict:
@@ -169,7 +171,7 @@ def _unit_propagate(cdcl: CDCL, level: int) -> int:
 
 
 def _analyze_conflict(cdcl: CDCL, conflict: int, level: int) -> int:
-    """Resolve until one literal of this level is left, and store the clause with that one first."""
+    """Resolve to the first UIP, and store the clause with it first. Returns the clause."""
     store, seen, learned, activities = cdcl.store, cdcl.seen, cdcl.learned, cdcl.activities
     bump = len(activities) - 1
     size, unresolved, place, pivot, clause = 0, 0, cdcl.counters[TRAIL_END], 0, conflict
@@ -220,7 +222,7 @@ def _analyze_conflict(cdcl: CDCL, conflict: int, level: int) -> int:
 
 
 def _is_implied(cdcl: CDCL, variable: int) -> bool:
-    """Whether the rest of the clause being learned forces this variable."""
+    """Clause minimization: whether the rest of the clause being learned forces this variable."""
     reason = cdcl.reasons[variable]
     if not reason:
         return False
@@ -232,7 +234,7 @@ def _is_implied(cdcl: CDCL, variable: int) -> bool:
 
 
 def _reduce_learned(cdcl: CDCL) -> None:
-    """Keep the learned clauses that are short, new or of use, in at most half of their room."""
+    """Keep the learned clauses that are short, new or used, in at most half of their space."""
     store, counters = cdcl.store, cdcl.counters
     clause = end = counters[LEARNED_START]
     # Levels that are open now are never resolved on again, so they can lose their reasons.

@@ -1,28 +1,13 @@
-"""What a solver of plain formulas answers, and the parts of a formula that all of them need."""
+"""Plain formulas (a quantifier prefix and CNF clauses): their blocks, and their SDIMACS text."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from decimal import Context, Decimal
 from fractions import Fraction
 from itertools import groupby
 
-from evenhand.ir.bounds import Bounds
 from evenhand.ir.formula import Clause, Formula, Quantified, Quantifier
 
 _DIGITS = 30
-
-
-@dataclass(frozen=True)
-class SolverResult:
-    bounds: Bounds
-    value: Fraction | None = None
-    """The solver's answer, which the bounds surround. None if time ran out."""
-    assignment: tuple[int, ...] | None = None
-    """A literal for each variable of an outermost existential or universal block.
-
-    With these fixed, the value is still within the bounds. None if there is no such block, or if
-    an outside solver ran out of time.
-    """
 
 
 def blocks(prefix: Sequence[Quantified]) -> list[list[Quantified]]:
@@ -67,7 +52,7 @@ def renumbered(
 def to_sdimacs(formula: Formula, comments: Sequence[str] = ()) -> str:
     """The text of a plain formula. Probabilities are rounded to 30 significant digits."""
     matrix = formula.matrix
-    if matrix.events or matrix.constraints or matrix.scores or matrix.region or formula.picks:
+    if not formula.is_plain:
         raise ValueError("Only a plain formula can be written. Lower it first.")
     top = max((each.variable for each in formula.prefix), default=0)
     lines = [f"c {line}".rstrip() for comment in comments for line in comment.splitlines() or [""]]

@@ -1,8 +1,8 @@
-"""Claim: an entry is found only for the very same clauses.
+"""Claim: component caching finds an entry only for the very same clauses.
 
-A component is fixed by its variables and by which of its clauses have lost a literal, since any clause
-with all its variables in the component is open. Keys are compared in full; the hash only finds them.
-Entries and keys are written round two rings, so the oldest make way and memory is capped.
+A component is fixed by its variables and by which of its clauses have lost a literal, since any
+clause with all its variables in it is open. Keys are compared in full; the Zobrist hash only finds
+them. Entries and keys are in two ring buffers, so the oldest are evicted and memory is capped.
 """
 
 from evenhand.solvers.ssat.trail import (
@@ -10,25 +10,24 @@ from evenhand.solvers.ssat.trail import (
     CLAUSES_END,
     CLAUSES_START,
     ENTRIES,
-    HASH,
     HIGH,
-    KEY_SIZE,
-    KEY_START,
     KEYS_END,
     LOW,
-    OLDER,
     STAMP,
     VARIABLES_END,
     VARIABLES_START,
     WORK,
     Array,
-    ComponentCache,
+    Cache,
     Components,
     Number,
 )
 
+# A cache entry.
+HASH, OLDER, KEY_START, KEY_SIZE, ENTRY_FIELDS = range(5)
 
-def find(cache: ComponentCache, components: Components, counters: Array, component: int) -> int:
+
+def find(cache: Cache, components: Components, counters: Array, component: int) -> int:
     """The serial number of the component's entry. A new entry has the bounds 0 and 1."""
     key, first_clause = components.spare, len(components.scores)
     size = code = 0
@@ -56,12 +55,12 @@ def find(cache: ComponentCache, components: Components, counters: Array, compone
     return _add(cache, counters, key, size, code)
 
 
-def recall(cache: ComponentCache, serial: int) -> tuple[Number, Number]:
+def recall(cache: Cache, serial: int) -> tuple[Number, Number]:
     row = _row(cache, serial)
     return cache.bounds[row, LOW], cache.bounds[row, HIGH]
 
 
-def recall_assignment(cache: ComponentCache, serial: int, chosen: Array, outer: int) -> None:
+def recall_assignment(cache: Cache, serial: int, chosen: Array, outer: int) -> None:
     start, end = _key_range(cache, _row(cache, serial))
     for place in range(start, end):
         if cache.keys[place] // 2 <= outer:
@@ -69,13 +68,7 @@ def recall_assignment(cache: ComponentCache, serial: int, chosen: Array, outer: 
 
 
 def remember(
-    cache: ComponentCache,
-    counters: Array,
-    serial: int,
-    low: Number,
-    high: Number,
-    chosen: Array,
-    outer: int,
+    cache: Cache, counters: Array, serial: int, low: Number, high: Number, chosen: Array, outer: int
 ) -> None:
     """Store bounds, and in the key's spare bits the assignment that goes with them."""
     if not _is_kept(cache, counters, serial):
@@ -89,16 +82,16 @@ def remember(
                 cache.keys[place] = chosen[cache.keys[place] // 2]
 
 
-def _row(cache: ComponentCache, serial: int) -> int:
+def _row(cache: Cache, serial: int) -> int:
     return serial & (len(cache.entries) - 1)
 
 
-def _key_range(cache: ComponentCache, row: int) -> tuple[int, int]:
+def _key_range(cache: Cache, row: int) -> tuple[int, int]:
     start = cache.entries[row, KEY_START] % len(cache.keys)
     return start, start + cache.entries[row, KEY_SIZE]
 
 
-def _is_kept(cache: ComponentCache, counters: Array, serial: int) -> bool:
+def _is_kept(cache: Cache, counters: Array, serial: int) -> bool:
     if serial <= max(counters[ENTRIES] - len(cache.entries), 0):
         return False
     return bool(
@@ -106,7 +99,7 @@ def _is_kept(cache: ComponentCache, counters: Array, serial: int) -> bool:
     )
 
 
-def _has_key(cache: ComponentCache, counters: Array, row: int, key: Array) -> bool:
+def _has_key(cache: Cache, counters: Array, row: int, key: Array) -> bool:
     """Whether two keys of one size hold the same items, in any order."""
     counters[STAMP] += 1
     start, end = _key_range(cache, row)
@@ -118,7 +111,7 @@ def _has_key(cache: ComponentCache, counters: Array, row: int, key: Array) -> bo
     return shared == end - start
 
 
-def _add(cache: ComponentCache, counters: Array, key: Array, size: int, code: int) -> int:
+def _add(cache: Cache, counters: Array, key: Array, size: int, code: int) -> int:
     start = counters[KEYS_END] % len(cache.keys)
     if start + size > len(cache.keys):
         counters[KEYS_END] += len(cache.keys) - start

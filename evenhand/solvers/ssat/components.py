@@ -1,9 +1,10 @@
-"""Claim: after a decision, a component's value is a weight times the values of smaller components.
+"""Claim: after a decision, a component's value is a weight times those of smaller components.
 
-The weight is that of the forced literals. An existential variable is dropped with its clauses if it
-can always satisfy them: it has one sign only, or it is innermost and all its resolvents are
-tautologies, as for a gate that nothing reads. The clauses left fall into components that share no
-variable. Together they say just what the formula says about their variables.
+The weight is that of the literals that unit propagation forced. An existential variable is dropped
+with its clauses if it can always satisfy them: it is a pure literal, or it is innermost and its
+clauses are blocked (all resolvents are tautologies), as for a gate that nothing reads. Union-find
+parts the clauses left into connected components, which share no variable. Together they say just
+what the formula says about their variables.
 """
 
 from evenhand.solvers.ssat.trail import (
@@ -43,7 +44,7 @@ def times(first: Number, second: Number, tiny: Number) -> Number:
 def forced_weight(
     cnf: CNF, cdcl: CDCL, components: Components, component: int, decision: int
 ) -> Number:
-    """The weight of the component's assigned variables, which also go into the best assignment."""
+    """The weight of the component's assigned variables, which also join the best assignment."""
     weight = cnf.constants[ONE]
     for place in range(
         components.ranges[component, VARIABLES_START], components.ranges[component, VARIABLES_END]
@@ -52,7 +53,7 @@ def forced_weight(
         if cdcl.values[2 * variable] != UNSET:
             literal = 2 * variable + (cdcl.values[2 * variable] == FALSE)
             kind = cnf.kinds[variable]
-            # The opponent plays against a forced literal, and wins.
+            # A universal variable takes the opposite of a forced literal, for a value of 0.
             opposed = kind == FOR_ALL and literal != decision
             components.chosen[variable] = literal ^ 1 if opposed else literal
             if kind > FOR_ALL or opposed:
@@ -63,22 +64,19 @@ def forced_weight(
 def split(
     cnf: CNF, cdcl: CDCL, components: Components, component: int, decision: int, first: int
 ) -> int:
-    """Write the smaller components from row `first` on, the largest last. Returns where they end."""
+    """Write the sub-components from row `first` on, the largest last. Returns where they end."""
     ranges = components.ranges
     start, end = ranges[component, VARIABLES_START], ranges[component, VARIABLES_END]
     cdcl.counters[STAMP] += 1
     stamp = cdcl.counters[STAMP]
-    for place in range(ranges[component, CLAUSES_START], ranges[component, CLAUSES_END]):
+    first_clause = ranges[component, CLAUSES_START]
+    for place in range(first_clause, ranges[component, CLAUSES_END]):
         components.alive[components.clauses[place]] = stamp
     _drop_satisfied(cnf, cdcl, components, start, end, decision == TRUE_LITERAL)
     open_end = _connect(cnf, cdcl, components, component)
 
-    variables, clauses, roots, places = (
-        components.variables,
-        components.clauses,
-        components.roots,
-        components.places,
-    )
+    variables, clauses = components.variables, components.clauses
+    roots, places = components.roots, components.places
     last, kept = first, start
     for place in range(start, end):
         variable = variables[place]
@@ -89,10 +87,7 @@ def split(
                 places[variable] = last
                 last += 1
     ranges[first, VARIABLES_START], ranges[first, VARIABLES_END] = start, kept
-    ranges[first, CLAUSES_START], ranges[first, CLAUSES_END] = (
-        ranges[component, CLAUSES_START],
-        open_end,
-    )
+    ranges[first, CLAUSES_START], ranges[first, CLAUSES_END] = first_clause, open_end
     if last - first < 2:
         return last
 
@@ -100,14 +95,12 @@ def split(
     for place in range(start, kept):
         labels[place] = places[_find_root(roots, variables[place])]
     _group(components, variables, start, kept, first, last, VARIABLES_START)
-    for place in range(ranges[component, CLAUSES_START], open_end):
+    for place in range(first_clause, open_end):
         at = cnf.clause_starts[clauses[place]]
         while cdcl.values[cnf.literals[at]] != UNSET:
             at += 1
         labels[place] = places[_find_root(roots, cnf.literals[at] // 2)]
-    _group(
-        components, clauses, ranges[component, CLAUSES_START], open_end, first, last, CLAUSES_START
-    )
+    _group(components, clauses, first_clause, open_end, first, last, CLAUSES_START)
     for row in range(first, last - 1):
         size = ranges[row, VARIABLES_END] - ranges[row, VARIABLES_START]
         if size > ranges[last - 1, VARIABLES_END] - ranges[last - 1, VARIABLES_START]:

@@ -1,4 +1,4 @@
-"""The adapter for outside solver programs. It hands them only input that they read rightly.
+"""The adapter for external SSAT solvers. It hands them only input that they read rightly.
 
 The bounds hold if the program is right, up to its single-precision probabilities and the seven
 digits that it prints. A value moves by no more than the sum of the changes in the probabilities.
@@ -27,7 +27,9 @@ from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import NEVER, Deadline
 from evenhand.ir.errors import InputError
 from evenhand.ir.formula import Clause, Formula, Matrix, Quantified, Quantifier
-from evenhand.solvers.goal import SolverResult
+from evenhand.solvers.goal import Goal, SolverResult
+from evenhand.solvers.inference.clause_trees import negated
+from evenhand.solvers.ssat import lowering
 from evenhand.solvers.ssat.cnf import (
     outer_assignment,
     outer_variables,
@@ -43,6 +45,26 @@ _NUMBER = r"(-?\d+(?:\.\d*)?(?:e[-+]\d{1,3})?)[ \t\r]*\n"
 _PRINTED_DIGITS = 7
 _UNDERFLOW = Fraction(1, 10**300)
 _LONGEST_WAIT = 0.2
+
+
+def optimize(formula: Formula, goal: Goal) -> SolverResult:
+    """Ask the goal's solver. Any but a plain formula is lowered to CNF, with coarse weights."""
+    assert goal.solver
+    if formula.is_plain:
+        return goal.solver.solve(formula, goal.deadline)
+    is_universal = formula.picked_by is Quantifier.FOR_ALL
+    # Not every program takes a universal block. The worst decisions are the negation's best.
+    if is_universal and not formula.prefix and (opposite := negated(formula.matrix)):
+        dual = optimize(replace(formula, matrix=opposite, picked_by=Quantifier.EXISTS), goal)
+        return SolverResult(dual.bounds.complement, decisions=dual.decisions)
+    coarse, _ = lowering.coarsened(formula)
+    answers = []
+    for side in lowering.sides(coarse):
+        plain, meanings = lowering.lower_with_meanings(coarse, side)
+        answers.append(goal.solver.solve(plain, goal.deadline))
+    true = answers[-1 if is_universal else 0].assignment
+    found = None if true is None else lowering.decisions_of(formula, meanings, set(true))
+    return SolverResult(Bounds(answers[0].bounds.lower, answers[-1].bounds.upper), decisions=found)
 
 
 @dataclass(frozen=True)
@@ -181,7 +203,7 @@ class SsatABC(ExternalSolver):
             "E": [Quantified(Quantifier.RANDOM, spare, Fraction(1, 2))],
             "R": [Quantified(Quantifier.EXISTS, spare)],
         }
-        # Under an outer choice, it forgets the chance of a literal that it finds forced midway.
+        # Under an outer variable, it forgets the chance of a literal that it finds forced midway.
         units = (
             [[literal] for literal in random_backbone(formula, deadline)] if "ER" in letters else []
         )
@@ -264,7 +286,7 @@ def _signals(blif: str) -> dict[str, bool]:
 
 
 def unit_propagation_fails(clauses: Sequence[Clause], prefix: Sequence[Quantified]) -> bool:
-    """Whether unit clauses force a contradiction or a universal literal."""
+    """Whether it forces a contradiction or a universal literal, which crash some solvers."""
     universal = {each.variable for each in prefix if each.quantifier is Quantifier.FOR_ALL}
     left = [set(clause) for clause in clauses]
     holders = defaultdict(list)
@@ -291,7 +313,7 @@ def given_literal(formula: Formula, literal: int) -> Formula:
 
 
 def random_backbone(formula: Formula, deadline: Deadline) -> list[int]:
-    """The random literals that every solution has. Raises TimeoutError at the deadline."""
+    """The random literals that every model has. Raises TimeoutError at the deadline."""
     drawn = [each.variable for each in formula.prefix if each.chance is not None]
     candidates, forced = {*drawn, *(-variable for variable in drawn)}, []
     with Solver(name="glucose4", bootstrap_with=formula.matrix.clauses) as solver:

@@ -1,4 +1,4 @@
-"""Claim: these innermost variables have at most one possible value once all others outside are set.
+"""Claim: these innermost variables are gates: the variables outside them leave at most one value.
 
 Take two copies of the clauses that share the outer variables. If a variable cannot be true in one
 and false in the other, it is defined (Padoa's method). The two branches on such a variable are

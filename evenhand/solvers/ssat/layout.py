@@ -1,15 +1,17 @@
-"""A prepared formula, laid out in the search's arrays."""
+"""Allocates the search's arrays (see `trail`), and fills them from a preprocessed formula."""
 
 from fractions import Fraction
 from itertools import chain
 
 import numpy as np
 
-from evenhand.solvers.ssat import trail
+from evenhand.solvers.ssat import search, trail
+from evenhand.solvers.ssat.cdcl import LITERALS, SIZE
+from evenhand.solvers.ssat.component_cache import ENTRY_FIELDS
 from evenhand.solvers.ssat.preprocessing import Preprocessed
-from evenhand.solvers.ssat.trail import CDCL, CNF, Array, ComponentCache, Components, DecisionStack
+from evenhand.solvers.ssat.trail import CDCL, CNF, Array, Cache, Components, Stack
 
-Memory = tuple[CNF, CDCL, Components, ComponentCache, DecisionStack]
+Memory = tuple[CNF, CDCL, Components, Cache, Stack]
 
 _TINY = 2.0**-1000
 _FLOAT_CONSTANTS = (1.0, _TINY, 1 - 2.0**-46, 1 - 2.0**-38, 2.0**-950)
@@ -24,13 +26,9 @@ def lay_out(formula: Preprocessed, exact: bool, cache_bytes: int) -> Memory:
     cnf = _cnf(formula, exact)
     variables, clauses = len(cnf.kinds), len(formula.clauses)
     number = cnf.weights.dtype
-    return (
-        cnf,
-        _cdcl(cnf),
-        _components(variables, clauses),
-        _cache(variables + clauses, number, cache_bytes),
-        _stack(variables, cnf.constants[trail.ONE], number),
-    )
+    cache = _cache(variables + clauses, number, cache_bytes)
+    stack = _stack(variables, cnf.constants[trail.ONE], number)
+    return cnf, _cdcl(cnf), _components(variables, clauses), cache, stack
 
 
 def _indexes(size: int) -> Array:
@@ -72,10 +70,10 @@ def _cnf(formula: Preprocessed, exact: bool) -> CNF:
 
 def _cdcl(cnf: CNF) -> CDCL:
     count, sizes = len(cnf.kinds), np.diff(cnf.clause_starts)
-    places = 1 + _starts(sizes + trail.LITERALS)
+    places = 1 + _starts(sizes + LITERALS)
     store = _indexes(places[-1] + _LEARNED_ROOM + 8 * count)
-    store[places[:-1] + trail.SIZE] = sizes
-    shifts = np.repeat(places[:-1] + trail.LITERALS - cnf.clause_starts[:-1], sizes)
+    store[places[:-1] + SIZE] = sizes
+    shifts = np.repeat(places[:-1] + LITERALS - cnf.clause_starts[:-1], sizes)
     store[np.arange(len(cnf.literals)) + shifts] = cnf.literals
     counters = np.zeros(trail.COUNTERS, np.int64)
     counters[[trail.STORE_END, trail.LEARNED_START]] = places[-1]
@@ -118,12 +116,12 @@ def _components(variables: int, clauses: int) -> Components:
     )
 
 
-def _cache(items: int, number: Array, size: int) -> ComponentCache:
+def _cache(items: int, number: Array, size: int) -> Cache:
     entry_bytes = _ENTRY_BYTES + _FRACTIONS_BYTES * number.hasobject
     count = 1 << max(size // (3 * entry_bytes), 1).bit_length() - 1
-    return ComponentCache(
+    return Cache(
         buckets=np.zeros(count, np.int64),
-        entries=np.zeros((count, trail.ENTRY_FIELDS), np.int64),
+        entries=np.zeros((count, ENTRY_FIELDS), np.int64),
         bounds=np.zeros((count, 2), number),
         keys=_indexes(max((size - count * entry_bytes) // 4, items)),
         codes=np.random.default_rng(0).integers(2**62, size=items),
@@ -131,10 +129,10 @@ def _cache(items: int, number: Array, size: int) -> ComponentCache:
     )
 
 
-def _stack(variables: int, one: Array, number: Array) -> DecisionStack:
-    """Row 0 collects the answer. Row 1 decides the true literal, in the component that holds all."""
-    frames = np.zeros((variables + 2, trail.FRAME_FIELDS), np.int64)
-    frames[1, [trail.CHILD, trail.CHILDREN_END]] = 1
-    numbers = np.full((variables + 2, trail.FRAME_NUMBERS), 0 * one, number)
-    numbers[0, trail.LOW] = numbers[:2, trail.HIGH] = numbers[1, trail.BRANCH_CEILING] = one
-    return DecisionStack(frames, numbers, _indexes(variables))
+def _stack(variables: int, one: Array, number: Array) -> Stack:
+    """Row 0 collects the answer. Row 1 decides the true literal, in the whole formula."""
+    frames = np.zeros((variables + 2, search.FRAME_FIELDS), np.int64)
+    frames[1, [search.CHILD, search.CHILDREN_END]] = 1
+    numbers = np.full((variables + 2, search.FRAME_NUMBERS), 0 * one, number)
+    numbers[0, trail.LOW] = numbers[:2, trail.HIGH] = numbers[1, search.BRANCH_CEILING] = one
+    return Stack(frames, numbers, _indexes(variables))

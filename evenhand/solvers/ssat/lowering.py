@@ -1,8 +1,8 @@
-"""Claim: a plain formula with the same value, for any solver that reads clauses.
+"""Claim: a plain CNF formula with the same value, by Tseitin and pseudo-Boolean encoding.
 
 Each outcome but the last gets one variable that says "this one, given none of the earlier ones":
-random for a table's entry, and outermost for a pick. Every other new variable is a helper,
-existential and innermost. A helper that was left free or made random would change the value.
+random for a CPT's entry, and outermost for a decision variable. Every other new variable is
+auxiliary, existential and innermost. One that was left free or made random would change the value.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -16,7 +16,7 @@ from pysat.pb import EncType, PBEnc
 from evenhand.ir.errors import InputError
 from evenhand.ir.events import LEAF, AtLeast, Event
 from evenhand.ir.formula import Clause, Formula, Matrix, Quantified, Quantifier
-from evenhand.ir.network import Choice, Key, ancestry
+from evenhand.ir.network import Choice, Key, ancestry, parent_keys
 from evenhand.ir.schema import Integers
 from evenhand.ir.scores import TreeSum
 
@@ -59,7 +59,7 @@ def lower_with_meanings(formula: Formula, side: Side) -> tuple[Formula, dict[int
     circuit = _TseitinEncoder(
         max([*matrix.events, *(each.variable for each in formula.prefix)], default=0)
     )
-    picks = [
+    outer = [
         Quantified(formula.picked_by, variable)
         for key, size in formula.picks.items()
         for variable in circuit.add_decision(key, size)
@@ -75,14 +75,14 @@ def lower_with_meanings(formula: Formula, side: Side) -> tuple[Formula, dict[int
 
     new = (v for v in range(circuit.true, circuit.top + 1) if v not in circuit.meanings)
     helpers = [Quantified(Quantifier.EXISTS, variable) for variable in (*matrix.events, *new)]
-    prefix = [*picks, *formula.prefix, *circuit.chances, *helpers]
+    prefix = [*outer, *formula.prefix, *circuit.chances, *helpers]
     return Formula(Matrix([*circuit.clauses, *matrix.clauses]), prefix), circuit.meanings
 
 
 def decisions_of(
     formula: Formula, meanings: Mapping[int, Meaning], true: Collection[int]
 ) -> dict[Key, int]:
-    """The picks that an assignment to the lowered formula's outermost variables stands for."""
+    """The decisions that the true outermost variables of the lowered formula stand for."""
     decisions = {key: size - 1 for key, size in formula.picks.items()}
     for variable, meaning in meanings.items():
         if meaning.key in decisions and variable in true:
@@ -98,8 +98,7 @@ def coarsened(formula: Formula) -> tuple[Formula, dict[Key, Integers]]:
     rounded = [_rounded(constraint) for constraint in formula.matrix.constraints]
     network, renamed, examples = dict(formula.network), {}, {}
     tested = replace(formula.matrix, constraints=()).keys
-    parents = {parent for cpt in network.values() for parent in cpt.parents}
-    for key in formula.matrix.keys - tested - parents:
+    for key in formula.matrix.keys - tested - parent_keys(network):
         weights = [side[key] for each in rounded for side in (each.low, each.high) if key in side]
         _, examples[key], renamed[key] = np.unique(
             weights, axis=1, return_index=True, return_inverse=True
@@ -209,7 +208,7 @@ class _TseitinEncoder:
         return self.among(event.key, event.holds(np.array(list(self.occurs[event.key]))).tolist())
 
     def add_sum(self, whole: TreeSum, values: Integers) -> None:
-        """Each tree is a choice among its leaves, and the sum a constraint on those choices."""
+        """Each tree is a variable over its leaves, and the sum a constraint on those variables."""
         tests = list(map(self.literal_of, whole.events))
         for root in whole.roots.tolist():
             leaves = self.occurs[whole, root] = {}
@@ -225,7 +224,8 @@ class _TseitinEncoder:
         self.add_constraint({(whole, root): values for root in whole.roots.tolist()}, whole.bound)
 
     def add_constraint(self, weights: Mapping[Key, Integers], bound: int) -> None:
-        # One outcome of each choice occurs. So its least weight can move into the bound, and the
+        """The pseudo-Boolean encoding of a constraint, by python-sat's adder networks."""
+        # One outcome of each variable occurs. So its least weight can move into the bound, and the
         # rest is a few binary digits: positive weights on distinct variables, as python-sat needs.
         digits, amounts = [], []
         for key, by_outcome in weights.items():

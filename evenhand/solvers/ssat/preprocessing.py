@@ -1,4 +1,4 @@
-"""A plain formula, simplified and renumbered for the search."""
+"""A plain formula, simplified, renumbered and given a variable order for the search."""
 
 import heapq
 from collections import defaultdict
@@ -29,7 +29,7 @@ class Preprocessed:
     clauses: list[list[int]]
     kinds: list[int]
     blocks: list[int]
-    _priorities: list[float]
+    priorities: list[float]
     weights: list[Fraction]
     outer: int
     innermost: int
@@ -65,7 +65,7 @@ def preprocess(formula: Formula, deadline: Deadline) -> Preprocessed:
         clauses=[[2 * x if x > 0 else 1 - 2 * x for x in clause] for clause in clauses],
         kinds=kinds,
         blocks=depths,
-        _priorities=_priorities(clauses, len(prefix)),
+        priorities=_priorities(clauses, len(prefix)),
         weights=weights,
         outer=outer,
         innermost=innermost,
@@ -73,7 +73,10 @@ def preprocess(formula: Formula, deadline: Deadline) -> Preprocessed:
 
 
 def _merge_clauses(clauses: Sequence[Clause]) -> list[Clause]:
-    """The literals of each clause must be in order of variable, and they stay so."""
+    """The same function in fewer clauses: (A or x) and (A or not x) resolve to just A.
+
+    The literals of each clause must be in order of variable, and they stay so.
+    """
     kept: list[Clause] = []
     by_variables = defaultdict(list)
     for clause in clauses:
@@ -99,7 +102,10 @@ def _merge_group(variables: Sequence[int], group: Sequence[Clause]) -> list[Clau
 
 
 def _priorities(clauses: Sequence[Clause], count: int) -> list[float]:
-    """A bonus for each of the variables 0 to `count`. A narrow decomposition counts for more."""
+    """A branching bonus for each of the variables 0 to `count`, from a tree decomposition.
+
+    The variables near its root separate the rest. A narrow decomposition counts for more.
+    """
     neighbors: list[set[int]] = [set() for _ in range(count + 1)]
     for clause in clauses:
         if len(clause) <= _WIDEST_BAG:
@@ -117,7 +123,7 @@ def _priorities(clauses: Sequence[Clause], count: int) -> list[float]:
 
 
 def _eliminate(neighbors: list[set[int]]) -> list[int]:
-    """The order of elimination. Each variable is left with the neighbors that outlast it."""
+    """A min-degree elimination order. Each variable keeps the neighbors that outlast it."""
     heap = [(len(bag), variable) for variable, bag in enumerate(neighbors) if variable]
     heapq.heapify(heap)
     order: dict[int, None] = {}

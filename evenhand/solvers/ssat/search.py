@@ -1,9 +1,9 @@
-"""Claim: bounds on a formula's value, from the definition of the value, one decision at a time.
+"""Claim: bounds on an SSAT formula's value, by DPLL search with component caching.
 
 Every branch gets a lower and an upper bound, and one that is not searched counts as 0 to 1. So the
-windows that cut the search short decide only how narrow the bounds are, never whether they hold.
-A branch is split only once it is known to be satisfiable. A component with only existential variables
-is then worth 1, and learned clauses cannot spoil a cached value.
+alpha-beta windows that cut the search short decide only how narrow the bounds are, never whether
+they hold. A branch is split only once CDCL has shown it satisfiable. A component with only
+existential variables is then worth 1, and learned clauses cannot spoil a cached value.
 """
 
 from evenhand.solvers.ssat.cdcl import SATISFIABLE, UNDECIDED, assume, backtrack, satisfy, watch_all
@@ -16,65 +16,51 @@ from evenhand.solvers.ssat.components import (
     times,
 )
 from evenhand.solvers.ssat.trail import (
-    BRANCH_CEILING,
-    BRANCH_FLOOR,
     CDCL,
-    CEILING,
-    CHILD,
-    CHILDREN_END,
     CNF,
-    COMPONENT,
     DEFINED,
     DEPTH,
-    ENTRY,
     EXISTS,
-    FIRST_HIGH,
-    FIRST_LOW,
-    FLOOR,
     FOR_ALL,
     HIGH,
     HITS,
-    LITERAL,
     LOW,
     NARROW,
     NEARLY_ONE,
     NEGLIGIBLE,
     ONE,
     RANDOM,
-    SAVED,
     SAVED_END,
-    SIDE,
-    STAGE,
     TINY,
     TRUE_LITERAL,
     UNSET,
     VARIABLES_END,
     VARIABLES_START,
     WORK,
-    ComponentCache,
+    Cache,
     Components,
-    DecisionStack,
     Number,
+    Stack,
 )
 
-_BALANCE_WEIGHT = 3.0
-_RELIEF_WEIGHT = 1000.0
+# A frame is one decision. These are its whole numbers,
+COMPONENT, LITERAL, STAGE, SIDE, CHILD, CHILDREN_END, ENTRY, SAVED, FRAME_FIELDS = range(9)
+# and these its probabilities: bounds on the branch in hand and on the first branch, and the
+# windows of the frame and of the branch. A value outside its window need not be known exactly.
+FIRST_LOW, FIRST_HIGH, FLOOR, CEILING, BRANCH_FLOOR, BRANCH_CEILING, FRAME_NUMBERS = range(2, 9)
 # A branch's stage, and which of a frame's branches it is.
 NEW, OPEN, SKIPPED = range(3)
 ONLY, FIRST, SECOND = range(3)
+
 _STEP_WORK = 30
+_BALANCE_WEIGHT = 3.0
+_RELIEF_WEIGHT = 1000.0
 
 
 def advance(
-    cnf: CNF,
-    cdcl: CDCL,
-    components: Components,
-    cache: ComponentCache,
-    stack: DecisionStack,
-    until: int,
-    stop: bool,
+    cnf: CNF, cdcl: CDCL, components: Components, cache: Cache, stack: Stack, until: int, stop: bool
 ) -> None:
-    """Search until the work counter reaches `until`, or the saved assignments need more room.
+    """Search until the work counter reaches `until`, or the saved assignments need more space.
 
     With `stop`, close every frame with what is known. Row 0 of the stack ends up with the answer.
     """
@@ -100,7 +86,7 @@ def advance(
             _end_branch(cnf, cdcl, components, cache, stack, stop)
 
 
-def _start_branch(cnf: CNF, cdcl: CDCL, components: Components, stack: DecisionStack) -> None:
+def _start_branch(cnf: CNF, cdcl: CDCL, components: Components, stack: Stack) -> None:
     depth, frames, numbers = cdcl.counters[DEPTH], stack.frames, stack.numbers
     component, literal = frames[depth, COMPONENT], frames[depth, LITERAL]
     # A first branch that changed the model left its own literal there, so this is never stale.
@@ -108,10 +94,8 @@ def _start_branch(cnf: CNF, cdcl: CDCL, components: Components, stack: DecisionS
         assume(cdcl, literal, depth)
         answer = SATISFIABLE
     else:
-        start, end = (
-            components.ranges[component, VARIABLES_START],
-            components.ranges[component, VARIABLES_END],
-        )
+        start = components.ranges[component, VARIABLES_START]
+        end = components.ranges[component, VARIABLES_END]
         answer = satisfy(cdcl, literal, depth, components.variables, start, end)
     if answer == UNDECIDED:
         backtrack(cdcl, depth)
@@ -130,8 +114,9 @@ def _start_branch(cnf: CNF, cdcl: CDCL, components: Components, stack: DecisionS
 
 
 def _open_component(
-    cnf: CNF, cdcl: CDCL, components: Components, cache: ComponentCache, stack: DecisionStack
+    cnf: CNF, cdcl: CDCL, components: Components, cache: Cache, stack: Stack
 ) -> None:
+    """Take the branch's next component from the cache, or push a decision on it."""
     depth, frames, numbers = cdcl.counters[DEPTH], stack.frames, stack.numbers
     component, one = frames[depth, CHILD], cnf.constants[ONE]
     frames[depth, CHILD] += 1
@@ -171,7 +156,7 @@ def _open_component(
 
 
 def _new_branch(
-    cnf: CNF, stack: DecisionStack, depth: int, literal: int, side: int, floor: Number, top: Number
+    cnf: CNF, stack: Stack, depth: int, literal: int, side: int, floor: Number, top: Number
 ) -> None:
     frames, numbers, one = stack.frames, stack.numbers, cnf.constants[ONE]
     frames[depth, LITERAL], frames[depth, SIDE], frames[depth, STAGE] = literal, side, NEW
@@ -183,12 +168,7 @@ def _new_branch(
 
 
 def _end_branch(
-    cnf: CNF,
-    cdcl: CDCL,
-    components: Components,
-    cache: ComponentCache,
-    stack: DecisionStack,
-    stop: bool,
+    cnf: CNF, cdcl: CDCL, components: Components, cache: Cache, stack: Stack, stop: bool
 ) -> None:
     depth, frames, numbers = cdcl.counters[DEPTH], stack.frames, stack.numbers
     literal, side, one = frames[depth, LITERAL], frames[depth, SIDE], cnf.constants[ONE]
@@ -229,7 +209,7 @@ def _end_branch(
 
 
 def _second_window(
-    cnf: CNF, stack: DecisionStack, depth: int, low: Number, high: Number
+    cnf: CNF, stack: Stack, depth: int, low: Number, high: Number
 ) -> tuple[Number, Number]:
     """Where the second branch's value matters, given the first's. A floor of 1 skips it."""
     floor, ceiling = stack.numbers[depth, FLOOR], stack.numbers[depth, CEILING]
@@ -243,7 +223,7 @@ def _second_window(
     return one if low >= ceiling else floor - high, ceiling - low
 
 
-def _save(cnf: CNF, cdcl: CDCL, components: Components, stack: DecisionStack) -> None:
+def _save(cnf: CNF, cdcl: CDCL, components: Components, stack: Stack) -> None:
     component = stack.frames[cdcl.counters[DEPTH], COMPONENT]
     for place in range(
         components.ranges[component, VARIABLES_START], components.ranges[component, VARIABLES_END]
@@ -253,7 +233,7 @@ def _save(cnf: CNF, cdcl: CDCL, components: Components, stack: DecisionStack) ->
             cdcl.counters[SAVED_END] += 1
 
 
-def _multiply(cnf: CNF, stack: DecisionStack, depth: int, low: Number, high: Number) -> None:
+def _multiply(cnf: CNF, stack: Stack, depth: int, low: Number, high: Number) -> None:
     numbers = stack.numbers
     numbers[depth, LOW] = _flushed(cnf, numbers[depth, LOW] * low)
     numbers[depth, HIGH] = times(numbers[depth, HIGH], high, cnf.constants[TINY])
@@ -266,9 +246,10 @@ def _flushed(cnf: CNF, low: Number) -> Number:
 def _choose_literal(
     cnf: CNF, cdcl: CDCL, components: Components, component: int
 ) -> tuple[int, bool]:
-    """The literal to try first, and whether its opposite can be left untried.
+    """The branching heuristic: the literal to try first, and whether to skip its opposite.
 
-    The true literal says that the component has only existential variables.
+    Any variable of the outermost block would be right. TRUE_LITERAL says that the component has
+    only existential variables.
     """
     scores = components.scores
     best, best_block, best_score, is_contested = 0, len(cnf.blocks), 0.0, False
@@ -279,7 +260,7 @@ def _choose_literal(
         kind, block = cnf.kinds[variable], cnf.blocks[variable]
         yes, no = scores[2 * variable], scores[2 * variable + 1]
         if kind == FOR_ALL and yes * no == 0:
-            # With one sign only, the opponent always makes it false.
+            # A pure universal literal is always made false.
             return 2 * variable + (yes > 0), True
         is_contested |= kind >= FOR_ALL
         if block <= best_block:
@@ -301,7 +282,7 @@ def _choose_literal(
 
 
 def _relief(cnf: CNF, cdcl: CDCL, components: Components, variable: int) -> float:
-    """How near this variable brings existential ones to having one sign only.
+    """A score for how near this variable brings existential ones to being pure literals.
 
     In a disjunction of terms, each named by an existential variable, this favors short terms.
     """

@@ -1,4 +1,11 @@
-"""The general engine: any prefix, by search with components, a cache and clause learning."""
+"""Claim: bounds on an SSAT formula's value, by `search`, that hold despite rounding.
+
+In floats the search only adds, multiplies and compares numbers from 0 to 1, so errors are relative
+and never cancel digits. Only random variables bring in numbers other than 0 and 1, and each
+accounts for at most four roundings on the way to the answer: its weight, a product with it, a
+product of components, and a sum. A sum over a defined variable adds one more. Nothing underflows:
+near that point a lower bound becomes 0, and an upper bound stops falling.
+"""
 
 import functools
 import math
@@ -25,7 +32,9 @@ from evenhand.solvers.ssat.preprocessing import Preprocessed, preprocess
 _INTERPRETED_SLICE = 20_000
 _COMPILED_SLICE = 4_000_000
 _SECONDS_BEFORE_COMPILING = 1.0
-CACHE_MB = 1024
+# A network of real size is out of this search's reach, and must not hang a default call.
+_SECONDS_FOR_A_NETWORK = 20
+_MOST_CPT_ENTRIES = 20_000
 # A formula is small if this much work, a second or two in fractions, solves it.
 _SMALL_WORK = 5_000_000
 _SMALL_CACHE_BYTES = 2**24
@@ -34,37 +43,38 @@ _NEAR_UNDERFLOW = Fraction(1, 2**900)
 
 def solve(formula: Formula, goal: Goal) -> Bounds:
     """Bounds for any formula. For a small one with exact weights, they are one rational."""
-    found = [_bound(lower(formula, side), goal.deadline) for side in sides(formula)]
+    if sum(len(cpt.counts) for cpt in formula.network.values()) > _MOST_CPT_ENTRIES:
+        return ANY_PROBABILITY
+    if formula.network and goal.deadline == NEVER:
+        goal = replace(goal, deadline=Deadline.after(_SECONDS_FOR_A_NETWORK))
+    found = [_bound(lower(formula, side), goal) for side in sides(formula)]
     return Bounds(found[0].lower, found[-1].upper)
 
 
-def solve_plain(
-    formula: Formula, deadline: Deadline = NEVER, *, exact: bool = False, cache_mb: int = CACHE_MB
-) -> SolverResult:
+def optimize(formula: Formula, goal: Goal) -> SolverResult:
     """The value of a plain formula and its outer assignment, or bounds at the deadline."""
-    return _solve(formula, preprocess(formula, deadline), deadline, exact, cache_mb * 2**20)
+    return _solve(formula, preprocess(formula, goal.deadline), goal)
 
 
-def _bound(formula: Formula, deadline: Deadline) -> Bounds:
-    preprocessed = preprocess(formula, deadline)
+def _bound(formula: Formula, goal: Goal) -> Bounds:
+    """Bounds for a plain formula: a short search in fractions, and then one in floats."""
+    preprocessed = preprocess(formula, goal.deadline)
     run = SearchRun(preprocessed, True, _SMALL_CACHE_BYTES)
-    if run.search(deadline, _SMALL_WORK):
+    if run.search(goal.deadline, _SMALL_WORK):
         return run.bounds
-    return run.bounds & _solve(formula, preprocessed, deadline, False, CACHE_MB * 2**20).bounds
+    return run.bounds & _solve(formula, preprocessed, goal).bounds
 
 
-def _solve(
-    formula: Formula, preprocessed: Preprocessed, deadline: Deadline, exact: bool, cache_bytes: int
-) -> SolverResult:
+def _solve(formula: Formula, preprocessed: Preprocessed, goal: Goal) -> SolverResult:
     def attempt(in_fractions: bool) -> SolverResult:
-        run = SearchRun(preprocessed, in_fractions, cache_bytes)
-        finished = run.search(deadline)
+        run = SearchRun(preprocessed, in_fractions, goal.cache_mb * 2**20)
+        finished = run.search(goal.deadline)
         bounds = _pinned(run.bounds, preprocessed)
         value = bounds.lower if not bounds.width else run.found.lower if finished else None
         return SolverResult(bounds, value, outer_assignment(formula, run.true_variables))
 
     rounded = attempt(False)
-    needs_fractions = exact or rounded.bounds.upper < _NEAR_UNDERFLOW
+    needs_fractions = goal.exact or rounded.bounds.upper < _NEAR_UNDERFLOW
     if rounded.value is None or not rounded.bounds.width or not needs_fractions:
         return rounded
     rational = attempt(True)
@@ -72,7 +82,7 @@ def _solve(
 
 
 def _pinned(bounds: Bounds, formula: Preprocessed) -> Bounds:
-    """The value is a multiple of one over the product of the denominators. Often just one fits."""
+    """The one multiple of 1 / (the product of the denominators) in the bounds, or the bounds."""
     denominator = 1
     for weight in formula.weights[::2]:
         denominator *= weight.denominator
@@ -140,9 +150,7 @@ class SearchRun:
 @functools.cache
 def load_compiled() -> Callable[..., object]:
     """The compiled search, ready to run."""
-    advance = machine_code(
-        search.advance, (trail, cdcl, components, component_cache, search, search)
-    )
+    advance = machine_code(search.advance, (trail, cdcl, components, component_cache, search))
     advance(*lay_out(preprocess(Formula(Matrix()), NEVER), False, 0), 0, True)
     return advance
 

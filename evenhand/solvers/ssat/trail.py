@@ -1,4 +1,4 @@
-"""The search's memory: flat arrays, so that one piece of code runs interpreted or compiled.
+"""The trail and the search's other state, as flat arrays that run interpreted or compiled.
 
 Variable v has the literals 2v (true) and 2v + 1 (false). Variable 0 is always true.
 """
@@ -17,42 +17,14 @@ UNSET, TRUE, FALSE = 0, 1, 2
 EXISTS, DEFINED, FOR_ALL, RANDOM = range(4)
 
 # The counters, which all components share.
-(
-    WORK,
-    HITS,
-    RESTARTS,
-    TRAIL_END,
-    PROPAGATED,
-    STORE_END,
-    LEARNED_START,
-    LEARNED,
-    MOST_LEARNED,
-    STAMP,
-    ENTRIES,
-    KEYS_END,
-    BUCKETS,
-    DEPTH,
-    SAVED_END,
-    COUNTERS,
-) = range(16)
-
-# A stored clause: its size, whether it was of use lately, the next clause that watches each of its
-# first two literals, and then the literals.
-SIZE, USED, NEXT, LITERALS = 0, 1, 2, 4
+WORK, HITS, RESTARTS, TRAIL_END, PROPAGATED, STORE_END, LEARNED_START, LEARNED = range(8)
+MOST_LEARNED, STAMP, ENTRIES, KEYS_END, BUCKETS, DEPTH, SAVED_END, COUNTERS = range(8, 16)
 
 # A component: its ranges of `Components.variables` and `Components.clauses`.
 VARIABLES_START, VARIABLES_END, CLAUSES_START, CLAUSES_END, COMPONENT_FIELDS = range(5)
 
-# A cache entry.
-HASH, OLDER, KEY_START, KEY_SIZE, ENTRY_FIELDS = range(5)
-
-# A frame is one decision. These are its whole numbers,
-COMPONENT, LITERAL, STAGE, SIDE, CHILD, CHILDREN_END, ENTRY, SAVED, FRAME_FIELDS = range(9)
-# and these its probabilities: bounds on the branch in hand and on the first branch, and the
-# windows of the frame and of the branch. A value outside its window need not be known exactly.
-LOW, HIGH, FIRST_LOW, FIRST_HIGH, FLOOR, CEILING, BRANCH_FLOOR, BRANCH_CEILING, FRAME_NUMBERS = (
-    range(9)
-)
+# The first two probabilities of a frame or of a cache entry.
+LOW, HIGH = range(2)
 
 # The constants of the arithmetic. Below TINY a float could lose digits. A value counts as tied
 # with NEARLY_ONE times itself. Bounds that are NARROW in ratio, or NEGLIGIBLE in width, are final.
@@ -93,7 +65,7 @@ class CDCL(NamedTuple):
     level_starts: Array
     phases: Array
     model: Array
-    """For each variable a literal. Together they satisfy every component that is yet to be opened."""
+    """For each variable a literal. Together they satisfy every component not yet opened."""
     activities: Array
     """The last one is the size of the next bump."""
     seen: Array
@@ -119,7 +91,7 @@ class Components(NamedTuple):
     """For each outer variable, its literal in the best assignment of the component last solved."""
 
 
-class ComponentCache(NamedTuple):
+class Cache(NamedTuple):
     buckets: Array
     entries: Array
     bounds: Array
@@ -129,7 +101,7 @@ class ComponentCache(NamedTuple):
     marks: Array
 
 
-class DecisionStack(NamedTuple):
+class Stack(NamedTuple):
     frames: Array
     numbers: Array
     saved: Array

@@ -1,7 +1,8 @@
 """Claim: bounds on the probability that independent real draws fall in a region.
 
-`circuits` writes it as a sum of products, which rises with each polytope's mass. So bounds on those
-masses bound it, and `slicing` or `convolution` narrow them step by step.
+This is weighted volume computation. `circuits` writes it as an arithmetic circuit, which rises with
+each polytope's mass. So bounds on those masses bound it, and `Slicing` or `Convolution` narrow them
+step by step.
 """
 
 from collections import defaultdict
@@ -16,9 +17,8 @@ from evenhand.ir.formula import Formula
 from evenhand.ir.regions import Pieces, Region
 from evenhand.solvers.goal import Goal
 from evenhand.solvers.volumes.circuits import ArithmeticCircuit, OutOfReachError, Tied
-from evenhand.solvers.volumes.convolution import Convolution
 from evenhand.solvers.volumes.laws import Law, PiecesLaw
-from evenhand.solvers.volumes.polytopes import Polytope, restate
+from evenhand.solvers.volumes.polytopes import Convolution, Polytope, restate
 from evenhand.solvers.volumes.slicing import Slicing
 
 # Counted in array cells, not seconds, so that two runs agree.
@@ -30,18 +30,17 @@ _MOST_SLICED_DRAWS = 3
 _STARTED: WeakKeyDictionary[Region, "_Volume | None"] = WeakKeyDictionary()
 
 
-def solve(formula: Formula, goal: Goal) -> Bounds | None:
-    matrix = formula.matrix
-    if matrix.region is None or matrix.clauses or matrix.constraints:
-        return None
-    if matrix.region not in _STARTED:
+def solve(formula: Formula, goal: Goal) -> Bounds:
+    region = formula.matrix.region
+    assert region
+    if region not in _STARTED:
         try:
-            _STARTED[matrix.region] = _Volume(matrix.region, goal.deadline)
+            _STARTED[region] = _Volume(region, goal.deadline)
         except (OutOfReachError, RecursionError):
             if goal.deadline.passed:
                 return ANY_PROBABILITY
-            _STARTED[matrix.region] = None
-    if (volume := _STARTED[matrix.region]) is None:
+            _STARTED[region] = None
+    if (volume := _STARTED[region]) is None:
         return ANY_PROBABILITY
     while not _is_met(volume.bounds, goal) and volume.refine():
         pass
@@ -64,7 +63,7 @@ class _Volume:
         self.bounds = self.circuit.total(self.masses)
 
     def refine(self) -> bool:
-        """Narrow the parts that leave the most doubt, unless the work is used up."""
+        """Narrow the parts with the widest gaps. False once no work or no gap is left."""
         if not any(self.gaps) or self.work > _MOST_WORK:
             return False
         enough = max(self.gaps) / 2
@@ -78,7 +77,7 @@ class _Volume:
         return True
 
     def _read(self, part: Slicing | Convolution, keys: list[Tied]) -> float:
-        """Take in a part's bounds, and return the doubt that they leave."""
+        """Take in a part's bounds, and return their gap, weighted by importance."""
         low, high = part.bounds()
         self.masses.update(zip(keys, np.stack([low, high], axis=1).tolist(), strict=True))
         return max(float(part.importance @ (high - low)), 0)
@@ -87,7 +86,7 @@ class _Volume:
 def _parts(
     region: Region, importance: dict[Tied, float], deadline: Deadline
 ) -> Iterator[tuple[Slicing | Convolution, list[Tied]]]:
-    """What refines the polytopes, each with those that it answers for."""
+    """The refiners of the polytopes' masses, each with the polytopes that it bounds."""
     involved = {at for tied in importance for slab in tied for at, _ in slab[0]}
     laws = {at: PiecesLaw(draw) for at in involved if isinstance(draw := region.draws[at], Pieces)}
     alike: dict[tuple[Law, ...], dict[Tied, Polytope]] = defaultdict(dict)

@@ -38,7 +38,7 @@ class _Boxes(NamedTuple):
 
 
 class _Faces(NamedTuple):
-    """What is known of each face's height over each box."""
+    """Each face's height over each box. The arrays are (faces, boxes)."""
 
     at_mean: Floats
     least: Floats
@@ -86,7 +86,7 @@ class Slicing:
         return np.array([np.bincount(boxes.owner[which], each, size) for each in weights])
 
     def refine(self) -> int | None:
-        """Split the boxes that leave the most doubt. Returns the work done, or None if no use."""
+        """Split the boxes with the widest gaps. Returns the work done, or None if no use."""
         boxes = self.boxes
         if (boxes.most - boxes.least).mean() < self.rounding:
             return None
@@ -134,7 +134,7 @@ class Slicing:
             least = np.maximum(least - most * failing.sum(axis=0), 0)
             most = np.minimum(most, passing.min(axis=0))
 
-        # Each face's share of the doubt goes to the coordinates along which it varies.
+        # Each face's share of the gap goes to the coordinates along which it varies.
         spreads = np.sqrt(variance) * half
         shares = np.concatenate(face_gaps) / (_dot(squares, spreads) + 1e-200)
         axis = (np.einsum("fcb,fb->cb", squares, shares) * spreads).argmax(axis=0)
@@ -143,7 +143,7 @@ class Slicing:
         return _Boxes(owner, low, high, least * whole, most * whole, axis, cut)
 
     def _between(self, ceilings: _Faces, floors: _Faces) -> tuple[Floats, Floats, list[Floats]]:
-        """Bounds on the pivot's mean mass between them, and each face's share of the doubt."""
+        """Bounds on the pivot's mean mass between them, and each face's share of the gap."""
         top, bottom = (np.array([f.min(axis=0) for f in side[:3]]) for side in (ceilings, floors))
         estimate, inner, outer = np.maximum(self.pivot.below(top) - self.pivot.below(-bottom), 0)
         is_open = top[1] >= -bottom[1]

@@ -1,4 +1,4 @@
-"""Which split to make next. This steers the search, and no bound depends on it."""
+"""The branching heuristic: which split to make next. No bound depends on it."""
 
 import math
 from typing import NamedTuple
@@ -53,16 +53,12 @@ def find_gains(
 
 
 def choose(atoms: Atoms, known: Answers, cuts: Places, work: Gains) -> tuple[int, int, int]:
-    """A column, with a run of its atoms or with an event and 0. It is -1 if no split can help."""
+    """(column, start, stop) of a run of atoms, or (column, event, 0). Column -1 if none helps."""
     below, gains, starting, stopping = work.below, work.gains, work.starting, work.stopping
     best, chosen = 0.0, (-1, 0, 0)
     for column in range(len(atoms.starts) - 1):
-        low, high, counted, total = (
-            atoms.starts[column],
-            atoms.starts[column + 1],
-            known.below[column:],
-            0.0,
-        )
+        low, high = atoms.starts[column], atoms.starts[column + 1]
+        counted, total = known.below[column:], 0.0
         for event in range(atoms.first_events[column], atoms.first_events[column + 1]):
             if gains[event] > 0 and not cuts[event]:
                 merit = _merit(gains[event], work.odds[event])

@@ -17,7 +17,7 @@ EVERY_COLUMN = -1
 class Factors(NamedTuple):
     values: Floats
     live: Places
-    """Each hidden choice's live states, from the position of its first state on."""
+    """Each hidden variable's live states, from the position of its first state on."""
     live_counts: Integers
     digits: Integers
 
@@ -25,7 +25,7 @@ class Factors(NamedTuple):
 def allocate(program: FactorProgram) -> Factors:
     sizes = np.diff(program.first_states)
     live = np.concatenate([np.zeros(1), *map(np.arange, sizes)])[1:]
-    # A step without choices reads the one state of a choice after the last.
+    # A step without variables reads the one state of a variable after the last.
     return Factors(
         program.tables.copy(),
         np.r_[live, 0].astype(np.uint32),
@@ -62,7 +62,7 @@ def eliminate(program: FactorProgram, work: Factors, changed: int) -> None:
 
 
 def find_slopes(program: FactorProgram, work: Factors) -> float:
-    """Find how the box's mass changes with each column's factor, and return that mass."""
+    """Backpropagate the gradient of the box's mass by each column's factor. Returns the mass."""
     values, slopes, slots = work.values, work.values[program.slopes :], program.first_slots
     for place in range(unsigned(slots[0]), unsigned(program.joint)):
         slopes[place] = 0.0
@@ -80,7 +80,7 @@ def find_slopes(program: FactorProgram, work: Factors) -> float:
 
 
 def _multiply(program: FactorProgram, work: Factors, step: int) -> None:
-    """Visit each combination of live states. The two choices that have the most go innermost."""
+    """Run one step over its live states. The two variables that have the most go innermost."""
     scopes, strides, first_states = program.scopes, program.strides, program.first_states
     values, live, counts, digits = work.values, work.live, work.live_counts, work.digits
     inner = outer = len(digits) - 1

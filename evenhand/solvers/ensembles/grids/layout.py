@@ -1,6 +1,6 @@
 """Sums of trees over a network, laid out as flat arrays for the compiled passes.
 
-An atom is one entry of a tested choice's table: an outcome in a context. A box is a set of atoms.
+An atom is one entry of a tested variable's table: an outcome in a context. A box is a set of atoms.
 """
 
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.ir.events import LEAF, Event
-from evenhand.ir.network import Choice, Key, Network, ancestry
+from evenhand.ir.network import Choice, Key, Network, ancestry, parent_keys
 from evenhand.ir.schema import Floats, Integers
 from evenhand.ir.scores import TreeSum
 from evenhand.solvers.ensembles.grids.program import FactorProgram, write_program
@@ -57,10 +57,10 @@ class Forest(NamedTuple):
 def lay_out(
     sums: Sequence[TreeSum], network: Network
 ) -> tuple[Atoms, Forest, FactorProgram] | None:
-    """None if a tested choice has a child, or the network is too wide."""
+    """None if a tested variable has a child, or the network is too wide."""
     keys = list(dict.fromkeys(key for each in sums for key in each.keys))
     network = ancestry(network, keys)
-    if any(parent in keys for cpt in network.values() for parent in cpt.parents):
+    if parent_keys(network).intersection(keys):
         return None
     certain = Choice.tally({}, 1, 0, np.zeros(1, dtype=np.int64))
     columns = {key: network.get(key, certain) for key in [*_axes(sums, network), *keys]}

@@ -1,6 +1,6 @@
-"""Variable elimination that keeps the axes' parents, as a list of products of two factors.
+"""Variable elimination that keeps the axes' parents, as a straight-line program over factors.
 
-The same kind of step, run in reverse order, gives how the result changes with each column's factor.
+The same steps in reverse order give the gradient (the slopes) by each column's factor.
 """
 
 import math
@@ -24,15 +24,15 @@ class FactorProgram(NamedTuple):
     parents: Integers
     """Each column's only parent, or -1."""
     first_states: Integers
-    """Of each hidden choice."""
+    """Of each hidden variable."""
     scopes: Integers
-    """A row for each step: its hidden choices, padded with -1."""
+    """A row for each step: its hidden variables, padded with -1."""
     places: Integers
     """A row for each step: the factor to add to, the two to multiply, and where the first ends."""
     depends: Flags
     """By step and column: whether the column's factor goes into it."""
     strides: Integers
-    """By step, choice and factor."""
+    """By step, variable and factor."""
     joint: int
     """Where the steps that `depends` covers leave the joint table of the axes' contexts."""
     width: int

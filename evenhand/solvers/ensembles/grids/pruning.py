@@ -1,4 +1,4 @@
-"""The trees as a box leaves them: a test that all of its atoms answer alike is skipped.
+"""Prunes the trees to a box: a test that all of the box's atoms answer alike is skipped.
 
 The walks go breadth first and do not branch on the data, which no processor could predict.
 """

@@ -1,4 +1,4 @@
-"""One split: a box drops what cannot occur in it and is cut in two, and each part is judged."""
+"""One compiled split: a box drops the atoms that cannot occur, is cut in two, and is bounded."""
 
 from typing import NamedTuple
 
@@ -43,7 +43,10 @@ def split_all(
     inside: Floats,
     settled: Floats,
 ) -> None:
-    """Each even row holds a box, and gets its first part. The next row gets the other."""
+    """Split each even row of `boxes` (2 * boxes, atoms) in place, into itself and the next.
+
+    `inside` and `settled` (2 * boxes, 3) get the mass of each verdict, in and cut off each half.
+    """
     for pair in range(0, len(boxes), 2):
         _rule_out(atoms, program, work, boxes[pair])
         for column in range(len(atoms.starts) - 1):
