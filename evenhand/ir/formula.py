@@ -79,5 +79,5 @@ class Formula:
     def given(self, decisions: Mapping[Key, int]) -> "Formula":
         """The formula once some of its decisions are made."""
         network = {key: cpt.given(decisions) for key, cpt in self.network.items()}
-        picks = {key: size for key, size in self.picks.items() if key not in decisions}
-        return replace(self, network=network, picks=picks)
+        left = {key: size for key, size in self.picks.items() if key not in decisions}
+        return replace(self, network=network, picks=left)

@@ -1,7 +1,7 @@
 """Thresholds on scores that are not sums over columns: sums of trees, and ReLU networks.
 
-Like `AtLeast`, each brackets a floating-point computation: it surely holds for some outcomes, and
-possibly for a few more.
+Like `AtLeast`, each brackets a floating-point computation: it surely holds for some outcomes,
+and possibly for a few more.
 """
 
 import math

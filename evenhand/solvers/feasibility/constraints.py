@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property, reduce
 from operator import xor
+from typing import Any
 
 import numpy as np
 
@@ -240,4 +241,5 @@ def under_approximation(part: Threshold) -> Threshold:
     """A threshold that `as_constraint` reads as "the part surely holds"."""
     if isinstance(part, ReluNetwork):
         return replace(part, error=-part.error)
-    return replace(part, high=part.low)
+    low: Any = part.low
+    return replace(part, high=low)

@@ -41,8 +41,8 @@ def optimize(formula: Formula, goal: Goal) -> SolverResult:
     inner = replace(goal.share(_MOST_SUM_BRANCHES), max_width=goal.max_width / 3)
     tolerance = 2 * inner.max_width if has_sums else _TIE
     upper_bound, guess, impact = relax(formula, inner)
-    used = parent_keys(formula.network)
-    order = sorted((key for key in formula.picks if key in used), key=impact, reverse=True)
+    sizes, used = formula.picks, parent_keys(formula.network)
+    order = sorted((key for key in sizes if key in used), key=impact, reverse=True)
 
     def value_of(decisions: Decisions) -> Bounds:
         value = probability(formula.given(decisions), inner)
@@ -59,7 +59,7 @@ def optimize(formula: Formula, goal: Goal) -> SolverResult:
         negated, _, decisions = heapq.heappop(open_nodes)
         while len(decisions) < len(order) and -negated > best.lower + tolerance:
             key, budget = order[len(decisions)], budget - 1
-            branches = [{**decisions, key: value} for value in range(formula.picks[key])]
+            branches = [{**decisions, key: value} for value in range(sizes[key])]
             ranked = sorted((-upper_bound(each), next(serial), each) for each in branches)
             (negated, _, decisions), *others = ranked
             for other in others:
@@ -82,9 +82,9 @@ def relax(formula: Formula, goal: Goal) -> tuple[UpperBound, Decisions, Callable
 
     For universal decisions, the bound is on the chance that some part of the matrix fails.
     """
-    guess = dict.fromkeys(formula.picks, 0)
-    parents = parent_keys(formula.network)
-    if formula.prefix or formula.matrix.scores or not parents <= formula.picks.keys():
+    sizes, parents = formula.picks, parent_keys(formula.network)
+    guess = dict.fromkeys(sizes, 0)
+    if formula.prefix or formula.matrix.scores or not parents <= sizes.keys():
         return lambda _: 1.0, guess, lambda key: 0.0
     highest = formula.picked_by is Quantifier.EXISTS
     sums = [
@@ -105,7 +105,7 @@ def relax(formula: Formula, goal: Goal) -> tuple[UpperBound, Decisions, Callable
     def impact(key: Key) -> float:
         if sums:
             return float(np.ptp(sums[0].effects[key]))
-        return -float(np.mean([upper_bound({key: value}) for value in range(formula.picks[key])]))
+        return -float(np.mean([upper_bound({key: value}) for value in range(sizes[key])]))
 
     return upper_bound, guess, impact
 
@@ -165,7 +165,7 @@ class _SumRelaxation:
     def __init__(self, formula: Formula, constraint: AtLeast, goal: Goal) -> None:
         self.bound, self.goal = constraint.bound, goal
         self.cpts = {key: formula.network[key] for key in constraint.high}
-        self.effects = {key: np.zeros(size, dtype=np.int64) for key, size in formula.picks.items()}
+        self.effects = {key: np.zeros(n, np.int64) for key, n in formula.picks.items()}
         self.weights: dict[Key, Integers] = {}
         for key, cpt in self.cpts.items():
             weights = constraint.high[key][cpt.outcomes]

@@ -108,7 +108,7 @@ def coarsened(formula: Formula) -> tuple[Formula, dict[Key, Integers]]:
     def merged(weights: Mapping[Key, Integers]) -> dict[Key, Integers]:
         return {key: own[examples.get(key, slice(None))] for key, own in weights.items()}
 
-    constraints = [AtLeast(merged(each.low), merged(each.high), each.bound) for each in rounded]
+    constraints = [AtLeast(merged(c.low), merged(c.high), c.bound) for c in rounded]
     scores = list(map(_rounded_sum, _sums(formula.matrix)))
     matrix = replace(formula.matrix, constraints=constraints, scores=scores)
     return replace(formula, matrix=matrix, network=network), renamed

@@ -48,7 +48,7 @@ def solve(formula: Formula, goal: Goal) -> Bounds:
 
 
 def _is_met(bounds: Bounds, goal: Goal) -> bool:
-    """Unlike `Goal.is_met`, it goes on where bounds are close only because the value is tiny."""
+    """Unlike the goal's own test, it goes on where the width is small as the value is tiny."""
     width = bounds.width
     return width <= goal.max_width or width * 10**10 <= bounds.upper or goal.deadline.passed
 
