@@ -14,7 +14,7 @@ from xgboost import XGBClassifier
 
 import evenhand as eh
 from evenhand.learners.baselines import with_preparation
-from evenhand.solvers import grids
+from evenhand.solvers.ensembles import grids
 
 MODELS = {
     "50 boosted trees, depth 3": lambda: GradientBoostingClassifier(

@@ -14,10 +14,10 @@ from evenhand.encoders.models import encode
 from evenhand.ir.clock import Deadline
 from evenhand.learners.baselines import with_preparation
 from evenhand.readers.subjects import read_subject
-from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
-from evenhand.solvers.layer import solve
-from evenhand.solvers.lowering import coarsened, lower
-from evenhand.solvers.outside import find_solver
+from evenhand.solvers import probability
+from evenhand.solvers.goal import DEFAULT_WIDTH, SolverGoal
+from evenhand.solvers.ssat.external import find_solver
+from evenhand.solvers.ssat.lowering import coarsened, lower
 from evenhand.verifiers.groups.proofs import queries
 
 # The label, the favorable class, and the columns that give the label away.
@@ -191,7 +191,9 @@ def solvers(arguments):
         subject = read_subject(model, test, TABLES[name][1], features=None)
         people, encoding = report.population, encode(subject.compiled, subject.columns)
         asked = [query.formula for query in queries(encoding, people, ())]
-        _, ours = timed(lambda asked=asked: [solve(f, Goal(DEFAULT_WIDTH)) for f in asked], 3)
+        _, ours = timed(
+            lambda asked=asked: [probability(f, SolverGoal(DEFAULT_WIDTH)) for f in asked], 3
+        )
         plain = [lower(coarsened(formula)[0]) for formula in asked]
         row = [name, kind, population, f"{sum(len(f.matrix.clauses) for f in plain):,}"]
         row.append(f"{ours * 1000:.1f} ms")

@@ -18,7 +18,7 @@ from evenhand.readers.estimators.spelling import mismatches
 from evenhand.readers.populations.domains import Domain, read_domain
 from evenhand.readers.tables.protected import by_column, read_reference
 from evenhand.reports.verify import Circumstances, VerifyReport
-from evenhand.solvers.goal import Goal
+from evenhand.solvers.goal import SolverGoal
 from evenhand.verifiers.groups.counting import declared_rates
 from evenhand.verifiers.groups.declared import prove_declared
 from evenhand.verifiers.groups.estimates import draw_declared, wide_rates, with_estimates
@@ -71,7 +71,7 @@ def verify_declared(
     if timed_out := goal.deadline.passed:
         # A rate that was not reached may well exist, so the metrics must not pass over it.
         verified = [bounds or ANY_PROBABILITY for bounds in verified]
-    afterwards = Goal(0, question.deadline_after_proofs(), goal.solver)
+    afterwards = SolverGoal(0, question.deadline_after_proofs(), goal.solver)
     shares = _label_shares(grouped, domain, deciding, truth, afterwards)
     rates = declared_rates(groups, verified, settings, shares)
     if (wide := wide_rates(rates, goal)) and not afterwards.deadline.passed:
@@ -102,7 +102,7 @@ def _label_shares(
     domain: Domain,
     protected: Sequence[str],
     truth: Mapping[str, Sequence[Flags]],
-    goal: Goal,
+    goal: SolverGoal,
 ) -> list[Rates]:
     """Each label's share in each group is the rate of a model that favors just that label."""
     models = (Model((Tree.any_of([Event.where(n, own)]),)) for n in truth for own in truth[n])

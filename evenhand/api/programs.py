@@ -9,7 +9,7 @@ from evenhand.ir.errors import require_number
 from evenhand.ir.simulation import ProgramPopulation
 from evenhand.readers.languages.programs import read_program
 from evenhand.reports.verify import Circumstances, VerifyReport
-from evenhand.solvers.goal import Goal
+from evenhand.solvers.goal import SolverGoal
 from evenhand.verifiers.groups.programs import SENSITIVE, judge_program
 from evenhand.verifiers.groups.results import Settings, read_limits
 
@@ -60,7 +60,7 @@ def verify_program(
         why_not_compiled=None,
         training_sign=None,
         remarks=remarks,
-        goal=Goal(1 if max_width is None else max_width, deadline),
+        goal=SolverGoal(1 if max_width is None else max_width, deadline),
         timed_out=deadline.passed,
     )
     return VerifyReport(result, settings, circumstances, ProgramPopulation(program))

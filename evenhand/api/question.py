@@ -10,7 +10,7 @@ from evenhand.ir.clock import Deadline
 from evenhand.ir.schema import Flags, Value, plain, require_value
 from evenhand.readers.outcomes import read_truth
 from evenhand.readers.tables.protected import Cuts
-from evenhand.solvers.goal import Goal
+from evenhand.solvers.goal import SolverGoal
 
 _SECONDS_FOR_ESTIMATES = 2
 
@@ -25,7 +25,7 @@ class Question:
     favorable_label: object
     reference: Mapping[str, object] | None
     bins: Cuts | None
-    goal: Goal
+    goal: SolverGoal
     time_limit: float | None
     random_state: int | None
 

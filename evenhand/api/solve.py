@@ -8,7 +8,7 @@ from evenhand.ir.errors import InputError, require_choice, require_count, requir
 from evenhand.readers.languages.sdimacs import parse_sdimacs, read_sdimacs
 from evenhand.reports.solve import SolveReport
 from evenhand.solvers import optimize
-from evenhand.solvers.goal import CACHE_MB, Goal
+from evenhand.solvers.goal import CACHE_MB, SolverGoal
 from evenhand.solvers.ssat.external import find_solver
 
 _MOST_CACHE_MB = 500_000
@@ -51,7 +51,7 @@ def solve(
     program = None if solver is None else find_solver(solver)
     is_text = isinstance(formula, str) and "\n" in formula
     read = parse_sdimacs(str(formula)) if is_text else read_sdimacs(formula)
-    goal = Goal(deadline=deadline, solver=program, exact=exact, cache_mb=int(cache_mb))
+    goal = SolverGoal(deadline=deadline, solver=program, exact=exact, cache_mb=int(cache_mb))
     try:
         solution = optimize(read, goal)
     except MemoryError as error:

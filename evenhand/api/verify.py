@@ -26,8 +26,8 @@ from evenhand.ir.population import LearnedPopulation
 from evenhand.readers.tables.protected import Cuts
 from evenhand.readers.tables.sources import TableSource
 from evenhand.reports.verify import VerifyReport
-from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
-from evenhand.solvers.outside import find_solver
+from evenhand.solvers.goal import DEFAULT_WIDTH, SolverGoal
+from evenhand.solvers.ssat.external import find_solver
 from evenhand.verifiers.groups.bands import Bands
 from evenhand.verifiers.groups.results import USUAL_RISK, Settings, read_limits
 
@@ -162,8 +162,8 @@ def verify(
     width = DEFAULT_WIDTH if max_width is None else max_width
     require_number("max_width", width, 0, 1)
     effort = 1 if max_width is None and time_limit is None else math.inf
-    outside = None if solver is None else find_solver(solver)
-    goal = Goal(width, Deadline.after(time_limit), outside, effort)
+    external = None if solver is None else find_solver(solver)
+    goal = SolverGoal(width, Deadline.after(time_limit), external, effort)
     limits = read_limits(
         label,
         min_ratio=min_ratio,

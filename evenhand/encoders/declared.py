@@ -16,7 +16,7 @@ from evenhand.ir.bounds import as_written
 from evenhand.ir.declared import Variables, as_column, is_continuous, parents_of, values_of
 from evenhand.ir.distributions import Bins, Categorical, Distribution, Given
 from evenhand.ir.errors import InputError
-from evenhand.ir.network import Choice, Key, Network
+from evenhand.ir.network import CPT, BayesNet, Key
 from evenhand.ir.schema import Column, Floats, Integers, Value, plain
 
 # Decimals of up to 15 places are then exact, and sums stay exact in a float.
@@ -30,7 +30,7 @@ def state_of(name: str) -> Key:
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    network: Network
+    network: BayesNet
     states: Mapping[str, list[Value]]
     """For each variable that is not continuous, the value of each state."""
     errors: Mapping[Key, Fraction]
@@ -61,7 +61,7 @@ class _Builder:
         self, variables: Variables, columns: Mapping[str, Column], unsure: Mapping[str, Integers]
     ) -> None:
         self.variables, self.columns, self.unsure = variables, columns, unsure
-        self.network: dict[Key, Choice] = {}
+        self.network: dict[Key, CPT] = {}
         self.errors: dict[Key, Fraction] = {}
         self.states = {
             n: values_of(variables, n) for n, v in variables.items() if not is_continuous(v)
@@ -95,7 +95,7 @@ class _Builder:
         else:
             numbers = np.r_[-np.inf, self._cuts(bins.of)]
         outcomes, size = bins.positions(numbers), len(self.states[name])
-        self.network[state_of(name)] = Choice.tally(
+        self.network[state_of(name)] = CPT.tally(
             {state_of(bins.of): len(numbers)}, size, np.arange(len(numbers)), outcomes % size
         )
         self._add_value(name)
@@ -132,7 +132,7 @@ class _Builder:
     def _add_value(self, name: str) -> None:
         if name in self.columns:
             codes = self._codes(name)
-            self.network[name] = Choice.tally(
+            self.network[name] = CPT.tally(
                 {state_of(name): len(codes)}, len(self.columns[name]), np.arange(len(codes)), codes
             )
 
@@ -160,10 +160,10 @@ class _Builder:
         parents: Mapping[Key, int],
         size: int,
         rows: Sequence[tuple[int | Integers, Integers, Integers]],
-    ) -> Choice:
+    ) -> CPT:
         contexts = np.concatenate([np.broadcast_to(context, len(own)) for context, own, _ in rows])
         outcomes, counts = (np.concatenate([row[part] for row in rows]) for part in (1, 2))
-        return Choice.tally(
+        return CPT.tally(
             parents, size, contexts[counts > 0], outcomes[counts > 0], counts[counts > 0]
         )
 

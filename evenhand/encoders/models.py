@@ -11,7 +11,7 @@ from evenhand.ir.bounds import Bounds
 from evenhand.ir.events import LEAF, Box, Event, Tree, narrowed
 from evenhand.ir.formula import Clause, Formula, Matrix
 from evenhand.ir.models import Model
-from evenhand.ir.network import Key, Network, ancestry
+from evenhand.ir.network import BayesNet, Key, ancestry
 from evenhand.ir.schema import Integers
 from evenhand.ir.scores import ReluNetwork, Threshold, TreeSum, change_points, counting
 
@@ -33,7 +33,7 @@ class Encoding:
     inverted: bool
     """Whether the matrix says that the decision is unfavorable."""
 
-    def formula(self, network: Network) -> Formula:
+    def formula(self, network: BayesNet) -> Formula:
         cpts = dict(ancestry(network, self.cells))
         for column, cells in self.cells.items():
             cpts[column] = cpts[column].merged(cells, int(cells.max()) + 1)

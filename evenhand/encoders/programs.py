@@ -29,7 +29,7 @@ from evenhand.ir.program import (
     Test,
     error_at,
 )
-from evenhand.ir.regions import Direction, Fork, Inequality, Region, mask
+from evenhand.ir.regions import Direction, Fork, Inequality, LinearRegion, mask
 
 _MOST_WORK = 1_500_000
 _WORK_PER_TEST = 20
@@ -68,7 +68,7 @@ def encode_program(program: Program, deadline: Deadline) -> ProgramEncoding | No
         raise InputError(f"{program.name} has too many tests in a row on one path.") from None
     except TimeoutError:
         return None
-    distinct = {tree: Formula(Matrix(region=Region(program.draws, tree))) for tree in trees}
+    distinct = {tree: Formula(Matrix(region=LinearRegion(program.draws, tree))) for tree in trees}
     formulas = [distinct[tree] for tree in trees]
     groups = [GroupFormulas(*formulas[:3]), GroupFormulas(*formulas[3:])]
     return ProgramEncoding(groups, sorted(execution.equality_lines))

@@ -168,7 +168,7 @@ class Tree(Branches):
 
 
 @dataclass(frozen=True, eq=False)
-class AtLeast:
+class PBConstraint:
     """A pseudo-Boolean constraint: the weights of the outcomes that occur sum to `bound` or more.
 
     A weight may be known only to lie from `low` to `high`, as when it stands for a rounded real
@@ -194,8 +194,8 @@ class AtLeast:
             total(self.high, outcomes, count) >= self.bound,
         )
 
-    def negated(self) -> "AtLeast":
-        return AtLeast(
+    def negated(self) -> "PBConstraint":
+        return PBConstraint(
             {key: -weights for key, weights in self.high.items()},
             {key: -weights for key, weights in self.low.items()},
             1 - self.bound,

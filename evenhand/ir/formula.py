@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
 
-from evenhand.ir.events import AtLeast, Event
-from evenhand.ir.network import Key, Network
-from evenhand.ir.regions import Region
+from evenhand.ir.events import Event, PBConstraint
+from evenhand.ir.network import BayesNet, Key
+from evenhand.ir.regions import LinearRegion
 from evenhand.ir.scores import Score
 
 Clause = Sequence[int]
@@ -41,8 +41,8 @@ class Matrix:
     clauses: Sequence[Clause] = ()
     events: Mapping[int, Event] = field(default_factory=dict)
     """Variables that stand for events of the network. They do not appear in the prefix."""
-    constraints: Sequence[AtLeast] = ()
-    region: Region | None = None
+    constraints: Sequence[PBConstraint] = ()
+    region: LinearRegion | None = None
     """Where some real draws must fall. They are independent of all else, and are drawn last."""
     scores: Sequence[Score] = ()
 
@@ -61,15 +61,15 @@ class Formula:
     matrix: Matrix
     prefix: Sequence[Quantified] = ()
     """Outermost first. Every variable of the clauses is here or among the events."""
-    network: Network = field(default_factory=dict)
-    picks: Mapping[Key, int] = field(default_factory=dict)
+    network: BayesNet = field(default_factory=dict)
+    decision_variables: Mapping[Key, int] = field(default_factory=dict)
     """Many-valued variables outside all else, with their sizes. They may be CPTs' parents."""
-    picked_by: Quantifier = Quantifier.EXISTS
+    decided_by: Quantifier = Quantifier.EXISTS
 
     @property
     def parts(self) -> set[str]:
         """The names of the parts that it has, by which the engines are chosen."""
-        parts = vars(self.matrix) | {"prefix": self.prefix, "decisions": self.picks}
+        parts = vars(self.matrix) | {"prefix": self.prefix, "decisions": self.decision_variables}
         return {name for name, part in parts.items() if part}
 
     @property
@@ -79,5 +79,5 @@ class Formula:
     def given(self, decisions: Mapping[Key, int]) -> "Formula":
         """The formula once some of its decisions are made."""
         network = {key: cpt.given(decisions) for key, cpt in self.network.items()}
-        left = {key: size for key, size in self.picks.items() if key not in decisions}
-        return replace(self, network=network, picks=left)
+        left = {key: size for key, size in self.decision_variables.items() if key not in decisions}
+        return replace(self, network=network, decision_variables=left)

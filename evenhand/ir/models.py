@@ -6,7 +6,7 @@ or every threshold on one column, is a statement about a single many-valued vari
 
 from dataclasses import dataclass
 
-from evenhand.ir.events import AtLeast, Tree
+from evenhand.ir.events import PBConstraint, Tree
 from evenhand.ir.network import Assignments, Key
 from evenhand.ir.schema import Flags
 from evenhand.ir.scores import Score, all_hold
@@ -18,7 +18,7 @@ class Model:
 
     trees: tuple[Tree, ...] = ()
     """A decision tree, or one small tree for each clause of a set of rules."""
-    margins: tuple[AtLeast, ...] = ()
+    margins: tuple[PBConstraint, ...] = ()
     """A linear model's lead over each rival class. The weights bracket its own rounding."""
     inverted: bool = False
     scores: tuple[Score, ...] = ()

@@ -15,7 +15,7 @@ Assignments = Mapping[Key, Integers]
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class CPT:
     """A sparse conditional probability table over the outcomes 0 to `size` - 1.
 
     A context numbers one combination of the parents' outcomes, the last parent counting fastest.
@@ -39,7 +39,7 @@ class Choice:
         contexts: Integers | int,
         outcomes: Integers,
         counts: Integers | None = None,
-    ) -> "Choice":
+    ) -> "CPT":
         """The table that these observations give. `parents` maps each parent to its size."""
         cells = contexts * size + outcomes
         if math.prod(parents.values()) * size <= 8 * len(cells) + 4096:
@@ -74,24 +74,24 @@ class Choice:
     def chances(self) -> Floats:
         return self.counts / self.totals[self.contexts]
 
-    def merged(self, new_outcome: Integers, size: int) -> "Choice":
+    def merged(self, new_outcome: Integers, size: int) -> "CPT":
         """The CPT with its outcomes renamed, and those of one name joined."""
         parents = dict(zip(self.parents, self.parent_sizes, strict=True))
-        return Choice.tally(parents, size, self.contexts, new_outcome[self.outcomes], self.counts)
+        return CPT.tally(parents, size, self.contexts, new_outcome[self.outcomes], self.counts)
 
     def contexts_where(self, known: Mapping[Key, int]) -> Integers:
         """The contexts, in order, that agree with the known outcomes of some parents."""
         contexts = np.arange(self.context_count).reshape(self.parent_sizes)
         return np.ravel(contexts[tuple(known.get(parent, slice(None)) for parent in self.parents)])
 
-    def given(self, known: Mapping[Key, int]) -> "Choice":
+    def given(self, known: Mapping[Key, int]) -> "CPT":
         """The CPT conditioned on the parents whose outcome is known."""
         if known.keys().isdisjoint(self.parents):
             return self
         remaining = self.contexts_where(known)
         kept = np.isin(self.contexts, remaining)
         others = [at for at, parent in enumerate(self.parents) if parent not in known]
-        return Choice(
+        return CPT(
             tuple(self.parents[at] for at in others),
             tuple(self.parent_sizes[at] for at in others),
             self.size,
@@ -107,16 +107,16 @@ class Choice:
         return contexts
 
 
-Network = Mapping[Key, Choice]
+BayesNet = Mapping[Key, CPT]
 """A Bayesian network. Parents come before their children."""
 
 
-def parent_keys(network: Network) -> set[Key]:
+def parent_keys(network: BayesNet) -> set[Key]:
     """The keys that some CPT depends on."""
     return {parent for cpt in network.values() for parent in cpt.parents}
 
 
-def ancestry(network: Network, keys: Iterable[Key]) -> Network:
+def ancestry(network: BayesNet, keys: Iterable[Key]) -> BayesNet:
     """The part of the network that decides the outcomes of `keys`."""
     needed = set(keys)
     for key in reversed(list(network)):
@@ -125,7 +125,7 @@ def ancestry(network: Network, keys: Iterable[Key]) -> Network:
     return {key: cpt for key, cpt in network.items() if key in needed}
 
 
-def draw(network: Network, count: int, random: np.random.Generator) -> Assignments:
+def draw(network: BayesNet, count: int, random: np.random.Generator) -> Assignments:
     """Ancestral sampling: for each variable, its outcomes (count,)."""
     drawn: dict[Key, Integers] = {}
     for key, cpt in network.items():

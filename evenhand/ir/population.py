@@ -12,7 +12,7 @@ from evenhand.ir.declared import DeclaredPopulation
 from evenhand.ir.distributions import Categorical, Given
 from evenhand.ir.errors import require_count
 from evenhand.ir.groups import Group
-from evenhand.ir.network import Choice, Key, Network, draw
+from evenhand.ir.network import CPT, BayesNet, Key, draw
 from evenhand.ir.schema import Column, Floats, Integers, Value, plain
 
 
@@ -25,7 +25,7 @@ class Learner(Protocol):
     @property
     def columns(self) -> Mapping[str, Column]: ...
 
-    def learn(self, rows: Integers, *, complete: bool = False) -> Network:
+    def learn(self, rows: Integers, *, complete: bool = False) -> BayesNet:
         """A network with a choice for each column, over the positions of the column's values.
 
         Unless it is `complete`, it may leave out the columns that the model ignores. The
@@ -97,7 +97,7 @@ class LearnedPopulation:
         """Write it as JSON, for `DeclaredPopulation.load`. The file holds the columns' values."""
         self.declared().save(path)
 
-    def _table(self, key: Key, choice: Choice) -> Given:
+    def _table(self, key: Key, choice: CPT) -> Given:
         values: Sequence[Value] = range(choice.size)
         if isinstance(key, str):
             values = list(map(plain, self.learner.columns[key].values.array))

@@ -12,7 +12,7 @@ from itertools import accumulate
 
 
 @dataclass(frozen=True, eq=False)
-class Normal:
+class NormalDraw:
     """A normal draw with mean 0."""
 
     variance: Fraction
@@ -45,7 +45,7 @@ class Pieces:
         return self.below_edges[piece] + self.masses[piece] * (point - start) / (stop - start)
 
 
-Draw = Normal | Pieces
+Draw = NormalDraw | Pieces
 
 Direction = tuple[tuple[int, int], ...]
 """Positions of draws in rising order, with weights that share no factor. The first is positive.
@@ -75,7 +75,7 @@ class Fork:
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
+class LinearRegion:
     """The values of the draws that the tree of inequalities leads to True."""
 
     draws: Sequence[Draw]

@@ -1,6 +1,6 @@
 """Thresholds on scores that are not sums over columns: sums of trees, and ReLU networks.
 
-Like `AtLeast`, each brackets a floating-point computation: it surely holds for some outcomes,
+Like `PBConstraint`, each brackets a floating-point computation: it surely holds for some outcomes,
 and possibly for a few more.
 """
 
@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evenhand.ir.events import LEAF, AtLeast, Branches, Tree
+from evenhand.ir.events import LEAF, Branches, PBConstraint, Tree
 from evenhand.ir.network import Assignments, Key
 from evenhand.ir.schema import Flags, Floats, Integers
 
@@ -135,7 +135,7 @@ class ReluNetwork:
 
 
 Score = TreeSum | ReluNetwork
-Threshold = AtLeast | Score
+Threshold = PBConstraint | Score
 
 
 def used_keys(parts: Iterable[Threshold]) -> set[Key]:

@@ -18,7 +18,7 @@ from evenhand.ir.program import (
     Statement,
     Test,
 )
-from evenhand.ir.regions import Draw, Normal
+from evenhand.ir.regions import Draw, NormalDraw
 from evenhand.ir.schema import Flags, Floats
 
 _BATCH = 20_000
@@ -107,7 +107,7 @@ class _Crowd:
 
 
 def _draw(draw: Draw, random: np.random.Generator) -> Floats:
-    if isinstance(draw, Normal):
+    if isinstance(draw, NormalDraw):
         return random.normal(0, float(draw.variance) ** 0.5, _BATCH)
     edges = np.array(draw.edges, dtype=float)
     piece = random.choice(len(draw.masses), _BATCH, p=np.array(draw.masses, dtype=float))

@@ -17,8 +17,8 @@ from evenhand.ir.population import LearnedPopulation, Learner
 from evenhand.ir.schema import Column, Integers, Value, plain
 from evenhand.readers.populations.pooled import PooledLearner, pick_of
 from evenhand.readers.subjects import Subject
-from evenhand.solvers import lowering
-from evenhand.solvers.sdimacs import to_sdimacs
+from evenhand.solvers.ssat import lowering
+from evenhand.solvers.ssat.cnf import to_sdimacs
 from evenhand.verifiers.groups.proofs import queries
 
 FORMAT_VERSION = 1

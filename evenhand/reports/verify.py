@@ -18,7 +18,7 @@ from evenhand.reports.document import Block, Notes
 from evenhand.reports.report import Report
 from evenhand.reports.verify_fields import figure_fields, result_fields
 from evenhand.reports.verify_words import who_is_left_out
-from evenhand.solvers.goal import Goal
+from evenhand.solvers.goal import SolverGoal
 from evenhand.verifiers.groups.omissions import Omission, Unknowns
 from evenhand.verifiers.groups.results import Attribution, Result, Settings, View
 
@@ -41,7 +41,7 @@ class Circumstances:
     why_not_compiled: str | None
     training_sign: str | None
     remarks: Sequence[str]
-    goal: Goal
+    goal: SolverGoal
     timed_out: bool
     cutoff: "Cutoff | None" = None
     random_state: int | None = None

@@ -13,7 +13,7 @@ from evenhand.ir.clock import Deadline
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Integers
-from evenhand.solvers.goal import Goal, SolverResult
+from evenhand.solvers.goal import SolverGoal, SolverResult
 
 MOST_ADDED = 64
 """How often `ModelSearch.require` may be called."""
@@ -77,7 +77,7 @@ class ModelSearch(Protocol):
         """From now on, the weights of a model's outcomes must sum to `bound` or more."""
 
 
-def probability(formula: Formula, goal: Goal) -> Bounds:
+def probability(formula: Formula, goal: SolverGoal) -> Bounds:
     """Proved bounds on the formula's value: as narrow as the goal asks, or the best reached."""
     if goal.deadline.passed:
         return ANY_PROBABILITY
@@ -93,7 +93,7 @@ def probability(formula: Formula, goal: Goal) -> Bounds:
     return best or ANY_PROBABILITY
 
 
-def optimize(formula: Formula, goal: Goal) -> SolverResult:
+def optimize(formula: Formula, goal: SolverGoal) -> SolverResult:
     """Bounds on the formula's value, and outermost decisions whose own value is within them."""
     if goal.deadline.passed and not formula.is_plain:
         return SolverResult(ANY_PROBABILITY)

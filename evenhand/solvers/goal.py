@@ -37,7 +37,7 @@ class PlainSolver(Protocol):
 
 
 @dataclass(frozen=True)
-class Goal:
+class SolverGoal:
     max_width: float = 0.0
     """An engine that refines its bounds may stop once they are this narrow."""
     deadline: Deadline = NEVER
@@ -52,7 +52,7 @@ class Goal:
     cache_mb: int = CACHE_MB
     """For component caching."""
 
-    def share(self, queries: int, waiting: int = 1) -> "Goal":
+    def share(self, queries: int, waiting: int = 1) -> "SolverGoal":
         """For one of so many queries: its part of the effort, and of the time that is left.
 
         Time that a query leaves passes on, so it is divided only among those still `waiting`.
@@ -60,9 +60,6 @@ class Goal:
         spare = self.deadline.remaining * (1 - 1 / waiting) if self.deadline != NEVER else 0
         deadline = Deadline(self.deadline.at - spare) if spare else self.deadline
         return replace(self, effort=self.effort / queries, deadline=deadline)
-
-    def shared_by(self, queries: int) -> "Goal":
-        return self.share(1, queries)
 
     def is_met(self, bounds: Bounds) -> bool:
         return bounds.is_exact or bounds.width <= self.max_width or self.deadline.passed

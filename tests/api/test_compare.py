@@ -19,9 +19,9 @@ from evenhand.encoders.models import encode
 from evenhand.ir.events import Event
 from evenhand.learners.baselines import with_preparation
 from evenhand.readers.models import ranges
-from evenhand.solvers import layer
 from evenhand.verifiers.agreement import verify
 from evenhand.verifiers.agreement.difference import Sides
+from tests.solvers.formulas import without_engines
 from tests.verifiers.individuals.test_brute_force import COLUMNS, KINDS, case
 
 LOANS = eh.loan_applications(1500)
@@ -68,7 +68,7 @@ def differs(first, second, table):
 def test_verdicts_and_shares_match_brute_force(listing, with_scores, monkeypatch):
     monkeypatch.setattr(Sides, "witness_near", lambda *_: None)
     if not listing:
-        monkeypatch.setattr(layer, "STRUCTURED_ENGINES", layer.STRUCTURED_ENGINES[1:-1])
+        without_engines(monkeypatch, "inference.enumeration")
     verdicts = []
     for seed in range(30):
         table, first, second = small_models(np.random.default_rng(seed), with_scores)
@@ -235,7 +235,7 @@ def test_a_change_to_one_leaf_is_found_if_and_only_if_it_tips_an_input():
 
 @pytest.mark.parametrize("scale", [0.2, 1, 7])
 def test_two_similar_linear_models_get_close_bounds(scale, monkeypatch):
-    monkeypatch.setattr(layer, "STRUCTURED_ENGINES", layer.STRUCTURED_ENGINES[1:-1])
+    without_engines(monkeypatch, "inference.enumeration")
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=list("uvw"))
     first, second = (LogisticRegression().fit(table, [0, 1] * 30) for _ in range(2))
     first.coef_, first.intercept_ = np.array([[1, 2, -1.0]]), np.array([0.3])

@@ -38,7 +38,7 @@ def test_no_time_gives_bounds_and_the_status_for_unknown(command, path):
 
 
 @pytest.mark.parametrize(("file_name", "name"), [("SharpSSAT", "SharpSSAT"), ("abc", "ssatABC")])
-def test_an_outside_solver_is_used_and_named(command, path, tmp_path, file_name, name):
+def test_an_external_solver_is_used_and_named(command, path, tmp_path, file_name, name):
     program = install(tmp_path, file_name)
     fields = command("solve", path, "--solver", program, "--json").json
     assert (fields["probability"], fields["assignment"], fields["solver"]) == (0.6, [-1, -2], name)

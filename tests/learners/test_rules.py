@@ -6,7 +6,8 @@ import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import evenhand as eh
-from evenhand.solvers import branching, layer
+from evenhand.solvers.inference import clause_trees
+from tests.solvers.formulas import without_engines
 
 
 @parametrize_with_checks([eh.RuleClassifier(n_batches=3)])
@@ -56,9 +57,9 @@ def test_rules_fitted_on_an_array_verify_by_features():
 @pytest.mark.parametrize("engines", ["tree", "inclusion and exclusion", "listing"])
 def test_written_rules_are_verified_exactly(engines, monkeypatch):
     if engines != "tree":
-        monkeypatch.setattr(branching, "_MOST_EXTRA_NODES", -(10**6))
+        monkeypatch.setattr(clause_trees, "_MOST_EXTRA_NODES", -(10**6))
     if engines != "listing":
-        monkeypatch.setattr(layer, "STRUCTURED_ENGINES", layer.STRUCTURED_ENGINES[1:2])
+        without_engines(monkeypatch, "inference.enumeration", "pseudo_boolean")
     for seed in range(20):
         random = np.random.default_rng(seed)
         table = pd.DataFrame(random.integers(0, 4, (12, 4)), columns=list("uvwx"))

@@ -7,8 +7,9 @@ import pytest
 from evenhand import InputError
 from evenhand.ir.formula import Formula, Matrix, Quantified, Quantifier
 from evenhand.readers.languages.sdimacs import parse_sdimacs, read_sdimacs
-from evenhand.solvers import search
-from evenhand.solvers.sdimacs import to_sdimacs
+from evenhand.solvers import optimize
+from evenhand.solvers.goal import SolverGoal
+from evenhand.solvers.ssat.cnf import to_sdimacs
 from tests.solvers.formulas import assert_true_of, random_formula
 
 
@@ -104,7 +105,7 @@ def test_a_damaged_file_is_refused_in_one_line_or_solved_rightly():
         except InputError as error:
             refusals.append(str(error))
             continue
-        solution = search.solve_plain(formula, cache_mb=1)
+        solution = optimize(formula, SolverGoal(cache_mb=1))
         assert_true_of(formula, solution.bounds, solution.assignment)
     assert 500 < len(refusals) < 1450
     assert all(re.fullmatch(r"The formula, line \d+: .{10,200}\.", each) for each in refusals)

@@ -72,7 +72,7 @@ def test_nothing_is_overwritten(tmp_path):
 
 @pytest.mark.parametrize("name", ["SharpSSAT", "abc"])
 @pytest.mark.parametrize("groups", ["list", "search"])
-def test_an_outside_solver_gives_the_same_rates(command, tmp_path, name, groups):
+def test_an_external_solver_gives_the_same_rates(command, tmp_path, name, groups):
     TABLE.to_csv(tmp_path / "table.csv", index=False)
     arguments = ["verify", tmp_path / "table.csv", "--rules", "u > 0", "--protected", "group"]
     arguments += [

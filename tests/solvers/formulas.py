@@ -10,9 +10,9 @@ import numpy as np
 
 from evenhand import solvers
 from evenhand.ir.bounds import Bounds
-from evenhand.ir.events import LEAF, AtLeast, Event
+from evenhand.ir.events import LEAF, Event, PBConstraint
 from evenhand.ir.formula import Formula, Matrix, Quantified, Quantifier
-from evenhand.ir.network import Choice
+from evenhand.ir.network import CPT
 from evenhand.ir.scores import ReluNetwork, TreeSum
 from evenhand.solvers.ssat import solver
 from tests.oracles import contains, value_by_definition
@@ -98,7 +98,7 @@ def random_network(random, hidden, leaves, most_outcomes=3):
         size = int(random.integers(1, most_outcomes + 1))
         contexts = np.repeat(np.arange(np.prod([*parents.values()], dtype=int)), 2 * size)
         outcomes = random.integers(size, size=len(contexts))
-        network[position] = Choice.tally(parents, size, contexts, outcomes)
+        network[position] = CPT.tally(parents, size, contexts, outcomes)
     return network, range(hidden, hidden + leaves)
 
 
@@ -118,7 +118,7 @@ def random_events(random, network, keys, first=1):
 def random_constraint(random, network, keys, scale, slack=0):
     low = {key: random.integers(-scale, scale + 1, network[key].size) for key in keys}
     high = {key: each + random.integers(0, slack + 1, len(each)) for key, each in low.items()}
-    return AtLeast(low, high, int(random.integers(-scale, scale + 1)))
+    return PBConstraint(low, high, int(random.integers(-scale, scale + 1)))
 
 
 def random_prefix(random, count):

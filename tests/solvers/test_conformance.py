@@ -16,10 +16,10 @@ from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import NEVER, Deadline, OutOfTime
 from evenhand.ir.events import Tree
 from evenhand.ir.formula import Formula, Matrix, Quantifier
-from evenhand.ir.network import Choice
-from evenhand.ir.regions import Fork, Inequality, Pieces, Region
+from evenhand.ir.network import CPT
+from evenhand.ir.regions import Fork, Inequality, LinearRegion, Pieces
 from evenhand.solvers.feasibility.constraints import Miter, ReluConstraint, SumConstraint
-from evenhand.solvers.goal import Goal
+from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.ssat.external import find_solver
 from tests.oracles import contains, value_by_definition
 from tests.solvers.formulas import (
@@ -65,7 +65,7 @@ def triangle(random):
     """Two uniform draws sum to less than a bound of at most 1."""
     test = Inequality(((0, 1), (1, 1)), Fraction(int(random.integers(1, 21)), 20))
     draws = [Pieces([Fraction(0), Fraction(1)], [Fraction(1)])] * 2
-    return Formula(Matrix(region=Region(draws, Fork(test, True, False))))
+    return Formula(Matrix(region=LinearRegion(draws, Fork(test, True, False))))
 
 
 # For each kind of formula: how to draw one, how many, the width asked for, and that to be reached.
@@ -111,21 +111,23 @@ def cases(entry, parts):
 def test_bounds_hold_the_value_and_reach_the_width(solve, kind):
     *_, asked, reached = FORMULAS[kind]
     for seed, (formula, exact) in enumerate(examples(kind)):
-        bounds = solve(formula, Goal(asked))
+        bounds = solve(formula, SolverGoal(asked))
         assert bounds & exact == exact, seed
         assert bounds.width <= reached, seed
-        late = solve(formula, Goal(asked, Deadline(0))) if seed < 3 else ANY_PROBABILITY
+        late = solve(formula, SolverGoal(asked, Deadline(0))) if seed < 3 else ANY_PROBABILITY
         assert late & exact == exact, seed
     assert len({exact for _, exact in examples(kind)}) > len(examples(kind)) / 6
 
 
 def test_no_time_means_no_claim():
-    assert solvers.probability(Formula(Matrix()), Goal(0, Deadline.after(0))) == ANY_PROBABILITY
+    assert (
+        solvers.probability(Formula(Matrix()), SolverGoal(0, Deadline.after(0))) == ANY_PROBABILITY
+    )
 
 
 def with_a_decision(random, part, quantifier):
     contexts = np.repeat(np.arange(3), 4)
-    network = {k: Choice.tally({"d": 3}, 2, contexts, random.integers(2, size=12)) for k in "ab"}
+    network = {k: CPT.tally({"d": 3}, 2, contexts, random.integers(2, size=12)) for k in "ab"}
     if part == "clauses":
         events = random_events(random, network, list(network))
         matrix = Matrix(random_clauses(random, list(events), 2), events)
@@ -150,12 +152,12 @@ def test_an_optimum_comes_with_decisions_that_attain_it(solve, kind, tmp_path, m
         for seed, quantifier in product(range(10), [Quantifier.EXISTS, Quantifier.FOR_ALL]):
             formula = with_a_decision(np.random.default_rng(seed), kind, quantifier)
             values = [value_by_definition(formula.given({"d": at})) for at in range(3)]
-            found = solve(formula, Goal(0.005 * (kind == "constraints")))
+            found = solve(formula, SolverGoal(0.005 * (kind == "constraints")))
             assert contains(found.bounds, (max if quantifier == "e" else min)(values)), seed
             assert contains(found.bounds, values[found.decisions["d"]]), seed
             assert found.bounds.width <= (0.005 if kind == "constraints" else EXACT), seed
         return
-    goal, shapes, count, width = Goal(exact=kind == "fractions"), SHAPES, 150, 1e-13
+    goal, shapes, count, width = SolverGoal(exact=kind == "fractions"), SHAPES, 150, 1e-13
     if "external" in OPTIMIZED[kind]:
         goal, count, width = replace(goal, solver=find_solver(install(tmp_path, kind))), 20, 1e-5
         shapes = ["r", "e", "re", "er", "ere"] if kind == "abc" else SHAPES
@@ -195,7 +197,7 @@ def sums(random, sizes, points):
 
 
 def uniform(sizes):
-    return {key: Choice.tally({}, size, 0, np.arange(size)) for key, size in sizes.items()}
+    return {key: CPT.tally({}, size, 0, np.arange(size)) for key, size in sizes.items()}
 
 
 def columns(points):

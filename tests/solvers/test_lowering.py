@@ -6,10 +6,10 @@ import pytest
 from evenhand import solvers
 from evenhand.ir.bounds import ANY_PROBABILITY
 from evenhand.ir.clock import Deadline
-from evenhand.ir.events import AtLeast
+from evenhand.ir.events import PBConstraint
 from evenhand.ir.formula import Formula, Matrix
-from evenhand.ir.network import Choice
-from evenhand.solvers.goal import Goal
+from evenhand.ir.network import CPT
+from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.ssat import solver
 from evenhand.solvers.ssat.lowering import coarsened, lower
 from tests.oracles import contains, value_by_definition
@@ -17,12 +17,14 @@ from tests.solvers.formulas import random_constraint, random_network
 
 
 def formula_of(*constraints):
-    network = dict.fromkeys(constraints[0][0], Choice.tally({}, 2, 0, np.arange(2)))
-    return Formula(Matrix(constraints=[AtLeast(w, w, at) for w, at in constraints]), (), network)
+    network = dict.fromkeys(constraints[0][0], CPT.tally({}, 2, 0, np.arange(2)))
+    return Formula(
+        Matrix(constraints=[PBConstraint(w, w, at) for w, at in constraints]), (), network
+    )
 
 
 def assert_clauses_give_its_value(formula):
-    bounds = solver.solve(lower(formula), Goal())
+    bounds = solver.solve(lower(formula), SolverGoal())
     assert contains(bounds, value_by_definition(formula))
     assert bounds.upper - bounds.lower < 1e-9
 
@@ -47,7 +49,7 @@ def test_long_weights_cost_by_the_digit_and_no_time_means_no_claim():
     weights = {key: np.array([0, random.integers(2**39, 2**40)]) for key in range(60)}
     formula = formula_of((weights, int(sum(weights.values())[1]) // 2))
     assert 60 * 40 < len(lower(formula).matrix.clauses) < 25 * 60 * 40
-    assert solvers.probability(formula, Goal(deadline=Deadline.after(0))) == ANY_PROBABILITY
+    assert solvers.probability(formula, SolverGoal(deadline=Deadline.after(0))) == ANY_PROBABILITY
 
 
 def test_lowering_quantifies_every_variable_once_with_helpers_innermost():
@@ -67,9 +69,11 @@ def test_shorter_weights_bound_the_value_from_both_sides():
     for seed in range(40):
         random = np.random.default_rng(seed)
         weights = {key: random.integers(-(2**40), 2**40, 4) for key in "abc"}
-        network = dict.fromkeys(weights, Choice.tally({}, 4, 0, np.arange(4)))
+        network = dict.fromkeys(weights, CPT.tally({}, 4, 0, np.arange(4)))
         on_a_sum = sum(int(own[0]) for own in weights.values()) + seed % 2
-        formula = Formula(Matrix(constraints=[AtLeast(weights, weights, on_a_sum)]), (), network)
+        formula = Formula(
+            Matrix(constraints=[PBConstraint(weights, weights, on_a_sum)]), (), network
+        )
         coarse, _ = coarsened(formula)
         lower, upper = (value_by_definition(coarse, side) for side in ("low", "high"))
         assert lower <= value_by_definition(formula) <= upper <= lower + 0.05

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from evenhand import solvers
-from evenhand.ir.events import LEAF, AtLeast, Event
+from evenhand.ir.events import LEAF, Event, PBConstraint
 from evenhand.ir.formula import Formula, Matrix, Quantifier
-from evenhand.ir.network import Choice
+from evenhand.ir.network import CPT
 from evenhand.ir.scores import ReluNetwork, TreeSum
 from evenhand.solvers.ensembles import frontier, portfolio
-from evenhand.solvers.goal import Goal
+from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.inference import clause_trees
 from evenhand.solvers.ssat import branch_and_bound, lowering
 from tests.oracles import contains
@@ -25,19 +25,19 @@ def stump(key, start, slack=0):
 
 
 def uniform(size):
-    return Choice.tally({}, size, 0, np.arange(size))
+    return CPT.tally({}, size, 0, np.arange(size))
 
 
 @pytest.mark.parametrize("engine", [by_splitting, by_grids])
 def test_a_very_rare_outcome_counts(engine):
-    network = {"x": Choice.tally({}, 2, 0, np.arange(2), np.array([2**42, 1]))}
-    bounds = engine(Formula(Matrix(scores=[stump("x", 1)]), (), network), Goal())
+    network = {"x": CPT.tally({}, 2, 0, np.arange(2), np.array([2**42, 1]))}
+    bounds = engine(Formula(Matrix(scores=[stump("x", 1)]), (), network), SolverGoal())
     assert contains(bounds, Fraction(1, 2**42 + 1))
 
 
 def test_a_long_sum_of_masses_is_widened_by_its_rounding():
     formula = Formula(Matrix(scores=[stump("x", 1000)]), (), {"x": uniform(40_000)})
-    assert contains(by_grids(formula, Goal()), Fraction(39, 40))
+    assert contains(by_grids(formula, SolverGoal()), Fraction(39, 40))
 
 
 def test_the_errors_of_all_splits_add_up():
@@ -45,7 +45,9 @@ def test_the_errors_of_all_splits_add_up():
         masses = np.tile([0, 0.5, 0], (boxes, 1))
         return frontier.SplitResult(np.zeros((boxes, 1)), masses, accepted, 0.5 - accepted, 0.125)
 
-    bounds = frontier.Frontier(parts(1, 0.5)).refine(lambda *_: parts(0, 0), Goal(), lambda n, _: n)
+    bounds = frontier.Frontier(parts(1, 0.5)).refine(
+        lambda *_: parts(0, 0), SolverGoal(), lambda n, _: n
+    )
     assert bounds.to_list() == pytest.approx([0.25, 0.75])
 
 
@@ -53,7 +55,7 @@ def test_a_networks_bounds_allow_for_their_own_rounding():
     inputs = {key: np.array([[value]]) for key, value in enumerate([1e16, -1e16, -0.125])}
     relu = ReluNetwork(inputs, [np.ones((3, 1))], [np.array([0.25])], 0.0)
     formula = Formula(Matrix(scores=[relu]), (), dict.fromkeys(inputs, uniform(1)))
-    assert contains(by_splitting(formula, Goal()), 1)
+    assert contains(by_splitting(formula, SolverGoal()), 1)
 
 
 @pytest.mark.parametrize(
@@ -65,8 +67,10 @@ def test_a_networks_bounds_allow_for_their_own_rounding():
 )
 def test_a_constraint_beside_a_sum_is_kept(low, high, expected, monkeypatch):
     monkeypatch.setattr(portfolio.enumeration, "solve", lambda *_: None)
-    matrix = Matrix(constraints=[AtLeast(low, high, 1)], scores=[stump("x", 1)])
-    bounds = solvers.probability(Formula(matrix, (), {"x": uniform(2), "y": uniform(4)}), Goal())
+    matrix = Matrix(constraints=[PBConstraint(low, high, 1)], scores=[stump("x", 1)])
+    bounds = solvers.probability(
+        Formula(matrix, (), {"x": uniform(2), "y": uniform(4)}), SolverGoal()
+    )
     assert all(contains(bounds, value) for value in expected)
     assert bounds.upper < 2 * max(expected) + 1e-9
 
@@ -82,6 +86,6 @@ def test_several_scores_have_no_simple_opposite():
 
 def test_decisions_that_were_never_tried_keep_the_bounds_open(monkeypatch):
     monkeypatch.setattr(branch_and_bound, "_MOST_SUM_BRANCHES", 3)
-    network = {"x": Choice.tally({"pick": 9}, 2, np.arange(9), (np.arange(9) == 8) * 1)}
+    network = {"x": CPT.tally({"pick": 9}, 2, np.arange(9), (np.arange(9) == 8) * 1)}
     formula = Formula(Matrix(scores=[stump("x", 1)]), (), network, {"pick": 9}, Quantifier.EXISTS)
-    assert contains(solvers.optimize(formula, Goal()).bounds, 1)
+    assert contains(solvers.optimize(formula, SolverGoal()).bounds, 1)

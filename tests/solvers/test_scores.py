@@ -12,11 +12,11 @@ from evenhand.ir.clock import Deadline
 from evenhand.ir.errors import InputError
 from evenhand.ir.events import LEAF, Event, Tree
 from evenhand.ir.formula import Formula, Matrix
-from evenhand.ir.network import Choice
+from evenhand.ir.network import CPT
 from evenhand.ir.scores import TreeSum, counting
 from evenhand.solvers.ensembles import frontier, grids, splitting
 from evenhand.solvers.ensembles.portfolio import as_scores
-from evenhand.solvers.goal import Goal
+from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.inference import enumeration
 from evenhand.solvers.ssat import lowering, solver
 from tests.oracles import contains, value_by_definition
@@ -39,7 +39,7 @@ def ordered_network(random):
         bins = network[parent].size
         outcomes = np.r_[np.arange(size), random.integers(size, size=4)]
         contexts = np.r_[np.arange(size) * bins // size, random.integers(bins, size=4)]
-        network[key] = Choice.tally({parent: bins}, size, contexts, outcomes)
+        network[key] = CPT.tally({parent: bins}, size, contexts, outcomes)
     return network, [*leaves, "first", "second", "first", "second"]
 
 
@@ -57,7 +57,7 @@ def by_listing(formula, goal):
 
 def assert_closes_on(engine, formula, exact):
     for width in (0.3, 0.05, 0):
-        bounds = engine(formula, Goal(width))
+        bounds = engine(formula, SolverGoal(width))
         assert bounds & exact == exact
         assert bounds.width <= max(width, exact.width + Fraction(1, 10**10))
 
@@ -82,9 +82,9 @@ def test_a_grid_with_too_many_cells_gives_up_its_axes(monkeypatch):
     for seed in range(15):
         random = np.random.default_rng(seed)
         network, keys = ordered_network(random)
-        network["first"] = Choice.tally({}, 30, 0, np.arange(30))
+        network["first"] = CPT.tally({}, 30, 0, np.arange(30))
         formula = Formula(Matrix(scores=[random_sum(random, network, keys)]), (), network)
-        assert_closes_on(by_grids, formula, by_listing(formula, Goal()))
+        assert_closes_on(by_grids, formula, by_listing(formula, SolverGoal()))
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -94,7 +94,7 @@ def test_networks_close_on_their_value(seed):
     relu = random_relu(random, network, keys, error=0.2 * (seed % 4 == 0) + 1e-12)
     formula = Formula(Matrix(scores=[relu]), (), network)
     exact = truth(formula)
-    assert by_listing(formula, Goal()) & exact == exact
+    assert by_listing(formula, SolverGoal()) & exact == exact
     assert_closes_on(by_splitting, formula, exact)
 
 
@@ -111,16 +111,18 @@ def test_scores_join_clauses_and_constraints():
         )
         exact = truth(formula := Formula(matrix, (), network))
         for engine in [by_splitting] if matrix.constraints else [by_splitting, by_grids]:
-            bounds = engine(formula, Goal())
+            bounds = engine(formula, SolverGoal())
             assert bounds & exact == exact, seed
             assert bounds.is_exact or not all(each.is_exact for each in matrix.constraints), seed
 
 
 def test_a_long_clause_is_a_sum_like_any_other():
-    network = {key: Choice.tally({}, 2, 0, np.arange(2)) for key in range(6)}
+    network = {key: CPT.tally({}, 2, 0, np.arange(2)) for key in range(6)}
     score = counting([Tree.any_of([Event(key, (1,)) for key in network])])
     formula = Formula(Matrix(scores=[score]), (), network)
-    assert solver.solve(lowering.lower(formula), Goal()).to_list() == pytest.approx([63 / 64] * 2)
+    assert solver.solve(lowering.lower(formula), SolverGoal()).to_list() == pytest.approx(
+        [63 / 64] * 2
+    )
     for engine in (by_splitting, by_grids):
         assert_closes_on(engine, formula, Bounds.exactly(Fraction(63, 64)))
 
@@ -133,7 +135,9 @@ def test_a_sum_keeps_its_value_as_clauses(scale):
         score = random_sum(random, network, keys, trees=3, depth=2, scale=scale)
         formula = Formula(Matrix(scores=[score]), (), network)
         coarse, _ = lowering.coarsened(formula)
-        low, high = (solver.solve(lowering.lower(coarse, side), Goal()) for side in ("low", "high"))
+        low, high = (
+            solver.solve(lowering.lower(coarse, side), SolverGoal()) for side in ("low", "high")
+        )
         assert contains(Bounds(low.lower, high.upper), value_by_definition(formula)), seed
         assert high.upper - low.lower < 1e-9, seed
 
@@ -156,15 +160,15 @@ def test_a_network_has_no_clauses():
 @pytest.fixture(scope="module")
 def large():
     random = np.random.default_rng(0)
-    network = {key: Choice.tally({}, 9, 0, random.integers(9, size=60)) for key in range(6)}
+    network = {key: CPT.tally({}, 9, 0, random.integers(9, size=60)) for key in range(6)}
     formula = Formula(Matrix(scores=[random_sum(random, network, range(6), trees=30)]), (), network)
-    return formula, by_listing(formula, Goal()).lower
+    return formula, by_listing(formula, SolverGoal()).lower
 
 
 def test_more_effort_gives_narrower_bounds(large):
     formula, value = large
     little, more, again = (
-        solvers.probability(formula, Goal(effort=e)) for e in (0.005, 0.02, 0.02)
+        solvers.probability(formula, SolverGoal(effort=e)) for e in (0.005, 0.02, 0.02)
     )
     assert contains(more, value)
     assert more & little == more == again
@@ -174,13 +178,13 @@ def test_more_effort_gives_narrower_bounds(large):
 @pytest.mark.parametrize("engine", [by_splitting, by_grids])
 def test_bounds_hold_when_time_or_memory_runs_out(engine, large, monkeypatch):
     formula, value = large
-    late = engine(formula, Goal(deadline=Deadline.after(0)))
+    late = engine(formula, SolverGoal(deadline=Deadline.after(0)))
     monkeypatch.setattr(frontier, "_MOST_BYTES", 4000)
-    full = engine(formula, Goal())
+    full = engine(formula, SolverGoal())
     assert contains(late, value)
     assert contains(full, value)
     assert 0.001 < full.width < late.width
 
 
 def test_threads_change_no_bound(large):
-    assert by_grids(large[0], Goal(0.02, threads=3)) == by_grids(large[0], Goal(0.02))
+    assert by_grids(large[0], SolverGoal(0.02, threads=3)) == by_grids(large[0], SolverGoal(0.02))

@@ -15,7 +15,7 @@ from evenhand import solvers
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.clock import NEVER, Deadline
 from evenhand.ir.formula import Formula, Matrix, Quantified, Quantifier
-from evenhand.solvers.goal import Goal
+from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.ssat import cdcl, layout, solver, trail
 from evenhand.solvers.ssat.cnf import outer_assignment
 from evenhand.solvers.ssat.preprocessing import preprocess
@@ -105,7 +105,7 @@ def test_pigeons_do_not_fit_in_fewer_holes(monkeypatch):
     seats = [[4 * pigeon + hole + 1 for hole in range(4)] for pigeon in range(5)]
     apart = [[-a, -b] for hole in zip(*seats, strict=True) for a, b in combinations(hole, 2)]
     formula = Formula(Matrix(seats + apart), choices(range(1, 21)))
-    assert solvers.optimize(formula, Goal()).bounds == Bounds.exactly(0)
+    assert solvers.optimize(formula, SolverGoal()).bounds == Bounds.exactly(0)
 
 
 @pytest.mark.parametrize(
@@ -130,28 +130,28 @@ def test_a_value_too_small_for_a_float_is_bounded_and_then_found(formula, value)
     searched = solver.SearchRun(preprocess(formula, NEVER), False, 2**20)
     assert searched.search(NEVER, 10**9)
     assert contains(searched.bounds, value)
-    assert solvers.optimize(formula, Goal()).bounds == Bounds.exactly(value)
+    assert solvers.optimize(formula, SolverGoal()).bounds == Bounds.exactly(value)
 
 
 def test_the_best_assignment_is_found_among_values_too_small_for_a_float():
     prefix = [*choices([1]), *coins([2], Fraction(1, 10**400)), *coins([3], Fraction(1, 10**401))]
     for sign in (1, -1):
         formula = Formula(Matrix([[-sign, 2], [sign, 3]]), prefix)
-        assert solvers.optimize(formula, Goal()).assignment == (sign,)
+        assert solvers.optimize(formula, SolverGoal()).assignment == (sign,)
 
 
 def test_an_unused_block_does_not_blur_the_outer_one():
     prefix = [*choices(range(1, 4)), *coins([99]), *choices(range(4, 8)), *coins(range(8, 13))]
     for seed in range(40):
         formula = Formula(three_cnf(seed, 12, 20), prefix)
-        solution = solvers.optimize(formula, Goal())
+        solution = solvers.optimize(formula, SolverGoal())
         assert_true_of(formula, solution.bounds, solution.assignment)
 
 
 def test_a_large_formula_gets_narrow_bounds_in_floats(monkeypatch):
     monkeypatch.setattr(solver, "_SMALL_WORK", 0)
     formula = Formula(three_cnf(0, 14, 20), coins(range(1, 15), Fraction(123_457, 1_000_003)))
-    bounds = solver.solve(formula, Goal())
+    bounds = solver.solve(formula, SolverGoal())
     assert contains(bounds, value_of(formula))
     assert 0 < bounds.width < 1e-13
 
@@ -169,7 +169,7 @@ def test_the_time_limit_does_not_wait_for_the_compiler(monkeypatch):
     monkeypatch.setattr(solver, "_SECONDS_BEFORE_COMPILING", 0)
     monkeypatch.setattr(solver, "load_compiled", cache(lambda: answered.wait(30)))
     formula = Formula(three_cnf(0, 14, 20), coins(range(1, 15)))
-    solution = solvers.optimize(formula, Goal(0, Deadline.after(0.1)))
+    solution = solvers.optimize(formula, SolverGoal(0, Deadline.after(0.1)))
     answered.set()
     assert solution.value is None
     assert contains(solution.bounds, value_of(formula))
@@ -178,5 +178,5 @@ def test_the_time_limit_does_not_wait_for_the_compiler(monkeypatch):
 def test_search_depth_is_not_limited_by_recursion():
     count = 1100
     prefix = [Quantified(Quantifier.RANDOM, v, Fraction(1, 2)) for v in range(1, count + 1)]
-    bounds = solvers.probability(Formula(Matrix([list(range(1, count + 1))]), prefix), Goal())
+    bounds = solvers.probability(Formula(Matrix([list(range(1, count + 1))]), prefix), SolverGoal())
     assert bounds.lower == bounds.upper == 1 - Fraction(1, 2**count)

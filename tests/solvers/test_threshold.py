@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from evenhand.ir.events import AtLeast
-from evenhand.ir.network import Choice
-from evenhand.solvers.goal import Goal
+from evenhand.ir.events import PBConstraint
+from evenhand.ir.network import CPT
+from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.pseudo_boolean import fourier, pairs, threshold
 from evenhand.solvers.pseudo_boolean.threshold import bound_threshold
 from tests.oracles import contains
@@ -20,8 +20,8 @@ def bounds_for(columns, bound, width=0.005):
     network, weights = {}, {}
     for key, column in enumerate(columns):
         weights[key], outcomes = np.unique(np.asarray(column, dtype=np.int64), return_inverse=True)
-        network[key] = Choice.tally({}, len(weights[key]), 0, outcomes)
-    return bound_threshold(network, AtLeast(weights, weights, bound), Goal(width))
+        network[key] = CPT.tally({}, len(weights[key]), 0, outcomes)
+    return bound_threshold(network, PBConstraint(weights, weights, bound), SolverGoal(width))
 
 
 def counted(columns, bound):
@@ -61,9 +61,12 @@ def test_hard_shapes_reach_the_width(shape, bound):
 def test_clipping_puts_no_mass_on_the_bound():
     random = np.random.default_rng(0)
     columns = [[0], random.lognormal(0, 1, 400) * 1e9, np.r_[[0] * 200, -random.gamma(2, 1e9, 200)]]
-    network = {key: Choice.tally({}, len(c), 0, np.arange(len(c))) for key, c in enumerate(columns)}
+    network = {key: CPT.tally({}, len(c), 0, np.arange(len(c))) for key, c in enumerate(columns)}
     weights = {key: np.asarray(column, dtype=np.int64) for key, column in enumerate(columns)}
-    assert bound_threshold(network, AtLeast(weights, weights, 10**9), Goal(0.005)).width <= 0.005
+    assert (
+        bound_threshold(network, PBConstraint(weights, weights, 10**9), SolverGoal(0.005)).width
+        <= 0.005
+    )
 
 
 def test_a_narrower_width_is_honoured():
@@ -110,9 +113,9 @@ def test_a_transform_stays_within_its_stated_error(points):
 
 def test_the_trimmed_range_leaves_out_no_more_than_it_says():
     weights = dict.fromkeys(range(100), np.array([0, 1]))
-    network = dict.fromkeys(weights, Choice.tally({}, 2, 0, np.array([0, 1])))
+    network = dict.fromkeys(weights, CPT.tally({}, 2, 0, np.array([0, 1])))
     least, most, outside = threshold.FourierSum.of(
-        network, AtLeast(weights, weights, 50), Goal(0.005)
+        network, PBConstraint(weights, weights, 50), SolverGoal(0.005)
     ).bulk
     assert 20 < least < most < 80
     assert binom.cdf(least, 100, 0.5) + binom.sf(most, 100, 0.5) <= outside
@@ -121,24 +124,26 @@ def test_the_trimmed_range_leaves_out_no_more_than_it_says():
 @pytest.mark.parametrize("tilt", [-0.9, 0, 0.9])
 def test_two_constraints_reach_the_width(tilt):
     random = np.random.default_rng(0)
-    network = dict.fromkeys("abc", Choice.tally({}, 120, 0, np.arange(120)))
+    network = dict.fromkeys("abc", CPT.tally({}, 120, 0, np.arange(120)))
     values = {key: random.normal(0, 1e9, (2, 120)) for key in network}
     weights = [
         {key: (mix @ own).astype(np.int64) for key, own in values.items()}
         for mix in np.array([[1, 0], [tilt, (1 - tilt**2) ** 0.5]])
     ]
-    first, second = (AtLeast(own, own, -(10**8)) for own in weights)
+    first, second = (PBConstraint(own, own, -(10**8)) for own in weights)
     holds = [sum(np.ix_(*own.values())) >= -(10**8) for own in weights]
-    bounds = pairs.bound_pair(network, first, second, Goal(0.005))
+    bounds = pairs.bound_pair(network, first, second, SolverGoal(0.005))
     assert contains(bounds, Fraction(int((holds[0] & holds[1]).sum()), 120**3))
     assert bounds.width <= 0.005
 
 
 def test_two_steps_are_enclosed_at_every_point():
-    network = {"a": Choice.tally({}, 3, 0, np.arange(3), np.array([1, 1000, 1]))}
+    network = {"a": CPT.tally({}, 3, 0, np.arange(3), np.array([1, 1000, 1]))}
     end = 10_000
     for u, v in product([-100, -1, 0, 100, 5000], repeat=2):
-        first, second = (AtLeast(*[{"a": np.array([-end, w, end])}] * 2, 0) for w in (u, v))
+        first, second = (PBConstraint(*[{"a": np.array([-end, w, end])}] * 2, 0) for w in (u, v))
         truth = Fraction(1 + 1000 * (u >= 0 and v >= 0), 1002)
-        sums = [threshold.FourierSum.of(network, each, Goal(1e-6)) for each in (first, second)]
+        sums = [
+            threshold.FourierSum.of(network, each, SolverGoal(1e-6)) for each in (first, second)
+        ]
         assert contains(pairs._bounds(sums, 96, 24)[0], truth)

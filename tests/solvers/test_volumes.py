@@ -10,14 +10,14 @@ import pytest
 from scipy.stats import norm
 
 from evenhand.ir.formula import Formula, Matrix, Quantified, Quantifier
-from evenhand.ir.regions import Fork, Inequality, Normal, Pieces, Region
+from evenhand.ir.regions import Fork, Inequality, LinearRegion, NormalDraw, Pieces
 from evenhand.solvers import probability
-from evenhand.solvers.goal import Goal
+from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.volumes import laws
 from evenhand.solvers.volumes.polytopes import Polytope
 from evenhand.solvers.volumes.slicing import Slicing
 
-STANDARD = Normal(Fraction(1))
+STANDARD = NormalDraw(Fraction(1))
 UNIFORM = Pieces([Fraction(0), Fraction(1)], [Fraction(1)])
 UNEVEN = Pieces(
     [Fraction(edge, 4) for edge in (-4, -3, 0, 1, 4)], [Fraction(m, 10) for m in (3, 0, 6, 1)]
@@ -32,12 +32,12 @@ def region(draws, rows):
         direction = tuple((at, weight // scale) for at, weight in enumerate(weights) if weight)
         sides = (tree, False) if scale > 0 else (False, tree)
         tree = Fork(Inequality(direction, Fraction(bound) / scale), *sides)
-    return Region(draws, tree)
+    return LinearRegion(draws, tree)
 
 
 def check(area, truth, last_width):
     for width in np.geomspace(1, last_width, 8):
-        bounds = probability(Formula(Matrix(region=area)), Goal(width))
+        bounds = probability(Formula(Matrix(region=area)), SolverGoal(width))
         assert bounds.lower - 1e-14 <= truth <= bounds.upper + 1e-14
         assert bounds.width <= width
 
@@ -55,7 +55,9 @@ def test_normal_orthants(seed):
         2 * math.atan2(np.linalg.norm(a - b), np.linalg.norm(a + b))
         for a, b in pairwise([*unit, unit[0]])
     ]
-    area = region([Normal(Fraction(int(v))) for v in variances], [(w, 0) for w in weights.tolist()])
+    area = region(
+        [NormalDraw(Fraction(int(v))) for v in variances], [(w, 0) for w in weights.tolist()]
+    )
     check(area, (2 * math.pi - sum(angles)) / (4 * math.pi), 2e-3)
 
 
@@ -73,7 +75,7 @@ def test_boxes_forgotten_to_save_memory_still_count(monkeypatch):
     monkeypatch.setattr("evenhand.solvers.volumes.slicing._MOST_BYTES", 20_000)
     monkeypatch.setattr("evenhand.solvers.volumes._MOST_WORK", 2_000_000)
     area = region([STANDARD] * 3, [([1, 1, 0], 0), ([0, 1, 1], 0), ([1, 0, 1], 0)])
-    bounds = probability(Formula(Matrix(region=area)), Goal())
+    bounds = probability(Formula(Matrix(region=area)), SolverGoal())
     assert bounds.lower < 1 / 4 < bounds.upper < bounds.lower + 0.01
 
 
@@ -144,7 +146,7 @@ def test_the_normal_tail_is_as_accurate_as_the_proofs_assume():
 def test_a_region_can_be_joined_with_clauses():
     matrix = Matrix([[1]], region=region([UNIFORM], [([1], Fraction(1, 4))]))
     bounds = probability(
-        Formula(matrix, [Quantified(Quantifier.RANDOM, 1, Fraction(1, 2))]), Goal()
+        Formula(matrix, [Quantified(Quantifier.RANDOM, 1, Fraction(1, 2))]), SolverGoal()
     )
     assert bounds.lower <= Fraction(1, 8) <= bounds.upper
     assert bounds.is_exact

@@ -25,7 +25,7 @@ from evenhand.ir.program import (
     Test,
     error_at,
 )
-from evenhand.ir.regions import Draw, Normal, Pieces
+from evenhand.ir.regions import Draw, NormalDraw, Pieces
 from evenhand.ir.texts import read_text
 
 _MOST_BYTES = 2_000_000
@@ -170,7 +170,7 @@ class _Reader:
         mean, variance = self._expression(center), self._number(spread)
         if variance < 0:
             raise self._error(spread, f"the variance {_quoted(spread)} is negative.")
-        return mean.plus(self._drawn(Normal(variance))) if variance else mean
+        return mean.plus(self._drawn(NormalDraw(variance))) if variance else mean
 
     def _step(self, call: ast.Call) -> Linear:
         (listed,) = self._arguments(call, "pieces")

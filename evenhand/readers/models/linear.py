@@ -15,7 +15,7 @@ from scipy import sparse
 from sklearn import linear_model, svm
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from evenhand.ir.events import AtLeast
+from evenhand.ir.events import PBConstraint
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Floats
@@ -100,7 +100,9 @@ def _scores(estimator: Any) -> Scores:
     return Scores.of(weights, magnitudes, extra_terms, precision_of(estimator.coef_.dtype))
 
 
-def margin(scores: Scores, features: Features, favorable: int, rival: int, cut: Cut) -> AtLeast:
+def margin(
+    scores: Scores, features: Features, favorable: int, rival: int, cut: Cut
+) -> PBConstraint:
     """The cut on one class's score less another's."""
     pair = [favorable, rival]
     difference, magnitude = (
@@ -138,7 +140,7 @@ def margin(scores: Scores, features: Features, favorable: int, rival: int, cut: 
     reach = sum(int(np.maximum(-low[column], high[column]).max()) for column in low)
     possibly, surely = cut.in_units(unit / Fraction(2) ** shift, reach)
     low[next(iter(low))] -= surely - possibly
-    constraint = AtLeast(low, high, possibly)
+    constraint = PBConstraint(low, high, possibly)
     return constraint.negated() if cut.inverted else constraint
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from evenhand.ir.events import LEAF, AtLeast, Branches, total
+from evenhand.ir.events import LEAF, Branches, PBConstraint, total
 from evenhand.ir.models import Model
 from evenhand.ir.network import Assignments, Key
 from evenhand.ir.schema import Integers
@@ -75,7 +75,7 @@ def _at_splits(
         yield column, rows, new
 
 
-def _at_margin(margin: AtLeast, values: Assignments, count: int) -> Iterator[_Change]:
+def _at_margin(margin: PBConstraint, values: Assignments, count: int) -> Iterator[_Change]:
     surplus = total(margin.low, values, count) - margin.bound
     rows = np.argpartition(np.abs(surplus), min(_ROWS_NEAR_A_MARGIN, count - 1))
     rows = rows[:_ROWS_NEAR_A_MARGIN]

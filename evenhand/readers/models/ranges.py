@@ -16,7 +16,7 @@ from evenhand.ir.axes import Axes, Axis, Kind
 from evenhand.ir.clock import Deadline
 from evenhand.ir.models import Model
 from evenhand.ir.schema import Column, Flags, Floats, Value, is_numeric
-from evenhand.ir.scores import TreeSum
+from evenhand.ir.scores import TreeSum, change_points
 from evenhand.readers.estimators.decisions import BlackBox, equal_to
 from evenhand.readers.estimators.features import rows_of, tabulate
 from evenhand.readers.estimators.inputs import fitted_names
@@ -83,12 +83,9 @@ def read_on_ranges(
 
     def by_tests() -> Mapping[str, Flags]:
         compiled = read_model(model, black_box, columns(), label)
-        marks = {name: np.zeros(len(points[name]) + 1, dtype=bool) for name in wide}
-        for part in [*compiled.trees, *compiled.scores] if is_stepwise(compiled) else ():
-            for event in getattr(part, "events", ()):
-                if event.key in marks:
-                    marks[event.key][list(event.edges)] = True
-        return {name: own[1:-1] for name, own in marks.items()}
+        parts = compiled.trees + compiled.scores if is_stepwise(compiled) else ()
+        marks = change_points(parts, {name: len(points[name]) + 1 for name in wide})
+        return {name: marks[name][1:-1] for name in wide}
 
     def refine(find_changes: Callable[[], Mapping[str, Flags]]) -> None:
         """Points that one search has kept must survive the next."""

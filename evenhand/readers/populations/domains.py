@@ -20,11 +20,11 @@ from evenhand.ir.clock import NEVER, OutOfTime
 from evenhand.ir.declared import DeclaredPopulation, as_column, is_continuous, values_of
 from evenhand.ir.distributions import Bins, Categorical, Continuous, Given
 from evenhand.ir.errors import InputError
-from evenhand.ir.events import AtLeast, Branches
+from evenhand.ir.events import PBConstraint
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Column, Floats, Integers
-from evenhand.ir.scores import ReluNetwork, Score
+from evenhand.ir.scores import ReluNetwork, Score, change_points
 from evenhand.readers.estimators.features import rows_of
 from evenhand.readers.models.monotone import coded_columns, known_edges
 from evenhand.readers.models.ranges import is_stepwise, read_on_ranges
@@ -94,13 +94,9 @@ def _stepwise(model: Any, subject: Subject, cuts: Mapping[str, Floats]) -> Domai
     except OutOfTime:  # Ctrl-C, with no result to keep yet.
         raise KeyboardInterrupt from None
     cut = {name: Column.of(pd.Series(ranged.points[name], name=name)) for name in cuts}
-    parts = [
-        each for each in (*ranged.model.trees, *ranged.model.scores) if isinstance(each, Branches)
-    ]
-    changes: dict[Key, set[int]] = {name: set() for name in axes}
-    for event in (event for part in parts for event in part.events):
-        changes[event.key].update(edge - 1 for edge in event.edges if edge)
-    unsure = {name: np.array(sorted(changes[name]), dtype=np.int64) for name in cuts}
+    sizes: dict[Key, int] = {name: len(ranged.points[name]) + 1 for name in cuts}
+    starts = change_points(ranged.model.trees + ranged.model.scores, sizes)
+    unsure = {name: np.flatnonzero(starts[name][1:]) for name in cuts}
     return Domain(subject, ranged.model, {**subject.columns, **cut}, unsure)
 
 
@@ -163,13 +159,13 @@ def _other_ends(size: int, unsure: Integers) -> Integers:
     return ends
 
 
-def _over_cells(margin: AtLeast, unsure: Mapping[str, Integers]) -> AtLeast:
+def _over_cells(margin: PBConstraint, unsure: Mapping[str, Integers]) -> PBConstraint:
     low, high = dict(margin.low), dict(margin.high)
     for name in unsure.keys() & low.keys():
         other_end = _other_ends(len(low[name]), unsure[name])
         low[name] = np.minimum(low[name], low[name][other_end])
         high[name] = np.maximum(high[name], high[name][other_end])
-    return AtLeast(low, high, margin.bound)
+    return PBConstraint(low, high, margin.bound)
 
 
 def _network_over_cells(network: Score, unsure: Mapping[str, Integers]) -> ReluNetwork:

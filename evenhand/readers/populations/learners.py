@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from evenhand.ir.declared import in_order
 from evenhand.ir.errors import InputError
 from evenhand.ir.models import Model
-from evenhand.ir.network import Choice, Key, Network
+from evenhand.ir.network import CPT, BayesNet, Key
 from evenhand.ir.schema import Column, Integers, require_columns
 from evenhand.readers.populations.structure import MOST_BINS, bins_of, find_parents, influences
 
@@ -48,18 +48,18 @@ class _FromRows:
         parents: Mapping[Key, int],
         contexts: Integers | int,
         counts: Integers | None = None,
-    ) -> Choice:
+    ) -> CPT:
         column = self.columns[name]
-        return Choice.tally(parents, len(column), contexts, column.codes[rows], counts)
+        return CPT.tally(parents, len(column), contexts, column.codes[rows], counts)
 
 
 class RowsLearner(_FromRows):
     description = "the rows themselves"
 
-    def learn(self, rows: Integers, *, complete: bool = False) -> Network:
+    def learn(self, rows: Integers, *, complete: bool = False) -> BayesNet:
         rows, counts = self._weighed(rows)
         positions = np.arange(len(rows))
-        network: dict[Key, Choice] = {_ROW: Choice.tally({}, len(rows), 0, positions, counts)}
+        network: dict[Key, CPT] = {_ROW: CPT.tally({}, len(rows), 0, positions, counts)}
         for name in self._names(complete):
             network[name] = self._values(name, rows, {_ROW: len(rows)}, positions)
         return network
@@ -68,7 +68,7 @@ class RowsLearner(_FromRows):
 class IndependentLearner(_FromRows):
     description = "each group's own values in every column, drawn independently"
 
-    def learn(self, rows: Integers, *, complete: bool = False) -> Network:
+    def learn(self, rows: Integers, *, complete: bool = False) -> BayesNet:
         rows, counts = self._weighed(rows)
         return {name: self._values(name, rows, {}, 0, counts) for name in self._names(complete)}
 
@@ -88,7 +88,7 @@ class NetworkLearner(_FromRows):
         needed = {name: self.columns[name] for name in self._needed}
         return influences(self.model, needed) if self.model and needed else []
 
-    def learn(self, rows: Integers, *, complete: bool = False) -> Network:
+    def learn(self, rows: Integers, *, complete: bool = False) -> BayesNet:
         rows, counts = self._weighed(rows)
         names = self._names(complete)
         bins = np.empty((len(names), len(rows)), dtype=np.uint8)
@@ -101,7 +101,7 @@ class NetworkLearner(_FromRows):
             bins[position] = renumbered[own]
             sizes.append(int(renumbered[-1]) + 1)
 
-        network: dict[Key, Choice] = {}
+        network: dict[Key, CPT] = {}
         for child, parents in self._families(bins, sizes):
             contexts: Integers | int = 0
             for parent in parents:
@@ -126,8 +126,8 @@ class NetworkLearner(_FromRows):
         contexts: Integers | int,
         own: Integers,
         counts: Integers | None,
-    ) -> Choice:
-        return Choice.tally(given, size, contexts, own, counts)
+    ) -> CPT:
+        return CPT.tally(given, size, contexts, own, counts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,11 +155,11 @@ class StructuredLearner(NetworkLearner):
         contexts: Integers | int,
         own: Integers,
         counts: Integers | None,
-    ) -> Choice:
+    ) -> CPT:
         """Unjoined parents can take values that no row has. The child then ignores them."""
-        table = Choice.tally(given, size, contexts, own, counts)
+        table = CPT.tally(given, size, contexts, own, counts)
         unseen = np.flatnonzero(table.totals == 0)
-        return Choice.tally(
+        return CPT.tally(
             given,
             size,
             np.r_[table.contexts, np.repeat(unseen, size)],

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.network import Choice, Key, Network
+from evenhand.ir.network import CPT, BayesNet, Key
 from evenhand.ir.schema import Column, Integers, Value, plain
 from evenhand.readers.populations.learners import IndependentLearner
 from evenhand.readers.populations.structure import bins_of
@@ -33,7 +33,7 @@ class PooledLearner:
     """The protected columns as they make groups, with no gaps, on the rows at `rows`."""
     rows: Integers
     needed: Sequence[Key]
-    _tables: dict[str, Choice] = field(default_factory=dict)
+    _tables: dict[str, CPT] = field(default_factory=dict)
 
     description = (
         "columns that are drawn independently, each given the protected columns that it depends "
@@ -50,27 +50,27 @@ class PooledLearner:
 
     @property
     def group_count(self) -> int:
-        return math.prod(self.picks.values())
+        return math.prod(self.decision_variables.values())
 
     @cached_property
-    def picks(self) -> dict[Key, int]:
+    def decision_variables(self) -> dict[Key, int]:
         return {pick_of(name): len(column) for name, column in self.protected.items()}
 
     def values_of(self, picked: Mapping[Key, int]) -> dict[str, Value]:
         return {n: plain(own.values.array[picked[pick_of(n)]]) for n, own in self.protected.items()}
 
-    def tables(self, *, complete: bool = False) -> Network:
-        """A choice for each column, with picks as its parents."""
+    def tables(self, *, complete: bool = False) -> BayesNet:
+        """A CPT for each column, with decision variables as its parents."""
         names = [name for name in self.columns if complete or name in self.needed]
         for name in set(names) - set(self._tables):
             column, parents = self.columns[name], self._parents(name)
             sizes = {pick_of(parent): len(self.protected[parent]) for parent in parents}
-            self._tables[name] = Choice.tally(
+            self._tables[name] = CPT.tally(
                 sizes, len(column), self._contexts(parents), column.codes[self.rows]
             )
         return {name: self._tables[name] for name in names}
 
-    def learn(self, rows: Integers, *, complete: bool = False) -> Network:
+    def learn(self, rows: Integers, *, complete: bool = False) -> BayesNet:
         """The distribution for people whose protected values are those of `rows`."""
         tables = self.tables(complete=complete)
         own = np.flatnonzero(np.isin(self.rows, rows))
@@ -81,11 +81,11 @@ class PooledLearner:
             picked = {key: int(values[0]) for key, values in codes.items()}
             return {name: choice.given(picked) for name, choice in tables.items()}
         each = np.arange(len(own))
-        picks = {
-            key: Choice.tally({_PROFILE: len(own)}, self.picks[key], each, values)
+        decision_variables = {
+            key: CPT.tally({_PROFILE: len(own)}, self.decision_variables[key], each, values)
             for key, values in codes.items()
         }
-        return {_PROFILE: Choice.tally({}, len(own), 0, each), **picks, **tables}
+        return {_PROFILE: CPT.tally({}, len(own), 0, each), **decision_variables, **tables}
 
     def _contexts(self, parents: Sequence[str]) -> Integers:
         contexts = np.zeros(len(self.rows), dtype=np.int64)
@@ -104,9 +104,7 @@ class PooledLearner:
             count = math.prod(len(self.protected[parent]) for parent in parents)
             if count > most_contexts:
                 return -math.inf
-            table = Choice.tally(
-                {_PROFILE: count}, int(bins.max()) + 1, self._contexts(parents), bins
-            )
+            table = CPT.tally({_PROFILE: count}, int(bins.max()) + 1, self._contexts(parents), bins)
             if not table.totals.all():  # Some combination would have no distribution.
                 return -math.inf
             cost = count * (len(np.unique(table.outcomes)) - 1) * math.log(len(bins)) / 2

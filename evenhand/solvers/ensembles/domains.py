@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.ir.events import EVERYTHING, Edges, complement, intersection
-from evenhand.ir.network import Choice
+from evenhand.ir.network import CPT
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.solvers.inference.boxes import OutcomeRuns
 
@@ -46,7 +46,7 @@ def split_merit(narrowing: NDArray[Any], yes: NDArray[Any], no: NDArray[Any]) ->
 class OutcomeSets:
     """Numbered sets of one variable's outcomes. Set 0 has all. `odds` (outcomes,) steers splits."""
 
-    def __init__(self, cpt: Choice, odds: Floats) -> None:
+    def __init__(self, cpt: CPT, odds: Floats) -> None:
         self.cpt = cpt
         can_occur = np.bincount(cpt.outcomes, minlength=cpt.size) > 0
         self.int_odds: Integers = (odds * _ODDS_SCALE).astype(np.int64) + can_occur

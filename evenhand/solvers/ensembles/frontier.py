@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.schema import Floats
-from evenhand.solvers.goal import Goal
+from evenhand.solvers.goal import SolverGoal
 
 REJECTED, UNDECIDED, ACCEPTED = range(3)
 
@@ -58,7 +58,9 @@ class Frontier:
             1 - math.fsum([*self.rejected, rejected]) + error,
         )
 
-    def refine(self, split: Split, goal: Goal, allowed: Callable[[int, Bounds], int]) -> Bounds:
+    def refine(
+        self, split: Split, goal: SolverGoal, allowed: Callable[[int, Bounds], int]
+    ) -> Bounds:
         """Split until the goal is met, memory is full, or `allowed(wanted, bounds)` is 0."""
         while not goal.is_met(bounds := self.bounds):
             wanted = min(math.ceil(_SHARE_SPLIT * self.count) + 4, self.count)

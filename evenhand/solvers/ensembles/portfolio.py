@@ -9,12 +9,12 @@ import numpy as np
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import NEVER, Deadline
-from evenhand.ir.events import AtLeast, Tree
+from evenhand.ir.events import PBConstraint, Tree
 from evenhand.ir.formula import Formula, Matrix
-from evenhand.ir.network import Network
+from evenhand.ir.network import BayesNet
 from evenhand.ir.scores import ReluNetwork, Score, TreeSum, counting
 from evenhand.solvers.ensembles import grids, splitting
-from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
+from evenhand.solvers.goal import DEFAULT_WIDTH, SolverGoal
 from evenhand.solvers.inference import enumeration
 from evenhand.solvers.inference.clause_trees import as_tree
 from evenhand.solvers.machine_code import in_background, is_done_by
@@ -28,7 +28,7 @@ _MOST_LISTED = 2_000_000
 _scores: WeakKeyDictionary[Matrix, list[Score]] = WeakKeyDictionary()
 
 
-def solve(formula: Formula, goal: Goal) -> Bounds | None:
+def solve(formula: Formula, goal: SolverGoal) -> Bounds | None:
     """A fixed amount of work comes first, and compiles nothing. None if the treewidth is high."""
     scores, network = as_scores(formula.matrix), formula.network
     effort = min(goal.effort, _MOST_EFFORT_IN_A_QUERY)
@@ -54,13 +54,13 @@ def solve(formula: Formula, goal: Goal) -> Bounds | None:
     return _refined(sums, network, goal, bounds or ANY_PROBABILITY)
 
 
-def uses_threads(matrix: Matrix, goal: Goal) -> bool:
+def uses_threads(matrix: Matrix, goal: SolverGoal) -> bool:
     """Whether `grids` would go on with the formulas of this matrix."""
     is_suited = all(isinstance(each, TreeSum) for each in matrix.scores) and not matrix.constraints
     return bool(matrix.scores) and is_suited and goal.effort == math.inf
 
 
-def _refined(sums: Sequence[TreeSum], network: Network, goal: Goal, known: Bounds) -> Bounds:
+def _refined(sums: Sequence[TreeSum], network: BayesNet, goal: SolverGoal, known: Bounds) -> Bounds:
     """Narrow the `known` bounds with `grids`, and with `splitting` while numba compiles."""
     loading = in_background(grids.load)
     if goal.deadline != NEVER and not is_done_by(
@@ -84,7 +84,7 @@ def as_scores(matrix: Matrix) -> list[Score]:
     return _scores[matrix]
 
 
-def _as_score(constraint: AtLeast) -> Score:
+def _as_score(constraint: PBConstraint) -> Score:
     """One layer that adds up the low weights. The high ones lie within its error."""
     if not constraint.keys:
         return replace(counting([Tree.any_of([])]), bound=constraint.bound)

@@ -12,14 +12,14 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
-from evenhand.ir.network import Key, Network
+from evenhand.ir.network import BayesNet, Key
 from evenhand.ir.schema import Floats, Integers
 from evenhand.ir.scores import Score, TreeSum
 from evenhand.solvers.ensembles.crown import CrownDomain
 from evenhand.solvers.ensembles.domains import AbstractDomain, OutcomeSets
 from evenhand.solvers.ensembles.frontier import Frontier, SplitResult
 from evenhand.solvers.ensembles.tree_domain import TreeSumDomain, cost_of_a_box
-from evenhand.solvers.goal import Goal
+from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.inference import elimination
 
 # In units of about a nanosecond. They are counted and not timed, so that two runs agree.
@@ -31,8 +31,8 @@ _SETUP_OF_A_TEST = 3e3
 
 def bound_scores(
     scores: Sequence[Score],
-    network: Network,
-    goal: Goal,
+    network: BayesNet,
+    goal: SolverGoal,
     gives_up: Callable[[float, Bounds], bool] = lambda spent, bounds: False,
 ) -> Bounds | None:
     """None if the network is too wide. `gives_up` sees the effort spent, and the bounds so far."""

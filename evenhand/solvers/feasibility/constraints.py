@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.ir.events import LEAF, AtLeast, Tree
+from evenhand.ir.events import LEAF, PBConstraint, Tree
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.ir.scores import ReluNetwork, Threshold, TreeSum
@@ -87,7 +87,7 @@ class ReluConstraint:
 class Miter:
     """For equivalence checking: one of two conjunctions surely holds, and one surely fails."""
 
-    sides: Sequence[tuple[Sequence[Tree], Sequence[AtLeast], bool]]
+    sides: Sequence[tuple[Sequence[Tree], Sequence[PBConstraint], bool]]
     """For each of the two: its trees, its constraints, and whether it is negated."""
 
 
@@ -196,7 +196,7 @@ def total_of_trees(first: TreeWalker, second: TreeWalker) -> SumConstraint:
     return SumConstraint(terms, bound=up(first.bound, down) + up(second.bound, other_down))
 
 
-def total_of_margins(first: AtLeast, second: AtLeast) -> SumConstraint:
+def total_of_margins(first: PBConstraint, second: PBConstraint) -> SumConstraint:
     """Both sums by their high weights, the one of greater extent scaled down to the other's."""
     extents = [sum(int(np.ptp(own)) for own in each.high.values()) for each in (first, second)]
     scale = _scale(*extents)
@@ -231,7 +231,7 @@ def as_constraint(
     """That the part possibly holds. For a network, `ends` has the far end of each outcome."""
     if isinstance(part, TreeSum):
         return TreeWalker(part, sizes).as_sum()
-    if isinstance(part, AtLeast):
+    if isinstance(part, PBConstraint):
         return SumConstraint(weights=part.high, bound=part.bound)
     far = ends if isinstance(ends, ReluNetwork) else part
     return ReluConstraint(part, far.inputs, -2 * part.error)

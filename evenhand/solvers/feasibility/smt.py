@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from evenhand.ir.clock import Deadline, OutOfTime
-from evenhand.ir.events import LEAF, AtLeast, Event, Tree
+from evenhand.ir.events import LEAF, Event, PBConstraint, Tree
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Integers
 from evenhand.solvers.feasibility.constraints import Miter
@@ -49,7 +49,7 @@ class SmtSearch:
             for key, name in self.names.items()
         ]
         self.events: dict[Event, Term] = {}
-        self.sums: dict[Term, AtLeast] = {}
+        self.sums: dict[Term, PBConstraint] = {}
         self.asserted, self.steps = list(map(self._differ, miters)), 0
 
     def event(self, event: Event) -> Term:
@@ -71,7 +71,7 @@ class SmtSearch:
     def at_least(self, weights: Mapping[Key, Any], bound: int) -> Term:
         name = f"s{len(self.sums)}"
         self.lines.append(f"(declare-const {name} Bool)")
-        self.sums[name] = AtLeast(weights, weights, bound)
+        self.sums[name] = PBConstraint(weights, weights, bound)
         return name
 
     def require(self, weights: Mapping[Key, Integers], bound: int) -> None:
@@ -143,7 +143,7 @@ class SmtSearch:
         }
 
 
-def _implies(first: AtLeast, second: AtLeast) -> bool:
+def _implies(first: PBConstraint, second: PBConstraint) -> bool:
     """Whether some multiple of the first's weights exceeds the second's by too little to matter."""
     extents = [sum(int(np.ptp(own)) for own in each.low.values()) for each in (first, second)]
     for scale in {Fraction(1), Fraction(extents[1], extents[0] or 1)}:

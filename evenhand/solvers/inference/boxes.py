@@ -17,9 +17,9 @@ from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import Deadline
 from evenhand.ir.events import EVERYTHING, LEAF, Box, Edges, narrowed
 from evenhand.ir.formula import Formula, Matrix
-from evenhand.ir.network import Choice, Key, Network
+from evenhand.ir.network import CPT, BayesNet, Key
 from evenhand.ir.schema import Floats, Integers
-from evenhand.solvers.goal import Goal
+from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.inference import elimination
 from evenhand.solvers.inference.clause_trees import as_tree
 
@@ -47,7 +47,7 @@ class OutcomeRuns:
         runs = np.array([edge for edges in closed for edge in edges]).reshape(-1, 2)
         return cls(runs, np.cumsum(lengths) - lengths, positions)
 
-    def chances(self, cpt: Choice) -> Floats:
+    def chances(self, cpt: CPT) -> Floats:
         """Probabilities as (contexts, distinct sets). Only whole counts are subtracted."""
         below = np.zeros((cpt.context_count, cpt.size + 1), dtype=np.int64)
         below[cpt.contexts, cpt.outcomes + 1] = cpt.counts
@@ -71,7 +71,7 @@ class SignedBoxes:
             key: OutcomeRuns.of([box.get(key, EVERYTHING) for box in self.boxes]) for key in keys
         }
 
-    def masses(self, network: Network, deadline: Deadline) -> tuple[Floats, float] | None:
+    def masses(self, network: BayesNet, deadline: Deadline) -> tuple[Floats, float] | None:
         """The probabilities of the boxes that there was time for, and their relative error."""
         sides = self._sides
         if (plan := elimination.plan(network, sides)) is None:
@@ -94,7 +94,7 @@ class SignedBoxes:
 _covers: WeakKeyDictionary[Matrix, SignedBoxes | None] = WeakKeyDictionary()
 
 
-def solve(formula: Formula, goal: Goal) -> Bounds | None:
+def solve(formula: Formula, goal: SolverGoal) -> Bounds | None:
     if (cover := signed_boxes(formula.matrix)) is None:
         return None
     found = cover.masses(formula.network, goal.deadline)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.ir.clock import Deadline
-from evenhand.ir.network import Key, Network, ancestry, parent_keys
+from evenhand.ir.network import BayesNet, Key, ancestry, parent_keys
 from evenhand.ir.schema import Floats
 
 _MOST_STATES = 2**17
@@ -92,7 +92,7 @@ class EliminationPlan:
 _SPENT = np.empty(0)
 
 
-def count_outcomes(network: Network) -> float | None:
+def count_outcomes(network: BayesNet) -> float | None:
     """About how many joint outcomes can occur, or None if the network is too wide to tell."""
     counting = plan(network, network.keys() - parent_keys(network), counting=True)
     if counting is None:
@@ -102,7 +102,7 @@ def count_outcomes(network: Network) -> float | None:
     return float(np.nan_to_num(count[0], nan=np.inf))
 
 
-def approximate_marginals(network: Network) -> dict[Key, Floats]:
+def approximate_marginals(network: BayesNet) -> dict[Key, Floats]:
     """Each variable's distribution (outcomes,), as if its parents were independent."""
     odds: dict[Key, Floats] = {}
     for key, cpt in network.items():
@@ -115,7 +115,7 @@ def approximate_marginals(network: Network) -> dict[Key, Floats]:
 
 
 def plan(
-    network: Network, leaves: Collection[Key], *, counting: bool = False
+    network: BayesNet, leaves: Collection[Key], *, counting: bool = False
 ) -> EliminationPlan | None:
     """The elimination steps. None if a leaf has a child that matters, or the treewidth is high."""
     network = ancestry(network, leaves)

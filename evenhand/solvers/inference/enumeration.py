@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.formula import Formula, Matrix
-from evenhand.ir.network import Key, Network
+from evenhand.ir.network import BayesNet, Key
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.ir.scores import all_hold
-from evenhand.solvers.goal import Goal
+from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.inference.clause_trees import as_tree
 from evenhand.solvers.inference.elimination import count_outcomes
 
@@ -38,12 +38,12 @@ class Listing:
         return len(self.chances)
 
 
-def solve_if_few(formula: Formula, goal: Goal) -> Bounds | None:
+def solve_if_few(formula: Formula, goal: SolverGoal) -> Bounds | None:
     """Tried first, as a rational can settle an exact tie. Two constraints allow a longer list."""
     return solve(formula, goal, 2_000_000 if len(formula.matrix.constraints) > 1 else 2_000)
 
 
-def solve(formula: Formula, goal: Goal, most: int = 4_000_000) -> Bounds | None:
+def solve(formula: Formula, goal: SolverGoal, most: int = 4_000_000) -> Bounds | None:
     """None past `most` joint outcomes, or the length of a root's CPT if that is greater."""
     network = formula.network
     roots = [len(cpt.counts) for cpt in network.values() if not cpt.parents]
@@ -74,7 +74,7 @@ def _clauses_hold(matrix: Matrix, listing: Listing) -> Flags:
     return accepted
 
 
-def list_outcomes(network: Network, most: int, least_chance: float = 0.0) -> Listing | None:
+def list_outcomes(network: BayesNet, most: int, least_chance: float = 0.0) -> Listing | None:
     """The joint outcomes at least that likely, or None if listing them takes more than `most`."""
     outcomes: dict[Key, Integers] = {}
     entries: dict[Key, Integers] = {}
@@ -99,7 +99,7 @@ def list_outcomes(network: Network, most: int, least_chance: float = 0.0) -> Lis
     return Listing(outcomes, entries, chances)
 
 
-def exact_chances(network: Network, listing: Listing) -> tuple[NDArray[Any], int]:
+def exact_chances(network: BayesNet, listing: Listing) -> tuple[NDArray[Any], int]:
     """The listed outcomes' probabilities: numerators (outcomes,), and their one denominator."""
     numerators: NDArray[Any] = np.ones(len(listing), dtype=np.int64)
     denominator = 1

@@ -18,7 +18,7 @@ from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import draw
 from evenhand.ir.schema import Floats
-from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
+from evenhand.solvers.goal import DEFAULT_WIDTH, SolverGoal
 from evenhand.solvers.inference import boxes
 from evenhand.solvers.pseudo_boolean.pairs import bound_pair
 from evenhand.solvers.pseudo_boolean.threshold import bound_in_box, bound_threshold
@@ -27,7 +27,7 @@ _MOST_BOXES = 100
 _DRAWS = 2000
 
 
-def solve_constraints(formula: Formula, goal: Goal) -> Bounds | None:
+def solve_constraints(formula: Formula, goal: SolverGoal) -> Bounds | None:
     constraints, network = formula.matrix.constraints, formula.network
     if len(constraints) == 1:
         return bound_threshold(network, constraints[0], goal)
@@ -55,7 +55,7 @@ def solve_constraints(formula: Formula, goal: Goal) -> Bounds | None:
     return Bounds(lower, both.upper) & ANY_PROBABILITY
 
 
-def solve_with_clauses(formula: Formula, goal: Goal) -> Bounds | None:
+def solve_with_clauses(formula: Formula, goal: SolverGoal) -> Bounds | None:
     matrix, network = formula.matrix, formula.network
     if (cover := boxes.signed_boxes(matrix)) is None:
         return None
@@ -74,7 +74,7 @@ def solve_with_clauses(formula: Formula, goal: Goal) -> Bounds | None:
 
 
 def _box_by_box(
-    formula: Formula, cover: boxes.SignedBoxes, masses: Floats, rounding: float, goal: Goal
+    formula: Formula, cover: boxes.SignedBoxes, masses: Floats, rounding: float, goal: SolverGoal
 ) -> Bounds:
     (constraint,) = formula.matrix.constraints
     likeliest = set(np.argsort(-masses)[:_MOST_BOXES].tolist())

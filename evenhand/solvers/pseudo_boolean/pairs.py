@@ -16,9 +16,9 @@ from itertools import pairwise
 import numpy as np
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
-from evenhand.ir.events import AtLeast
-from evenhand.ir.network import Network
-from evenhand.solvers.goal import Goal
+from evenhand.ir.events import PBConstraint
+from evenhand.ir.network import BayesNet
+from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.pseudo_boolean import fourier
 from evenhand.solvers.pseudo_boolean.fourier import Waves
 from evenhand.solvers.pseudo_boolean.threshold import FourierSum
@@ -31,7 +31,9 @@ _MOST_WAVES = 2**23
 _CELLS_IN_A_BLOCK = 2**21
 
 
-def bound_pair(network: Network, first: AtLeast, second: AtLeast, goal: Goal) -> Bounds | None:
+def bound_pair(
+    network: BayesNet, first: PBConstraint, second: PBConstraint, goal: SolverGoal
+) -> Bounds | None:
     keys = [*first.low, *second.low]
     one, other = (FourierSum.of(network, each, goal, also=keys) for each in (first, second))
     if one is None or other is None:

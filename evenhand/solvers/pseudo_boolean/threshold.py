@@ -15,10 +15,10 @@ from functools import cached_property
 import numpy as np
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
-from evenhand.ir.events import EVERYTHING, AtLeast, Box, Event, total
-from evenhand.ir.network import Key, Network, ancestry
+from evenhand.ir.events import EVERYTHING, Box, Event, PBConstraint, total
+from evenhand.ir.network import BayesNet, Key, ancestry
 from evenhand.ir.schema import Flags, Floats
-from evenhand.solvers.goal import Goal
+from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.inference import elimination
 from evenhand.solvers.inference.enumeration import list_outcomes
 from evenhand.solvers.pseudo_boolean import fourier
@@ -31,7 +31,7 @@ _SLOPES = 12
 
 
 def bound_threshold(
-    network: Network, constraint: AtLeast, goal: Goal, *, insist: bool = True
+    network: BayesNet, constraint: PBConstraint, goal: SolverGoal, *, insist: bool = True
 ) -> Bounds | None:
     """Without `insist`, it stops short of the goal where reaching it would take seconds."""
     if (whole := FourierSum.of(network, constraint, goal)) is None:
@@ -53,7 +53,9 @@ def bound_threshold(
     return best
 
 
-def bound_in_box(network: Network, constraint: AtLeast, box: Box, goal: Goal) -> Bounds | None:
+def bound_in_box(
+    network: BayesNet, constraint: PBConstraint, box: Box, goal: SolverGoal
+) -> Bounds | None:
     """Bounds on the probability that the outcomes lie in the box and the constraint holds."""
     if (whole := FourierSum.of(network, constraint, goal, also=box)) is None:
         return None
@@ -70,16 +72,16 @@ def bound_in_box(network: Network, constraint: AtLeast, box: Box, goal: Goal) ->
 class FourierSum:
     """The event that the constraint holds and every outcome is among those `counted`."""
 
-    network: Network
+    network: BayesNet
     plan: elimination.EliminationPlan
-    constraint: AtLeast
+    constraint: PBConstraint
     counted: Mapping[Key, Flags]
-    goal: Goal
+    goal: SolverGoal
     is_whole: bool = True
 
     @classmethod
     def of(
-        cls, network: Network, constraint: AtLeast, goal: Goal, also: Iterable[Key] = ()
+        cls, network: BayesNet, constraint: PBConstraint, goal: SolverGoal, also: Iterable[Key] = ()
     ) -> "FourierSum | None":
         """Variables in `also` weigh 0 if they have no weights. None if the treewidth is high."""
         unweighed = {key: np.zeros(network[key].size, dtype=np.int64) for key in also}
@@ -90,7 +92,7 @@ class FourierSum:
         occurs = {
             key: np.bincount(network[key].outcomes, minlength=len(low[key])) > 0 for key in low
         }
-        return cls(network, plan, AtLeast(low, high, constraint.bound), occurs, goal)
+        return cls(network, plan, PBConstraint(low, high, constraint.bound), occurs, goal)
 
     def above(self, reach: int) -> "FourierSum":
         """Without the outcomes that weigh more than `reach` below their variable's median."""
@@ -105,7 +107,7 @@ class FourierSum:
         return replace(self, counted=counted, goal=goal, is_whole=False)
 
     @cached_property
-    def clipped(self) -> AtLeast:
+    def clipped(self) -> PBConstraint:
         """The same constraint on the counted outcomes, with no weight larger than it need be."""
         low, high, bound = self.constraint.low, self.constraint.high, self.constraint.bound
         least = {key: int(low[key][own].min()) for key, own in self.counted.items()}
@@ -117,7 +119,7 @@ class FourierSum:
         }
         surplus = max(sum(most.values()) - bound + 1, 0) * 5 // 4
         least = {key: max(least[key], most[key] - surplus) for key in least}
-        return AtLeast(
+        return PBConstraint(
             {key: low[key].clip(least[key], most[key]) for key in low},
             {key: high[key].clip(least[key], most[key]) for key in low},
             bound,

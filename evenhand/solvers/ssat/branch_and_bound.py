@@ -15,12 +15,12 @@ from itertools import count, pairwise
 import numpy as np
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
-from evenhand.ir.events import EVERYTHING, LEAF, AtLeast, Edges, Tree, intersection
+from evenhand.ir.events import EVERYTHING, LEAF, Edges, PBConstraint, Tree, intersection
 from evenhand.ir.formula import Formula, Quantifier
-from evenhand.ir.network import Choice, Key, Network, parent_keys
+from evenhand.ir.network import CPT, BayesNet, Key, parent_keys
 from evenhand.ir.schema import Floats, Integers
 from evenhand.solvers import probability
-from evenhand.solvers.goal import Decisions, Goal, SolverResult
+from evenhand.solvers.goal import Decisions, SolverGoal, SolverResult
 from evenhand.solvers.inference.boxes import OutcomeRuns
 from evenhand.solvers.inference.clause_trees import as_tree
 from evenhand.solvers.pseudo_boolean.threshold import bound_threshold
@@ -33,15 +33,15 @@ _MOST_SUM_BRANCHES = 150
 _TIE = 1e-12
 
 
-def optimize(formula: Formula, goal: Goal) -> SolverResult:
+def optimize(formula: Formula, goal: SolverGoal) -> SolverResult:
     """Bounds on the value, and the incumbent, whose own value lies within them."""
-    highest = formula.picked_by is Quantifier.EXISTS
+    highest = formula.decided_by is Quantifier.EXISTS
     has_sums = bool(formula.matrix.constraints or formula.matrix.scores)
     # Of the width: a third for the value found, a third for the upper bounds, a third between them.
     inner = replace(goal.share(_MOST_SUM_BRANCHES), max_width=goal.max_width / 3)
     tolerance = 2 * inner.max_width if has_sums else _TIE
     upper_bound, guess, impact = relax(formula, inner)
-    sizes, used = formula.picks, parent_keys(formula.network)
+    sizes, used = formula.decision_variables, parent_keys(formula.network)
     order = sorted((key for key in sizes if key in used), key=impact, reverse=True)
 
     def value_of(decisions: Decisions) -> Bounds:
@@ -77,16 +77,18 @@ def optimize(formula: Formula, goal: Goal) -> SolverResult:
     return SolverResult(bounds if highest else bounds.complement, decisions=incumbent)
 
 
-def relax(formula: Formula, goal: Goal) -> tuple[UpperBound, Decisions, Callable[[Key], float]]:
+def relax(
+    formula: Formula, goal: SolverGoal
+) -> tuple[UpperBound, Decisions, Callable[[Key], float]]:
     """An upper bound given some decisions, a first guess at all, and each variable's impact.
 
     For universal decisions, the bound is on the chance that some part of the matrix fails.
     """
-    sizes, parents = formula.picks, parent_keys(formula.network)
+    sizes, parents = formula.decision_variables, parent_keys(formula.network)
     guess = dict.fromkeys(sizes, 0)
     if formula.prefix or formula.matrix.scores or not parents <= sizes.keys():
         return lambda _: 1.0, guess, lambda key: 0.0
-    highest = formula.picked_by is Quantifier.EXISTS
+    highest = formula.decided_by is Quantifier.EXISTS
     sums = [
         _SumRelaxation(formula, constraint if highest else constraint.negated(), goal)
         for constraint in formula.matrix.constraints
@@ -113,7 +115,7 @@ def relax(formula: Formula, goal: Goal) -> tuple[UpperBound, Decisions, Callable
 class _TreeRelaxation:
     """Bounds the chance of a wanted leaf: each split takes the context that suits it best."""
 
-    def __init__(self, tree: Tree, network: Network, accepting: bool) -> None:
+    def __init__(self, tree: Tree, network: BayesNet, accepting: bool) -> None:
         self.tree, self.network = tree, network
         self.at_leaves = ((tree.accepts == accepting) & (tree.test == LEAF)).astype(float)
         depths = np.zeros(len(tree.test), dtype=np.int64)
@@ -162,10 +164,10 @@ class _SumRelaxation:
     stays the same, and a decision that helps here and harms there is no longer credited twice.
     """
 
-    def __init__(self, formula: Formula, constraint: AtLeast, goal: Goal) -> None:
+    def __init__(self, formula: Formula, constraint: PBConstraint, goal: SolverGoal) -> None:
         self.bound, self.goal = constraint.bound, goal
         self.cpts = {key: formula.network[key] for key in constraint.high}
-        self.effects = {key: np.zeros(n, np.int64) for key, n in formula.picks.items()}
+        self.effects = {key: np.zeros(n, np.int64) for key, n in formula.decision_variables.items()}
         self.weights: dict[Key, Integers] = {}
         for key, cpt in self.cpts.items():
             weights = constraint.high[key][cpt.outcomes]
@@ -177,7 +179,7 @@ class _SumRelaxation:
                 self.effects[parent] += effect.astype(np.int64)
                 weights = weights - effect.astype(np.int64)[values]
             self.weights[key] = weights
-        self.envelopes: dict[tuple[Key, tuple[int | None, ...]], tuple[Choice, Integers]] = {}
+        self.envelopes: dict[tuple[Key, tuple[int | None, ...]], tuple[CPT, Integers]] = {}
 
     def __call__(self, decisions: Decisions) -> float:
         network, weights = {}, {}
@@ -190,12 +192,12 @@ class _SumRelaxation:
             int(effect[decisions[key]] if key in decisions else effect.max())
             for key, effect in self.effects.items()
         )
-        constraint = AtLeast(weights, weights, self.bound - fixed)
+        constraint = PBConstraint(weights, weights, self.bound - fixed)
         bounds = bound_threshold(network, constraint, self.goal, insist=False)
         return float(bounds.upper) if bounds else 1.0
 
 
-def _envelope(cpt: Choice, weights: Integers, decisions: Decisions) -> tuple[Choice, Integers]:
+def _envelope(cpt: CPT, weights: Integers, decisions: Decisions) -> tuple[CPT, Integers]:
     """The CPT and values of a weight that stochastically dominates those of all open contexts."""
     spans = [slice(*pair) for pair in pairwise(cpt.starts.tolist())]
     spans = [spans[context] for context in cpt.contexts_where(decisions)]
@@ -207,4 +209,4 @@ def _envelope(cpt: Choice, weights: Integers, decisions: Decisions) -> tuple[Cho
     at_least = np.minimum(np.floor(reaching * _CERTAIN) + 1, _CERTAIN).astype(np.int64)
     counts = -np.diff(at_least, append=0)
     levels, counts = levels[counts > 0], counts[counts > 0]
-    return Choice.tally({}, len(levels), 0, np.arange(len(levels)), counts), levels
+    return CPT.tally({}, len(levels), 0, np.arange(len(levels)), counts), levels

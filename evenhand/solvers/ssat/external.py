@@ -27,7 +27,7 @@ from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import NEVER, Deadline
 from evenhand.ir.errors import InputError
 from evenhand.ir.formula import Clause, Formula, Matrix, Quantified, Quantifier
-from evenhand.solvers.goal import Goal, SolverResult
+from evenhand.solvers.goal import SolverGoal, SolverResult
 from evenhand.solvers.inference.clause_trees import negated
 from evenhand.solvers.ssat import lowering
 from evenhand.solvers.ssat.cnf import (
@@ -47,15 +47,15 @@ _UNDERFLOW = Fraction(1, 10**300)
 _LONGEST_WAIT = 0.2
 
 
-def optimize(formula: Formula, goal: Goal) -> SolverResult:
+def optimize(formula: Formula, goal: SolverGoal) -> SolverResult:
     """Ask the goal's solver. Any but a plain formula is lowered to CNF, with coarse weights."""
     assert goal.solver
     if formula.is_plain:
         return goal.solver.solve(formula, goal.deadline)
-    is_universal = formula.picked_by is Quantifier.FOR_ALL
+    is_universal = formula.decided_by is Quantifier.FOR_ALL
     # Not every program takes a universal block. The worst decisions are the negation's best.
     if is_universal and not formula.prefix and (opposite := negated(formula.matrix)):
-        dual = optimize(replace(formula, matrix=opposite, picked_by=Quantifier.EXISTS), goal)
+        dual = optimize(replace(formula, matrix=opposite, decided_by=Quantifier.EXISTS), goal)
         return SolverResult(dual.bounds.complement, decisions=dual.decisions)
     coarse, _ = lowering.coarsened(formula)
     answers = []

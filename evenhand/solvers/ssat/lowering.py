@@ -14,9 +14,9 @@ import numpy as np
 from pysat.pb import EncType, PBEnc
 
 from evenhand.ir.errors import InputError
-from evenhand.ir.events import LEAF, AtLeast, Event
+from evenhand.ir.events import LEAF, Event, PBConstraint
 from evenhand.ir.formula import Clause, Formula, Matrix, Quantified, Quantifier
-from evenhand.ir.network import Choice, Key, ancestry, parent_keys
+from evenhand.ir.network import CPT, Key, ancestry, parent_keys
 from evenhand.ir.schema import Integers
 from evenhand.ir.scores import TreeSum
 
@@ -36,7 +36,7 @@ class Meaning:
 
 def sides(formula: Formula) -> tuple[Side, ...]:
     """Where weights are not exact, two plain formulas bound the value from below and above."""
-    parts: list[AtLeast | TreeSum] = [*formula.matrix.constraints, *_sums(formula.matrix)]
+    parts: list[PBConstraint | TreeSum] = [*formula.matrix.constraints, *_sums(formula.matrix)]
     exact = all(each.is_exact for each in parts)
     return ("low",) if exact else ("low", "high")
 
@@ -60,8 +60,8 @@ def lower_with_meanings(formula: Formula, side: Side) -> tuple[Formula, dict[int
         max([*matrix.events, *(each.variable for each in formula.prefix)], default=0)
     )
     outer = [
-        Quantified(formula.picked_by, variable)
-        for key, size in formula.picks.items()
+        Quantified(formula.decided_by, variable)
+        for key, size in formula.decision_variables.items()
         for variable in circuit.add_decision(key, size)
     ]
     for key, cpt in ancestry(formula.network, matrix.keys).items():
@@ -83,7 +83,7 @@ def decisions_of(
     formula: Formula, meanings: Mapping[int, Meaning], true: Collection[int]
 ) -> dict[Key, int]:
     """The decisions that the true outermost variables of the lowered formula stand for."""
-    decisions = {key: size - 1 for key, size in formula.picks.items()}
+    decisions = {key: size - 1 for key, size in formula.decision_variables.items()}
     for variable, meaning in meanings.items():
         if meaning.key in decisions and variable in true:
             decisions[meaning.key] = min(decisions[meaning.key], meaning.outcome)
@@ -108,20 +108,20 @@ def coarsened(formula: Formula) -> tuple[Formula, dict[Key, Integers]]:
     def merged(weights: Mapping[Key, Integers]) -> dict[Key, Integers]:
         return {key: own[examples.get(key, slice(None))] for key, own in weights.items()}
 
-    constraints = [AtLeast(merged(c.low), merged(c.high), c.bound) for c in rounded]
+    constraints = [PBConstraint(merged(c.low), merged(c.high), c.bound) for c in rounded]
     scores = list(map(_rounded_sum, _sums(formula.matrix)))
     matrix = replace(formula.matrix, constraints=constraints, scores=scores)
     return replace(formula, matrix=matrix, network=network), renamed
 
 
-def _rounded(constraint: AtLeast) -> AtLeast:
+def _rounded(constraint: PBConstraint) -> PBConstraint:
     extent = sum(int(np.ptp(weights)) for weights in constraint.low.values())
     shift = max(extent.bit_length() - _COARSE_BITS, 0)
     if not shift:
         return constraint
     # The bound moves into one weight, so that it is rounded outward on both sides too.
     offsets = {next(iter(constraint.low)): constraint.bound}
-    return AtLeast(
+    return PBConstraint(
         {key: (own - offsets.get(key, 0)) >> shift for key, own in constraint.low.items()},
         {key: -((offsets.get(key, 0) - own) >> shift) for key, own in constraint.high.items()},
         0,
@@ -183,7 +183,7 @@ class _TseitinEncoder:
         self.occurs[key] = dict(enumerate(literals))
         return variables
 
-    def add_cpt(self, key: Key, cpt: Choice) -> None:
+    def add_cpt(self, key: Key, cpt: CPT) -> None:
         ways: dict[int, list[int]] = {}
         for context in np.unique(cpt.contexts).tolist():
             own = slice(cpt.starts[context], cpt.starts[context + 1])

@@ -20,7 +20,7 @@ import numpy as np
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import NEVER, Deadline
 from evenhand.ir.formula import Formula, Matrix
-from evenhand.solvers.goal import Goal, SolverResult
+from evenhand.solvers.goal import SolverGoal, SolverResult
 from evenhand.solvers.machine_code import in_background, is_done_by, machine_code
 from evenhand.solvers.ssat import cdcl, component_cache, components, search, trail
 from evenhand.solvers.ssat.cnf import outer_assignment
@@ -41,7 +41,7 @@ _SMALL_CACHE_BYTES = 2**24
 _NEAR_UNDERFLOW = Fraction(1, 2**900)
 
 
-def solve(formula: Formula, goal: Goal) -> Bounds:
+def solve(formula: Formula, goal: SolverGoal) -> Bounds:
     """Bounds for any formula. For a small one with exact weights, they are one rational."""
     if sum(len(cpt.counts) for cpt in formula.network.values()) > _MOST_CPT_ENTRIES:
         return ANY_PROBABILITY
@@ -51,12 +51,12 @@ def solve(formula: Formula, goal: Goal) -> Bounds:
     return Bounds(found[0].lower, found[-1].upper)
 
 
-def optimize(formula: Formula, goal: Goal) -> SolverResult:
+def optimize(formula: Formula, goal: SolverGoal) -> SolverResult:
     """The value of a plain formula and its outer assignment, or bounds at the deadline."""
     return _solve(formula, preprocess(formula, goal.deadline), goal)
 
 
-def _bound(formula: Formula, goal: Goal) -> Bounds:
+def _bound(formula: Formula, goal: SolverGoal) -> Bounds:
     """Bounds for a plain formula: a short search in fractions, and then one in floats."""
     preprocessed = preprocess(formula, goal.deadline)
     run = SearchRun(preprocessed, True, _SMALL_CACHE_BYTES)
@@ -65,7 +65,7 @@ def _bound(formula: Formula, goal: Goal) -> Bounds:
     return run.bounds & _solve(formula, preprocessed, goal).bounds
 
 
-def _solve(formula: Formula, preprocessed: Preprocessed, goal: Goal) -> SolverResult:
+def _solve(formula: Formula, preprocessed: Preprocessed, goal: SolverGoal) -> SolverResult:
     def attempt(in_fractions: bool) -> SolverResult:
         run = SearchRun(preprocessed, in_fractions, goal.cache_mb * 2**20)
         finished = run.search(goal.deadline)

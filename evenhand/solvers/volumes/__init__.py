@@ -14,8 +14,8 @@ import numpy as np
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import Deadline
 from evenhand.ir.formula import Formula
-from evenhand.ir.regions import Pieces, Region
-from evenhand.solvers.goal import Goal
+from evenhand.ir.regions import LinearRegion, Pieces
+from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.volumes.circuits import ArithmeticCircuit, OutOfReachError, Tied
 from evenhand.solvers.volumes.laws import Law, PiecesLaw
 from evenhand.solvers.volumes.polytopes import Convolution, Polytope, restate
@@ -27,10 +27,10 @@ _WORK_PER_SUM = 100
 _MOST_SLICED_DRAWS = 3
 
 # A narrower goal for the same region carries on from where the last one stopped.
-_STARTED: WeakKeyDictionary[Region, "_Volume | None"] = WeakKeyDictionary()
+_STARTED: WeakKeyDictionary[LinearRegion, "_Volume | None"] = WeakKeyDictionary()
 
 
-def solve(formula: Formula, goal: Goal) -> Bounds:
+def solve(formula: Formula, goal: SolverGoal) -> Bounds:
     region = formula.matrix.region
     assert region
     if region not in _STARTED:
@@ -47,14 +47,14 @@ def solve(formula: Formula, goal: Goal) -> Bounds:
     return volume.bounds
 
 
-def _is_met(bounds: Bounds, goal: Goal) -> bool:
+def _is_met(bounds: Bounds, goal: SolverGoal) -> bool:
     """Unlike the goal's own test, it goes on where the width is small as the value is tiny."""
     width = bounds.width
     return width <= goal.max_width or width * 10**10 <= bounds.upper or goal.deadline.passed
 
 
 class _Volume:
-    def __init__(self, region: Region, deadline: Deadline) -> None:
+    def __init__(self, region: LinearRegion, deadline: Deadline) -> None:
         self.circuit = ArithmeticCircuit(region, deadline)
         self.parts = list(_parts(region, self.circuit.importance(), deadline))
         self.masses: dict[Tied, list[float]] = {}
@@ -84,7 +84,7 @@ class _Volume:
 
 
 def _parts(
-    region: Region, importance: dict[Tied, float], deadline: Deadline
+    region: LinearRegion, importance: dict[Tied, float], deadline: Deadline
 ) -> Iterator[tuple[Slicing | Convolution, list[Tied]]]:
     """The refiners of the polytopes' masses, each with the polytopes that it bounds."""
     involved = {at for tied in importance for slab in tied for at, _ in slab[0]}

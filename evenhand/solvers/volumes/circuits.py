@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.clock import Deadline
-from evenhand.ir.regions import Direction, Fork, Normal, Pieces, Region, tied_sets
+from evenhand.ir.regions import Direction, Fork, LinearRegion, NormalDraw, Pieces, tied_sets
 from evenhand.solvers.volumes.laws import FAR, normal_mass, standardized
 from evenhand.solvers.volumes.polytopes import Slab
 
@@ -40,7 +40,7 @@ class _Term(NamedTuple):
 
 
 class ArithmeticCircuit:
-    def __init__(self, region: Region, deadline: Deadline) -> None:
+    def __init__(self, region: LinearRegion, deadline: Deadline) -> None:
         self._draws, self._deadline = region.draws, deadline
         self._closed: dict[Slab, Fraction | tuple[float, float] | None] = {}
         self._states: dict[tuple[Fork, frozenset[Slab]], Fraction | int] = {}
@@ -137,7 +137,7 @@ class ArithmeticCircuit:
             return self._closed[slab]
         direction, low, high = slab
         draws = [self._draws[position] for position, _ in direction]
-        normals = [draw for draw in draws if isinstance(draw, Normal)]
+        normals = [draw for draw in draws if isinstance(draw, NormalDraw)]
         mass: Fraction | tuple[float, float] | None = None
         if len(draws) == 1 and isinstance(draw := draws[0], Pieces):
             mass = draw.below(high.bound) if high else _ONE

@@ -13,7 +13,7 @@ from fractions import Fraction
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
 
-from evenhand.ir.regions import Direction, Draw, Inequality, Normal
+from evenhand.ir.regions import Direction, Draw, Inequality, NormalDraw
 from evenhand.ir.schema import Floats
 from evenhand.solvers.volumes.laws import FAR, NORMAL, REACH, ROUNDING, Law, PiecesLaw, standardized
 
@@ -79,7 +79,7 @@ def _row(
     squares = {}
     for position, weight in direction:
         draw = draws[position]
-        spread = draw.variance if isinstance(draw, Normal) else laws[position].scale ** 2
+        spread = draw.variance if isinstance(draw, NormalDraw) else laws[position].scale ** 2
         squares[position] = spread * (weight * weight)
     total = sum(squares.values(), Fraction(0))
     center = sum(
@@ -99,7 +99,7 @@ def _limits(
     def place(end: Inequality | None, side: int) -> float:
         if law:
             return law.standardized(end.bound) if end else side
-        assert isinstance(draw, Normal)
+        assert isinstance(draw, NormalDraw)
         point = standardized(end.bound, draw.variance) if end else side * REACH
         return min(max(point, -REACH), REACH)
 

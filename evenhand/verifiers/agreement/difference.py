@@ -11,19 +11,25 @@ from itertools import product
 
 import numpy as np
 
-from evenhand.encoders.thresholds import Threshold, ways
+from evenhand.encoders.models import ways
 from evenhand.ir.axes import Axes
 from evenhand.ir.clock import Deadline
-from evenhand.ir.events import AtLeast
+from evenhand.ir.events import PBConstraint
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Flags, Floats, Integers
-from evenhand.ir.scores import ReluNetwork, TreeSum
+from evenhand.ir.scores import ReluNetwork, Threshold, TreeSum
 from evenhand.readers.models.ranges import Points
-from evenhand.solvers import smt
-from evenhand.solvers.satisfy import statements
-from evenhand.solvers.satisfy.networks import Reaches
-from evenhand.solvers.satisfy.sums import Sum, Trees, total_of_margins, total_of_trees
+from evenhand.solvers import find_model
+from evenhand.solvers.feasibility import constraints
+from evenhand.solvers.feasibility.constraints import (
+    Miter,
+    ReluConstraint,
+    SumConstraint,
+    TreeWalker,
+    total_of_margins,
+    total_of_trees,
+)
 from evenhand.verifiers.common.borders import HALVINGS, search_borders
 from evenhand.verifiers.common.cells import Cells, Target
 from evenhand.verifiers.common.search import Candidate, Undecided, find_witness, replays
@@ -85,12 +91,9 @@ def find_difference(
         cells = Cells.of(models, sides.axes, points, obstacles)
         return find_witness(DifferenceQuery(sides, targets, cells), sides.deadline)
     # Trees and rules have no ties, and on many clauses a SAT solver beats branch and bound.
-    space = smt.Space({name: len(own) for name, own in points.items()})
-    first, second = (smt.all_of(map(space.tree, model.trees)) for model in models)
-    if models[0].inverted == models[1].inverted:
-        second = smt.negation(second)
-    both = smt.all_of([first, second]), smt.negation(smt.any_of([first, second]))
-    if (found := space.find(smt.any_of(both), sides.deadline)) is None:
+    sizes: dict[Key, int] = {name: len(own) for name, own in points.items()}
+    miter = Miter([(each.trees, each.margins, each.inverted) for each in models])
+    if (found := find_model(sizes, [miter]).find(sides.deadline)) is None:
         return None
     witness = sides.witness_among(np.array([[points[name][found[name]] for name in sides.axes]]))
     if witness is None:
@@ -117,7 +120,7 @@ class DifferenceQuery:
         axes, deadline = self.sides.axes, self.sides.deadline
         return replace(self, cells=Cells.on_ranges(self.targets, axes, cuts, deadline))
 
-    def cases(self, *, surely: bool = False) -> Iterator[list[Sum | Reaches]]:
+    def cases(self, *, surely: bool = False) -> Iterator[list[SumConstraint | ReluConstraint]]:
         first, second = self.cells.models
         for favors in (True, False):
             for way, other_way in product(
@@ -132,9 +135,12 @@ class DifferenceQuery:
                 totals = [self._total(way[n], other_way[n]) for n in way.keys() & other_way.keys()]
                 yield [
                     *filter(None, totals),
-                    *(statements.possibly(p, self.sizes, first.ends[n]) for n, p in way.items()),
                     *(
-                        statements.possibly(part, self.sizes, second.ends[n])
+                        constraints.as_constraint(p, self.sizes, first.ends[n])
+                        for n, p in way.items()
+                    ),
+                    *(
+                        constraints.as_constraint(part, self.sizes, second.ends[n])
                         for n, part in other_way.items()
                     ),
                 ]
@@ -159,17 +165,17 @@ class DifferenceQuery:
         ends = self.cells.first, self.cells.last
         return np.array([[own[name][found[name]] for name in self.sides.axes] for own in ends])
 
-    def _total(self, own: Threshold, other: Threshold) -> Sum | None:
+    def _total(self, own: Threshold, other: Threshold) -> SumConstraint | None:
         """A sum that follows from both, in which what two similar models share cancels."""
         if isinstance(own, TreeSum) and isinstance(other, TreeSum):
-            return total_of_trees(Trees(own, self.sizes), Trees(other, self.sizes))
-        if isinstance(own, AtLeast) and isinstance(other, AtLeast):
+            return total_of_trees(TreeWalker(own, self.sizes), TreeWalker(other, self.sizes))
+        if isinstance(own, PBConstraint) and isinstance(other, PBConstraint):
             return total_of_margins(own, other)
         return None
 
 
 def _clear_of_rounding(way: Mapping[int, Threshold]) -> dict[int, Threshold]:
-    return {number: statements.strictest(part) for number, part in way.items()}
+    return {number: constraints.under_approximation(part) for number, part in way.items()}
 
 
 def _are_opposite(first: Threshold, second: Threshold) -> bool:

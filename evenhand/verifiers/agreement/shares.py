@@ -12,13 +12,13 @@ import numpy as np
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.clock import Deadline
-from evenhand.ir.events import AtLeast, total
+from evenhand.ir.events import PBConstraint, total
 from evenhand.ir.models import Model
 from evenhand.ir.network import Assignments
 from evenhand.ir.schema import Column
 from evenhand.ir.totals import weighted_sum
-from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
-from evenhand.solvers.satisfy.sums import scaled_sum
+from evenhand.solvers.feasibility.constraints import scaled_sum
+from evenhand.solvers.goal import DEFAULT_WIDTH, SolverGoal
 from evenhand.verifiers.common.shares import ShareSettings
 
 _EFFORT = 0.5
@@ -35,7 +35,7 @@ def prove_shares(
     """Each group's share. The outcomes of both models are the values of `columns`."""
     trees, margins = first.trees + second.trees, first.margins + second.margins
     both = Model(trees, margins, scores=first.scores + second.scores)
-    goal = Goal(DEFAULT_WIDTH / 4, deadline, effort=_EFFORT / 3)
+    goal = SolverGoal(DEFAULT_WIDTH / 4, deadline, effort=_EFFORT).share(3)
     pieces = [(both, goal)]
     if len(first.margins) == len(second.margins) == 1 and not (both.trees or both.scores):
         rows: Assignments = {name: column.codes for name, column in columns.items()}
@@ -47,7 +47,7 @@ def prove_shares(
     return [_differing_share(first, second, own) for own in rates]
 
 
-def _by_lower_score(*margins: AtLeast, rows: Assignments) -> list[Model]:
+def _by_lower_score(*margins: PBConstraint, rows: Assignments) -> list[Model]:
     """For two similar margins, both together: whichever has the lower score holds.
 
     Two borders that nearly coincide get wide bounds. The border of "scores lower" crosses both.
@@ -61,7 +61,7 @@ def _by_lower_score(*margins: AtLeast, rows: Assignments) -> list[Model]:
     scale = Fraction(spreads.min() / spreads.max())
     # Each score is measured from halfway between its bound and the whole number below.
     gap = scale * (large.bound - Fraction(1, 2)) - (small.bound - Fraction(1, 2))
-    large_leads = AtLeast(
+    large_leads = PBConstraint(
         {key: -own for key, own in scaled_sum(large.negated().high, scale, small.high).items()},
         scaled_sum(large.high, scale, small.negated().high),
         math.ceil(gap),

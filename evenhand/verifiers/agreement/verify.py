@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.encoders.models import Encoding, encode
+from evenhand.encoders.models import Encoding, encode, mapped
 from evenhand.ir.axes import Axes, Axis, Kind, rows_on, table_of
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.clock import Deadline, OutOfTime
 from evenhand.ir.errors import InputError
-from evenhand.ir.events import AtLeast, Event, Tree
+from evenhand.ir.events import Event, Tree
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Flags, Floats, Value, plain
-from evenhand.ir.scores import TreeSum
 from evenhand.ir.verdict import Verdict
 from evenhand.readers.digests import object_digest
 from evenhand.readers.estimators.decisions import Behavior, equal_to
@@ -178,19 +177,14 @@ def _decoded(encoding: Encoding) -> Model:
     def on_values(event: Event) -> Event:
         return Event.where(event.key, event.holds(cells[event.key]))
 
-    def by_value(tables: Mapping[Key, NDArray[Any]]) -> dict[Key, NDArray[Any]]:
+    def by_value(tables: Mapping[Key, NDArray[Any]], _: object) -> dict[Key, NDArray[Any]]:
         return {key: by_cell[cells[key]] for key, by_cell in tables.items()}
 
     literals = {literal for clause in matrix.clauses for literal in clause}
     events = {literal: on_values(matrix.event(literal)) for literal in literals}
     return Model(
         tuple(Tree.any_of([events[literal] for literal in clause]) for clause in matrix.clauses),
-        tuple(AtLeast(by_value(c.low), by_value(c.high), c.bound) for c in matrix.constraints),
+        tuple(mapped(c, on_values, by_value) for c in matrix.constraints),
         encoding.inverted,
-        tuple(
-            replace(score, events=list(map(on_values, score.events)))
-            if isinstance(score, TreeSum)
-            else replace(score, inputs=by_value(score.inputs))
-            for score in matrix.scores
-        ),
+        tuple(mapped(score, on_values, by_value) for score in matrix.scores),
     )

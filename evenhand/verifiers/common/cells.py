@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.encoders.thresholds import Threshold, changes, on_runs, thresholds_of, used_keys
+from evenhand.encoders.models import on_runs, thresholds_of
 from evenhand.ir.axes import Axes
 from evenhand.ir.clock import Deadline
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Column, Floats, Integers, Value
-from evenhand.ir.scores import ReluNetwork, TreeSum
+from evenhand.ir.scores import ReluNetwork, Threshold, TreeSum, change_points, used_keys
 from evenhand.readers.estimators.decisions import BlackBox
 from evenhand.readers.models.compiling import read_model
 from evenhand.readers.models.ranges import Points, is_stepwise, read_on_ranges
@@ -61,7 +61,7 @@ class Cells:
         parts = [thresholds_of(model) for model in models]
         stepwise = all(map(is_stepwise, models))
         sizes: dict[Key, int] = {name: len(own) for name, own in points.items()}
-        starts = changes((part for own in parts for part in own), sizes)
+        starts = change_points((part for own in parts for part in own), sizes)
         firsts: dict[Key, Integers] = {}
         lasts: dict[Key, Integers] = {}
         for name, own in points.items():

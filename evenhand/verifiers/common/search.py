@@ -13,16 +13,15 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.encoders.thresholds import renamed
+from evenhand.encoders.models import renamed
 from evenhand.ir.clock import Deadline
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Floats, Integers
 from evenhand.ir.scores import TreeSum
 from evenhand.readers.estimators.decisions import BlackBox
 from evenhand.readers.models.ranges import Points
-from evenhand.solvers.satisfy import MOST_ADDED, Search
-from evenhand.solvers.satisfy.networks import Reaches
-from evenhand.solvers.satisfy.sums import Box, Sum, Trees
+from evenhand.solvers import MOST_ADDED, find_model
+from evenhand.solvers.feasibility.constraints import Box, ReluConstraint, SumConstraint, TreeWalker
 from evenhand.verifiers.common.cells import Cells
 
 _MOST_REFINEMENTS = 12
@@ -53,7 +52,7 @@ class CellQuery(Protocol):
     def copies(self) -> Sequence[Mapping[Key, Key]]:
         """For each input of a witness, the keys that it has in place of columns' names."""
 
-    def cases(self, *, surely: bool = False) -> Iterator[list[Sum | Reaches]]:
+    def cases(self, *, surely: bool = False) -> Iterator[list[SumConstraint | ReluConstraint]]:
         """Every witness satisfies one of these. With `surely`, only those clear of rounding do."""
 
     def witness_in(self, found: Candidate) -> Floats | None:
@@ -118,7 +117,7 @@ def _search(
     """A witness, or else a candidate that is not settled, or neither."""
     doubt = None
     for case in query.cases(surely=surely):
-        search, ties, doubts = Search(query.sizes, case), 0, 0
+        search, ties, doubts = find_model(query.sizes, case), 0, 0
         while doubts <= _MOST_DOUBTS and (found := search.find(deadline)) is not None:
             if (witness := query.witness_in(found)) is not None:
                 return witness, None
@@ -140,7 +139,7 @@ def _other_leaves(query: CellQuery, found: Candidate) -> dict[Key, Integers]:
     for part, names in product(parts, query.copies):
         moved = renamed(part, names)
         assert isinstance(moved, TreeSum)
-        box = Trees(moved, query.sizes).around(found, box)
+        box = TreeWalker(moved, query.sizes).around(found, box)
     return {
         key: np.array([1 - (mask >> cell & 1) for cell in range(query.sizes[key])])
         for key, mask in box.items()

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from evenhand.encoders.conjunctions import simplified
-from evenhand.encoders.models import Encoding, encode
+from evenhand.encoders.models import Encoding, encode, simplified
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.groups import Group
 from evenhand.ir.intervals import intervals
@@ -12,7 +11,7 @@ from evenhand.ir.models import Model
 from evenhand.ir.population import Learner
 from evenhand.ir.schema import Column, Flags, Integers
 from evenhand.readers.populations.learners import LEARNERS
-from evenhand.solvers.goal import Goal
+from evenhand.solvers.goal import SolverGoal
 
 
 @dataclass(frozen=True)
@@ -38,11 +37,11 @@ class ShareSettings:
     confidence: float
     n_jobs: int | None
     prove_rates: Callable[
-        [Encoding, Learner, Sequence[Integers], Goal, int | None], list[Bounds | None]
+        [Encoding, Learner, Sequence[Integers], SolverGoal, int | None], list[Bounds | None]
     ]
 
     def prove(
-        self, goals: Sequence[tuple[Model, Goal]], columns: Mapping[str, Column], basis: Model
+        self, goals: Sequence[tuple[Model, SolverGoal]], columns: Mapping[str, Column], basis: Model
     ) -> list[tuple[Bounds, ...]]:
         """For each group, each model's rate, under the population that is learned for `basis`."""
         learner = LEARNERS[self.population](columns, basis)

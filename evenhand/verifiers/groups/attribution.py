@@ -20,20 +20,24 @@ from evenhand.ir.schema import Column, Floats, Integers, is_numeric
 from evenhand.readers.estimators.decisions import equal_to
 from evenhand.readers.estimators.features import rows_of
 from evenhand.readers.subjects import Subject
-from evenhand.solvers.goal import Goal
+from evenhand.solvers.goal import SolverGoal
 from evenhand.verifiers.groups.judging import assess
 from evenhand.verifiers.groups.proofs import find_rates
 from evenhand.verifiers.groups.results import Attribution, Settings, View
 
 
 def attribute(
-    subject: Subject, people: LearnedPopulation, settings: Settings, goal: Goal, n_jobs: int | None
+    subject: Subject,
+    people: LearnedPopulation,
+    settings: Settings,
+    goal: SolverGoal,
+    n_jobs: int | None,
 ) -> list[Attribution]:
     """For each input, the metrics with that column evened out. The largest gain comes first."""
     if subject.black_box.is_column:
         raise InputError("explain needs a model, since a column of decisions has no inputs.")
     limits = {Metric.DISPARATE_IMPACT: Fraction(0)}
-    goal = replace(goal, effort=goal.effort / len(subject.black_box.inputs))
+    goal = goal.share(len(subject.black_box.inputs))
     found = []
     with progress("Evening out columns", len(subject.black_box.inputs)) as advance:
         for name in subject.black_box.inputs:

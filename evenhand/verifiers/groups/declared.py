@@ -19,12 +19,12 @@ from evenhand.ir.errors import InputError
 from evenhand.ir.events import Event, Tree
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.models import Model
-from evenhand.ir.network import Choice, Key, Network, ancestry
+from evenhand.ir.network import CPT, BayesNet, Key, ancestry
 from evenhand.ir.schema import Flags, Integers, Value
 from evenhand.readers.populations.domains import Domain
-from evenhand.solvers.enumeration import exact_chances, list_outcomes
-from evenhand.solvers.goal import Goal
-from evenhand.solvers.layer import solve
+from evenhand.solvers import probability
+from evenhand.solvers.goal import SolverGoal
+from evenhand.solvers.inference.enumeration import exact_chances, list_outcomes
 
 _MOST_CASES = 5000
 _IMPOSSIBLE = Fraction(1, 10**200)
@@ -53,7 +53,7 @@ def prove_declared(
     domain: Domain,
     protected: Sequence[str],
     truth: Mapping[str, Sequence[Flags]],
-    goal: Goal,
+    goal: SolverGoal,
 ) -> tuple[list[tuple[Value, ...]], list[Bounds | None]]:
     """The groups, and their rates in the order of `row_sets`.
 
@@ -83,19 +83,15 @@ def prove_declared(
         )
         cases = list(_cases(part, protected))
         each = len(cases) * len(queries)
-        left, effort = (
-            each * (len(population.parts) - done),
-            goal.effort / each / len(population.parts),
-        )
+        left = each * (len(population.parts) - done)
         for group, chance, network in cases:
             own = quotients.setdefault(group, [_Quotient() for _ in queries])
             for quotient, (both, condition) in zip(own, queries, strict=True):
                 given = _solve(condition, network, goal)
                 # Dividing by the condition's probability widens the bounds.
                 width = goal.max_width * 0.98 * float(given.lower)
-                narrower = replace(
-                    goal.shared_by(left) if model.scores else goal, max_width=width, effort=effort
-                )
+                shared = goal.share(each * len(population.parts), left if model.scores else 1)
+                narrower = replace(shared, max_width=width)
                 left -= 1
                 value = _solve(both, network, narrower) if given.upper > _IMPOSSIBLE else given
                 quotient.add(as_written(share) / total * chance, value, given)
@@ -108,13 +104,13 @@ def prove_declared(
     return groups, [rate or ANY_PROBABILITY for rate in rates[: len(groups)]] + rates[len(groups) :]
 
 
-def _solve(encoding: Encoding, network: Network, goal: Goal) -> Bounds:
-    return solve(encoding.formula(network), goal)
+def _solve(encoding: Encoding, network: BayesNet, goal: SolverGoal) -> Bounds:
+    return probability(encoding.formula(network), goal)
 
 
 def _cases(
     part: Part, protected: Sequence[str]
-) -> Iterator[tuple[tuple[Value, ...], Fraction, Network]]:
+) -> Iterator[tuple[tuple[Value, ...], Fraction, BayesNet]]:
     """Each joint value of what decides the group: the group, its probability, and what remains."""
     occurring = {name: _occurring(part.network, state_of(name)) for name in protected}
     deciding = ancestry(part.network, [state_of(n) for n in protected if len(occurring[n]) > 1])
@@ -130,7 +126,7 @@ def _cases(
         yield group, Fraction(int(numerator), denominator), rest
 
 
-def _occurring(network: Network, key: Key) -> list[int]:
+def _occurring(network: BayesNet, key: Key) -> list[int]:
     return [int(outcome) for outcome in np.unique(network[key].outcomes)]
 
 
@@ -141,13 +137,13 @@ def _require_full_tables(variables: Variables, part: Part) -> None:
         if not isinstance(variable, Given) or choice.totals.all():
             continue
 
-        def could_occur(contexts: Integers, choice: Choice = choice) -> bool:
+        def could_occur(contexts: Integers, choice: CPT = choice) -> bool:
             every = np.arange(choice.context_count)
             parents = dict(zip(choice.parents, choice.parent_sizes, strict=True))
-            flag = Choice.tally(parents, 2, every, np.isin(every, contexts).astype(np.int64))
+            flag = CPT.tally(parents, 2, every, np.isin(every, contexts).astype(np.int64))
             network = ancestry({**part.network, (): flag}, [()])
             matrix = Matrix([[1]], {1: Event((), (1,))})
-            return solve(Formula(matrix, network=network), Goal()).upper > _IMPOSSIBLE
+            return probability(Formula(matrix, network=network), SolverGoal()).upper > _IMPOSSIBLE
 
         if could_occur(left_out := np.flatnonzero(choice.totals == 0)):
             while len(left_out) > 1:

@@ -25,7 +25,7 @@ from evenhand.readers.estimators.decisions import equal_to
 from evenhand.readers.estimators.features import rows_of
 from evenhand.readers.populations.domains import Domain
 from evenhand.readers.subjects import Subject
-from evenhand.solvers.goal import Goal
+from evenhand.solvers.goal import SolverGoal
 from evenhand.verifiers.groups.counting import row_sets
 from evenhand.verifiers.groups.predictive import with_predictive_values
 from evenhand.verifiers.groups.results import GroupRates, Rate, Settings, View
@@ -43,7 +43,7 @@ Counts = Mapping[int, tuple[int, int]]
 """The favored and all draws for some rates, by their position in the order of `row_sets`."""
 
 
-def wide_rates(groups: Sequence[GroupRates], goal: Goal) -> list[int]:
+def wide_rates(groups: Sequence[GroupRates], goal: SolverGoal) -> list[int]:
     """The rates to estimate: those whose proved bounds are wider than sought."""
     proved = enumerate(rate.figure[View.VERIFIED] for rate in _in_order(groups))
     wide = [at for at, own in proved if own and not own.is_exact and own.width > goal.max_width]

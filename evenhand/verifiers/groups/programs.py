@@ -14,8 +14,8 @@ from evenhand.ir.clock import NEVER, Deadline
 from evenhand.ir.formula import Formula
 from evenhand.ir.metrics import Metric
 from evenhand.ir.verdict import Verdict
-from evenhand.solvers.goal import Goal
-from evenhand.solvers.layer import solve
+from evenhand.solvers import probability
+from evenhand.solvers.goal import SolverGoal
 from evenhand.verifiers.groups.counting import declared_rates
 from evenhand.verifiers.groups.judging import judge
 from evenhand.verifiers.groups.metrics import Rates, ratio
@@ -62,22 +62,22 @@ def judge_program(
 
 def _rate(group: GroupFormulas, width: Fraction, deadline: Deadline) -> Bounds | None:
     """The quotient's width is at most the sum of the two widths, over the denominator."""
-    member = solve(group.member, Goal(1, deadline))
+    member = probability(group.member, SolverGoal(1, deadline))
     while member.width > (allowed := width * member.lower / 4):
         sought = float(max(allowed, min(member.width / 2, width * member.upper / 4))) * 0.99
-        member &= solve(group.member, Goal(sought, deadline))
+        member &= probability(group.member, SolverGoal(sought, deadline))
         if member.width > sought:
             break
     if group.favored is group.member:
         return Bounds.exactly(1) if member.lower else None
     spare = max(width * member.lower - member.width, width * member.lower / 2)
-    goal = Goal(float(spare) * 0.99, deadline)
-    favored = solve(group.favored, goal)
+    goal = SolverGoal(float(spare) * 0.99, deadline)
+    favored = probability(group.favored, goal)
     if (rate := ratio(favored, member)) and rate.width <= width:
         return rate & ANY_PROBABILITY
 
     # The work ran out. The other outcome may be the easier one, and the two add up to the group.
-    others = solve(group.unfavored, goal)
+    others = probability(group.unfavored, goal)
     favored &= Bounds(member.lower - others.upper, member.upper - others.lower)
     others &= Bounds(member.lower - favored.upper, member.upper - favored.lower)
     if not (member.lower or favored.lower or others.lower):
@@ -91,7 +91,7 @@ def _share(part: Fraction, rest: Fraction) -> Fraction:
 
 
 def _is_impossible(formula: Formula) -> bool:
-    return not solve(formula, Goal(max_width=1)).upper
+    return not probability(formula, SolverGoal(max_width=1)).upper
 
 
 def _is_undefined(encoding: ProgramEncoding, settings: Settings) -> bool:

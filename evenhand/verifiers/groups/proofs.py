@@ -22,9 +22,9 @@ from evenhand.ir.schema import Flags, Integers, Value
 from evenhand.ir.workers import spread
 from evenhand.readers.populations.pooled import PooledLearner
 from evenhand.readers.subjects import Subject
-from evenhand.solvers.goal import Goal
-from evenhand.solvers.layer import optimize, solve
-from evenhand.solvers.scores import uses_threads
+from evenhand.solvers import optimize, probability
+from evenhand.solvers.ensembles.portfolio import uses_threads
+from evenhand.solvers.goal import SolverGoal
 from evenhand.verifiers.groups.counting import count_rates, row_sets
 from evenhand.verifiers.groups.results import Extremes, GroupRates, Settings
 
@@ -37,7 +37,11 @@ class Query:
 
 
 def find_rates(
-    subject: Subject, people: LearnedPopulation, settings: Settings, goal: Goal, n_jobs: int | None
+    subject: Subject,
+    people: LearnedPopulation,
+    settings: Settings,
+    goal: SolverGoal,
+    n_jobs: int | None,
 ) -> tuple[list[GroupRates], Extremes | None]:
     """Each group's rates in all three views and, for a pooled population, its extremes."""
     rows, learner = row_sets(people.groups, subject.outcomes.truth), people.learner
@@ -46,8 +50,8 @@ def find_rates(
     if subject.compiled:
         encoding = encode(subject.compiled, subject.columns)
         if isinstance(learner, PooledLearner):
-            goal = replace(goal, effort=goal.effort / 3)
             extremes = _extremes(encoding, learner, goal)
+            goal = goal.share(3)
         verified = prove_rates(encoding, learner, _provable(people, rows), goal, n_jobs)
     return count_rates(people.groups, rows, verified, subject.outcomes.favored, settings), extremes
 
@@ -76,7 +80,7 @@ def prove_rates(
     encoding: Encoding,
     learner: Learner,
     row_sets: Sequence[Integers],
-    goal: Goal,
+    goal: SolverGoal,
     n_jobs: int | None,
 ) -> list[Bounds | None]:
     """Bounds for each set of rows, or None where the set is empty."""
@@ -87,9 +91,10 @@ def prove_rates(
     jobs = effective_n_jobs(n_jobs)
     # One rate of an ensemble can take longer than all others, so its boxes are shared out instead.
     threads = min(jobs, cpu_count()) if uses_threads(encoding.matrix, goal) else 1
-    goal = replace(goal, effort=goal.effort / max(len(order), 1), threads=threads)
+    goal = replace(goal, threads=threads)
     # A worker is sent the table and analyses the model once for each batch, so each gets one.
-    count, prove = min(jobs // threads, len(order)), partial(_prove, encoding, learner, goal)
+    count = min(jobs // threads, len(order))
+    prove = partial(_prove, encoding, learner, goal, len(order))
     batches = [[row_sets[at] for at in order[start::count]] for start in range(count)]
     rates: dict[int, Bounds] = {}
     for start, batch in enumerate(spread(prove, batches, n_jobs if count > 1 else 1)):
@@ -98,34 +103,41 @@ def prove_rates(
 
 
 def _prove(
-    encoding: Encoding, learner: Learner, goal: Goal, row_sets: Sequence[Integers]
+    encoding: Encoding,
+    learner: Learner,
+    goal: SolverGoal,
+    queries: int,
+    row_sets: Sequence[Integers],
 ) -> list[Bounds]:
     rates = []
     with progress("Proving rates", len(row_sets)) as advance:
         for done, rows in enumerate(row_sets):
-            own = goal.shared_by(len(row_sets) - done) if encoding.matrix.scores else goal
+            own = goal.share(queries, len(row_sets) - done if encoding.matrix.scores else 1)
             value = ANY_PROBABILITY
             if not goal.deadline.passed:
-                value = solve(encoding.formula(learner.learn(rows)), own)
+                value = probability(encoding.formula(learner.learn(rows)), own)
             rates.append(encoding.rate(value))
             advance(1)
     return rates
 
 
 def _extreme_queries(encoding: Encoding, learner: PooledLearner) -> list[Query]:
-    formula = replace(encoding.formula(learner.tables()), picks=learner.picks)
+    formula = replace(
+        encoding.formula(learner.tables()), decision_variables=learner.decision_variables
+    )
     order = (Quantifier.EXISTS, Quantifier.FOR_ALL)[:: -1 if encoding.inverted else 1]
     return [
-        Query(name, None, replace(formula, picked_by=quantifier))
+        Query(name, None, replace(formula, decided_by=quantifier))
         for name, quantifier in zip(("most_favored", "least_favored"), order, strict=True)
     ]
 
 
-def _extremes(encoding: Encoding, learner: PooledLearner, goal: Goal) -> Extremes:
+def _extremes(encoding: Encoding, learner: PooledLearner, goal: SolverGoal) -> Extremes:
     def search(query: Query) -> tuple[Bounds, Mapping[str, Value] | None]:
-        own = goal.shared_by(3) if encoding.matrix.scores else goal
-        value, picked = optimize(query.formula, own)
-        return encoding.rate(value), None if picked is None else learner.values_of(picked)
+        own = goal.share(3, waiting=3 if encoding.matrix.scores else 1)
+        best = optimize(query.formula, own)
+        values = None if best.decisions is None else learner.values_of(best.decisions)
+        return encoding.rate(best.bounds), values
 
     (highest, most), (lowest, least) = map(search, _extreme_queries(encoding, learner))
     return Extremes(highest, lowest, most, least, learner.group_count)

@@ -14,19 +14,19 @@ from typing import TypeVar
 
 import numpy as np
 
-from evenhand.encoders.thresholds import changes, thresholds_of
+from evenhand.encoders.models import thresholds_of
 from evenhand.ir.axes import Axes, differ
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
-from evenhand.ir.events import EVERYTHING, AtLeast, Event, Tree
+from evenhand.ir.events import EVERYTHING, Event, PBConstraint, Tree
 from evenhand.ir.groups import Group
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Column, Flags, Floats, Integers, Value, plain
-from evenhand.ir.scores import ReluNetwork, TreeSum, counting
+from evenhand.ir.scores import ReluNetwork, TreeSum, change_points, counting
 from evenhand.ir.totals import weighted_sum
 from evenhand.readers.estimators.pipelines import NotCompilable
 from evenhand.readers.models.compiling import compile_model, read_model
-from evenhand.solvers.goal import DEFAULT_WIDTH, Goal
+from evenhand.solvers.goal import DEFAULT_WIDTH, SolverGoal
 from evenhand.verifiers.common.shares import Share, ShareSettings, count_shares
 from evenhand.verifiers.individuals.problem import Block, Pair, TwinProblem
 
@@ -93,7 +93,8 @@ def prove(problem: TwinProblem, settings: ShareSettings, favorable: Value) -> li
     wholes = [_for_all_values(each, sizes, blocks) for each in models]
     if None in wholes:
         return None
-    goal = Goal(DEFAULT_WIDTH / len(labels), problem.deadline, effort=_EFFORT / len(labels))
+    goal = SolverGoal(DEFAULT_WIDTH / len(labels), problem.deadline, effort=_EFFORT)
+    goal = goal.share(len(labels))
     rates = settings.prove([(each, goal) for each in wholes if each], columns, models[0])
     return [weighted_sum(own).complement & ANY_PROBABILITY for own in rates]
 
@@ -112,7 +113,7 @@ def _for_all_values(
         if model.margins or model.scores:
             return None
         model = Model(scores=(counting(model.trees).negated(),))
-    starts = changes(thresholds_of(replace(model, margins=())), sizes)
+    starts = change_points(thresholds_of(replace(model, margins=())), sizes)
     choices = []
     for block in blocks:
         runs = np.array([np.cumsum(starts[key])[codes] for key, codes in block.items()])
@@ -133,7 +134,8 @@ def _for_all_values(
     return Model(
         tuple(_given(tree, fixed) for tree in model.trees for fixed in fixings),
         tuple(
-            AtLeast(at_worst(each.low), at_worst(each.high), each.bound) for each in model.margins
+            PBConstraint(at_worst(each.low), at_worst(each.high), each.bound)
+            for each in model.margins
         ),
         scores=tuple(_given(score, fixed) for score in model.scores for fixed in fixings),
     )

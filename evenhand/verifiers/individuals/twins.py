@@ -15,16 +15,24 @@ from itertools import islice, product
 
 import numpy as np
 
-from evenhand.encoders.thresholds import Threshold, renamed, ways
+from evenhand.encoders.models import renamed, ways
 from evenhand.ir.clock import OutOfTime
-from evenhand.ir.events import LEAF, AtLeast
+from evenhand.ir.events import LEAF, PBConstraint
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Floats, Integers, Value
-from evenhand.ir.scores import TreeSum
+from evenhand.ir.scores import Threshold, TreeSum
 from evenhand.readers.models.ranges import Points
-from evenhand.solvers.satisfy import MOST_ADDED, Search, statements
-from evenhand.solvers.satisfy.networks import Reaches
-from evenhand.solvers.satisfy.sums import Box, Sum, Term, Trees, scaled_sum, together
+from evenhand.solvers import MOST_ADDED, find_model
+from evenhand.solvers.feasibility import constraints
+from evenhand.solvers.feasibility.constraints import (
+    Box,
+    ReluConstraint,
+    SumConstraint,
+    Term,
+    TreeWalker,
+    joint_leaves,
+    scaled_sum,
+)
 from evenhand.verifiers.common.borders import HALVINGS
 from evenhand.verifiers.common.cells import CellModel, Cells, Target
 from evenhand.verifiers.common.search import Candidate, Undecided
@@ -83,14 +91,14 @@ class TwinQuery:
         names = (name for name in self.problem.tolerance if name in self.second)
         return {name: self._reached(name, first[name], last[name]) for name in names}
 
-    def cases(self, *, surely: bool = False) -> Iterator[list[Sum | Reaches]]:
+    def cases(self, *, surely: bool = False) -> Iterator[list[SumConstraint | ReluConstraint]]:
         """The sets of sums. With `surely`, a score within rounding of its threshold fails them."""
         for name in self.second:
             if self.sizes[name] > _MOST_CELLS:
                 raise Undecided(f"the model tells over {_MOST_CELLS:,} values of {name!r} apart")
         parts, inverted = self.model.parts, self.model.inverted
         shared = [
-            Sum(
+            SumConstraint(
                 [[(0, {name: 1 << at, self.second[name]: to}) for at, to in enumerate(own)]],
                 {},
                 0,
@@ -99,7 +107,7 @@ class TwinQuery:
             for name, own in self.near.items()
         ]
         shared += [
-            Sum([[(0, box) for box in self._level_boxes(block, names)]], is_relation=True)
+            SumConstraint([[(0, box) for box in self._level_boxes(block, names)]], is_relation=True)
             for block, names in product(self.problem.tied, self.copies)
             if len(block.names) > 1
         ]
@@ -107,7 +115,7 @@ class TwinQuery:
             other_way = {n: renamed(part, self.second) for n, part in other_way.items()}
             if surely:
                 way, other_way = (
-                    {number: statements.strictest(part) for number, part in each.items()}
+                    {number: constraints.under_approximation(part) for number, part in each.items()}
                     for each in (way, other_way)
                 )
             falls = [self._fall(n, way[n], other_way[n]) for n in way.keys() & other_way.keys()]
@@ -165,7 +173,7 @@ class TwinQuery:
         """For trees: one of the rows and any twin of it, if a short search finds such a pair."""
         at_a_row, positions = self._at_a_row(rows)
         for case in self.cases():
-            search = Search(self.sizes, [at_a_row, *case])
+            search = find_model(self.sizes, [at_a_row, *case])
             with suppress(OutOfTime):
                 for _ in range(MOST_ADDED):
                     found = search.find(self.problem.deadline, _STEPS_FOR_A_ROW - search.steps)
@@ -194,7 +202,7 @@ class TwinQuery:
         self._set_levels(twin, found, names)
         return twin
 
-    def _at_a_row(self, rows: Floats) -> tuple[Sum, list[int]]:
+    def _at_a_row(self, rows: Floats) -> tuple[SumConstraint, list[int]]:
         """That either twin is one of the rows. Also the row of each of the term's boxes."""
         masks: dict[Key, list[int]] = {}
         for name, values in zip(self.cells.first, rows.T, strict=True):
@@ -206,7 +214,7 @@ class TwinQuery:
         swap = self.second | {twin: name for name, twin in self.second.items()}
         orders = (list(masks), [swap.get(key, key) for key in masks])
         term = [(0, dict(zip(keys, own, strict=True))) for keys in orders for own in distinct]
-        return Sum([term], is_relation=True), [*distinct.values()] * 2
+        return SumConstraint([term], is_relation=True), [*distinct.values()] * 2
 
     def _reached(self, name: str, lows: Floats, highs: Floats) -> list[int]:
         axis, reach = self.problem.axes[name], self.problem.tolerance[name]
@@ -214,15 +222,17 @@ class TwinQuery:
         stops = self.cells.holding(name, axis.moved(highs, reach)).tolist()
         return [(2 << stop) - (1 << start) for start, stop in zip(starts, stops, strict=True)]
 
-    def _possibly(self, part: Threshold, number: int, names: Mapping[Key, Key]) -> Sum | Reaches:
+    def _possibly(
+        self, part: Threshold, number: int, names: Mapping[Key, Key]
+    ) -> SumConstraint | ReluConstraint:
         ends = self.model.ends[number]
-        return statements.possibly(part, self.sizes, ends and renamed(ends, names))
+        return constraints.as_constraint(part, self.sizes, ends and renamed(ends, names))
 
-    def _fall(self, number: int, own: Threshold, other: Threshold) -> Sum | None:
+    def _fall(self, number: int, own: Threshold, other: Threshold) -> SumConstraint | None:
         """The total of a threshold for one twin, and of its negation for the other."""
-        if isinstance(own, AtLeast) and isinstance(other, AtLeast):
+        if isinstance(own, PBConstraint) and isinstance(other, PBConstraint):
             weights = scaled_sum(own.high, Fraction(1), other.high)
-            return Sum(weights=weights, bound=own.bound + other.bound)
+            return SumConstraint(weights=weights, bound=own.bound + other.bound)
         if not (isinstance(own, TreeSum) and isinstance(other, TreeSum) and self._paths):
             return None
         # Where both take one path, a tree adds at most the width of one of its leaves.
@@ -233,17 +243,21 @@ class TwinQuery:
             for paths, width in zip(self._paths[number], widths, strict=True)
             if len(paths) > 1
         ]
-        return Sum(terms, bound=own.bound + other.bound - sum(widths))
+        return SumConstraint(terms, bound=own.bound + other.bound - sum(widths))
 
     @cached_property
-    def _parting(self) -> Sum | None:
+    def _parting(self) -> SumConstraint | None:
         """That the model does not compute the very same thing for both."""
         if not self.cells.is_stepwise:
-            return Sum([self._unequal(n) for n in self.cells.first if n in self.second], bound=1)
+            return SumConstraint(
+                [self._unequal(n) for n in self.cells.first if n in self.second], bound=1
+            )
         if not self._paths:
             return None
         trees = (paths for part in self._paths for paths in part if len(paths) > 1)
-        return Sum([[(int(a != b), box) for a, b, box in paths] for paths in trees], bound=1)
+        return SumConstraint(
+            [[(int(a != b), box) for a, b, box in paths] for paths in trees], bound=1
+        )
 
     def _unequal(self, name: str) -> Term:
         whole, is_wide = (1 << self.sizes[name]) - 1, self.cells.first[name] < self.cells.last[name]
@@ -276,9 +290,9 @@ class TwinQuery:
             *(each.tolist() for each in (tests, part.yes[tests], part.no[tests])), strict=True
         ):
             below[node] = below[node] or below[yes] or below[no]
-        first, second = Trees(part, self.sizes), Trees(twin, self.sizes)
+        first, second = TreeWalker(part, self.sizes), TreeWalker(twin, self.sizes)
         for tree in range(len(part.roots)):
-            yield together(
+            yield joint_leaves(
                 first, second, tree, lambda a, b: a == b and not below[a], self._may_be_near
             )
 

@@ -8,13 +8,14 @@ from math import prod
 
 import numpy as np
 
-from evenhand.encoders.thresholds import thresholds_of, used_keys
+from evenhand.encoders.models import thresholds_of
 from evenhand.ir.axes import differ, table_of
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.clock import OutOfTime
 from evenhand.ir.errors import InputError, listing
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Columns, Floats, Value, plain
+from evenhand.ir.scores import used_keys
 from evenhand.ir.verdict import Verdict
 from evenhand.readers.estimators.decisions import Behavior, equal_to
 from evenhand.readers.estimators.inputs import fitted_names

@@ -8,7 +8,7 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 
 import evenhand as eh
-from evenhand.solvers import splitting
+from evenhand.solvers.ensembles import splitting
 
 
 @pytest.fixture(scope="module")

@@ -29,12 +29,12 @@ def give_up(monkeypatch):
             goals.append(goal)
             return ANY_PROBABILITY
 
-        honest = declared.solve
-        monkeypatch.setattr(proofs, "solve", solve)
+        honest = declared.probability
+        monkeypatch.setattr(proofs, "probability", solve)
         # The queries on the label alone have one event.
         monkeypatch.setattr(
             declared,
-            "solve",
+            "probability",
             lambda f, goal: (solve if len(f.matrix.events) > 1 else honest)(f, goal),
         )
         monkeypatch.setattr(estimates, "_MOST_DRAWS", 30_000)

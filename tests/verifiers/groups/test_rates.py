@@ -20,9 +20,9 @@ from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 import evenhand as eh
 from evenhand.learners.baselines import fit_on_half
-from evenhand.solvers import boxes, enumeration, layer, sums
 from evenhand.verifiers.groups.results import View
 from tests.oracles import contains, rate_by_predicting
+from tests.solvers.formulas import without_engines
 
 INPUTS = ["size", "amount", "color", "group"]
 TREES = [DecisionTreeClassifier(max_depth=3), DecisionTreeClassifier(), ExtraTreeClassifier()]
@@ -110,17 +110,17 @@ def check(model, table, favorable, population, inputs=INPUTS, width=0.005):
     return report
 
 
-ENGINES = {
-    "default": layer.STRUCTURED_ENGINES,
-    "listing": (partial(enumeration.solve, most=10**6),),
-    "elimination": (boxes.solve, sums.solve),
-    "clauses": (),
+LEFT_OUT = {
+    "default": (),
+    "listing": ("inference.boxes", "pseudo_boolean"),
+    "elimination": ("inference.enumeration",),
+    "clauses": ("inference", "pseudo_boolean"),
 }
 
 
-@pytest.fixture(params=ENGINES)
+@pytest.fixture(params=LEFT_OUT)
 def engine(request, monkeypatch):
-    monkeypatch.setattr(layer, "STRUCTURED_ENGINES", ENGINES[request.param])
+    without_engines(monkeypatch, *LEFT_OUT[request.param])
     return request.param
 
 

@@ -11,11 +11,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
+from evenhand import solvers
 from evenhand.encoders.models import encode
 from evenhand.ir.formula import Quantifier
 from evenhand.readers.subjects import read_subject
-from evenhand.solvers import layer, lowering, relaxations, search
-from evenhand.solvers.goal import Goal
+from evenhand.solvers.goal import SolverGoal
+from evenhand.solvers.ssat import branch_and_bound, lowering, solver
 from tests.oracles import contains, value_by_definition
 
 
@@ -46,26 +47,27 @@ def formula_over_groups(kind, seed, protected=5):
     subject = read_subject(model, table, 1, features=None, also=names)
     learner = report.population.learner
     formula = encode(subject.compiled, subject.columns).formula(learner.tables())
-    return replace(formula, picks=learner.picks)
+    return replace(formula, decision_variables=learner.decision_variables)
 
 
 @pytest.mark.parametrize("kind", MODELS)
 @pytest.mark.parametrize("quantifier", [Quantifier.EXISTS, Quantifier.FOR_ALL])
 def test_the_search_and_its_ceilings_agree_with_listing(kind, quantifier):
     for seed in range(6):
-        formula = replace(formula_over_groups(kind, seed), picked_by=quantifier)
-        keys = list(formula.picks)
+        formula = replace(formula_over_groups(kind, seed), decided_by=quantifier)
+        keys = list(formula.decision_variables)
         values = {
             picks: value_by_definition(formula.given(dict(zip(keys, picks, strict=True))))
             for picks in product([0, 1], repeat=len(keys))
         }
         highest = quantifier is Quantifier.EXISTS
-        bounds, picked = layer.optimize(formula, Goal(0.005))
+        best = solvers.optimize(formula, SolverGoal(0.005))
+        bounds, decisions = best.bounds, best.decisions
         assert contains(bounds, (max if highest else min)(values.values()))
-        assert contains(bounds, values[tuple(picked[key] for key in keys)])
+        assert contains(bounds, values[tuple(decisions[key] for key in keys)])
         assert bounds.width <= (0.005 if kind == "linear" else 1e-10)
 
-        ceiling = relaxations.relax(formula, Goal(0.005))[0]
+        ceiling = branch_and_bound.relax(formula, SolverGoal(0.005))[0]
         for picks, depth in product(list(values)[::7], range(len(keys) + 1)):
             worth = values[picks] if highest else 1 - values[picks]
             assert ceiling(dict(zip(keys, picks[:depth], strict=False))) >= worth
@@ -73,11 +75,11 @@ def test_the_search_and_its_ceilings_agree_with_listing(kind, quantifier):
 
 @pytest.mark.parametrize("quantifier", [Quantifier.EXISTS, Quantifier.FOR_ALL])
 def test_picks_lower_to_an_outer_block(quantifier):
-    formula = replace(formula_over_groups("tree", 0, protected=3), picked_by=quantifier)
+    formula = replace(formula_over_groups("tree", 0, protected=3), decided_by=quantifier)
     plain = lowering.lower(formula)
     assert [each.quantifier for each in plain.prefix[:4]] == [quantifier] * 3 + [Quantifier.RANDOM]
-    expected = layer.solve(formula, Goal()).to_list()
-    assert search.solve(plain, Goal()).to_list() == pytest.approx(expected, abs=1e-9)
+    expected = solvers.probability(formula, SolverGoal()).to_list()
+    assert solver.solve(plain, SolverGoal()).to_list() == pytest.approx(expected, abs=1e-9)
 
 
 @pytest.mark.parametrize("kind", MODELS)

@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 import evenhand as eh
-from evenhand.encoders import conjunctions
+from evenhand.encoders import models
 from evenhand.readers.models import ranges
 from evenhand.verifiers.individuals import shares, trials
 
@@ -116,8 +116,8 @@ def test_the_search_alone_matches_brute_force(kind, monkeypatch):
 @pytest.mark.parametrize("kind", [*KINDS, "large tree", "rules"])
 def test_shares_match_brute_force(kind, monkeypatch):
     if kind == "large tree":
-        monkeypatch.setattr(conjunctions, "_MOST_NODES", 0)
-        monkeypatch.setattr(conjunctions, "_NODES_OF_A_CLAUSE", 0)
+        monkeypatch.setattr(models, "_MOST_NODES", 0)
+        monkeypatch.setattr(models, "_NODES_OF_A_CLAUSE", 0)
         kind = "tree"
     depending = 0
     for seed in (2, 3):

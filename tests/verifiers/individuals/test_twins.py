@@ -8,17 +8,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evenhand.encoders.thresholds import on_runs
+from evenhand.encoders.models import on_runs
 from evenhand.ir.axes import Axis, Kind
 from evenhand.ir.clock import NEVER
-from evenhand.ir.events import AtLeast
+from evenhand.ir.events import PBConstraint
 from evenhand.ir.schema import Column
-from evenhand.solvers.satisfy import Search
-from evenhand.solvers.satisfy.sums import total_of_margins
+from evenhand.solvers import find_model
+from evenhand.solvers.feasibility.constraints import total_of_margins
 from evenhand.verifiers.common.cells import CellModel, Cells
 from evenhand.verifiers.individuals.twins import TwinQuery
-from tests.solvers.test_engines import random_constraint
-from tests.solvers.test_scores import random_relu, random_sum
+from tests.solvers.formulas import random_constraint, random_relu, random_sum
 
 FIRST = {"u": np.array([0.0, 3, 4, 9, 10]), "s": np.arange(2.0), "v": np.arange(3.0)}
 LAST = FIRST | {"u": np.array([2.0, 3, 8, 9, 14])}
@@ -41,7 +40,7 @@ IS_NEAR = (
 
 
 def found(sizes, cases):
-    searches = [Search(sizes, case) for case in cases]
+    searches = [find_model(sizes, case) for case in cases]
     return {(*p.values(),) for each in searches for p in iter(lambda: each.find(NEVER), None)}  # noqa: B023
 
 
@@ -100,5 +99,5 @@ def test_a_total_of_margins_holds_wherever_both_do():
 
 def test_a_margin_on_runs_brackets_every_value_of_a_run():
     weights = {"u": np.array([1, 5, 3, -2, 0])}
-    coarse = on_runs(AtLeast(weights, weights, 0), {"u": np.array([0, 3])})
+    coarse = on_runs(PBConstraint(weights, weights, 0), {"u": np.array([0, 3])})
     assert (coarse.low["u"].tolist(), coarse.high["u"].tolist()) == ([1, -2], [5, 0])

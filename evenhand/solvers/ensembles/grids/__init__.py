@@ -16,13 +16,13 @@ from numpy.typing import NDArray
 
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.events import LEAF
-from evenhand.ir.network import Network
+from evenhand.ir.network import BayesNet
 from evenhand.ir.schema import Floats
 from evenhand.ir.scores import TreeSum
 from evenhand.solvers.ensembles.frontier import ACCEPTED, REJECTED, UNDECIDED, Frontier, SplitResult
 from evenhand.solvers.ensembles.grids import branching, cells, inference, pruning, split_step, tiles
 from evenhand.solvers.ensembles.grids.layout import lay_out
-from evenhand.solvers.goal import Goal
+from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.machine_code import machine_code
 
 _NODES_IN_A_ROUND = 5e7
@@ -33,10 +33,10 @@ _MODULES = (pruning, inference, tiles, cells, branching, split_step)
 def load() -> None:
     """Compile the passes, or fetch them from numba's cache."""
     one = np.zeros(1, dtype=np.int64)
-    bound_sums([TreeSum([], one + LEAF, one, one, one, one, one, 0)], {}, Goal())
+    bound_sums([TreeSum([], one + LEAF, one, one, one, one, one, 0)], {}, SolverGoal())
 
 
-def bound_sums(sums: Sequence[TreeSum], network: Network, goal: Goal) -> Bounds | None:
+def bound_sums(sums: Sequence[TreeSum], network: BayesNet, goal: SolverGoal) -> Bounds | None:
     """None if the network is too wide for elimination."""
     if (laid_out := lay_out(sums, network)) is None:
         return None

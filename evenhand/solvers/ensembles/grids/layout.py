@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.ir.events import LEAF, Event
-from evenhand.ir.network import Choice, Key, Network, ancestry, parent_keys
+from evenhand.ir.network import CPT, BayesNet, Key, ancestry, parent_keys
 from evenhand.ir.schema import Floats, Integers
 from evenhand.ir.scores import TreeSum
 from evenhand.solvers.ensembles.grids.program import FactorProgram, write_program
@@ -55,14 +55,14 @@ class Forest(NamedTuple):
 
 
 def lay_out(
-    sums: Sequence[TreeSum], network: Network
+    sums: Sequence[TreeSum], network: BayesNet
 ) -> tuple[Atoms, Forest, FactorProgram] | None:
     """None if a tested variable has a child, or the network is too wide."""
     keys = list(dict.fromkeys(key for each in sums for key in each.keys))
     network = ancestry(network, keys)
     if parent_keys(network).intersection(keys):
         return None
-    certain = Choice.tally({}, 1, 0, np.zeros(1, dtype=np.int64))
+    certain = CPT.tally({}, 1, 0, np.zeros(1, dtype=np.int64))
     columns = {key: network.get(key, certain) for key in [*_axes(sums, network), *keys]}
     hidden = {key: cpt for key, cpt in network.items() if key not in columns}
     if (program := write_program(hidden, list(columns.values()))) is None:
@@ -74,7 +74,7 @@ def lay_out(
     return _atoms(list(columns.values()), events, tested), _forest(sums, events), program
 
 
-def _axes(sums: Sequence[TreeSum], network: Network) -> list[Key]:
+def _axes(sums: Sequence[TreeSum], network: BayesNet) -> list[Key]:
     """The two columns, among those that thresholds test, that would take the most splitting."""
     odds = approximate_marginals(network)
     thresholds: dict[Key, list[bool]] = {}
@@ -95,7 +95,7 @@ def _axes(sums: Sequence[TreeSum], network: Network) -> list[Key]:
     return [*suited, *_NO_AXES][1::-1]
 
 
-def _atoms(columns: Sequence[Choice], events: Sequence[Event], tested: Integers) -> Atoms:
+def _atoms(columns: Sequence[CPT], events: Sequence[Event], tested: Integers) -> Atoms:
     ordered = [(cpt, np.argsort(cpt.outcomes, kind="stable")) for cpt in columns]
     outcomes = [cpt.outcomes[order] for cpt, order in ordered]
     starts = np.cumsum([0, *map(len, outcomes)])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.ir.network import Choice, Key, Network
+from evenhand.ir.network import CPT, BayesNet, Key
 from evenhand.ir.schema import Flags, Floats, Integers
 
 _MOST_STATES = 2**22
@@ -47,7 +47,7 @@ class _Factor(NamedTuple):
     scope: tuple[Key, ...]
 
 
-def write_program(hidden: Network, columns: Sequence[Choice]) -> FactorProgram | None:
+def write_program(hidden: BayesNet, columns: Sequence[CPT]) -> FactorProgram | None:
     """The first two columns are the axes. None if the network is too wide."""
 
     def states(scope: Sequence[Key]) -> int:

@@ -1,5 +1,0 @@
-"""Temporary re-exports, until the callers import from the new place."""
-
-from evenhand.solvers.ensembles.grids import load
-
-__all__ = ["load"]
