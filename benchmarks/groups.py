@@ -11,13 +11,13 @@ from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
 from evenhand.encoders.models import encode
-from evenhand.ir.clock import Deadline
 from evenhand.learners.baselines import with_preparation
 from evenhand.readers.subjects import read_subject
 from evenhand.solvers import probability
 from evenhand.solvers.goal import DEFAULT_WIDTH, SolverGoal
 from evenhand.solvers.ssat.external import find_solver
 from evenhand.solvers.ssat.lowering import coarsened, lower
+from evenhand.support.clock import Deadline
 from evenhand.verifiers.groups.proofs import queries
 
 # The label, the favorable class, and the columns that give the label away.

@@ -18,8 +18,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
-from evenhand.ir.intervals import lower_limit
 from evenhand.learners.training import Plan
+from evenhand.stats.intervals import lower_limit
 from evenhand.verifiers.poisoning.smoothed import limits
 
 VOTES = 1000

@@ -15,8 +15,6 @@ from .ir.distributions import Categorical as Categorical
 from .ir.distributions import Given as Given
 from .ir.distributions import Normal as Normal
 from .ir.distributions import Uniform as Uniform
-from .ir.errors import InputError as InputError
-from .ir.intervals import rows_needed as rows_needed
 from .ir.verdict import Verdict as Verdict
 from .learners.bagflip import BagFlip as BagFlip
 from .learners.mitigation import OptimizedPreprocessing as OptimizedPreprocessing
@@ -27,4 +25,6 @@ from .learners.rules import Rules as Rules
 from .readers.estimators.model_files import load_model as load_model
 from .readers.tables.generated import loan_applications as loan_applications
 from .readers.tables.sources import read_table as read_table
+from .stats.intervals import rows_needed as rows_needed
+from .support.errors import InputError as InputError
 from .verifiers.poisoning import poisoning_radius as poisoning_radius

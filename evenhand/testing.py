@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from evenhand.ir.errors import InputError
 from evenhand.ir.verdict import Verdict
 from evenhand.reports.audit import checks_of
 from evenhand.reports.report import Report
+from evenhand.support.errors import InputError
 
 __all__ = ["assert_certified", "assert_not_refuted"]
 

@@ -16,12 +16,12 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from evenhand.ir.clock import interruptible, progress
-from evenhand.ir.dropped import collecting_dropped
-from evenhand.ir.files import expanded, setting
 from evenhand.readers.digests import file_digest, object_digest, table_digest, text_digest
 from evenhand.reports.provenance import Input, Provenance
 from evenhand.reports.report import Report
+from evenhand.support.clock import interruptible, progress
+from evenhand.support.dropped import collecting_dropped
+from evenhand.support.files import expanded, setting
 
 _Arguments = ParamSpec("_Arguments")
 _Report = TypeVar("_Report", bound=Report)

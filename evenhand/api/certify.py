@@ -13,10 +13,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from evenhand.api.calls import verb
 from evenhand.ir.certification import Certification, Task
-from evenhand.ir.clock import Deadline
-from evenhand.ir.errors import InputError, listing, require_count, require_jobs, require_number
-from evenhand.ir.groups import require_distinct_spellings, split_into_groups
-from evenhand.ir.schema import Column, is_numeric, require_columns
+from evenhand.ir.groups import split_into_groups
+from evenhand.ir.schema import is_numeric, require_columns
+from evenhand.readers.estimators.classes import read_labels
 from evenhand.readers.languages.bias import read_bias
 from evenhand.readers.preprocessing.pipelines import seeded, unwrap
 from evenhand.readers.preprocessing.refitting import require_plain_pipeline
@@ -25,6 +24,8 @@ from evenhand.readers.tables.names import as_named, renamed
 from evenhand.readers.tables.sources import TableSource, read_table
 from evenhand.readers.tables.tolerances import read_tolerances
 from evenhand.reports.certify import CertifyReport
+from evenhand.support.clock import Deadline
+from evenhand.support.errors import InputError, listing, require_count, require_jobs, require_number
 from evenhand.verifiers.budgets import over_budgets
 
 _MOST_BUDGETS = 200
@@ -192,9 +193,8 @@ def _inputs(
     train: pd.DataFrame, test: pd.DataFrame, label: str, features: Sequence[str] | None
 ) -> tuple[str, ...]:
     require_columns(train, [label], "label", "the training table")
-    if gaps := int(train[label].isna().sum()):
+    if gaps := int(read_labels(train[label]).isna().sum()):
         raise InputError(f"label: the column {label!r} is empty in {gaps:,} of the training rows.")
-    require_distinct_spellings(label, Column.of(train[label]).values)
     if features is None:
         features = [name for name in train.columns if name != label]
     inputs = require_columns(train, features, "features", "the training table")

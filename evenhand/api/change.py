@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.api.calls import verb
-from evenhand.ir.errors import InputError, first_line
-from evenhand.ir.files import expanded
 from evenhand.reports.change import ChangeReport
 from evenhand.reports.report import FORMAT_VERSION, Report
+from evenhand.support.errors import InputError, first_line
+from evenhand.support.files import expanded
 
 Saved = Report | Mapping[str, Any] | str | Path
 

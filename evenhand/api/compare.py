@@ -6,8 +6,6 @@ from typing import Any, Literal
 import numpy as np
 
 from evenhand.api.calls import verb
-from evenhand.ir.clock import Deadline
-from evenhand.ir.errors import require_choice, require_jobs, require_number
 from evenhand.ir.groups import Group, split_into_groups
 from evenhand.readers.estimators.spelling import read_table_for
 from evenhand.readers.models.learned_values import read_axes
@@ -17,9 +15,10 @@ from evenhand.readers.tables.names import as_named
 from evenhand.readers.tables.protected import Cuts, read_grouping
 from evenhand.readers.tables.sources import TableSource
 from evenhand.reports.agreement import AgreementReport
+from evenhand.support.clock import Deadline
+from evenhand.support.errors import require_choice, require_jobs, require_number
 from evenhand.verifiers.agreement.verify import check_formula, compare_models
 from evenhand.verifiers.common.shares import ShareSettings
-from evenhand.verifiers.groups.proofs import prove_rates
 
 _SECONDS = 60.0
 
@@ -61,7 +60,7 @@ def compare(
 
     axes = read_axes([(model, first.black_box), (other, second.black_box)], table)
     axes = {name: axes[name] for name in table if name in axes}
-    settings = ShareSettings(groups, population, confidence, n_jobs, prove_rates)
+    settings = ShareSettings(groups, population, confidence, n_jobs)
     result = compare_models((model, other), (first, second), axes, settings, deadline)
     return AgreementReport(
         result,

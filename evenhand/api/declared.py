@@ -9,7 +9,6 @@ from evenhand.api.question import Question
 from evenhand.ir.bounds import ANY_PROBABILITY
 from evenhand.ir.declared import DeclaredPopulation, is_continuous
 from evenhand.ir.distributions import Bins
-from evenhand.ir.errors import InputError
 from evenhand.ir.events import Event, Tree
 from evenhand.ir.models import Model
 from evenhand.ir.schema import Flags, require_columns
@@ -19,6 +18,7 @@ from evenhand.readers.populations.domains import Domain, read_domain
 from evenhand.readers.tables.protected import by_column, read_reference
 from evenhand.reports.verify import Circumstances, VerifyReport
 from evenhand.solvers.goal import SolverGoal
+from evenhand.support.errors import InputError
 from evenhand.verifiers.groups.counting import declared_rates
 from evenhand.verifiers.groups.declared import prove_declared
 from evenhand.verifiers.groups.estimates import draw_declared, wide_rates, with_estimates

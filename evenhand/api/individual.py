@@ -7,8 +7,6 @@ import numpy as np
 import pandas as pd
 
 from evenhand.api.calls import verb
-from evenhand.ir.clock import Deadline
-from evenhand.ir.errors import InputError, require_choice, require_jobs, require_number
 from evenhand.ir.groups import Group, split_into_groups
 from evenhand.ir.schema import is_numeric, plain, require_columns
 from evenhand.readers.estimators.decisions import (
@@ -27,14 +25,14 @@ from evenhand.readers.tables.recodings import Recoding, find_recodings
 from evenhand.readers.tables.sources import TableSource
 from evenhand.readers.tables.tolerances import read_tolerances
 from evenhand.reports.individual import IndividualReport, Scope
+from evenhand.support.clock import Deadline
+from evenhand.support.errors import InputError, require_choice, require_jobs, require_number
 from evenhand.verifiers.common.shares import ShareSettings
-from evenhand.verifiers.groups.proofs import prove_rates
 from evenhand.verifiers.individuals.problem import Block, TwinProblem
 from evenhand.verifiers.individuals.verify import verify_twins
 
 _SECONDS = 60.0
 _MOST_CODES = 25
-_ROWS_FOR_CLASSES = 1000
 
 
 @verb
@@ -116,12 +114,10 @@ def verify_individual(
     _require_twins(table, protected, recodings, amounts)
     groups = _groups(table, protected, bins)
     problem = _problem(model, black_box, table, protected, recodings, amounts, deadline)
-    classes = black_box.classes or classes_of(
-        black_box, black_box.decide(table[:_ROWS_FOR_CLASSES]), favorable
-    )
+    classes = black_box.classes or classes_of(black_box, black_box.decide(table), favorable)
     good = None if favorable is None else read_favorable(favorable, classes)
 
-    settings = ShareSettings(groups, population, confidence, n_jobs, prove_rates)
+    settings = ShareSettings(groups, population, confidence, n_jobs)
     result = verify_twins(problem, settings if shares and protected else None, good)
     is_proved = any(share.verified for share in result.shares)
     return IndividualReport(

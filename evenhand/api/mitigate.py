@@ -21,9 +21,7 @@ from evenhand.api.scan_steps import (
     scan_decisions,
     takes_texts,
 )
-from evenhand.ir.clock import Deadline
 from evenhand.ir.conditions import Condition
-from evenhand.ir.errors import InputError, first_line, require_count, require_number
 from evenhand.ir.schema import Column, Flags, Value, require_columns
 from evenhand.ir.wording import to_words
 from evenhand.readers.estimators.classes import other_than, read_labels
@@ -35,6 +33,8 @@ from evenhand.readers.preprocessing.pipelines import seeded
 from evenhand.readers.tables.names import as_named, renamed
 from evenhand.readers.tables.sources import TableSource
 from evenhand.reports.mitigate import MitigationReport, Standing
+from evenhand.support.clock import Deadline
+from evenhand.support.errors import InputError, first_line, require_count, require_number
 from evenhand.verifiers.subgroups.findings import Gap, Measure, Settings
 from evenhand.verifiers.subgroups.gaps import Split, radius_for
 from evenhand.verifiers.subgroups.generators import Perturbation, Replacement

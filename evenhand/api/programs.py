@@ -4,12 +4,12 @@ import os
 
 from evenhand.api.calls import verb
 from evenhand.encoders.programs import encode_program
-from evenhand.ir.clock import Deadline
-from evenhand.ir.errors import require_number
 from evenhand.ir.simulation import ProgramPopulation
 from evenhand.readers.languages.programs import read_program
 from evenhand.reports.verify import Circumstances, VerifyReport
 from evenhand.solvers.goal import SolverGoal
+from evenhand.support.clock import Deadline
+from evenhand.support.errors import require_number
 from evenhand.verifiers.groups.programs import SENSITIVE, judge_program
 from evenhand.verifiers.groups.results import Settings, read_limits
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from evenhand.ir.clock import Deadline
 from evenhand.ir.schema import Flags, Value, plain, require_value
 from evenhand.readers.outcomes import read_truth
 from evenhand.readers.tables.protected import Cuts
 from evenhand.solvers.goal import SolverGoal
+from evenhand.support.clock import Deadline
 
 _SECONDS_FOR_ESTIMATES = 2
 
@@ -31,13 +31,11 @@ class Question:
 
     def truth(self, labels: pd.Series, good: Value, classes: Sequence[Any]) -> tuple[Flags, Flags]:
         """Which labels are favorable, and which are not. By default they are spelled as `good`."""
-        if self.favorable_label is not None:
-            classes = list(labels.dropna().unique())
-            kind = f"the values of {self.label!r}"
-            good = plain(
-                classes[require_value(self.favorable_label, classes, "favorable_label", kind)]
-            )
-        return read_truth(labels, good, classes)
+        if self.favorable_label is None:
+            return read_truth(labels, good, classes)
+        values, kind = list(labels.dropna().unique()), f"the values of {self.label!r}"
+        good = plain(values[require_value(self.favorable_label, values, "favorable_label", kind)])
+        return read_truth(labels, good, ())
 
     def deadline_after_proofs(self) -> Deadline:
         """Estimates matter most once the proofs have run out of time, so they get their own."""

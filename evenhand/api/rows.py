@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from evenhand.api.question import Question
-from evenhand.ir.errors import InputError, listing, require_choice
 from evenhand.ir.groups import split_into_groups
 from evenhand.ir.population import LearnedPopulation, Learner
 from evenhand.ir.schema import require_columns
@@ -33,6 +32,7 @@ from evenhand.readers.tables.sources import TableSource
 from evenhand.readers.tables.weights import read_weights
 from evenhand.reports.export import write_queries
 from evenhand.reports.verify import Circumstances, VerifyReport
+from evenhand.support.errors import InputError, listing, require_choice
 from evenhand.verifiers.groups.attribution import attribute
 from evenhand.verifiers.groups.estimates import draw_counts, wide_rates, with_estimates
 from evenhand.verifiers.groups.judging import judge

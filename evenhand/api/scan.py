@@ -20,8 +20,6 @@ from evenhand.api.scan_steps import (
     scan_decisions,
     takes_texts,
 )
-from evenhand.ir.clock import Deadline, progress
-from evenhand.ir.errors import InputError, listing, require_count, require_number
 from evenhand.ir.schema import Flags, plain, require_columns
 from evenhand.readers.estimators.classes import other_than
 from evenhand.readers.estimators.cutoffs import Decider, cut_scores, read_threshold
@@ -31,6 +29,8 @@ from evenhand.readers.outcomes import labels_of, read_truth
 from evenhand.readers.tables.names import as_named
 from evenhand.readers.tables.sources import TableSource
 from evenhand.reports.scan import ScanReport
+from evenhand.support.clock import Deadline, progress
+from evenhand.support.errors import InputError, listing, require_count, require_number
 from evenhand.verifiers.subgroups.findings import Settings
 from evenhand.verifiers.subgroups.sampling import DEFAULT_CONFIDENCE, sample_rows, sample_texts
 from evenhand.verifiers.subgroups.terms import TextSpace

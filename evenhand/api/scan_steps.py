@@ -9,9 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.errors import InputError, listing, require_count, require_number
 from evenhand.ir.schema import Flags, Value, is_numeric, plain, require_columns
-from evenhand.ir.workers import spread_with_progress
 from evenhand.readers.estimators.decisions import (
     BlackBox,
     classes_of,
@@ -21,6 +19,8 @@ from evenhand.readers.estimators.decisions import (
 from evenhand.readers.estimators.inputs import fitted_names
 from evenhand.readers.tables.cells import refuse_numbers_as_text
 from evenhand.reports.scan import ScanReport
+from evenhand.support.errors import InputError, listing, require_count, require_number
+from evenhand.support.workers import spread_with_progress
 from evenhand.verifiers.subgroups.axes import Axis, Categories, Ranges
 from evenhand.verifiers.subgroups.findings import Measure, Settings, survey
 from evenhand.verifiers.subgroups.generators import Perturbation

@@ -3,13 +3,13 @@
 import os
 
 from evenhand.api.calls import verb
-from evenhand.ir.clock import Deadline
-from evenhand.ir.errors import InputError, require_choice, require_count, require_number
 from evenhand.readers.languages.sdimacs import parse_sdimacs, read_sdimacs
 from evenhand.reports.solve import SolveReport
 from evenhand.solvers import optimize
 from evenhand.solvers.goal import CACHE_MB, SolverGoal
 from evenhand.solvers.ssat.external import find_solver
+from evenhand.support.clock import Deadline
+from evenhand.support.errors import InputError, require_choice, require_count, require_number
 
 _MOST_CACHE_MB = 500_000
 

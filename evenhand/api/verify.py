@@ -13,21 +13,21 @@ from evenhand.api.declared import verify_declared
 from evenhand.api.question import Question
 from evenhand.api.rows import RowOptions, verify_rows
 from evenhand.ir.bounds import as_written
-from evenhand.ir.clock import Deadline
 from evenhand.ir.declared import DeclaredPopulation
-from evenhand.ir.errors import (
-    InputError,
-    require_choice,
-    require_count,
-    require_jobs,
-    require_number,
-)
 from evenhand.ir.population import LearnedPopulation
 from evenhand.readers.tables.protected import Cuts
 from evenhand.readers.tables.sources import TableSource
 from evenhand.reports.verify import VerifyReport
 from evenhand.solvers.goal import DEFAULT_WIDTH, SolverGoal
 from evenhand.solvers.ssat.external import find_solver
+from evenhand.support.clock import Deadline
+from evenhand.support.errors import (
+    InputError,
+    require_choice,
+    require_count,
+    require_jobs,
+    require_number,
+)
 from evenhand.verifiers.groups.bands import Bands
 from evenhand.verifiers.groups.results import USUAL_RISK, Settings, read_limits
 

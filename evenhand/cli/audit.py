@@ -10,9 +10,9 @@ import typer
 from evenhand.cli import shared, subject
 from evenhand.cli.invocation import require_safe_outputs
 from evenhand.cli.shared import BAD_INPUT, CRASH, flag, option
-from evenhand.ir.errors import listing
-from evenhand.ir.files import protecting, reading_once, write_text
-from evenhand.ir.redaction import revealed
+from evenhand.support.errors import listing
+from evenhand.support.files import protecting, reading_once, write_text
+from evenhand.support.redaction import revealed
 
 
 def command(

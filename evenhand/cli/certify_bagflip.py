@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from evenhand.cli import certify, shared
 from evenhand.cli.shared import option
-from evenhand.ir.errors import InputError, require_choice
+from evenhand.support.errors import InputError, require_choice
 
 if TYPE_CHECKING:
     import pandas as pd

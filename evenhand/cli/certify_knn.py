@@ -7,7 +7,7 @@ import typer
 
 from evenhand.cli import certify, shared
 from evenhand.cli.shared import flag, option
-from evenhand.ir.errors import InputError, require_count
+from evenhand.support.errors import InputError, require_count
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,7 +6,7 @@ import typer
 
 from evenhand.cli import certify, shared
 from evenhand.cli.shared import option
-from evenhand.ir.errors import require_choice, require_count
+from evenhand.support.errors import require_choice, require_count
 
 if TYPE_CHECKING:
     import pandas as pd

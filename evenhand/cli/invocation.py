@@ -7,8 +7,8 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from evenhand.ir.errors import InputError
-from evenhand.ir.files import is_same_file, protecting, require_not_input
+from evenhand.support.errors import InputError
+from evenhand.support.files import is_same_file, protecting, require_not_input
 
 WRITTEN = ("html", "junit", "csv", "export", "checkpoint", "to")
 """The options whose path is an output. Any other path is an input, and cannot be written."""

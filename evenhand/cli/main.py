@@ -22,7 +22,7 @@ from evenhand.cli import (
 from evenhand.cli.repeats import RepeatAwareCommand
 from evenhand.cli.shared import BAD_INPUT, CRASH, with_bundles
 from evenhand.cli.streams import guard_streams, lost_output
-from evenhand.ir.errors import InputError
+from evenhand.support.errors import InputError
 
 app = typer.Typer(
     help="Prove, or refute with evidence, that a model is fair and survives biased training data.",

@@ -8,7 +8,7 @@ from typer.core import TyperCommand
 
 from evenhand.cli.invocation import is_option
 from evenhand.cli.shared import joined, names
-from evenhand.ir.errors import InputError
+from evenhand.support.errors import InputError
 
 # The metavars of options that take a list. So does any of the form COLUMN=VALUE.
 _LISTS = (

@@ -8,8 +8,8 @@ import typer
 
 from evenhand.cli.shared import Jobs, Output, TimeLimit, names, option
 from evenhand.cli.subject import Data, SubjectOptions
-from evenhand.ir.errors import InputError, first_line
-from evenhand.ir.texts import read_text
+from evenhand.support.errors import InputError, first_line
+from evenhand.support.files import read_text
 
 _MOST_BYTES_OF_TERMS = 1_000_000
 _THRESHOLD = "Decide at this score, or at the median, as verify does."

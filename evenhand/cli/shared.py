@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 from evenhand.cli.invocation import recorded
-from evenhand.ir.errors import InputError
-from evenhand.ir.files import once, setting
 from evenhand.ir.verdict import Verdict
+from evenhand.support.errors import InputError
+from evenhand.support.files import once, setting
 
 if TYPE_CHECKING:
     import pandas as pd

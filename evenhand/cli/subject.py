@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from evenhand.cli.shared import Features, Seed, TableFormat, flag, names, option, pairs
-from evenhand.ir.errors import InputError
-from evenhand.ir.files import once
+from evenhand.support.errors import InputError
+from evenhand.support.files import once
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,7 +7,7 @@ import typer
 
 from evenhand.cli import shared, subject
 from evenhand.cli.shared import flag, option
-from evenhand.ir.errors import InputError
+from evenhand.support.errors import InputError
 
 _FOR_PROGRAMS = {
     "data",

@@ -15,9 +15,9 @@ import numpy as np
 from evenhand.ir.bounds import as_written
 from evenhand.ir.declared import Variables, as_column, is_continuous, parents_of, values_of
 from evenhand.ir.distributions import Bins, Categorical, Distribution, Given
-from evenhand.ir.errors import InputError
 from evenhand.ir.network import CPT, BayesNet, Key
 from evenhand.ir.schema import Column, Floats, Integers, Value, plain
+from evenhand.support.errors import InputError
 
 # Decimals of up to 15 places are then exact, and sums stay exact in a float.
 _CERTAIN = 10**15

@@ -12,8 +12,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from evenhand.encoders.paths import Path, concerning, narrowed
-from evenhand.ir.clock import Deadline
-from evenhand.ir.errors import InputError
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.linear import Linear, combine
 from evenhand.ir.program import (
@@ -30,6 +28,8 @@ from evenhand.ir.program import (
     error_at,
 )
 from evenhand.ir.regions import Direction, Fork, Inequality, LinearRegion, mask
+from evenhand.support.clock import Deadline
+from evenhand.support.errors import InputError
 
 _MOST_WORK = 1_500_000
 _WORK_PER_TEST = 20

@@ -1,1 +1,1 @@
-"""The vocabulary that all verifiers share. It imports nothing else of Evenhand."""
+"""The intermediate representation: the data types that readers, solvers and verifiers share."""

@@ -1,6 +1,7 @@
 """A number known to lie between two others. The ends are rationals, so arithmetic is exact."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -72,3 +73,12 @@ class Bounds:
 
 
 ANY_PROBABILITY = Bounds(Fraction(0), Fraction(1))
+
+
+def weighted_sum(terms: Sequence[Bounds], weights: Sequence[Fraction] | None = None) -> Bounds:
+    """Bounds on the sum. No weight may be negative, and by default each is 1."""
+    pairs = list(zip(terms, weights or [Fraction(1)] * len(terms), strict=True))
+    return Bounds(
+        sum((term.lower * weight for term, weight in pairs), Fraction(0)),
+        sum((term.upper * weight for term, weight in pairs), Fraction(0)),
+    )

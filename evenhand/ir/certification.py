@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from evenhand.ir.bias import Bias
-from evenhand.ir.clock import NEVER, Deadline, interruptible
 from evenhand.ir.verdict import Basis, Verdict
+from evenhand.support.clock import NEVER, Deadline, interruptible
 
 TIME_PASSED = "The time limit passed"
 """How the reason for an unknown row begins if the task's deadline is to blame."""

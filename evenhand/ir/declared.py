@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from evenhand.ir import population_file
 from evenhand.ir.distributions import Bins, Categorical, Distribution, Given, require_masses
-from evenhand.ir.errors import InputError, listing, require_count, suggestion
 from evenhand.ir.schema import Value, plain
+from evenhand.support.errors import InputError, listing, require_count, suggestion
 
 Variable = Distribution | Given | Bins
 Variables = Mapping[str, Given | Bins]

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from evenhand.ir.errors import InputError, require_number
 from evenhand.ir.schema import Floats, Value, plain
+from evenhand.support.errors import InputError, require_number
 
 _SUM_TOLERANCE = 1e-5
 _LARGEST = 1e30  # Trees cast their inputs to float32.

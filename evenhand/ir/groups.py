@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Column, Integers, Value, plain
+from evenhand.support.errors import InputError
 
 MOST_GROUPS = 20_000
 

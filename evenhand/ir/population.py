@@ -10,10 +10,10 @@ import pandas as pd
 
 from evenhand.ir.declared import DeclaredPopulation
 from evenhand.ir.distributions import Categorical, Given
-from evenhand.ir.errors import require_count
 from evenhand.ir.groups import Group
 from evenhand.ir.network import CPT, BayesNet, Key, draw
 from evenhand.ir.schema import Column, Floats, Integers, Value, plain
+from evenhand.support.errors import require_count
 
 
 class Learner(Protocol):

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from evenhand.ir.distributions import Bins, Categorical, Distribution, Given, Normal, Uniform
-from evenhand.ir.errors import InputError, first_line, require_choice
-from evenhand.ir.files import write_text
 from evenhand.ir.schema import plain
-from evenhand.ir.texts import read_text
+from evenhand.support.errors import InputError, first_line, require_choice
+from evenhand.support.files import read_text, write_text
 
 FORMAT_VERSION = 2
 _LEARNERS_VARIABLE = re.compile(r"_(bin .|protected .|row$|profile$)")

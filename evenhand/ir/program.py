@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from evenhand.ir.errors import InputError
 from evenhand.ir.linear import Linear
 from evenhand.ir.regions import Draw
+from evenhand.support.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.ir.errors import InputError, listing, suggestion
+from evenhand.support.errors import InputError, listing, suggestion
 
 if TYPE_CHECKING:
     import pandas as pd

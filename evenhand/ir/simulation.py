@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.errors import InputError, require_count
 from evenhand.ir.linear import Linear
 from evenhand.ir.program import (
     Assignment,
@@ -20,6 +19,7 @@ from evenhand.ir.program import (
 )
 from evenhand.ir.regions import Draw, NormalDraw
 from evenhand.ir.schema import Flags, Floats
+from evenhand.support.errors import InputError, require_count
 
 _BATCH = 20_000
 _MOST_TRIES_PER_PERSON = 2_000

@@ -8,13 +8,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evenhand.ir.errors import InputError, listing, require_choice, require_count, require_number
 from evenhand.ir.schema import Integers, plain
 from evenhand.learners.coding import Coded, Coding
 from evenhand.learners.members import Recipe
 from evenhand.learners.noise import Noise
 from evenhand.learners.training import Bags, Plan
 from evenhand.learners.voting import MOST_DENSE_CELLS, VotingEnsemble
+from evenhand.support.errors import (
+    InputError,
+    listing,
+    require_choice,
+    require_count,
+    require_number,
+)
 
 LARGEST_BAG = 1_000_000
 

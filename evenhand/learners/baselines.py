@@ -16,11 +16,12 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import get_tags
 
-from evenhand.ir.errors import InputError, first_line, require_choice, require_count
 from evenhand.ir.groups import require_distinct_spellings
 from evenhand.ir.schema import Column, is_numeric, require_columns
 from evenhand.learners.rules import RuleClassifier
+from evenhand.readers.estimators.classes import read_labels
 from evenhand.readers.tables.cells import refuse_numbers_as_text
+from evenhand.support.errors import InputError, first_line, require_choice, require_count
 
 KINDS: dict[str, Callable[[int], Any]] = {
     "tree": lambda seed: DecisionTreeClassifier(max_depth=6, random_state=seed),
@@ -72,11 +73,10 @@ def fit_on_half(
 
     require_clean(table[inputs])
 
-    labelled = np.flatnonzero(table[label].notna())
+    labelled = np.flatnonzero(read_labels(table[label]).notna())
     chosen = np.random.default_rng(seed).permutation(labelled)[: len(labelled) // 2]
     train = table.iloc[np.sort(chosen)]
     classes = Column.of(train[label]).values
-    require_distinct_spellings(label, Column.of(table[label]).values)
     if not 2 <= len(classes) <= _MOST_CLASSES:
         raise InputError(
             f"--fit needs from 2 to {_MOST_CLASSES} classes, and the training half of "

@@ -9,9 +9,9 @@ import joblib
 import numpy as np
 import sklearn
 
-from evenhand.ir.errors import InputError, first_line
 from evenhand.learners.members import Member, Votes
 from evenhand.learners.source_code import code_of
+from evenhand.support.errors import InputError, first_line
 
 FORMAT_VERSION = 1
 

@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evenhand.ir.errors import InputError, listing, suggestion
 from evenhand.ir.schema import Flags, Floats, Integers, plain
+from evenhand.support.errors import InputError, listing, suggestion
 
 BLANK = ""
 """What the code 0 stands for in a text column without declared categories."""

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.tree import DecisionTreeClassifier
 
-from evenhand.ir.clock import Deadline
-from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Flags, Integers
 from evenhand.learners.coding import Coded
 from evenhand.learners.noise import Noise
+from evenhand.support.clock import Deadline
+from evenhand.support.errors import InputError
 
 
 class Stream(IntEnum):

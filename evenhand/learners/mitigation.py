@@ -11,10 +11,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from evenhand.ir.errors import InputError, require_count, require_number
 from evenhand.ir.groups import group_numbers
 from evenhand.ir.schema import Column, Floats, Integers, require_columns
 from evenhand.learners.repair import coarse_bins, most_telling, repair_plan
+from evenhand.support.errors import InputError, require_count, require_number
 
 
 class _Mitigated(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: ignore[misc]

@@ -10,9 +10,9 @@ from scipy import sparse
 from scipy.optimize import linprog
 from sklearn.metrics import mutual_info_score
 
-from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Column, Floats, Integers, is_numeric
 from evenhand.readers.populations.structure import bins_of
+from evenhand.support.errors import InputError
 
 Binned = tuple[Integers, bool]
 """Each row's bin, and whether the bins are in order."""

@@ -18,11 +18,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from evenhand.ir.conditions import AllOf, AnyOf, Between, Condition, Not, OneOf, atoms
-from evenhand.ir.errors import InputError, require_choice, require_count, require_number
 from evenhand.ir.schema import is_numeric, plain
 from evenhand.ir.wording import to_words
 from evenhand.learners.covering import cover
 from evenhand.readers.languages.conditions import read_condition
+from evenhand.support.errors import InputError, require_choice, require_count, require_number
 
 _MOST_CATEGORIES = 40
 

@@ -12,12 +12,12 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from evenhand.ir.clock import Deadline, progress
 from evenhand.ir.schema import Integers
-from evenhand.ir.workers import spread
 from evenhand.learners.checkpoints import Checkpoint
 from evenhand.learners.coding import Coded
 from evenhand.learners.members import Batch, Member, Recipe, Stream, Votes, randomness
+from evenhand.support.clock import Deadline, progress
+from evenhand.support.workers import spread
 
 _BATCHES = 32
 _LARGEST_BATCH = 32

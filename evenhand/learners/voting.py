@@ -14,11 +14,11 @@ from sklearn.utils import assert_all_finite, check_consistent_length, column_or_
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from evenhand.ir.errors import InputError, require_count, require_jobs
 from evenhand.ir.schema import Floats, Integers
 from evenhand.learners.coding import Coded, Coding
 from evenhand.learners.members import is_plain
 from evenhand.learners.training import Plan, vote
+from evenhand.support.errors import InputError, require_count, require_jobs
 
 MOST_MEMBERS = 1_000_000
 MOST_DENSE_CELLS = 500_000_000

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.ir.files import once
+from evenhand.support.files import once
 
 if TYPE_CHECKING:
     import pandas as pd

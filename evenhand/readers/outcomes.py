@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from evenhand.ir.errors import InputError, listing
 from evenhand.ir.schema import Column, Flags, Value, find_value, plain
 from evenhand.readers.estimators.classes import other_than, read_labels
 from evenhand.readers.estimators.decisions import (
@@ -16,6 +15,7 @@ from evenhand.readers.estimators.decisions import (
     equal_to,
     read_favorable,
 )
+from evenhand.support.errors import InputError, listing
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from evenhand.ir.bounds import Bounds, as_written
-from evenhand.ir.redaction import redacted, revealed, shown
 from evenhand.ir.verdict import Basis, Verdict
 from evenhand.reports.document import (
     UNDEFINED,
@@ -23,6 +22,7 @@ from evenhand.reports.document import (
 from evenhand.reports.provenance import Input
 from evenhand.reports.report import Report
 from evenhand.reports.terminal import to_text
+from evenhand.support.redaction import redacted, revealed, shown
 
 if TYPE_CHECKING:
     import pandas as pd

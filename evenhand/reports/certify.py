@@ -14,7 +14,6 @@ from evenhand.ir.bias import Kind, Term
 from evenhand.ir.bounds import Bounds, as_written
 from evenhand.ir.certification import Certification, RowResult, Task
 from evenhand.ir.conditions import ALWAYS
-from evenhand.ir.errors import InputError, require_count
 from evenhand.ir.groups import Group, group_name
 from evenhand.ir.schema import Integers, plain
 from evenhand.ir.verdict import Basis, Verdict
@@ -24,6 +23,7 @@ from evenhand.reports.charts import Shares
 from evenhand.reports.document import Block, Finding, Notes, Table, percent
 from evenhand.reports.report import Report
 from evenhand.reports.witnesses import witness_fields, witness_records, witness_table
+from evenhand.support.errors import InputError, require_count
 from evenhand.verifiers.budgets import Reach
 
 _EVERYONE = "all rows"

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from evenhand.encoders.models import Encoding, encode
-from evenhand.ir.errors import InputError
-from evenhand.ir.files import expanded
 from evenhand.ir.formula import Formula
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
@@ -19,6 +17,8 @@ from evenhand.readers.populations.pooled import PooledLearner, pick_of
 from evenhand.readers.subjects import Subject
 from evenhand.solvers.ssat import lowering
 from evenhand.solvers.ssat.cnf import to_sdimacs
+from evenhand.support.errors import InputError
+from evenhand.support.files import expanded
 from evenhand.verifiers.groups.proofs import queries
 
 FORMAT_VERSION = 1

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from evenhand.ir.redaction import shown
+from evenhand.support.redaction import shown
 
 Record = Mapping[str, Any]
 

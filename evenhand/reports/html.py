@@ -8,10 +8,10 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from evenhand.ir.redaction import shown
 from evenhand.ir.verdict import Verdict
 from evenhand.reports.charts import Axis
 from evenhand.reports.document import Block, Section, percent, visible
+from evenhand.support.redaction import shown
 
 _MEANINGS = {
     Verdict.CERTIFIED: "Shown to hold, under the assumptions below.",

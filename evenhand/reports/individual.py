@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from evenhand.ir.axes import Kind
-from evenhand.ir.errors import listing
 from evenhand.ir.groups import group_name
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
 from evenhand.readers.tables.recodings import Recoding
 from evenhand.reports.document import Block, Finding, Notes, Table, percent, span
 from evenhand.reports.report import Report
+from evenhand.support.errors import listing
 from evenhand.verifiers.common.shares import Share
 from evenhand.verifiers.individuals.verify import TwinResult, TwinWitness
 

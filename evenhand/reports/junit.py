@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from evenhand.ir.files import write_text
-from evenhand.ir.redaction import shown
 from evenhand.ir.verdict import Verdict
 from evenhand.reports.audit import checks_of
 from evenhand.reports.report import Report
+from evenhand.support.files import write_text
+from evenhand.support.redaction import shown
 
 # XML 1.0 cannot hold these, even as character references.
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")

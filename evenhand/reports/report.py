@@ -6,11 +6,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from evenhand.ir.dropped import DroppedLines
-from evenhand.ir.files import write_text
 from evenhand.ir.verdict import Verdict
 from evenhand.reports.document import Block, Notes, Section
 from evenhand.reports.terminal import to_text
+from evenhand.support.dropped import DroppedLines
+from evenhand.support.files import write_text
 
 if TYPE_CHECKING:
     import pandas as pd

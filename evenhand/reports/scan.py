@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from evenhand.ir.errors import listing
 from evenhand.ir.schema import Value, plain
 from evenhand.ir.verdict import Basis
 from evenhand.readers.estimators.behavior import Behavior
@@ -13,6 +12,7 @@ from evenhand.reports.cutoffs import cutoff_fields, cutoff_notes
 from evenhand.reports.document import Block, Finding, Notes, percent
 from evenhand.reports.gaps import gap_chart, gap_fields, gap_frame, gap_table
 from evenhand.reports.report import Report
+from evenhand.support.errors import listing
 from evenhand.verifiers.subgroups.axes import Ranges
 from evenhand.verifiers.subgroups.findings import Gap, Measure, Settings, Survey
 from evenhand.verifiers.subgroups.sampling import Sampled

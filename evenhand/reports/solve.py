@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.ir.bounds import Bounds
-from evenhand.ir.files import write_text
 from evenhand.ir.formula import Formula, Quantifier
 from evenhand.ir.verdict import Basis, Verdict
 from evenhand.reports.document import Block, Finding, Notes
 from evenhand.reports.report import Report
 from evenhand.solvers.goal import SolverResult
 from evenhand.solvers.ssat.cnf import shape, to_sdimacs
+from evenhand.support.files import write_text
 
 _DIGITS = 10
 _LONGEST_SHAPE = 40

@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from evenhand.ir.errors import InputError
-from evenhand.ir.files import expanded, write_text
+from evenhand.support.errors import InputError
+from evenhand.support.files import expanded, write_text
 
 # Some spreadsheets start a new cell at a semicolon, a tab or a new line, even between quotes.
 _FORMULA_START = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[ \"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")

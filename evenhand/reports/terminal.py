@@ -11,10 +11,10 @@ from rich.rule import Rule
 from rich.table import Table as Grid
 from rich.text import Text
 
-from evenhand.ir.redaction import shown
 from evenhand.ir.verdict import Verdict
 from evenhand.reports.charts import Chart
 from evenhand.reports.document import Block, Finding, Notes, Section, Table, visible
+from evenhand.support.redaction import shown
 
 _PROSE_WIDTH = 100
 _COLORS = {Verdict.CERTIFIED: "green", Verdict.REFUTED: "red", Verdict.UNKNOWN: "yellow"}

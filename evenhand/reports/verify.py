@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.errors import listing
 from evenhand.ir.population import Population
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
@@ -19,6 +18,7 @@ from evenhand.reports.report import Report
 from evenhand.reports.verify_fields import figure_fields, result_fields
 from evenhand.reports.verify_words import who_is_left_out
 from evenhand.solvers.goal import SolverGoal
+from evenhand.support.errors import listing
 from evenhand.verifiers.groups.omissions import Omission, Unknowns
 from evenhand.verifiers.groups.results import Attribution, Result, Settings, View
 

@@ -9,11 +9,11 @@ from importlib import import_module
 from typing import Any, NamedTuple, Protocol
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
-from evenhand.ir.clock import Deadline
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Integers
 from evenhand.solvers.goal import SolverGoal, SolverResult
+from evenhand.support.clock import Deadline
 
 MOST_ADDED = 64
 """How often `ModelSearch.require` may be called."""

@@ -7,9 +7,9 @@ from fractions import Fraction
 from typing import Protocol
 
 from evenhand.ir.bounds import Bounds
-from evenhand.ir.clock import NEVER, Deadline
 from evenhand.ir.formula import Formula
 from evenhand.ir.network import Key
+from evenhand.support.clock import NEVER, Deadline
 
 DEFAULT_WIDTH = 0.005
 CACHE_MB = 1024

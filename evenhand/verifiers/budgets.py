@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 
 from evenhand.ir.bias import Bias, Kind
 from evenhand.ir.certification import Certification, RowResult, Task, Witness
-from evenhand.ir.clock import NEVER, Deadline
-from evenhand.ir.replay import fit_as_given
 from evenhand.ir.verdict import Verdict
+from evenhand.support.clock import NEVER, Deadline
+from evenhand.verifiers.common.replay import fit_as_given
 
 _MISREAD = (
     "The learner, really fitted, predicts otherwise than the proof takes it to, so the proof is "

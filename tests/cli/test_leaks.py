@@ -15,8 +15,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
 from evenhand.cli.auditing.keys import kinds
-from evenhand.ir.errors import InputError
-from evenhand.ir.redaction import redacted_error, revealed
+from evenhand.support.errors import InputError
+from evenhand.support.redaction import redacted_error, revealed
 from evenhand.testing import assert_certified
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -12,7 +12,7 @@ import evenhand as eh
 from evenhand.cli.auditing.keys import _commands
 from evenhand.cli.invocation import is_option
 from evenhand.cli.main import app
-from evenhand.ir.errors import InputError
+from evenhand.support.errors import InputError
 
 LOANS = eh.loan_applications(300)
 COMMANDS = dict(_commands(typer.main.get_command(app)))

@@ -117,5 +117,5 @@ def test_progress_counts_every_model(monkeypatch):
 
 
 def test_ctrl_c_in_an_enclosing_call_leaves_a_fit_whole(monkeypatch):
-    monkeypatch.setattr("evenhand.ir.clock.interrupted", lambda: True)
+    monkeypatch.setattr("evenhand.support.clock.interrupted", lambda: True)
     assert len(smoothed(9).fit(X, Y).members_) == 9

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from evenhand.ir.bias import Kind
-from evenhand.ir.errors import InputError
 from evenhand.readers.languages.bias import read_bias
+from evenhand.support.errors import InputError
 
 TABLE = pd.DataFrame(
     {

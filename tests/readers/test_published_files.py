@@ -14,7 +14,7 @@ import xlwt
 from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
-from evenhand.ir.files import expanded, write_text
+from evenhand.support.files import expanded, write_text
 
 PEOPLE = "".join(f"{20 + i},{'FM'[i % 2]},{['yes', 'no'][i % 3 > 0]}\n" for i in range(40))
 NAMES = ["age", "sex", "hired"]

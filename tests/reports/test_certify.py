@@ -4,11 +4,11 @@ import pandas as pd
 import pytest
 
 from evenhand.ir.certification import Certification, RowResult, Task, Witness
-from evenhand.ir.errors import InputError
 from evenhand.ir.groups import split_into_groups
 from evenhand.ir.verdict import Verdict
 from evenhand.readers.languages.bias import read_bias
 from evenhand.reports.certify import CertifyReport
+from evenhand.support.errors import InputError
 from evenhand.verifiers.budgets import Reach
 
 TABLE = pd.DataFrame({"x": [0, 1, 2, 3], "sex": ["F", "F", "<b>M", None], "y": [1, 0, 1, 1]})

@@ -12,10 +12,10 @@ from sklearn.tree import DecisionTreeClassifier
 import evenhand as eh
 from evenhand.ir.bias import Bias, Kind, Term
 from evenhand.ir.certification import Certification, RowResult, Task, Witness
-from evenhand.ir.clock import Deadline
-from evenhand.ir.replay import confirms, within_bias
 from evenhand.ir.verdict import Verdict
+from evenhand.support.clock import Deadline
 from evenhand.verifiers.budgets import Reach, over_budgets
+from evenhand.verifiers.common.replay import confirms, within_bias
 
 
 def table(seed, rows=9):

@@ -13,7 +13,6 @@ import pytest
 
 from evenhand import solvers
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
-from evenhand.ir.clock import NEVER, Deadline, OutOfTime
 from evenhand.ir.events import Tree
 from evenhand.ir.formula import Formula, Matrix, Quantifier
 from evenhand.ir.network import CPT
@@ -21,6 +20,7 @@ from evenhand.ir.regions import Fork, Inequality, LinearRegion, Pieces
 from evenhand.solvers.feasibility.constraints import Miter, ReluConstraint, SumConstraint
 from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.ssat.external import find_solver
+from evenhand.support.clock import NEVER, Deadline, OutOfTime
 from tests.oracles import contains, value_by_definition
 from tests.solvers.formulas import (
     SHAPES,

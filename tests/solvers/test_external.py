@@ -8,10 +8,10 @@ import pytest
 
 from evenhand import InputError
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
-from evenhand.ir.clock import Deadline
 from evenhand.readers.languages.sdimacs import parse_sdimacs
 from evenhand.solvers.goal import SolverResult
 from evenhand.solvers.ssat.external import find_solver
+from evenhand.support.clock import Deadline
 from tests.oracles import contains
 from tests.solvers.stand_in import install
 

@@ -5,13 +5,13 @@ import pytest
 
 from evenhand import solvers
 from evenhand.ir.bounds import ANY_PROBABILITY
-from evenhand.ir.clock import Deadline
 from evenhand.ir.events import PBConstraint
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import CPT
 from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.ssat import solver
 from evenhand.solvers.ssat.lowering import coarsened, lower
+from evenhand.support.clock import Deadline
 from tests.oracles import contains, value_by_definition
 from tests.solvers.formulas import random_constraint, random_network
 

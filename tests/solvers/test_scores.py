@@ -8,8 +8,6 @@ import pytest
 
 from evenhand import solvers
 from evenhand.ir.bounds import Bounds
-from evenhand.ir.clock import Deadline
-from evenhand.ir.errors import InputError
 from evenhand.ir.events import LEAF, Event, Tree
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import CPT
@@ -19,6 +17,8 @@ from evenhand.solvers.ensembles.portfolio import as_scores
 from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.inference import enumeration
 from evenhand.solvers.ssat import lowering, solver
+from evenhand.support.clock import Deadline
+from evenhand.support.errors import InputError
 from tests.oracles import contains, value_by_definition
 from tests.solvers.formulas import (
     random_clauses,

@@ -13,12 +13,12 @@ from pysat.solvers import Solver
 
 from evenhand import solvers
 from evenhand.ir.bounds import Bounds
-from evenhand.ir.clock import NEVER, Deadline
 from evenhand.ir.formula import Formula, Matrix, Quantified, Quantifier
 from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.ssat import cdcl, layout, solver, trail
 from evenhand.solvers.ssat.cnf import outer_assignment
 from evenhand.solvers.ssat.preprocessing import preprocess
+from evenhand.support.clock import NEVER, Deadline
 from tests.oracles import contains
 from tests.solvers.formulas import assert_true_of, random_formula, use_interpreter, value_of
 

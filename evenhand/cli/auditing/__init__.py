@@ -12,12 +12,12 @@ from evenhand.api.calls import verb
 from evenhand.cli.auditing.plan import Step, read_plan
 from evenhand.cli.invocation import key_of, line_of
 from evenhand.cli.shared import collecting, names, noting_headers
-from evenhand.ir.clock import interrupted, progress
-from evenhand.ir.errors import InputError, first_line
-from evenhand.ir.files import reading_once
-from evenhand.ir.redaction import redacted, redacted_error
 from evenhand.reports.audit import AuditReport, Check
 from evenhand.reports.report import Report
+from evenhand.support.clock import interrupted, progress
+from evenhand.support.errors import InputError, first_line
+from evenhand.support.files import reading_once
+from evenhand.support.redaction import redacted, redacted_error
 
 
 @verb

@@ -13,7 +13,7 @@ from evenhand.api.programs import verify_program
 from evenhand.cli.invocation import is_option, key_of, names_a_file, words_for
 from evenhand.cli.main import app
 from evenhand.cli.shared import OUTPUT_OPTIONS, joined
-from evenhand.ir.errors import InputError
+from evenhand.support.errors import InputError
 
 _NOT_CHECKS = ("audit", "init", "demo")
 _ONE_TEXT = ("COLUMN", "CONDITION", "HOW", "KIND", "MARK", "NAME", "TERMS", "WHAT")

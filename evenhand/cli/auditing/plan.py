@@ -10,9 +10,8 @@ from evenhand.cli.auditing.keys import Kind, kinds
 from evenhand.cli.auditing.variants import REPEATED_FOR_EACH, SPLITS, Request, expand, in_parts
 from evenhand.cli.invocation import files_read
 from evenhand.cli.shared import OUTPUT_OPTIONS
-from evenhand.ir.errors import InputError, require_choice, require_number, suggestion
-from evenhand.ir.files import once
-from evenhand.ir.texts import read_text
+from evenhand.support.errors import InputError, require_choice, require_number, suggestion
+from evenhand.support.files import once, read_text
 
 FORMAT_VERSION = 1
 SUBJECTS = ("model", "decision", "fit", "rules")

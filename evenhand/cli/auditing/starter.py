@@ -19,11 +19,11 @@ from evenhand.cli.audit import Choices
 from evenhand.cli.auditing.plan import FORMAT_VERSION
 from evenhand.cli.shared import TableFormat, names
 from evenhand.cli.subject import cuts
-from evenhand.ir.errors import InputError, require_choice
-from evenhand.ir.files import expanded
 from evenhand.ir.schema import Column, is_numeric, plain, require_columns, require_value
 from evenhand.readers.tables.names import as_named
 from evenhand.readers.tables.protected import read_grouping
+from evenhand.support.errors import InputError, require_choice
+from evenhand.support.files import expanded
 
 _PROTECTED_WORD = re.compile("sex|gender|race|ethnic(ity)?|religion|disab(ility|led)|veteran")
 _MOST_VALUES = 12

@@ -11,8 +11,8 @@ import pandas as pd
 from evenhand.cli.auditing.keys import Kind
 from evenhand.cli.invocation import names_a_file
 from evenhand.cli.shared import names, pairs
-from evenhand.ir.errors import InputError, suggestion
 from evenhand.readers.tables.names import as_named
+from evenhand.support.errors import InputError, suggestion
 
 _MOST_CHECKS = 1000
 SPLITS = ("both", "alone", "crossed")

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Flags, Integers, is_numeric
+from evenhand.support.errors import InputError
 
 Ask = Callable[[pd.DataFrame], NDArray[Any]]
 

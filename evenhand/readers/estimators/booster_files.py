@@ -5,7 +5,6 @@ import json
 import re
 from typing import Any
 
-from evenhand.ir.errors import InputError
 from evenhand.readers.estimators.boosters import (
     NativeClassifier,
     NativeLightGBM,
@@ -13,6 +12,7 @@ from evenhand.readers.estimators.boosters import (
     learner_of,
 )
 from evenhand.readers.estimators.tree_indices import require_sound_lightgbm
+from evenhand.support.errors import InputError
 
 _DUMP = "it is a dump for people to read, which its library cannot load. Save it with save_model"
 

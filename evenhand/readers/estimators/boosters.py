@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, softmax
 
-from evenhand.ir.errors import InputError
+from evenhand.support.errors import InputError
 
 LOGISTIC = ("binary:logistic", "reg:logistic")
 SOFTMAX = ("multi:softprob", "multi:softmax")

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.errors import InputError, listing
 from evenhand.ir.schema import Column, find_value, plain
 from evenhand.readers.estimators.boosters import (
     NativeClassifier,
@@ -22,6 +21,7 @@ from evenhand.readers.estimators.boosters import (
     sections_of,
     xgboost_of,
 )
+from evenhand.support.errors import InputError, listing
 
 
 def has_categories(estimator: Any) -> bool:

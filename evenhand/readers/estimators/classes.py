@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Column, Flags, find_value, plain
 from evenhand.readers.tables.cells import GAP_WORDS, SPREADSHEET_ERRORS, tidy_text
+from evenhand.support.errors import InputError
 
 _GAPS = {
     *GAP_WORDS,

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, is_regressor
 
-from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Floats, Integers
 from evenhand.readers.estimators.boosters import as_classifier
 from evenhand.readers.estimators.decisions import name_of, read_black_box
@@ -18,6 +17,7 @@ from evenhand.readers.estimators.inputs import as_input, fitted_names, takes_bar
 from evenhand.readers.estimators.known import Derived
 from evenhand.readers.estimators.thresholds import at_threshold
 from evenhand.readers.tables.numbers import read_numbers
+from evenhand.support.errors import InputError
 
 MEDIAN = "median"
 

@@ -11,7 +11,6 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from evenhand.ir.errors import InputError, first_line, listing
 from evenhand.ir.schema import Column, Flags, Value, find_value, is_numeric, plain, require_columns
 from evenhand.readers.estimators.behavior import Behavior as Behavior
 from evenhand.readers.estimators.behavior import find_behavior
@@ -21,6 +20,7 @@ from evenhand.readers.estimators.inputs import entry_of, fitted_names, input_for
 from evenhand.readers.estimators.known import is_known_row_by_row
 from evenhand.readers.estimators.wrappers import Thresholded, parts_of
 from evenhand.readers.tables.cells import refuse_numbers_as_text
+from evenhand.support.errors import InputError, first_line, listing
 
 _BATCH_ROWS = 100_000
 _MOST_CLASSES = 100

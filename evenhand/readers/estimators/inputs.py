@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from evenhand.ir.errors import InputError, listing
 from evenhand.readers.estimators.boosters import lightgbm_of, xgboost_of
 from evenhand.readers.estimators.categories import as_categories, has_categories, learned_categories
 from evenhand.readers.estimators.wrappers import parts_of
 from evenhand.readers.preprocessing.lineage import feature_sources, steps_by_column
 from evenhand.readers.preprocessing.pipelines import NotCompilable, transformed
 from evenhand.readers.preprocessing.traits import Values, traits_of
+from evenhand.support.errors import InputError, listing
 
 
 def as_input(model: Any, rows: pd.DataFrame) -> Any:

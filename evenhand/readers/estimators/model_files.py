@@ -17,12 +17,12 @@ import joblib
 import pandas as pd
 from sklearn.exceptions import InconsistentVersionWarning
 
-from evenhand.ir.errors import InputError, first_line, listing
-from evenhand.ir.files import expanded, once
 from evenhand.readers.estimators.booster_files import load_booster
 from evenhand.readers.estimators.boosters import NativeClassifier, as_classifier, loaded
 from evenhand.readers.estimators.tree_indices import require_sound_lightgbm, require_sound_trees
 from evenhand.readers.estimators.wrappers import parts_of
+from evenhand.support.errors import InputError, first_line, listing
+from evenhand.support.files import expanded, once
 
 _EXTRAS = ("lightgbm", "xgboost")
 

@@ -12,15 +12,15 @@ import numpy as np
 import pandas as pd
 
 from evenhand.ir.conditions import Condition, OneOf, atoms
-from evenhand.ir.errors import InputError, listing
-from evenhand.ir.redaction import redacted
 from evenhand.ir.schema import Column, find_value, plain
 from evenhand.readers.estimators.inputs import entry_of, estimator_categories, fitted_names
-from evenhand.readers.estimators.pipelines import steps_by_column
 from evenhand.readers.estimators.wrappers import parts_of
+from evenhand.readers.preprocessing.lineage import steps_by_column
 from evenhand.readers.tables.cells import GAP_WORDS, tidy
 from evenhand.readers.tables.names import as_named, renamed
 from evenhand.readers.tables.sources import TableSource, read_table
+from evenhand.support.errors import InputError, listing
+from evenhand.support.redaction import redacted
 
 
 def read_table_for(

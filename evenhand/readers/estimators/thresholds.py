@@ -3,11 +3,11 @@
 from numbers import Real
 from typing import Any
 
-from evenhand.ir.errors import InputError
 from evenhand.ir.schema import plain
 from evenhand.readers.estimators.boosters import as_classifier
 from evenhand.readers.estimators.decisions import name_of, read_favorable, require_classifier
 from evenhand.readers.estimators.wrappers import Thresholded
+from evenhand.support.errors import InputError
 
 
 def at_threshold(model: Any, threshold: float, favorable: object) -> Thresholded:

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evenhand.ir.errors import InputError
 from evenhand.readers.estimators.boosters import loaded
+from evenhand.support.errors import InputError
 
 _WORDS_IN_A_BITSET = 8
 

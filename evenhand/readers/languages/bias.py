@@ -10,10 +10,10 @@ import pandas as pd
 from evenhand.ir.bias import Bias, Kind, Term
 from evenhand.ir.bounds import as_written
 from evenhand.ir.conditions import ALWAYS
-from evenhand.ir.errors import suggestion
 from evenhand.ir.schema import Column, Value, find_value, is_numeric, plain
 from evenhand.readers.languages.conditions import ConditionParser
 from evenhand.readers.tables.names import as_named
+from evenhand.support.errors import suggestion
 
 MOST_TERMS = 8
 MOST_ROWS = 10**9

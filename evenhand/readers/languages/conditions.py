@@ -13,8 +13,8 @@ from itertools import pairwise
 from typing import NoReturn
 
 from evenhand.ir.conditions import AllOf, AnyOf, Between, Condition, Not, OneOf
-from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Value
+from evenhand.support.errors import InputError
 
 MOST_CHARACTERS = 20_000
 MOST_NESTING = 50

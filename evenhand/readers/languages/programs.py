@@ -10,7 +10,6 @@ from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
 
-from evenhand.ir.errors import InputError, suggestion
 from evenhand.ir.linear import Linear, combine
 from evenhand.ir.program import (
     Assignment,
@@ -26,7 +25,8 @@ from evenhand.ir.program import (
     error_at,
 )
 from evenhand.ir.regions import Draw, NormalDraw, Pieces
-from evenhand.ir.texts import read_text
+from evenhand.support.errors import InputError, suggestion
+from evenhand.support.files import read_text
 
 _MOST_BYTES = 2_000_000
 _MOST_QUOTED = 60

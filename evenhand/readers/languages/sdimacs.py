@@ -4,9 +4,9 @@ import os
 import re
 from fractions import Fraction
 
-from evenhand.ir.errors import InputError
 from evenhand.ir.formula import Clause, Formula, Matrix, Quantified, Quantifier
-from evenhand.ir.texts import read_text
+from evenhand.support.errors import InputError
+from evenhand.support.files import read_text
 
 MOST_BYTES = 500_000_000
 MOST_CLAUSES = 20_000_000

@@ -10,7 +10,6 @@ import pandas as pd
 from sklearn import ensemble
 
 from evenhand.ir.conditions import Condition
-from evenhand.ir.errors import InputError, first_line
 from evenhand.ir.models import Model
 from evenhand.ir.network import Assignments
 from evenhand.ir.schema import Column, Flags, Value, plain
@@ -33,6 +32,7 @@ from evenhand.readers.models.cuts import SINGLE, Question
 from evenhand.readers.models.probes import probes, rows_to_check
 from evenhand.readers.models.questions import question_for
 from evenhand.readers.preprocessing.pipelines import NotCompilable, behaves_as
+from evenhand.support.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def read_model(
             partial(reader.intake, estimator),
         )
     except (ValueError, TypeError) as error:
-        raise NotCompilable(f"its steps fail on some values ({first_line(error)})") from error
+        raise NotCompilable(f"its steps fail on some values ({type(error).__name__})") from error
     return reader.read(estimator, features, question)
 
 

@@ -10,7 +10,6 @@ from sklearn.preprocessing import MinMaxScaler
 
 from evenhand.ir.axes import Axis, Kind
 from evenhand.ir.conditions import Between, OneOf, atoms
-from evenhand.ir.errors import InputError
 from evenhand.ir.events import LEAF, Branches, Event
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Column, is_numeric, plain
@@ -23,10 +22,12 @@ from evenhand.readers.estimators.boosters import (
 )
 from evenhand.readers.estimators.decisions import BlackBox
 from evenhand.readers.estimators.inputs import estimator_categories, fitted_names
-from evenhand.readers.estimators.monotone import coded_columns
-from evenhand.readers.estimators.pipelines import NotCompilable, feature_sources, steps_by_column
 from evenhand.readers.estimators.wrappers import parts_of
 from evenhand.readers.models.compiling import read_model
+from evenhand.readers.models.monotone import coded_columns
+from evenhand.readers.preprocessing.lineage import feature_sources, steps_by_column
+from evenhand.readers.preprocessing.pipelines import NotCompilable
+from evenhand.support.errors import InputError
 
 _STEPS_OUTWARD = np.unique(np.r_[1:128, np.geomspace(128, 2**31, 128).round()])
 

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from evenhand.ir.axes import Axes, Axis, Kind
-from evenhand.ir.clock import Deadline
 from evenhand.ir.models import Model
 from evenhand.ir.schema import Column, Flags, Floats, Value, is_numeric
 from evenhand.ir.scores import TreeSum, change_points
@@ -24,6 +23,7 @@ from evenhand.readers.estimators.wrappers import parts_of
 from evenhand.readers.models.compiling import compile_model, read_model
 from evenhand.readers.models.monotone import known_edges, sides_of_gap_marks
 from evenhand.readers.preprocessing.pipelines import NotCompilable
+from evenhand.support.clock import Deadline
 
 _ALWAYS_LISTED = 2**12
 _MOST_LISTED = 2**17

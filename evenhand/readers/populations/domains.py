@@ -16,10 +16,8 @@ import numpy as np
 import pandas as pd
 
 from evenhand.ir.axes import Axis, Kind
-from evenhand.ir.clock import NEVER, OutOfTime
 from evenhand.ir.declared import DeclaredPopulation, as_column, is_continuous, values_of
 from evenhand.ir.distributions import Bins, Categorical, Continuous, Given
-from evenhand.ir.errors import InputError
 from evenhand.ir.events import PBConstraint
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
@@ -30,6 +28,8 @@ from evenhand.readers.models.monotone import coded_columns, known_edges
 from evenhand.readers.models.ranges import is_stepwise, read_on_ranges
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.readers.subjects import Subject, read_subject
+from evenhand.support.clock import NEVER, OutOfTime
+from evenhand.support.errors import InputError
 
 _FIRST_CELLS = 64
 _MOST_CELLS = 2**17

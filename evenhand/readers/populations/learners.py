@@ -9,11 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evenhand.ir.declared import in_order
-from evenhand.ir.errors import InputError
 from evenhand.ir.models import Model
 from evenhand.ir.network import CPT, BayesNet, Key
 from evenhand.ir.schema import Column, Integers, require_columns
 from evenhand.readers.populations.structure import MOST_BINS, bins_of, find_parents, influences
+from evenhand.support.errors import InputError
 
 _ROW = ("row",)
 _MOST_GIVEN_PARENTS = 3

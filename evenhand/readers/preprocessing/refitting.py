@@ -26,10 +26,10 @@ from sklearn.pipeline import Pipeline
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import RowResult, Task
-from evenhand.ir.errors import InputError
 from evenhand.readers.preprocessing.lineage import Feature, Lineage, Visit
 from evenhand.readers.preprocessing.pipelines import as_array
 from evenhand.readers.preprocessing.traits import Learns, Values, unlisted_option
+from evenhand.support.errors import InputError
 
 SAME_KINDS = "An added row holds a number or a gap in each column of numbers."
 # A table on which a step fails gives no prediction.

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Integers, is_numeric
+from evenhand.support.errors import InputError
 
 SPREADSHEET_ERRORS = (
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),

@@ -20,9 +20,6 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.clock import progress
-from evenhand.ir.dropped import DropReason
-from evenhand.ir.errors import InputError
 from evenhand.readers.tables.cells import ZERO_PADDED, could_be_thousands
 from evenhand.readers.tables.headers import ROWS_EXAMINED, Records, find_header
 from evenhand.readers.tables.layout import Reading, as_table
@@ -33,6 +30,9 @@ from evenhand.readers.tables.lines import (
     refuse_stray_quotes,
     split_lines,
 )
+from evenhand.support.clock import progress
+from evenhand.support.dropped import DropReason
+from evenhand.support.errors import InputError
 
 MOST_COLUMNS = 50_000
 LONGEST_LINE = 10_000_000

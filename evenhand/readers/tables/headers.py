@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from operator import ne
 
-from evenhand.ir.errors import InputError
 from evenhand.readers.tables.cells import GAP_WORDS, NUMBER, are_numbers, tidy_text
 from evenhand.readers.tables.names import letters
+from evenhand.support.errors import InputError
 
 ROWS_EXAMINED = 500
 

@@ -9,11 +9,11 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.dropped import DropReason
-from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Flags, Integers
 from evenhand.readers.tables.cells import NUMBER, are_numbers, is_text, tidy, tidy_text, typed
 from evenhand.readers.tables.headers import ROWS_EXAMINED
+from evenhand.support.dropped import DropReason
+from evenhand.support.errors import InputError
 
 Reading: TypeAlias = tuple[pd.DataFrame, Counter[DropReason]]
 """A table, and how many lines of its file were dropped for each reason."""

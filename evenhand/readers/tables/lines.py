@@ -8,8 +8,8 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.errors import InputError
 from evenhand.readers.tables.cells import GAP_WORDS, NUMBER, are_numbers, is_text
+from evenhand.support.errors import InputError
 
 _NEWLINE, _QUOTE, _SPACE, _COMMA, _ZERO = b'\n" ,0'
 _LONGEST_CODE = 40

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Column, Floats, is_numeric, plain
+from evenhand.support.errors import InputError
 
 
 def as_numbers(cells: pd.Series, role: str, source: str) -> Floats:

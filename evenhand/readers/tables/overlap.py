@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import betabinom
 
-from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Column, Flags, Floats, Integers, plain, require_columns
 from evenhand.readers.tables.cells import GAP_WORDS, tidy_text
+from evenhand.support.errors import InputError
 
 _RISK = 1e-3
 _MOST_DIGITS = 12

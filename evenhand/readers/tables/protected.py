@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from evenhand.ir.distributions import Bins
-from evenhand.ir.errors import InputError
 from evenhand.ir.groups import Group, group_name, group_numbers, split_into_groups
 from evenhand.ir.schema import (
     Column,
@@ -20,6 +19,7 @@ from evenhand.ir.schema import (
     require_value,
 )
 from evenhand.readers.tables.numbers import as_numbers
+from evenhand.support.errors import InputError
 
 Cuts = Mapping[str, Sequence[float] | Literal["each"]]
 

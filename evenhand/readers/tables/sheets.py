@@ -12,7 +12,7 @@ from typing import Any
 from xml.etree.ElementTree import iterparse
 from zipfile import ZipFile
 
-from evenhand.ir.errors import InputError, first_line
+from evenhand.support.errors import InputError, first_line
 
 MOST_BYTES = 2_000_000_000
 MOST_INFLATION = 100

@@ -11,9 +11,6 @@ from zipfile import BadZipFile
 
 import pandas as pd
 
-from evenhand.ir.dropped import note_dropped, record_dropped
-from evenhand.ir.errors import InputError, first_line, listing, require_choice
-from evenhand.ir.files import expanded
 from evenhand.readers.tables.cells import tidy_text
 from evenhand.readers.tables.delimited import read_delimited
 from evenhand.readers.tables.layout import Reading
@@ -21,6 +18,9 @@ from evenhand.readers.tables.names import without_repeated_names
 from evenhand.readers.tables.sheets import open_xls, open_xlsx
 from evenhand.readers.tables.statistical import read_arff, read_spss, read_stata
 from evenhand.readers.tables.workbooks import read_workbook
+from evenhand.support.dropped import note_dropped, record_dropped
+from evenhand.support.errors import InputError, first_line, listing, require_choice
+from evenhand.support.files import expanded
 
 TableSource: TypeAlias = pd.DataFrame | str | Path
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from evenhand.ir.errors import InputError, first_line
 from evenhand.readers.tables.cells import tidy, typed
+from evenhand.support.errors import InputError, first_line
 
 _INTEGER_OR_DATE = re.compile(
     r"""^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|[^\s'"]+)\s+)(?:integer|date)\b.*""", re.IGNORECASE

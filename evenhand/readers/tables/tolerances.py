@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from evenhand.ir.errors import InputError, require_number
 from evenhand.ir.schema import is_numeric, require_columns
+from evenhand.support.errors import InputError, require_number
 
 
 def read_tolerances(

@@ -6,11 +6,11 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.errors import InputError
 from evenhand.ir.groups import Group, group_name
 from evenhand.ir.schema import Floats, plain, require_columns
-from evenhand.ir.weights import MOST_UNITS, Weights
 from evenhand.readers.tables.numbers import read_numbers
+from evenhand.stats.weights import MOST_UNITS, Weights
+from evenhand.support.errors import InputError
 
 _MOST_DECIMALS = 12
 _LARGEST = 1e100

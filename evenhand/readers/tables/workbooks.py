@@ -11,14 +11,14 @@ from typing import Any
 
 import pandas as pd
 
-from evenhand.ir.clock import progress
-from evenhand.ir.dropped import DropReason
-from evenhand.ir.errors import InputError, listing, suggestion
 from evenhand.readers.tables.cells import SPREADSHEET_ERRORS, is_text
 from evenhand.readers.tables.headers import ROWS_EXAMINED, find_header, header_position
 from evenhand.readers.tables.layout import Reading, as_table
 from evenhand.readers.tables.names import as_named
 from evenhand.readers.tables.sheets import LAST_ROW, Marks, Sheet
+from evenhand.support.clock import progress
+from evenhand.support.dropped import DropReason
+from evenhand.support.errors import InputError, listing, suggestion
 
 MOST_CELLS = 50_000_000
 

@@ -8,7 +8,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
-from evenhand.ir.clock import NEVER, Deadline
 from evenhand.ir.events import PBConstraint, Tree
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import BayesNet
@@ -17,7 +16,8 @@ from evenhand.solvers.ensembles import grids, splitting
 from evenhand.solvers.goal import DEFAULT_WIDTH, SolverGoal
 from evenhand.solvers.inference import enumeration
 from evenhand.solvers.inference.clause_trees import as_tree
-from evenhand.solvers.machine_code import in_background, is_done_by
+from evenhand.support.clock import NEVER, Deadline
+from evenhand.support.jit import in_background, is_done_by
 
 _MOST_EFFORT_IN_A_QUERY = 0.4
 # A share of the effort, and a width. Bounds that are still wider by then are not worth the rest.

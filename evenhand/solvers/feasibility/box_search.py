@@ -9,11 +9,11 @@ from itertools import accumulate, chain
 
 import numpy as np
 
-from evenhand.ir.clock import Deadline, OutOfTime
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Flags, Integers
 from evenhand.solvers import MOST_ADDED
 from evenhand.solvers.feasibility.constraints import ReluConstraint, SumConstraint
+from evenhand.support.clock import Deadline, OutOfTime
 
 _FIRST_DEPTH = 32
 _ENTRIES_BETWEEN_CLOCKS = 2**22

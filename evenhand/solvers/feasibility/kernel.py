@@ -13,8 +13,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from evenhand.ir.compiling import compiled
 from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.support.jit import compiled
 
 Words = NDArray[np.uint64]
 

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.ir.clock import Deadline, OutOfTime
 from evenhand.ir.events import LEAF, Event, PBConstraint, Tree
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Integers
 from evenhand.solvers.feasibility.constraints import Miter
+from evenhand.support.clock import Deadline, OutOfTime
 
 Term = str
 """In SMT-LIB. Text is built far faster than z3's own objects, and holds no user's text."""

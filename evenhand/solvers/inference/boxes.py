@@ -14,7 +14,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
-from evenhand.ir.clock import Deadline
 from evenhand.ir.events import EVERYTHING, LEAF, Box, Edges, narrowed
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import CPT, BayesNet, Key
@@ -22,6 +21,7 @@ from evenhand.ir.schema import Floats, Integers
 from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.inference import elimination
 from evenhand.solvers.inference.clause_trees import as_tree
+from evenhand.support.clock import Deadline
 
 _MOST_SIGNED_BOXES = 2**16
 UNDERFLOW = 2.0**-1000

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.ir.clock import Deadline
 from evenhand.ir.network import BayesNet, Key, ancestry, parent_keys
 from evenhand.ir.schema import Floats
+from evenhand.support.clock import Deadline
 
 _MOST_STATES = 2**17
 _CELLS_IN_CACHE = 2**16

@@ -24,8 +24,6 @@ import numpy as np
 from pysat.solvers import Solver
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
-from evenhand.ir.clock import NEVER, Deadline
-from evenhand.ir.errors import InputError
 from evenhand.ir.formula import Clause, Formula, Matrix, Quantified, Quantifier
 from evenhand.solvers.goal import SolverGoal, SolverResult
 from evenhand.solvers.inference.clause_trees import negated
@@ -38,6 +36,8 @@ from evenhand.solvers.ssat.cnf import (
     shape,
     to_sdimacs,
 )
+from evenhand.support.clock import NEVER, Deadline
+from evenhand.support.errors import InputError
 
 _CONFLICTS_BETWEEN_LOOKS = 5_000
 _FILE = "formula.sdimacs"

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from pysat.solvers import Solver
 
-from evenhand.ir.clock import Deadline
 from evenhand.ir.formula import Clause
+from evenhand.support.clock import Deadline
 
 _CONFLICTS_EACH = 100
 _MOST_PROPAGATIONS = 5_000_000

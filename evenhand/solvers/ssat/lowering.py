@@ -13,12 +13,12 @@ from typing import Literal
 import numpy as np
 from pysat.pb import EncType, PBEnc
 
-from evenhand.ir.errors import InputError
 from evenhand.ir.events import LEAF, Event, PBConstraint
 from evenhand.ir.formula import Clause, Formula, Matrix, Quantified, Quantifier
 from evenhand.ir.network import CPT, Key, ancestry, parent_keys
 from evenhand.ir.schema import Integers
 from evenhand.ir.scores import TreeSum
+from evenhand.support.errors import InputError
 
 Side = Literal["low", "high"]
 

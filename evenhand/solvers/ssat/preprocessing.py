@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from evenhand.ir.clock import Deadline
 from evenhand.ir.formula import Clause, Formula, Quantifier
 from evenhand.solvers.ssat.cnf import blocks, outer_variables, proper_clauses, renumbered
 from evenhand.solvers.ssat.gates import defined_variables
 from evenhand.solvers.ssat.trail import DEFINED, EXISTS, FOR_ALL, RANDOM
+from evenhand.support.clock import Deadline
 
 _WIDEST_BAG = 100
 _MOST_WORK = 10_000_000

@@ -18,15 +18,15 @@ from typing import Any, cast
 import numpy as np
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
-from evenhand.ir.clock import NEVER, Deadline
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.solvers.goal import SolverGoal, SolverResult
-from evenhand.solvers.machine_code import in_background, is_done_by, machine_code
 from evenhand.solvers.ssat import cdcl, component_cache, components, search, trail
 from evenhand.solvers.ssat.cnf import outer_assignment
 from evenhand.solvers.ssat.layout import Memory, lay_out
 from evenhand.solvers.ssat.lowering import lower, sides
 from evenhand.solvers.ssat.preprocessing import Preprocessed, preprocess
+from evenhand.support.clock import NEVER, Deadline
+from evenhand.support.jit import in_background, is_done_by, machine_code
 
 # Work between looks at the clock. A unit is about one literal visited.
 _INTERPRETED_SLICE = 20_000

@@ -12,7 +12,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
-from evenhand.ir.clock import Deadline
 from evenhand.ir.formula import Formula
 from evenhand.ir.regions import LinearRegion, Pieces
 from evenhand.solvers.goal import SolverGoal
@@ -20,6 +19,7 @@ from evenhand.solvers.volumes.circuits import ArithmeticCircuit, OutOfReachError
 from evenhand.solvers.volumes.laws import Law, PiecesLaw
 from evenhand.solvers.volumes.polytopes import Convolution, Polytope, restate
 from evenhand.solvers.volumes.slicing import Slicing
+from evenhand.support.clock import Deadline
 
 # Counted in array cells, not seconds, so that two runs agree.
 _MOST_WORK = 100_000_000

@@ -13,10 +13,10 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from evenhand.ir.bounds import Bounds
-from evenhand.ir.clock import Deadline
 from evenhand.ir.regions import Direction, Fork, LinearRegion, NormalDraw, Pieces, tied_sets
 from evenhand.solvers.volumes.laws import FAR, normal_mass, standardized
 from evenhand.solvers.volumes.polytopes import Slab
+from evenhand.support.clock import Deadline
 
 Tied = tuple[Slab, ...]
 """The inequalities of one polytope."""

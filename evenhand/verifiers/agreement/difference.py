@@ -13,7 +13,6 @@ import numpy as np
 
 from evenhand.encoders.models import ways
 from evenhand.ir.axes import Axes
-from evenhand.ir.clock import Deadline
 from evenhand.ir.events import PBConstraint
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
@@ -30,6 +29,7 @@ from evenhand.solvers.feasibility.constraints import (
     total_of_margins,
     total_of_trees,
 )
+from evenhand.support.clock import Deadline
 from evenhand.verifiers.common.borders import HALVINGS, search_borders
 from evenhand.verifiers.common.cells import Cells, Target
 from evenhand.verifiers.common.search import Candidate, Undecided, find_witness, replays

@@ -10,15 +10,14 @@ from fractions import Fraction
 
 import numpy as np
 
-from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
-from evenhand.ir.clock import Deadline
+from evenhand.ir.bounds import ANY_PROBABILITY, Bounds, weighted_sum
 from evenhand.ir.events import PBConstraint, total
 from evenhand.ir.models import Model
 from evenhand.ir.network import Assignments
 from evenhand.ir.schema import Column
-from evenhand.ir.totals import weighted_sum
 from evenhand.solvers.feasibility.constraints import scaled_sum
 from evenhand.solvers.goal import DEFAULT_WIDTH, SolverGoal
+from evenhand.support.clock import Deadline
 from evenhand.verifiers.common.shares import ShareSettings
 
 _EFFORT = 0.5

@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 from evenhand.encoders.models import Encoding, encode, mapped
 from evenhand.ir.axes import Axes, Axis, Kind, rows_on, table_of
 from evenhand.ir.bounds import Bounds
-from evenhand.ir.clock import Deadline, OutOfTime
-from evenhand.ir.errors import InputError
 from evenhand.ir.events import Event, Tree
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
@@ -21,8 +19,10 @@ from evenhand.ir.schema import Flags, Floats, Value, plain
 from evenhand.ir.verdict import Verdict
 from evenhand.readers.digests import object_digest
 from evenhand.readers.estimators.decisions import Behavior, equal_to
-from evenhand.readers.estimators.pipelines import NotCompilable
+from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.readers.subjects import Subject
+from evenhand.support.clock import Deadline, OutOfTime
+from evenhand.support.errors import InputError
 from evenhand.verifiers.agreement.difference import Sides, find_difference
 from evenhand.verifiers.agreement.shares import prove_shares
 from evenhand.verifiers.common.cells import Target, compile_on_ranges

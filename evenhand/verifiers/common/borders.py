@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.ir.axes import Axes, Axis, Kind, differ
-from evenhand.ir.clock import Deadline
 from evenhand.ir.schema import Floats
+from evenhand.support.clock import Deadline
 
 HALVINGS = 64
 _VALUES_OF_A_COLUMN = 8

@@ -12,7 +12,6 @@ import numpy as np
 
 from evenhand.encoders.models import on_runs, thresholds_of
 from evenhand.ir.axes import Axes
-from evenhand.ir.clock import Deadline
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Column, Floats, Integers, Value
@@ -20,6 +19,7 @@ from evenhand.ir.scores import ReluNetwork, Threshold, TreeSum, change_points, u
 from evenhand.readers.estimators.decisions import BlackBox
 from evenhand.readers.models.compiling import read_model
 from evenhand.readers.models.ranges import Points, is_stepwise, read_on_ranges
+from evenhand.support.clock import Deadline
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.encoders.models import renamed
-from evenhand.ir.clock import Deadline
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Floats, Integers
 from evenhand.ir.scores import TreeSum
@@ -22,6 +21,7 @@ from evenhand.readers.estimators.decisions import BlackBox
 from evenhand.readers.models.ranges import Points
 from evenhand.solvers import MOST_ADDED, find_model
 from evenhand.solvers.feasibility.constraints import Box, ReluConstraint, SumConstraint, TreeWalker
+from evenhand.support.clock import Deadline
 from evenhand.verifiers.common.cells import Cells
 
 _MOST_REFINEMENTS = 12

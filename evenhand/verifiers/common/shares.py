@@ -1,17 +1,17 @@
 """The share of a group of which something holds: counted among its rows, and proved."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from evenhand.encoders.models import Encoding, encode, simplified
+from evenhand.encoders.models import encode, simplified
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.groups import Group
-from evenhand.ir.intervals import intervals
 from evenhand.ir.models import Model
-from evenhand.ir.population import Learner
-from evenhand.ir.schema import Column, Flags, Integers
+from evenhand.ir.schema import Column, Flags
 from evenhand.readers.populations.learners import LEARNERS
 from evenhand.solvers.goal import SolverGoal
+from evenhand.stats.intervals import intervals
+from evenhand.verifiers.common.rates import prove_rates
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,6 @@ class ShareSettings:
     population: str
     confidence: float
     n_jobs: int | None
-    prove_rates: Callable[
-        [Encoding, Learner, Sequence[Integers], SolverGoal, int | None], list[Bounds | None]
-    ]
 
     def prove(
         self, goals: Sequence[tuple[Model, SolverGoal]], columns: Mapping[str, Column], basis: Model
@@ -47,7 +44,7 @@ class ShareSettings:
         learner = LEARNERS[self.population](columns, basis)
         rows = [group.rows for group in self.groups]
         rates = [
-            self.prove_rates(encode(simplified(model), columns), learner, rows, goal, self.n_jobs)
+            prove_rates(encode(simplified(model), columns), learner, rows, goal, self.n_jobs)
             for model, goal in goals
         ]
         return [tuple(rate or ANY_PROBABILITY for rate in own) for own in zip(*rates, strict=True)]

@@ -11,8 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.ir.clock import progress
-from evenhand.ir.errors import InputError
 from evenhand.ir.groups import Group
 from evenhand.ir.metrics import Metric
 from evenhand.ir.population import LearnedPopulation
@@ -21,6 +19,8 @@ from evenhand.readers.estimators.decisions import equal_to
 from evenhand.readers.estimators.features import rows_of
 from evenhand.readers.subjects import Subject
 from evenhand.solvers.goal import SolverGoal
+from evenhand.support.clock import progress
+from evenhand.support.errors import InputError
 from evenhand.verifiers.groups.judging import assess
 from evenhand.verifiers.groups.proofs import find_rates
 from evenhand.verifiers.groups.results import Attribution, Settings, View

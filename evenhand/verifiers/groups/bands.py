@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from evenhand.ir.bounds import Bounds, as_written
 from evenhand.ir.distributions import Bins
-from evenhand.ir.errors import InputError
+from evenhand.support.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import numpy as np
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.groups import Group
-from evenhand.ir.intervals import intervals
 from evenhand.ir.metrics import RateKind
 from evenhand.ir.schema import Flags, Integers, Value
-from evenhand.ir.weights import weighted_intervals
+from evenhand.stats.intervals import intervals
+from evenhand.stats.weights import weighted_intervals
 from evenhand.verifiers.groups.metrics import Rates
 from evenhand.verifiers.groups.predictive import with_predictive_values
 from evenhand.verifiers.groups.results import ESTIMATES, NO_FIGURE, GroupRates, Rate, Settings, View

@@ -15,7 +15,6 @@ from evenhand.encoders.models import Encoding, encode
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds, as_written
 from evenhand.ir.declared import DeclaredPopulation, Variables, uncovered
 from evenhand.ir.distributions import Given
-from evenhand.ir.errors import InputError
 from evenhand.ir.events import Event, Tree
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.models import Model
@@ -25,6 +24,7 @@ from evenhand.readers.populations.domains import Domain
 from evenhand.solvers import probability
 from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.inference.enumeration import exact_chances, list_outcomes
+from evenhand.support.errors import InputError
 
 _MOST_CASES = 5000
 _IMPOSSIBLE = Fraction(1, 10**200)

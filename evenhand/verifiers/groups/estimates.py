@@ -14,10 +14,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evenhand.ir.bounds import Bounds
-from evenhand.ir.clock import Deadline
 from evenhand.ir.declared import DeclaredPopulation
 from evenhand.ir.distributions import Bins
-from evenhand.ir.intervals import intervals
 from evenhand.ir.network import ancestry, draw
 from evenhand.ir.population import LearnedPopulation
 from evenhand.ir.schema import Column, Flags, Integers, Value, plain
@@ -26,6 +24,8 @@ from evenhand.readers.estimators.features import rows_of
 from evenhand.readers.populations.domains import Domain
 from evenhand.readers.subjects import Subject
 from evenhand.solvers.goal import SolverGoal
+from evenhand.stats.intervals import intervals
+from evenhand.support.clock import Deadline
 from evenhand.verifiers.groups.counting import row_sets
 from evenhand.verifiers.groups.predictive import with_predictive_values
 from evenhand.verifiers.groups.results import GroupRates, Rate, Settings, View

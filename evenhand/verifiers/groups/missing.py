@@ -14,10 +14,10 @@ from itertools import product
 import numpy as np
 
 from evenhand.ir.bounds import Bounds
-from evenhand.ir.errors import InputError
 from evenhand.ir.groups import Group
 from evenhand.ir.metrics import Metric, RateKind
 from evenhand.ir.schema import Flags, Floats, Integers, Value
+from evenhand.support.errors import InputError
 from evenhand.verifiers.groups.counting import count, scaled, why_too_small
 from evenhand.verifiers.groups.results import GroupRates, Rate, Settings, View
 

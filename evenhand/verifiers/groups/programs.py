@@ -10,12 +10,12 @@ from fractions import Fraction
 
 from evenhand.encoders.programs import GroupFormulas, ProgramEncoding
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
-from evenhand.ir.clock import NEVER, Deadline
 from evenhand.ir.formula import Formula
 from evenhand.ir.metrics import Metric
 from evenhand.ir.verdict import Verdict
 from evenhand.solvers import probability
 from evenhand.solvers.goal import SolverGoal
+from evenhand.support.clock import NEVER, Deadline
 from evenhand.verifiers.groups.counting import declared_rates
 from evenhand.verifiers.groups.judging import judge
 from evenhand.verifiers.groups.metrics import Rates, ratio

@@ -7,24 +7,19 @@ group, or an exist-random and a universal-random query over all groups at once.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import product
 
-from joblib import cpu_count, effective_n_jobs
-
 from evenhand.encoders.models import Encoding, encode
-from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
-from evenhand.ir.clock import progress
+from evenhand.ir.bounds import Bounds
 from evenhand.ir.formula import Formula, Quantifier
 from evenhand.ir.metrics import RateKind
-from evenhand.ir.population import LearnedPopulation, Learner
+from evenhand.ir.population import LearnedPopulation
 from evenhand.ir.schema import Flags, Integers, Value
-from evenhand.ir.workers import spread
 from evenhand.readers.populations.pooled import PooledLearner
 from evenhand.readers.subjects import Subject
-from evenhand.solvers import optimize, probability
-from evenhand.solvers.ensembles.portfolio import uses_threads
+from evenhand.solvers import optimize
 from evenhand.solvers.goal import SolverGoal
+from evenhand.verifiers.common.rates import prove_rates
 from evenhand.verifiers.groups.counting import count_rates, row_sets
 from evenhand.verifiers.groups.results import Extremes, GroupRates, Settings
 
@@ -74,51 +69,6 @@ def _provable(people: LearnedPopulation, rows: Sequence[Integers]) -> Sequence[I
         return rows
     listed = {at for at, group in enumerate(people.groups) if not group.is_remainder}
     return [own if at in listed else own[:0] for at, own in enumerate(rows)]
-
-
-def prove_rates(
-    encoding: Encoding,
-    learner: Learner,
-    row_sets: Sequence[Integers],
-    goal: SolverGoal,
-    n_jobs: int | None,
-) -> list[Bounds | None]:
-    """Bounds for each set of rows, or None where the set is empty."""
-    # Small sets tend to finish early, and leave their time to the others.
-    order = sorted(
-        (at for at, own in enumerate(row_sets) if len(own)), key=lambda at: len(row_sets[at])
-    )
-    jobs = effective_n_jobs(n_jobs)
-    # One rate of an ensemble can take longer than all others, so its boxes are shared out instead.
-    threads = min(jobs, cpu_count()) if uses_threads(encoding.matrix, goal) else 1
-    goal = replace(goal, threads=threads)
-    # A worker is sent the table and analyses the model once for each batch, so each gets one.
-    count = min(jobs // threads, len(order))
-    prove = partial(_prove, encoding, learner, goal, len(order))
-    batches = [[row_sets[at] for at in order[start::count]] for start in range(count)]
-    rates: dict[int, Bounds] = {}
-    for start, batch in enumerate(spread(prove, batches, n_jobs if count > 1 else 1)):
-        rates.update(zip(order[start::count], batch, strict=True))
-    return [rates.get(at) for at in range(len(row_sets))]
-
-
-def _prove(
-    encoding: Encoding,
-    learner: Learner,
-    goal: SolverGoal,
-    queries: int,
-    row_sets: Sequence[Integers],
-) -> list[Bounds]:
-    rates = []
-    with progress("Proving rates", len(row_sets)) as advance:
-        for done, rows in enumerate(row_sets):
-            own = goal.share(queries, len(row_sets) - done if encoding.matrix.scores else 1)
-            value = ANY_PROBABILITY
-            if not goal.deadline.passed:
-                value = probability(encoding.formula(learner.learn(rows)), own)
-            rates.append(encoding.rate(value))
-            advance(1)
-    return rates
 
 
 def _extreme_queries(encoding: Encoding, learner: PooledLearner) -> list[Query]:

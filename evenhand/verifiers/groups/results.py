@@ -6,12 +6,12 @@ from enum import StrEnum
 from fractions import Fraction
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds, as_written
-from evenhand.ir.errors import InputError, require_number
 from evenhand.ir.groups import Group
 from evenhand.ir.metrics import Metric, RateKind
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Verdict
-from evenhand.ir.weights import Weighed, Weights
+from evenhand.stats.weights import Weighed, Weights
+from evenhand.support.errors import InputError, require_number
 from evenhand.verifiers.groups.bands import Bands
 
 USUAL_RISK = Fraction(1, 20)

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.ir.axes import Axes, Axis, differ, rows_on, table_of
-from evenhand.ir.clock import Deadline
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.readers.estimators.decisions import BlackBox
 from evenhand.readers.tables.recodings import Recoding
+from evenhand.support.clock import Deadline
 from evenhand.verifiers.common.borders import combinations
 
 Pair = Floats

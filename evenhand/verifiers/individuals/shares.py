@@ -16,16 +16,15 @@ import numpy as np
 
 from evenhand.encoders.models import thresholds_of
 from evenhand.ir.axes import Axes, differ
-from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
+from evenhand.ir.bounds import ANY_PROBABILITY, Bounds, weighted_sum
 from evenhand.ir.events import EVERYTHING, Event, PBConstraint, Tree
 from evenhand.ir.groups import Group
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Column, Flags, Floats, Integers, Value, plain
 from evenhand.ir.scores import ReluNetwork, TreeSum, change_points, counting
-from evenhand.ir.totals import weighted_sum
-from evenhand.readers.estimators.pipelines import NotCompilable
 from evenhand.readers.models.compiling import compile_model, read_model
+from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.solvers.goal import DEFAULT_WIDTH, SolverGoal
 from evenhand.verifiers.common.shares import Share, ShareSettings, count_shares
 from evenhand.verifiers.individuals.problem import Block, Pair, TwinProblem

@@ -16,7 +16,6 @@ from itertools import islice, product
 import numpy as np
 
 from evenhand.encoders.models import renamed, ways
-from evenhand.ir.clock import OutOfTime
 from evenhand.ir.events import LEAF, PBConstraint
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Floats, Integers, Value
@@ -33,6 +32,7 @@ from evenhand.solvers.feasibility.constraints import (
     joint_leaves,
     scaled_sum,
 )
+from evenhand.support.clock import OutOfTime
 from evenhand.verifiers.common.borders import HALVINGS
 from evenhand.verifiers.common.cells import CellModel, Cells, Target
 from evenhand.verifiers.common.search import Candidate, Undecided

@@ -11,17 +11,18 @@ import numpy as np
 from evenhand.encoders.models import thresholds_of
 from evenhand.ir.axes import differ, table_of
 from evenhand.ir.bounds import Bounds
-from evenhand.ir.clock import OutOfTime
-from evenhand.ir.errors import InputError, listing
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Columns, Floats, Value, plain
 from evenhand.ir.scores import used_keys
 from evenhand.ir.verdict import Verdict
 from evenhand.readers.estimators.decisions import Behavior, equal_to
 from evenhand.readers.estimators.inputs import fitted_names
-from evenhand.readers.estimators.pipelines import NotCompilable, feature_sources
 from evenhand.readers.estimators.wrappers import parts_of
 from evenhand.readers.models.compiling import compile_model
+from evenhand.readers.preprocessing.lineage import feature_sources
+from evenhand.readers.preprocessing.pipelines import NotCompilable
+from evenhand.support.clock import OutOfTime
+from evenhand.support.errors import InputError, listing
 from evenhand.verifiers.common.borders import HALVINGS
 from evenhand.verifiers.common.search import Undecided, find_witness, replays, times_alone
 from evenhand.verifiers.common.shares import Share, ShareSettings

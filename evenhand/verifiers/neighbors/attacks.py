@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from evenhand.ir.certification import Witness
-from evenhand.ir.replay import changed_rows, confirms
 from evenhand.ir.schema import Integers
+from evenhand.verifiers.common.replay import changed_rows, confirms
 from evenhand.verifiers.neighbors.openings import Opener, Opening
 from evenhand.verifiers.neighbors.plans import Duel
 from evenhand.verifiers.neighbors.selection import Flips, Selection

@@ -8,14 +8,14 @@ from joblib import effective_n_jobs
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Certification, RowResult, Task, certifier
-from evenhand.ir.clock import OutOfTime, progress
-from evenhand.ir.errors import InputError, first_line
-from evenhand.ir.replay import fit_as_given
 from evenhand.ir.schema import Column
 from evenhand.ir.verdict import Verdict
-from evenhand.ir.workers import spread
 from evenhand.readers.preprocessing.lineage import Lineage
 from evenhand.readers.preprocessing.refitting import SAME_KINDS, within_modelled_budget
+from evenhand.support.clock import OutOfTime, progress
+from evenhand.support.errors import InputError, first_line
+from evenhand.support.workers import spread
+from evenhand.verifiers.common.replay import fit_as_given
 from evenhand.verifiers.neighbors.court import Court
 from evenhand.verifiers.neighbors.inputs import Inputs
 from evenhand.verifiers.neighbors.judge import Doubt, Judge, Ruling

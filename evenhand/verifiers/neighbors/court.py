@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
-from evenhand.ir.clock import OutOfTime
 from evenhand.ir.schema import Integers
+from evenhand.support.clock import OutOfTime
 from evenhand.verifiers.neighbors.inputs import Variant
 from evenhand.verifiers.neighbors.judge import Doubt, Judge, Ruling
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from evenhand.ir.clock import Deadline
 from evenhand.ir.schema import Floats, Integers
+from evenhand.support.clock import Deadline
 from evenhand.verifiers.neighbors.kernels import gather_below
 from evenhand.verifiers.neighbors.recipe import Recipe
 from evenhand.verifiers.neighbors.space import Space, dense, distances

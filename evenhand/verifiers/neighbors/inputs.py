@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from evenhand.ir.certification import Task
-from evenhand.ir.errors import InputError, first_line, listing
 from evenhand.ir.schema import Column, Floats
 from evenhand.readers.preprocessing.lineage import Lineage
 from evenhand.readers.preprocessing.pipelines import NotCompilable
+from evenhand.support.errors import InputError, first_line, listing
 from evenhand.verifiers.neighbors.scales import refitted_scalers
 from evenhand.verifiers.neighbors.space import Space, dense
 

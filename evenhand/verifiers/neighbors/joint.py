@@ -19,8 +19,8 @@ import numpy as np
 from evenhand.ir.bias import Bias, Kind, Term
 from evenhand.ir.certification import Task, Witness
 from evenhand.ir.conditions import AnyOf
-from evenhand.ir.replay import within_bias
 from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.verifiers.common.replay import within_bias
 from evenhand.verifiers.neighbors.ballots import BEST, WORST
 from evenhand.verifiers.neighbors.regions import Contest, Region
 from evenhand.verifiers.neighbors.selection import NO_FLIPS, Flips, Selection

@@ -12,9 +12,9 @@ import numpy as np
 
 from evenhand.ir.bias import Bias, Kind
 from evenhand.ir.certification import OUT_OF_TIME, Witness
-from evenhand.ir.errors import listing
-from evenhand.ir.replay import changed_rows
 from evenhand.ir.schema import Column
+from evenhand.support.errors import listing
+from evenhand.verifiers.common.replay import changed_rows
 from evenhand.verifiers.neighbors.attacks import Attack
 from evenhand.verifiers.neighbors.inputs import Inputs, Variant
 from evenhand.verifiers.neighbors.joint import JointSearch, OutOfWork, contenders

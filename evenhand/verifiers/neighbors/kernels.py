@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.ir.compiling import compiled
 from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.support.jit import compiled
 
 Array = Any
 

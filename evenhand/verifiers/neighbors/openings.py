@@ -10,8 +10,8 @@ import pandas as pd
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Task, Witness
 from evenhand.ir.conditions import AllOf, OneOf
-from evenhand.ir.replay import changed_table
 from evenhand.ir.schema import Column, Integers, is_numeric, plain
+from evenhand.verifiers.common.replay import changed_table
 from evenhand.verifiers.neighbors.plans import Duel, Step
 from evenhand.verifiers.neighbors.space import Space
 from evenhand.verifiers.neighbors.targets import admitted_row

@@ -12,7 +12,6 @@ from sklearn.preprocessing import FunctionTransformer
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Task
-from evenhand.ir.errors import InputError, first_line, listing, require_choice, require_count
 from evenhand.readers.preprocessing.lineage import Lineage
 from evenhand.readers.preprocessing.pipelines import unwrap
 from evenhand.readers.preprocessing.refitting import (
@@ -20,6 +19,7 @@ from evenhand.readers.preprocessing.refitting import (
     require_plain_pipeline,
     require_rows_apart,
 )
+from evenhand.support.errors import InputError, first_line, listing, require_choice, require_count
 
 _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
 

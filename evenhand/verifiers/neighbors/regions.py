@@ -17,8 +17,8 @@ from itertools import count
 
 import numpy as np
 
-from evenhand.ir.clock import Deadline
 from evenhand.ir.schema import Floats, Integers
+from evenhand.support.clock import Deadline
 from evenhand.verifiers.neighbors.inputs import Variant
 from evenhand.verifiers.neighbors.scales import Scales
 from evenhand.verifiers.neighbors.space import Space, distances

@@ -18,10 +18,10 @@ from sklearn import preprocessing
 
 from evenhand.ir.bias import Bias, Kind
 from evenhand.ir.certification import Task
-from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Floats, is_numeric
 from evenhand.readers.preprocessing.lineage import Lineage
 from evenhand.readers.preprocessing.refitting import Change, refit_changes
+from evenhand.support.errors import InputError
 from evenhand.verifiers.neighbors.space import Space
 from evenhand.verifiers.neighbors.targets import admitted_range
 

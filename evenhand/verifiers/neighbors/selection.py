@@ -12,9 +12,9 @@ from sklearn import model_selection
 from sklearn.base import clone
 
 from evenhand.ir.certification import Task
-from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Column, Flags, Floats, Integers
-from evenhand.ir.workers import spread_with_progress
+from evenhand.support.errors import InputError
+from evenhand.support.workers import spread_with_progress
 from evenhand.verifiers.neighbors.ballots import BEST, WORST, Ballots, Tally
 from evenhand.verifiers.neighbors.folds import Fold
 from evenhand.verifiers.neighbors.recipe import Recipe, chain

@@ -12,9 +12,9 @@ from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.utils import check_array
 
-from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Floats, Integers
 from evenhand.readers.preprocessing.pipelines import as_array
+from evenhand.support.errors import InputError
 from evenhand.verifiers.neighbors.recipe import Recipe, chain
 
 MOST_CELLS = 250_000_000

@@ -3,10 +3,10 @@
 from sklearn.base import clone
 
 from evenhand.ir.certification import Certification, Task, certifier
-from evenhand.ir.errors import InputError, first_line
 from evenhand.learners.bagflip import BagFlip
 from evenhand.learners.partitions import PartitionEnsemble
 from evenhand.readers.preprocessing.pipelines import unwrap
+from evenhand.support.errors import InputError, first_line
 from evenhand.verifiers.poisoning.partitioned import certify_partitions
 from evenhand.verifiers.poisoning.smoothed import certify_bagflip
 

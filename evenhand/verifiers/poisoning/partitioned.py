@@ -15,11 +15,11 @@ import pandas as pd
 
 from evenhand.ir.bias import Bias, Kind
 from evenhand.ir.certification import Certification, Task
-from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Integers
 from evenhand.learners.coding import count_kinds
 from evenhand.learners.members import is_plain
 from evenhand.learners.partitions import PartitionEnsemble
+from evenhand.support.errors import InputError
 from evenhand.verifiers.poisoning.steps import prepare
 from evenhand.verifiers.poisoning.tally import Tally, shared_assumptions
 

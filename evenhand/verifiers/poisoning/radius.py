@@ -15,8 +15,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evenhand.ir.errors import InputError, require_count, require_number
 from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.support.errors import InputError, require_count, require_number
 from evenhand.verifiers.poisoning.regions import MOST_STEPS, Regions, Threat, highest
 
 MOST_ROWS = 10**9

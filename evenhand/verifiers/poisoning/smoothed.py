@@ -16,12 +16,12 @@ from scipy.special import bdtrc
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Certification, Task
-from evenhand.ir.errors import InputError, listing
-from evenhand.ir.intervals import lower_limit, upper_limit
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.ir.verdict import Basis
 from evenhand.learners.bagflip import BagFlip
 from evenhand.learners.coding import Coded, count_kinds
+from evenhand.stats.intervals import lower_limit, upper_limit
+from evenhand.support.errors import InputError, listing
 from evenhand.verifiers.poisoning.radius import poisoning_radius
 from evenhand.verifiers.poisoning.steps import prepare
 from evenhand.verifiers.poisoning.tally import Tally, shared_assumptions

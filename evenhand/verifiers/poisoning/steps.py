@@ -15,8 +15,6 @@ from sklearn.pipeline import Pipeline
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import RowResult, Task
-from evenhand.ir.errors import InputError
-from evenhand.ir.replay import fit
 from evenhand.readers.preprocessing.lineage import Lineage
 from evenhand.readers.preprocessing.pipelines import unwrap
 from evenhand.readers.preprocessing.refitting import (
@@ -25,6 +23,8 @@ from evenhand.readers.preprocessing.refitting import (
     require_blind_to_labels,
     within_modelled_budget,
 )
+from evenhand.support.errors import InputError
+from evenhand.verifiers.common.replay import fit
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from scipy.special import gammaln
 
 from evenhand.ir.conditions import AnyOf, Between, Condition, Not, OneOf, SpelledAs
-from evenhand.ir.errors import InputError
 from evenhand.ir.groups import require_distinct_spellings
 from evenhand.ir.schema import Column, Flags, Floats, plain
+from evenhand.support.errors import InputError
 
 MOST_VALUES = 1000
 _ROUND_WIDTHS = ("1", "2", "2.5", "5")

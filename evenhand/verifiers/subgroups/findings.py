@@ -12,11 +12,11 @@ from enum import StrEnum
 
 import numpy as np
 
-from evenhand.ir.clock import Deadline
 from evenhand.ir.conditions import Condition
-from evenhand.ir.errors import require_count, require_jobs, require_number
 from evenhand.ir.schema import Flags, Floats
 from evenhand.ir.wording import to_query, to_words
+from evenhand.support.clock import Deadline
+from evenhand.support.errors import require_count, require_jobs, require_number
 from evenhand.verifiers.subgroups.gaps import TIE, Split, radius_for, unseen_gap
 from evenhand.verifiers.subgroups.leader import Leader
 from evenhand.verifiers.subgroups.space import Budget, RuleSet, RuleSpace, rows_for

@@ -22,8 +22,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, rel_entr
 
-from evenhand.ir.intervals import lower_limit, upper_limit
 from evenhand.ir.schema import Flags, Floats
+from evenhand.stats.intervals import lower_limit, upper_limit
 
 TIE = 1e-9
 """Gaps this close are equal but for rounding."""

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.clock import Deadline, progress
 from evenhand.ir.schema import Flags
+from evenhand.support.clock import Deadline, progress
 
 _PAPER_LEAST_ROWS = 50
 _PAPER_MOST_SHARE = 0.1

@@ -15,9 +15,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.clock import Deadline, progress
 from evenhand.ir.conditions import Condition
 from evenhand.ir.schema import Flags, Floats
+from evenhand.support.clock import Deadline, progress
 from evenhand.verifiers.subgroups.findings import Gap, Measure, Settings
 from evenhand.verifiers.subgroups.gaps import Split, radius_for
 from evenhand.verifiers.subgroups.generators import Perturbation

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
-from evenhand.ir.clock import Deadline
 from evenhand.ir.conditions import Condition
 from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.support.clock import Deadline
 
 if TYPE_CHECKING:
     from evenhand.verifiers.subgroups.leader import Leader

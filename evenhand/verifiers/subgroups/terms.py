@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from evenhand.ir.conditions import AllOf, Condition, Mentions, term_pattern
-from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.support.errors import InputError
 from evenhand.verifiers.subgroups.leader import SIDES, Leader, facing
 from evenhand.verifiers.subgroups.space import Budget, RuleSet, choice_cost, rows_for
 

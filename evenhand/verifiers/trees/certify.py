@@ -11,14 +11,14 @@ import numpy as np
 
 from evenhand.ir.bias import Bias, Kind
 from evenhand.ir.certification import Certification, RowResult, Task, Witness, certifier
-from evenhand.ir.clock import NEVER, progress
-from evenhand.ir.replay import fit_as_given
 from evenhand.ir.schema import Integers
 from evenhand.ir.verdict import Verdict
-from evenhand.ir.workers import spread
 from evenhand.readers.preprocessing.lineage import Lineage
 from evenhand.readers.preprocessing.pipelines import unwrap
 from evenhand.readers.preprocessing.refitting import SAME_KINDS, within_modelled_budget
+from evenhand.support.clock import NEVER, progress
+from evenhand.support.workers import spread
+from evenhand.verifiers.common.replay import fit_as_given
 from evenhand.verifiers.trees.budget import Budget
 from evenhand.verifiers.trees.learner import require_modelled_tree
 from evenhand.verifiers.trees.problem import MODELLED_CHANGES, Problem

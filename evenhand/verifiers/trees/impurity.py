@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from evenhand.ir.compiling import compiled
 from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.support.jit import compiled
 
 ROWS, FLIPPABLE, REMOVABLE = range(3)
 """The last axis of a tally, whose axis before it is the class."""

@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from evenhand.ir.compiling import compiled
 from evenhand.ir.schema import Floats, Integers
+from evenhand.support.jit import compiled
 
 INFEASIBLE, SOLVED, UNDECIDED = range(3)
 

@@ -7,9 +7,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Task
-from evenhand.ir.errors import InputError, require_choice
 from evenhand.readers.models.trees import takes_categories
 from evenhand.readers.preprocessing.pipelines import unwrap
+from evenhand.support.errors import InputError, require_choice
 
 _MODELLED = {"criterion", "max_depth", "min_samples_leaf", "min_samples_split", "random_state"}
 

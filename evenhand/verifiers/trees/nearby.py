@@ -6,8 +6,8 @@ In a deep tree the leaves are small, so this often works where a walk over all t
 import numpy as np
 
 from evenhand.ir.certification import Witness
-from evenhand.ir.compiling import compiled
 from evenhand.ir.schema import Floats, Integers
+from evenhand.support.jit import compiled
 from evenhand.verifiers.trees.budget import Budget
 from evenhand.verifiers.trees.changes import Change, NewRows
 from evenhand.verifiers.trees.problem import Problem

@@ -15,7 +15,6 @@ from sklearn.utils import check_array
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Task
-from evenhand.ir.errors import InputError
 from evenhand.ir.schema import Column, Flags, Floats, Integers, is_numeric
 from evenhand.readers.preprocessing.lineage import Lineage
 from evenhand.readers.preprocessing.pipelines import NotCompilable, as_array, unwrap
@@ -25,6 +24,7 @@ from evenhand.readers.preprocessing.refitting import (
     require_blind_to_labels,
     require_rows_apart,
 )
+from evenhand.support.errors import InputError
 from evenhand.verifiers.trees.learner import require_modelled_fit
 from evenhand.verifiers.trees.sweeps import Positions, Values
 

@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from evenhand.ir.compiling import compiled
 from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.support.jit import compiled
 from evenhand.verifiers.trees.impurity import (
     ADDITIONS,
     FLIPPABLE,

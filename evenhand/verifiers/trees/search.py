@@ -14,8 +14,8 @@ from functools import partial
 import numpy as np
 
 from evenhand.ir.certification import OUT_OF_TIME, Witness
-from evenhand.ir.replay import confirms
 from evenhand.ir.schema import Integers
+from evenhand.verifiers.common.replay import confirms
 from evenhand.verifiers.trees import nearby
 from evenhand.verifiers.trees.budget import Budget
 from evenhand.verifiers.trees.nodes import Node

@@ -8,8 +8,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.ir.compiling import compiled
 from evenhand.ir.schema import Floats, Integers
+from evenhand.support.jit import compiled
 from evenhand.verifiers.trees.impurity import cost
 
 Values = NDArray[np.float32]

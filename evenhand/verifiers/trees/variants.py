@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from evenhand.ir.certification import Task, Witness
-from evenhand.ir.errors import InputError, listing
-from evenhand.ir.replay import changed_rows
 from evenhand.ir.schema import Column
+from evenhand.support.errors import InputError, listing
+from evenhand.verifiers.common.replay import changed_rows
 from evenhand.verifiers.trees.search import Outcome
 
 MOST_VARIANTS = 1_000_000

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import evenhand as eh
-from evenhand.ir.weights import Weights, weighted_intervals
+from evenhand.stats.weights import Weights, weighted_intervals
 from tests.verifiers.groups.test_judging import decisions, judged
 
 LOANS = eh.loan_applications(600)

@@ -10,11 +10,11 @@ import pytest
 
 from evenhand.encoders.models import on_runs
 from evenhand.ir.axes import Axis, Kind
-from evenhand.ir.clock import NEVER
 from evenhand.ir.events import PBConstraint
 from evenhand.ir.schema import Column
 from evenhand.solvers import find_model
 from evenhand.solvers.feasibility.constraints import total_of_margins
+from evenhand.support.clock import NEVER
 from evenhand.verifiers.common.cells import CellModel, Cells
 from evenhand.verifiers.individuals.twins import TwinQuery
 from tests.solvers.formulas import random_constraint, random_relu, random_sum

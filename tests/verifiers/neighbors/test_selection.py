@@ -188,7 +188,9 @@ def test_the_first_pass_of_a_search_stops_at_the_time_limit(monkeypatch):
         "evenhand.verifiers.neighbors.folds._smallest",
         lambda *given: blocks.append(1) or _smallest(*given),
     )
-    monkeypatch.setattr("evenhand.ir.clock.Deadline.passed", property(lambda _: len(blocks) >= 2))
+    monkeypatch.setattr(
+        "evenhand.support.clock.Deadline.passed", property(lambda _: len(blocks) >= 2)
+    )
     train = table(200, 30, 2)
     report = eh.certify(search(cv=KFold(2)), train, train[:3], label="y", bias="flip(1)", require=1)
     assert (len(blocks), report.verdict) == (2, "unknown")

@@ -148,7 +148,9 @@ def test_late_votes_count_for_the_rival(monkeypatch):
     fitted = []
     real = Recipe.train
     monkeypatch.setattr(Recipe, "train", lambda *given: fitted.append(1) or real(*given))
-    monkeypatch.setattr("evenhand.ir.clock.Deadline.passed", property(lambda _: len(fitted) >= 29))
+    monkeypatch.setattr(
+        "evenhand.support.clock.Deadline.passed", property(lambda _: len(fitted) >= 29)
+    )
     report = certify(train=train)
     assert (report["details"]["models_voted"], report["certified"]) == (29, 0)
     assert "31 of the models still to vote" in report["rows"][0]["reason"]

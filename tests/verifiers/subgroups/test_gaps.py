@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom, norm
 
-from evenhand.ir.intervals import lower_limit, upper_limit
+from evenhand.stats.intervals import lower_limit, upper_limit
 from evenhand.verifiers.subgroups.gaps import Split, radius_for, unseen_gap
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evenhand.ir.clock import NEVER
+from evenhand.support.clock import NEVER
 from evenhand.verifiers.subgroups import prove, subsets, tables
 from evenhand.verifiers.subgroups.axes import Categories, Ranges
 from evenhand.verifiers.subgroups.gaps import Split, radius_for

@@ -23,7 +23,7 @@ from evenhand.solvers.ensembles.frontier import ACCEPTED, REJECTED, UNDECIDED, F
 from evenhand.solvers.ensembles.grids import branching, cells, inference, pruning, split_step, tiles
 from evenhand.solvers.ensembles.grids.layout import lay_out
 from evenhand.solvers.goal import SolverGoal
-from evenhand.solvers.machine_code import machine_code
+from evenhand.support.jit import machine_code
 
 _NODES_IN_A_ROUND = 5e7
 _MODULES = (pruning, inference, tiles, cells, branching, split_step)

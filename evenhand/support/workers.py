@@ -14,7 +14,7 @@ from typing import Literal, TypeVar
 from joblib import effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
 
-from evenhand.ir.clock import STOP_FILE, announcing, progress
+from evenhand.support.clock import STOP_FILE, announcing, progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

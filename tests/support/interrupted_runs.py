@@ -11,8 +11,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
-from evenhand.ir.clock import NEVER, interruptible
-from evenhand.ir.workers import spread
+from evenhand.support.clock import NEVER, interruptible
+from evenhand.support.workers import spread
 from tests.learners.stand_ins import flags
 
 TRAIN, TEST = flags(400, columns=12), flags(1200, columns=12, seed=1)

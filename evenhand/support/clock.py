@@ -13,7 +13,7 @@ from pathlib import Path
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
-from evenhand.ir.errors import require_number
+from evenhand.support.errors import require_number
 
 _QUIET_SECONDS = 2.0
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from traceback import walk_tb
 
-from evenhand.ir.errors import InputError, suggestion
+from evenhand.support.errors import InputError, suggestion
 
 _LEFT_OUT = "[...]"
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""

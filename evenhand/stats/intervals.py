@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import betainccinv, betaincinv
 
 from evenhand.ir.bounds import Bounds
-from evenhand.ir.errors import require_count, require_number
+from evenhand.support.errors import require_count, require_number
 
 # Where SciPy gives NaN, a limit is 0 or 1.
 # The margin is far above the error of its inverse beta function, and far below what users see.

@@ -10,8 +10,8 @@ from sklearn.base import clone
 
 from evenhand.ir.bias import Kind, Term
 from evenhand.ir.certification import Task, Witness
-from evenhand.ir.errors import InputError, first_line
 from evenhand.ir.schema import Flags, is_numeric
+from evenhand.support.errors import InputError, first_line
 
 
 def fit(task: Task, train: pd.DataFrame) -> Any:

@@ -3,8 +3,8 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from evenhand.ir.certification import Task, Witness
-from evenhand.ir.replay import changed_table, confirms, within_bias
 from evenhand.readers.languages.bias import read_bias
+from evenhand.verifiers.common.replay import changed_table, confirms, within_bias
 
 TRAIN = pd.DataFrame({"x": [0, 1, 2, 3], "group": list("aabb"), "y": [0, 0, 1, 1]})
 

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
-from evenhand.ir.files import setting
+from evenhand.support.files import setting
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from rich.console import Console
 
-from evenhand.ir import clock
-from evenhand.ir.clock import NEVER, Deadline, interruptible, progress
+from evenhand.support import clock
+from evenhand.support.clock import NEVER, Deadline, interruptible, progress
 
 
 @pytest.fixture(autouse=True)

@@ -17,8 +17,8 @@ from fractions import Fraction
 import numpy as np
 
 from evenhand.ir.bounds import Bounds
-from evenhand.ir.intervals import intervals
 from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.stats.intervals import intervals
 
 MOST_UNITS = 2**52
 """Sums of weights up to twice this are exact in floats."""

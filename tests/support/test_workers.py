@@ -24,7 +24,7 @@ def interrupted(pytestconfig):
     if not hasattr(os, "killpg"):
         pytest.skip("There are no process groups here.")
     run = subprocess.run(
-        [sys.executable, "-m", "tests.ir.interrupted_runs"],
+        [sys.executable, "-m", "tests.support.interrupted_runs"],
         cwd=pytestconfig.rootpath,
         capture_output=True,
         text=True,

@@ -1,7 +1,7 @@
 import pytest
 from numba.core import caching
 
-from evenhand.ir.compiling import compiled
+from evenhand.support.jit import compiled
 
 
 def double(number):

@@ -1,0 +1,1 @@
+"""Confidence limits and tests that are valid at every sample size."""

@@ -1,0 +1,1 @@
+"""What any program needs: errors, clocks, files, workers and compilation."""
