@@ -115,7 +115,7 @@ def tables(random, rows=12):
     table = pd.DataFrame(
         {
             "size": random.uniform(0.5, 10, total),
-            "count": random.integers(5, size=total).astype(pick(random, "int64", "int8", float)),
+            "count": random.integers(1, 6, total).astype(pick(random, "int64", "int8", float)),
             "kind": random.choice(["b", "d"], total),
         }
     )
@@ -161,6 +161,27 @@ def transformer(random, name, train):
     by_position = ColumnTransformer([("last", clone(other), [pick(random, 1, 2)])])
     later = pick(random, *[[]] * 5, [_imputer(random)], [by_position], [clone(other)])
     return make_pipeline(first, *later)
+
+
+_GAP_IF_UNKNOWN = {"handle_unknown": "use_encoded_value", "unknown_value": np.nan}
+UNSTEADY = {
+    "gaps": (steps.OrdinalEncoder(categories=[[0, 2, 4]], **_GAP_IF_UNKNOWN), ["count"]),
+    "arithmetic": (steps.FunctionTransformer(np.reciprocal), ["count"]),
+    "width": (steps.OneHotEncoder(handle_unknown="ignore", sparse_output=False), ["kind"]),
+    "selection": (
+        steps.FunctionTransformer(np.tanh),
+        make_column_selector(dtype_include="integer"),
+    ),
+}
+"""Branches through which one row can reach what a later step makes of the others."""
+
+
+def after_unsteady(random, name, train):
+    second = pick(random, impute.SimpleImputer(), impute.SimpleImputer(), steps.Binarizer())
+    return make_pipeline(
+        ColumnTransformer([("first", *UNSTEADY[name]), ("size", "passthrough", ["size"])]),
+        ColumnTransformer([("second", second, [0])]),
+    )
 
 
 def learner(random, model, prepare, bias):

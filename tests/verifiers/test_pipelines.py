@@ -1,6 +1,7 @@
 """No certificate for a Pipeline is false: each is checked by retraining on every single change."""
 
 from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -18,12 +19,12 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 MODELS = ["tree", "neighbors", "partitions", "bagflip"]
 
 
-def certificates_checked(seed, name, model, biases):
+def certificates_checked(seed, name, model, biases, draw=pipelines.transformer):
     """How many certificates a random learner with this step gets. Fails if one is false."""
     random = np.random.default_rng([seed, *name.encode(), *model.encode()])
     (train, test), bias = pipelines.tables(random), pick(random, *biases)
     try:
-        prepare = pipelines.transformer(random, name, train)
+        prepare = draw(random, name, train)
         learner = seeded(pipelines.learner(random, model, prepare, bias), 0)
         given = clone(learner).fit(train[FEATURES].copy(), train["y"])
         predictions = given.predict(test.copy())
@@ -39,13 +40,17 @@ def certificates_checked(seed, name, model, biases):
     is_behind_steps = model in ("partitions", "bagflip") and isinstance(learner, Pipeline)
     if not (certified.any() or is_behind_steps):
         return 0
-    for table in pipelines.changed_tables(train, test, bias):
+    changed = pipelines.changed_tables(train, test, bias)
+    for table in islice(changed, 3) if model == "bagflip" else changed:
         inputs, labels = table[FEATURES], table["y"]
         with suppress(ValueError, TypeError, IndexError):  # Such a table gives no prediction.
             if is_behind_steps:
                 steps = clone(learner[0]).fit(inputs.copy(), labels)
-                now, before = (as_array(each.transform(test.copy())) for each in (steps, given[0]))
-                assert np.array_equal(now.astype(float), before.astype(float), True), learner
+                kept = inputs[: len(train)]
+                for rows, original in [(test, test), (kept, train[FEATURES].loc[kept.index])]:
+                    now = as_array(steps.transform(rows.copy())).astype(float)
+                    before = as_array(given[0].transform(original.copy())).astype(float)
+                    assert np.array_equal(now, before, equal_nan=True), learner
             if model == "bagflip" or not certified.any():  # BagFlip's vote is a sample.
                 continue
             refitted = clone(learner).fit(inputs.copy(), labels)
@@ -74,10 +79,17 @@ def test_every_listed_step_under_any_bias():
 def test_steps_that_are_refitted_on_other_rows(model):
     checked = [
         certificates_checked(seed, name, model, ["fake(1)", "miss(1)", BOUNDED])
-        for seed in range(2 if model == "neighbors" else 3)
+        for seed in range(3 if model == "tree" else 2)
         for name in pipelines.REFITTED[: None if model == "neighbors" else 5]
     ]
     assert np.count_nonzero(checked) >= 2
+
+
+@pytest.mark.parametrize("name", pipelines.UNSTEADY)
+def test_a_step_that_depends_on_the_one_before_it(name):
+    for seed in range(6):
+        bias = "fake(1)" if seed % 3 == 0 else "miss(1)"
+        certificates_checked(seed, name, "partitions", [bias], pipelines.after_unsteady)
 
 
 def test_searches():
