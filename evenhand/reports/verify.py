@@ -97,8 +97,8 @@ class VerifyReport(Report):
         else:
             lines = [
                 "The rows are an independent random sample of the people of interest, and not "
-                f"the model's training rows. The ranges hold together with {confidence * 100:g}% "
-                "confidence, and they decide the verdict."
+                f"the model's training rows. Each metric's range holds with {confidence * 100:g}% "
+                "confidence. The verdict follows from them, and holds with that confidence too."
             ]
         if self._is_compiled:
             lines.append(f"Proved rates hold for {self.population.description}.")

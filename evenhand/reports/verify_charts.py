@@ -29,7 +29,7 @@ def charts(result: Result, settings: Settings, favorable: Value) -> list[Block]:
     def chart(kind: RateKind) -> IntervalChart:
         groups = _most_telling(listed, kind, settings)
         threshold = _threshold(result, settings) if kind is RateKind.SELECTION else None
-        caption = [_advice(threshold)] if threshold else []
+        caption = [_advice(threshold, settings)] if threshold else []
         if len(groups) < len(listed):
             caption.append(
                 f"These are the {len(groups)} of {len(listed):,} groups whose rates are most "
@@ -94,7 +94,8 @@ def _threshold(result: Result, settings: Settings) -> Threshold | None:
     if not (lines := _lines(result, settings, settings.leading_view)):
         return None
     name = max(lines, key=lambda name: lines[name].lower)
-    reach = _lines(result, settings, settings.deciding_view).get(name)
+    # No band would separate a sample's verdicts, which test each pair of groups directly.
+    reach = lines[name] if settings.is_declared else None
     return Threshold(
         f"Threshold, {span(lines[name], as_percent=True)}: {name}",
         sum(lines[name].to_list()) / 2,
@@ -121,7 +122,12 @@ def _lines(result: Result, settings: Settings, view: View) -> dict[str, Bounds]:
     return lines
 
 
-def _advice(threshold: Threshold) -> str:
+def _advice(threshold: Threshold, settings: Settings) -> str:
+    if settings.confidence is not None:
+        return (
+            "The threshold follows a rate that is uncertain too. Verdicts compare the groups "
+            "directly and allow for both, so they cannot be read off the bars."
+        )
     if threshold.interval:
         return (
             "The threshold follows a rate that is uncertain too, so the shaded band is its own "

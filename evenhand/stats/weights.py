@@ -7,7 +7,8 @@ by levels L. Chernoff's bound at a slope t, with a Lagrange multiplier v for the
 
     mean >= (log risk + t * hits - sum of max over p of [log(1 + p (e^(t L) - 1)) - v L p]) / v
 
-for every positive t and v at once. The search for good ones affects only the width.
+for every positive t and v at once. The search for good ones affects only the width. By convexity,
+the same holds for units with any values from 0 to 1.
 """
 
 from collections.abc import Sequence
@@ -86,30 +87,58 @@ def weighted_intervals(shares: Sequence[Weighed], confidence: float, family: int
     found = intervals(np.round(rates * rows, 6), np.round(rows, 6), confidence, family)
     if uneven := [at for at, each in enumerate(shares) if len(each.sizes) > 1]:
         risk = (1 - confidence) / (2 * family)
-        lowers = _lower_limit(rates[uneven], masses[uneven], risk)
-        uppers = 1 - _lower_limit(1 - rates[uneven], masses[uneven], risk)
-        for at, lower, upper in zip(uneven, lowers, uppers, strict=True):
+        lowers, misses = (
+            ChernoffBound.near(np.array([risk]), own[uneven], masses[uneven]).limits(risk)
+            for own in (rates, 1 - rates)
+        )
+        for at, lower, upper in zip(uneven, lowers, 1 - misses, strict=True):
             found[at] = Bounds.probability(lower, upper)
     return found
 
 
-def _lower_limit(rates: Floats, masses: Floats, risk: float) -> Floats:
-    """`masses` has a row for each rate. It is scaled so that its heaviest level is 1."""
-    used = masses.any(axis=0)
-    heaviest = np.where(masses > 0, _LEVELS, 0).max(axis=1, keepdims=True)
-    levels, masses = np.minimum(_LEVELS[used] / heaviest, 1), masses[:, used] / heaviest
-    rows, total = masses / levels, masses.sum(axis=1)
-    variance = (masses * levels).sum(axis=1) * np.maximum(rates * (1 - rates), 1e-3 / total)
-    best = np.zeros(len(rates))
-    for factor in _SLOPES:
-        slope = factor * np.minimum(np.sqrt(-2 * np.log(risk) / variance), _STEEPEST / _SLOPES[-1])
-        gain, target = np.expm1(slope[:, None] * levels), slope * rates * total + np.log(risk)
+def effective_rows(masses: Floats) -> Floats:
+    """Kish's effective sample size, for each row of masses by level."""
+    return masses.sum(axis=1) ** 2 / np.maximum(masses @ _LEVELS, np.finfo(float).tiny)
+
+
+@dataclass(frozen=True, eq=False)
+class ChernoffBound:
+    """Lines in the true mean, each above the log of the chance of so high an observed rate.
+
+    Both arrays have shape (rates, lines).
+    """
+
+    intercepts: Floats
+    gradients: Floats
+
+    @classmethod
+    def near(cls, risks: Floats, rates: Floats, masses: Floats) -> "ChernoffBound":
+        """Lines that are tight at these risks. `masses` has a row of levels for each rate."""
+        used = masses.any(axis=0)
+        heaviest = np.where(masses > 0, _LEVELS, 0).max(axis=1, keepdims=True)
+        # The axes are rates, lines and levels, and each rate's heaviest level is scaled to 1.
+        levels = np.minimum(_LEVELS[used] / heaviest, 1)[:, None]
+        masses, rates = (masses[:, used] / heaviest)[:, None], rates[:, None]
+        rows, total = masses / levels, masses.sum(axis=2)
+        variance = (masses * levels).sum(axis=2) * np.maximum(rates * (1 - rates), 1e-3 / total)
+        logs, factors = np.repeat(np.log(risks), len(_SLOPES)), np.tile(_SLOPES, len(risks))
+        slope = factors * np.minimum(np.sqrt(-2 * logs / variance), _STEEPEST / _SLOPES[-1])
+        gain, observed = np.expm1(slope[..., None] * levels), slope * rates * total
         low, high = np.log(-np.expm1(-slope)), np.log(np.expm1(slope))
         for _ in range(_HALVINGS):
             price = np.exp(middle := (low + high) / 2)
-            chances = (1 / (price[:, None] * levels) - 1 / gain).clip(0, 1)
-            growth = (rows * np.log1p(chances * gain)).sum(axis=1)
-            low, high = np.where(growth > target, (middle, high), (low, middle))
-        mean = (target - growth) / price + (masses * chances).sum(axis=1)
-        best = np.fmax(best, mean / total - _MARGIN)
-    return best
+            chances = (1 / (price[..., None] * levels) - 1 / gain).clip(0, 1)
+            growth = (rows * np.log1p(chances * gain)).sum(axis=2)
+            low, high = np.where(growth > observed + logs, (middle, high), (low, middle))
+        mean = (masses * chances).sum(axis=2) - _MARGIN * total
+        return cls(growth - observed - price * mean, price * total)
+
+    def limits(self, risk: float) -> Floats:
+        """A lower confidence limit on each mean."""
+        limits: Floats = np.fmax.reduce((np.log(risk) - self.intercepts) / self.gradients, axis=1)
+        return np.fmax(limits, 0)
+
+    def p_values(self, means: Floats) -> Floats:
+        """`means` has a row of true means for each rate."""
+        lines = self.intercepts[:, None] + self.gradients[:, None] * means[..., None]
+        return np.asarray(np.exp(np.fmin(lines, 0).min(axis=2)))

@@ -96,10 +96,11 @@ def test_the_threshold_is_the_lowest_rate_that_passes(options, threshold):
     ]
 
 
-def test_a_group_left_of_the_band_is_refuted():
+def test_a_sample_has_no_band_that_could_disagree_with_its_verdicts():
     chart = chart_of(sample("verify"))
-    short = [row for row in chart.rows if row.interval[1] < chart.threshold.interval[0]]
-    assert {row.verdict for row in short} == {"refuted"}
+    assert chart.threshold.interval is None
+    refuted = [row for row in chart.rows if row.verdict == "refuted"]
+    assert max(row.value for row in refuted) < chart.threshold.value
 
 
 def test_a_chart_of_many_groups_keeps_the_refuted_ones_and_says_what_it_omits():

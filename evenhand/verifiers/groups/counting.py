@@ -80,7 +80,8 @@ def scaled(groups: Sequence[GroupRates], factor: float, settings: Settings) -> l
 
     def grown(rate: Rate) -> Rate:
         weighed = rate.weighed and rate.weighed.repeated(factor)
-        return Rate(round(rate.favored * factor), round(rate.rows * factor), NO_FIGURE, weighed)
+        favored, rows = round(rate.favored * factor), round(rate.rows * factor)
+        return Rate(favored, rows, NO_FIGURE, weighed, highest=rate.highest and grown(rate.highest))
 
     larger = [g.with_rates({kind: grown(rate) for kind, rate in g.rates.items()}) for g in groups]
     return _measured(larger, settings)
@@ -112,6 +113,11 @@ def count(rows: Integers, hits: Flags, settings: Settings, verified: Bounds | No
     if weighed and not weighed.total:
         verified = None
     return Rate(int(hits.sum()), len(rows), {**NO_FIGURE, View.VERIFIED: verified}, weighed)
+
+
+def no_rate(settings: Settings) -> Rate:
+    """The rate of no rows."""
+    return count(np.empty(0, dtype=np.int64), np.empty(0, dtype=bool), settings)
 
 
 def _precision(by_label: Sequence[Integers], favored: Flags, settings: Settings) -> Rate:
@@ -167,6 +173,23 @@ def _family(kind: RateKind, groups: Sequence[GroupRates], settings: Settings) ->
 
 
 def _with_intervals(rates: Sequence[Rate], settings: Settings, family: int) -> list[Rate]:
+    lowest = _as_counted(rates, settings, family)
+    if not any(rate.highest for rate in rates):
+        return lowest
+    highest = _as_counted([rate.highest or rate for rate in rates], settings, family)
+    return list(map(_span, lowest, highest))
+
+
+def _span(lowest: Rate, highest: Rate) -> Rate:
+    """From one rate to the other. If only one has rows, it is the only value that can occur."""
+    views = {}
+    for view in (View.OBSERVED, View.INTERVAL):
+        low, high = lowest.figure[view], highest.figure[view]
+        views[view] = Bounds(low.lower, high.upper) if low and high else low or high
+    return replace(lowest, figure={**lowest.figure, **views})
+
+
+def _as_counted(rates: Sequence[Rate], settings: Settings, family: int) -> list[Rate]:
     observed = [None if rate.share is None else Bounds.exactly(rate.share) for rate in rates]
     ranges: Rates = observed
     if settings.confidence is not None and settings.weights:

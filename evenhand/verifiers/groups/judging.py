@@ -1,7 +1,7 @@
-"""Claim: a verdict is wrong only if some rate lies outside its confidence interval.
+"""Claim: a verdict is wrong only if the range of its metric is.
 
-The intervals share the risk, so they all hold together with the stated confidence. A verdict
-comes from them alone. The proof under a learned population can withdraw it, but never grants one.
+On a sample, those are the confidence ranges of `stats.comparisons`, and a verdict comes from them
+alone. The proof under a learned population can withdraw it, but never grants one.
 """
 
 import math
@@ -15,9 +15,11 @@ from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.groups import Group
 from evenhand.ir.metrics import Metric, RateKind
 from evenhand.ir.verdict import Verdict
+from evenhand.stats.comparisons import Ranges
 from evenhand.verifiers.groups import metrics
 from evenhand.verifiers.groups.counting import pooled, scaled
 from evenhand.verifiers.groups.missing import MissingGroups
+from evenhand.verifiers.groups.ranges import metric_ranges
 from evenhand.verifiers.groups.reasons import (
     MISSING_IN_POPULATION,
     why_learned_is_unknown,
@@ -43,8 +45,7 @@ _GROWTH = 1.05
 _MOST_STEPS = 256
 _MOST_ADVISED = 500
 
-_Compared = Mapping[Metric, metrics.Rates]
-"""For each metric, each group against the best one. Groups that are not listed come last."""
+_Compared = Mapping[Metric, Ranges]
 
 
 def judge(
@@ -129,8 +130,8 @@ def _rows_needed(
     groups: Sequence[GroupRates], missing: MissingGroups | None, settings: Settings
 ) -> int | None:
     def verdict(rates: Sequence[GroupRates], reference: Rate | None) -> Verdict:
-        views = (View.VERIFIED, settings.deciding_view)
-        compared = {view: _compare(view, rates, None, reference, settings) for view in views}
+        names, views = list(settings.limits), (View.VERIFIED, settings.deciding_view)
+        compared = {view: _compare(view, names, rates, None, reference, settings) for view in views}
         return _overall(compared, rates, settings).verdict
 
     def decides(step: int) -> bool:
@@ -153,12 +154,14 @@ def assess(
 ) -> Result:
     """The figures and verdicts, without the reason. By default the control groups are pooled."""
     reference = reference or _reference(groups, settings)
-    compared = {view: _compare(view, groups, extremes, reference, settings) for view in View}
-    names = list(compared[View.OBSERVED])
+    names = settings.metrics(has_label=groups[0].precision is not None)
+    compared = {view: _compare(view, names, groups, extremes, reference, settings) for view in View}
 
     results = []
     for position, each in enumerate(groups):
-        own = {name: {view: compared[view][name][position] for view in View} for name in names}
+        own = {
+            name: {view: compared[view][name].groups[position] for view in View} for name in names
+        }
         if each.is_control and reference:
             own[Metric.DISPARATE_IMPACT] = {v: _to_itself(b) for v, b in reference.figure.items()}
         judgement = _decide(own, [each], settings)
@@ -186,7 +189,7 @@ def _overall(
     settings: Settings,
 ) -> Judgement:
     names = compared[View.VERIFIED]
-    figures = {name: {view: _worst(name, own) for view, own in compared.items()} for name in names}
+    figures = {name: {view: own[name].whole for view, own in compared.items()} for name in names}
     if any(each.group.is_remainder for each in groups):
         figures = {name: {**figure, View.OBSERVED: None} for name, figure in figures.items()}
     counted = [each for each in groups if not each.left_out]
@@ -195,18 +198,20 @@ def _overall(
 
 def _compare(
     view: View,
+    names: Sequence[Metric],
     groups: Sequence[GroupRates],
     extremes: Extremes | None,
     reference: Rate | None,
     settings: Settings,
 ) -> _Compared:
-    names = settings.metrics(has_label=groups[0].precision is not None)
-    nothing = [None] * len(groups)
+    if view is View.INTERVAL and settings.confidence is not None:
+        return metric_ranges(names, groups, reference, settings, settings.confidence)
+    nothing = Ranges(None, [None] * len(groups))
     if view in ESTIMATES:
         drawn = {k for g in groups for k, r in g.rates.items() if r.draws and not g.left_out}
         wanted = [name for name in names if not extremes and drawn & set(name.rates)]
     else:
-        wanted = names
+        wanted = list(names)
 
     @cache
     def rates(kind: RateKind) -> metrics.Rates:
@@ -232,16 +237,19 @@ def _compare(
             for each, rate in zip(groups, rates(RateKind.SELECTION), strict=True)
         ]
 
-    return {name: compared(name) if name in wanted else nothing for name in names}
+    return {
+        name: _with_worst(name, compared(name)) if name in wanted else nothing for name in names
+    }
 
 
 def _to_itself(rate: Bounds | None) -> Bounds | None:
     return Bounds.exactly(1) if rate and rate.lower else None
 
 
-def _worst(metric: Metric, compared: _Compared) -> Bounds | None:
+def _with_worst(metric: Metric, groups: metrics.Rates) -> Ranges:
+    """`groups` has each against the best one. Those that are not listed come last."""
     pick = metrics.least if metric.is_ratio else metrics.greatest
-    return pick(compared[metric])
+    return Ranges(pick(groups), groups)
 
 
 def _decide(

@@ -3,7 +3,7 @@
 A group's rate is lowest if it gets every such person who was not favored and whose known columns
 allow it, and highest if it gets every one who was. These are Manski's worst-case bounds. Two groups
 can take opposite ends at once, so the unfair end of each metric is reached. Each end is the rate of
-a fixed set of people, so the usual intervals apply to it.
+a fixed set of people, and opposite ends of two groups share nobody, so the usual limits apply.
 """
 
 import math
@@ -13,13 +13,12 @@ from itertools import product
 
 import numpy as np
 
-from evenhand.ir.bounds import Bounds
 from evenhand.ir.groups import Group
 from evenhand.ir.metrics import Metric, RateKind
 from evenhand.ir.schema import Flags, Floats, Integers, Value
 from evenhand.support.errors import InputError
 from evenhand.verifiers.groups.counting import count, scaled, why_too_small
-from evenhand.verifiers.groups.results import GroupRates, Rate, Settings, View
+from evenhand.verifiers.groups.results import GroupRates, Rate, Settings
 
 _MOST_PLACEMENTS = 200_000
 _MOST_PAIRED = 6
@@ -50,6 +49,10 @@ class _Candidate:
                 for kind in own
             }
         )
+
+    def between_extremes(self) -> GroupRates:
+        lowest, highest = self.extreme(0).rates, self.extreme(1).rates
+        return self.rates.with_rates({k: replace(lowest[k], highest=highest[k]) for k in lowest})
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,14 +136,9 @@ class MissingGroups:
         `factor` multiplies the rows behind the intervals.
         """
         everyone = [*self.candidates, *[self.control] * bool(self.control)]
-        lowest, highest = (
-            scaled([each.extreme(side) for each in everyone if each], factor, self.settings)
-            for side in (0, 1)
+        spans = scaled(
+            [each.between_extremes() for each in everyone if each], factor, self.settings
         )
-        spans = [
-            low.with_rates({kind: _span(own, high.rates[kind]) for kind, own in low.rates.items()})
-            for low, high in zip(lowest, highest, strict=True)
-        ]
         return spans[: len(self.candidates)], spans[-1].rate if self.control else None
 
     def fewest_to_break(self) -> int | None:
@@ -227,12 +225,3 @@ def _sides(rows: Integers, favored: Flags, truth: Sequence[Flags], settings: Set
         for kind, (low, high) in sides.items()
     }
     return _Sides(sides, counts)
-
-
-def _span(lowest: Rate, highest: Rate) -> Rate:
-    """From one rate to the other. If only one has rows, it is the only value that can occur."""
-    views = {}
-    for view in (View.OBSERVED, View.INTERVAL):
-        low, high = lowest.figure[view], highest.figure[view]
-        views[view] = Bounds(low.lower, high.upper) if low and high else low or high
-    return replace(lowest, figure={**lowest.figure, **views})

@@ -100,6 +100,8 @@ class Rate:
     weighed: Weighed | None = None
     draws: int = 0
     """The people behind the estimate."""
+    highest: "Rate | None" = None
+    """If the rate is known only between two counts, the higher. The fields above are the lower."""
 
     @property
     def size(self) -> Fraction | int:
@@ -117,7 +119,10 @@ class Rate:
     def __add__(self, other: "Rate") -> "Rate":
         """The counts of both together, with no figure."""
         weighed = self.weighed and other.weighed and self.weighed + other.weighed
-        return Rate(self.favored + other.favored, self.rows + other.rows, NO_FIGURE, weighed)
+        total = Rate(self.favored + other.favored, self.rows + other.rows, NO_FIGURE, weighed)
+        if self.highest or other.highest:
+            return replace(total, highest=(self.highest or self) + (other.highest or other))
+        return total
 
     def seen_as(self, view: View) -> Bounds | None:
         """Where a rate needed no estimate, its proved bounds stand in."""
