@@ -1,4 +1,4 @@
-"""Verdicts on groups from samples: how often they decide, from how many rows, and how often wrongly.
+"""Verdicts on samples: how often they decide, from how many rows, and how often they are wrong.
 
 The baseline gives each group an interval at a shared risk, and divides their far ends.
 """
@@ -78,6 +78,21 @@ def decisiveness():
         )
 
 
+def minorities():
+    for rates, rows in (
+        ([0.15] + [0.5] * 7, [30] + [5000] * 7),
+        ([0.25] + [0.5] * 7, [100] + [1000] * 7),
+        ([0.15] + [0.5] * 7, [30] * 4 + [5000] * 4),
+        ([0.27] + [0.5] * 49, [500] * 50),
+    ):
+        new, old = (power(each, counted, rates, rows, "refuted") for each in (pairwise, baseline))
+        print(
+            f"A rate of {rates[0]} on {rows[0]} rows, among {len(rows)} groups of {sum(rows):,} "
+            f"rows in all: refuted in {new:.1%}. The baseline: {old:.1%}.",
+            flush=True,
+        )
+
+
 def wrong_share(sample, rates, rows, is_ratio, samples):
     """The share of samples with any wrong verdict, for a limit on either side of the truth."""
     truths = [rate / max(rates) if is_ratio else max(rates) - rate for rate in rates]
@@ -109,4 +124,5 @@ def errors(samples=SAMPLES):
 
 if __name__ == "__main__":
     decisiveness()
+    minorities()
     errors()

@@ -45,12 +45,16 @@ class Metric(StrEnum):
     PREDICTIVE_PARITY = "predictive_parity", "max_predictive_difference", RateKind.PREDICTIVE_VALUE
 
     option: str
-    rates: tuple[RateKind, ...]
+    _rates: tuple[RateKind, ...]
 
     def __new__(cls, key: str, option: str = "", *rates: RateKind) -> "Metric":
         metric = str.__new__(cls, key)
-        metric._value_, metric.option, metric.rates = key, option, rates
+        metric._value_, metric.option, metric._rates = key, option, rates
         return metric
+
+    @property
+    def rates(self) -> tuple[RateKind, ...]:
+        return self._rates
 
     @property
     def is_ratio(self) -> bool:

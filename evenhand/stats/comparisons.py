@@ -5,10 +5,10 @@ A metric is the least contrast over ordered pairs of groups. Half of the risk go
 
 - The unfair end is wrong only if the limit of the truly worst pair is, so it needs no correction
   for the number of pairs or requirements (an intersection-union test).
-- The fair end is wrong if any pair's limit is, so it is corrected for both (Bonferroni). One pair
-  is free: the worst one reversed, whose error is already that of the unfair end.
+- The fair end is wrong if any pair's limit is, so it is corrected for both (Bonferroni). Two groups
+  count as one pair, since one's fair end is the other's unfair end.
 - A group's fair end uses the same limits, so a refuted whole has a refuted group. Its unfair end
-  is corrected for all groups but one, and is raised to the whole's if everything is certified.
+  is corrected for the groups and requirements, and is raised to the whole's if all is certified.
 
 A group can be wrongly certified or wrongly refuted, but not both, so those risks fit in one half.
 Where pairs are too many, each group gets limits of its own, and a contrast joins their far ends.
@@ -22,7 +22,7 @@ from functools import cache
 import numpy as np
 
 from evenhand.ir.bounds import Bounds
-from evenhand.ir.schema import Floats
+from evenhand.ir.schema import Flags, Floats
 from evenhand.ir.verdict import Verdict
 from evenhand.stats.contrasts import contrast, lower_limits
 from evenhand.stats.shares import Shares
@@ -63,10 +63,11 @@ def compare_groups(
     """The ranges for requirements that must all hold. `Comparison.verdict` reads each range.
 
     `multiplicity` is the number of such calls, as for strata, among which any refutation counts.
-    Groups' own certificates are corrected for it too, and that of the whole needs no correction.
+    Above 1, groups' certificates hold together across the calls, and do not follow the whole's;
+    if every call certifies, apply `follow_whole`.
     """
     risk, family = (1 - confidence) / 2, len(comparisons) * multiplicity
-    found = [_ranges(each, risk, family, multiplicity) for each in comparisons]
+    found = [_ranges(each, risk, family) for each in comparisons]
     verdicts = (each.verdict(own.whole) for each, own in zip(comparisons, found, strict=True))
     if multiplicity > 1 or Verdict.of_all(verdicts) is not Verdict.CERTIFIED:
         return found
@@ -87,7 +88,7 @@ def follow_whole(ranges: Ranges, *, is_ratio: bool) -> Ranges:
     return Ranges(whole, [own and whole and narrowed(own, whole) for own in ranges.groups])
 
 
-def _ranges(comparison: Comparison, risk: float, family: int, multiplicity: int) -> Ranges:
+def _ranges(comparison: Comparison, risk: float, family: int) -> Ranges:
     """`risk` is that of one end."""
     size, reference, is_ratio = len(comparison.lowest), comparison.reference, comparison.is_ratio
     bases = comparison.lowest.hits if reference is None else comparison.lowest.hits[[reference]]
@@ -96,7 +97,7 @@ def _ranges(comparison: Comparison, risk: float, family: int, multiplicity: int)
         return undefined
     is_few = (size - 1) * (size if reference is None else 1) <= _MOST_PAIRS
     if is_few:
-        whole, lowers, reversed_ = _by_pairs(comparison, risk, family, multiplicity)
+        whole, lowers, reversed_ = _by_pairs(comparison, risk, family)
     else:
         whole, lowers, reversed_ = _by_groups(comparison, risk, family)
 
@@ -119,33 +120,46 @@ def _ranges(comparison: Comparison, risk: float, family: int, multiplicity: int)
     return Ranges(bounds(whole, float(uppers.min())), groups)
 
 
-def _by_pairs(
-    comparison: Comparison, risk: float, family: int, multiplicity: int
-) -> tuple[float, Floats, Floats]:
+def _by_pairs(comparison: Comparison, risk: float, family: int) -> tuple[float, Floats, Floats]:
     """Lower limits on the least contrast and, for each group but the reference, on its contrast
     with the best group, and on the best group's with it."""
     size, reference = len(comparison.lowest), comparison.reference
     is_pair = ~np.eye(size, dtype=bool)
     if reference is not None:
         is_pair &= np.arange(size) == reference
-    count, judged = int(is_pair.sum()), is_pair.any(axis=1)
-    pairs = np.argwhere(is_pair | is_pair.T)
+    judged, pairs = is_pair.any(axis=1), np.argwhere(is_pair | is_pair.T)
 
     @cache
-    def limits(own_risk: float) -> Floats:
+    def limits(*risks: float) -> Floats:
         found = np.zeros((size, size))
         found[*pairs.T] = lower_limits(
-            comparison.lowest, comparison.highest, pairs, own_risk, is_ratio=comparison.is_ratio
+            comparison.lowest, comparison.highest, pairs, risks, is_ratio=comparison.is_ratio
         )
         return found
 
-    own = limits(risk / (multiplicity * (size - 1)))
-    reversed_ = limits(risk / (family * (count - (reference is None)))).T
+    risks = risk / family * _parts_of_risk(comparison, judged)
+    bases = size - 1 if reference is None else 1
+    own, reversed_ = limits(*risks[pairs[:, 0]]), limits(*risks[pairs[:, 1]] / bases).T
     return (
-        float(limits(risk)[is_pair].min()),
+        float(limits(*[risk] * len(pairs))[is_pair].min()),
         np.where(is_pair, own, np.inf).min(axis=1)[judged],
         np.where(is_pair, reversed_, -np.inf).max(axis=1)[judged],
     )
+
+
+def _parts_of_risk(comparison: Comparison, judged: Flags) -> Floats:
+    """Each group's part. A small group gets more, since it gains far more than a large one loses.
+
+    Parts must not depend on the outcomes, as the sizes of rates between two counts do.
+    """
+    parts = np.ones(len(judged))
+    if len(judged) > 2:
+        rows = comparison.lowest.rows if comparison.lowest is comparison.highest else parts
+        noise = 1 / np.sqrt(rows[judged] + 10)
+        exact = 0.75 * noise / noise.sum() + 0.25 / len(noise)
+        # Rounded down to a few values, each of which costs a search for its critical score.
+        parts[judged] = 2 ** (np.floor(8 * np.log2(exact)) / 8)
+    return parts
 
 
 def _by_groups(comparison: Comparison, risk: float, family: int) -> tuple[float, Floats, Floats]:
@@ -157,7 +171,7 @@ def _by_groups(comparison: Comparison, risk: float, family: int) -> tuple[float,
         if reference is not None:
             return np.full(size, values[reference])
         second, first = np.sort(values)[-2:]
-        return np.where(values == first, second, first)
+        return np.asarray(np.where(values == first, second, first))
 
     def limits(own_risk: float) -> tuple[Floats, Floats]:
         lows = comparison.lowest.lower_limits(own_risk)

@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri, owens_t
 
@@ -46,19 +47,26 @@ class _Cells:
 
 
 def lower_limits(
-    first: Shares, second: Shares, pairs: Integers, risk: float, *, is_ratio: bool
+    first: Shares, second: Shares, pairs: Integers, risk: ArrayLike, *, is_ratio: bool
 ) -> Floats:
-    """For each row (i, j) of `pairs`, a lower limit on first[i] over, or minus, second[j]."""
+    """For each row (i, j) of `pairs`, a lower limit on first[i] over, or minus, second[j].
+
+    `risk` is one number, or one for each pair.
+    """
+    risks = np.broadcast_to(np.asarray(risk, float), len(pairs))
+    least = float(risks.min())
     cuts = min(max(math.isqrt(_CELLS_AT_ONCE // len(pairs)), _LEAST_CUTS), _MOST_CUTS)
-    low = _cells(first, risk, cuts, is_ratio=is_ratio, is_upper=False)
-    high = _cells(second, risk, cuts, is_ratio=is_ratio, is_upper=True)
-    critical = critical_score(risk * (1 - 4 * _RISK_OF_A_SIDE))
-    limits = []
-    for some in np.array_split(pairs, math.ceil(len(pairs) * cuts**2 / _CELLS_AT_ONCE)):
-        i, j = some.T
+    low = _cells(first, least, cuts, is_ratio=is_ratio, is_upper=False)
+    high = _cells(second, least, cuts, is_ratio=is_ratio, is_upper=True)
+    left = risks - 4 * _RISK_OF_A_SIDE * least
+    squares = np.array(list(map(critical_score, left.tolist())))[:, None, None] ** 2
+    limits, batches = [], math.ceil(len(pairs) * cuts**2 / _CELLS_AT_ONCE)
+    for some in np.array_split(np.arange(len(pairs)), batches):
+        i, j = pairs[some].T
         scores = low.scores[i, :, None] + high.scores[j, None, :]
         variances = low.variances[i, :, None] + high.variances[j, None, :]
-        kept = np.square(scores, out=scores) <= np.multiply(variances, critical**2, out=variances)
+        variances *= squares[some]
+        kept = np.square(scores, out=scores) <= variances
         highest = high.ends[j[:, None], kept.argmax(axis=2)]
         contrasts = contrast(low.ends[i], highest, is_ratio=is_ratio)
         limits.append(np.where(kept.any(axis=2), contrasts, np.inf).min(axis=1))
@@ -71,7 +79,7 @@ def contrast(lowest: Floats, highest: Floats, *, is_ratio: bool) -> Floats:
     return lowest / above if is_ratio else lowest - above
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def critical_score(risk: float) -> float:
     """A z that cos(a) max(U, 0) + sin(a) max(V, 0) exceeds with at most this risk, at any angle a.
 
@@ -96,8 +104,10 @@ def _cells(shares: Shares, risk: float, cuts: int, *, is_ratio: bool, is_upper: 
     marks.append(1 - own.complement.lower_limits(outer))
     angles = np.arcsin(np.sqrt(np.maximum.accumulate(marks)))
     few = cuts // 8
-    steps = [few, cuts - 2 * few, few]
-    pieces = [np.linspace(*angles[at : at + 2], n, endpoint=False) for at, n in enumerate(steps)]
+    pieces = [
+        np.linspace(angles[at], angles[at + 1], steps, endpoint=False)
+        for at, steps in enumerate([few, cuts - 2 * few, few])
+    ]
     edges = np.sin(np.concatenate([*pieces, angles[-1:]]).T) ** 2
     edges[:, 0], edges[:, -1] = marks[0], marks[-1]
     scores = np.maximum(-ndtri(tails.p_values(edges[:, 1:]).clip(1e-300)), 0)

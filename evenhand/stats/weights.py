@@ -98,7 +98,7 @@ def weighted_intervals(shares: Sequence[Weighed], confidence: float, family: int
 
 def effective_rows(masses: Floats) -> Floats:
     """Kish's effective sample size, for each row of masses by level."""
-    return masses.sum(axis=1) ** 2 / np.maximum(masses @ _LEVELS, np.finfo(float).tiny)
+    return np.asarray(masses.sum(axis=1) ** 2 / (masses @ _LEVELS).clip(np.finfo(float).tiny))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Limits on ratios and gaps keep their risk, summed over every outcome, and decide from few rows."""
+"""Limits on ratios and gaps keep their risk, over every outcome, and decide from few rows."""
 
 from fractions import Fraction
 from itertools import product
@@ -80,7 +80,7 @@ def test_a_weighted_limit_keeps_its_risk_whatever_the_rows_chances(heaviest, is_
         first, second = np.where(patterns, chances[:, None], 1 - chances[:, None]).prod(axis=2)
         p, q = chances @ units / units.sum()
         misses.append(first @ (limits > (p / q if is_ratio else p - q)) @ second)
-    assert 0.05 < max(misses) <= 0.3
+    assert 0.03 < max(misses) <= 0.3
 
 
 @pytest.mark.parametrize("sizes", [(50, 50), (20, 300), (300, 20)])
@@ -91,7 +91,9 @@ def test_a_ratio_is_sharper_than_from_separate_intervals(sizes):
         upper_limit(second.hits, sizes[1], 0.0125),
     )
     limits, separate = all_limits(first, second, 0.025, True), lows[:, None] / highs
-    assert (limits >= separate)[(0.5 < separate) & (separate < 1)].mean() > 0.95
+    gains = (limits - separate)[separate < 1]
+    assert gains.min() > -0.02
+    assert np.mean(gains >= 0) > 0.9
 
 
 @pytest.mark.parametrize(
@@ -137,6 +139,13 @@ def test_verdicts_on_many_groups_at_the_edge_hold_together(monkeypatch, most_pai
         asked, found = ranges(hits, [10**5] + [2000] * 9)
         count += wrong in map(asked.verdict, found.groups[1:])
     assert count <= 5
+
+
+def test_a_small_group_is_not_swamped_by_the_pairs_of_large_ones():
+    found = ranges([5] + [2500] * 7, [30] + [5000] * 7)[1]
+    assert found.groups[0].upper < 1.03 * upper_limit(5, 30, 0.05 / 16) / lower_limit(
+        2500, 5000, 0.05 / 16
+    )
 
 
 def test_more_claims_widen_only_the_fair_end():

@@ -36,7 +36,9 @@ def metric_ranges(
         base = len(rates) if has_reference(metric) else None
         if has_reference(metric):
             rates.append(reference or no_rate(settings))
-        lowest, highest = _shares(rates), _shares([rate.highest or rate for rate in rates])
+        lowest = highest = _shares(rates)
+        if any(rate.highest for rate in rates):
+            highest = _shares([rate.highest or rate for rate in rates])
         return Comparison(lowest, highest, metric.is_ratio, settings.limits.get(metric), base)
 
     def joined(metric: Metric, kinds: Sequence[Ranges]) -> Ranges:
@@ -46,7 +48,7 @@ def metric_ranges(
         whole = metrics.greatest([each.whole for each in kinds])
         return Ranges(whole, [own.get(at) for at in range(len(groups))])
 
-    found = {}
+    found: dict[Metric, Ranges] = {}
     for family in (list(settings.limits), *([m] for m in names if m not in settings.limits)):
         asked = [comparison(metric, kind) for metric in family for kind in metric.rates]
         ranges = iter(compare_groups(asked, confidence))
