@@ -127,7 +127,7 @@ def _by_pairs(comparison: Comparison, risk: float, family: int) -> tuple[float, 
     is_pair = ~np.eye(size, dtype=bool)
     if reference is not None:
         is_pair &= np.arange(size) == reference
-    judged, pairs = is_pair.any(axis=1), np.argwhere(is_pair | is_pair.T)
+    judged, pairs = is_pair.sum(axis=1) > 0, np.argwhere(is_pair | is_pair.T)
 
     @cache
     def limits(*risks: float) -> Floats:
