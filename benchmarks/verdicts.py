@@ -9,10 +9,10 @@ from itertools import product
 
 import numpy as np
 
-from evenhand.ir.intervals import intervals
-from evenhand.ir.weights import Weights, weighted_intervals
 from evenhand.stats.comparisons import Comparison, compare_groups
+from evenhand.stats.intervals import intervals
 from evenhand.stats.shares import Shares
+from evenhand.stats.weights import Weights, weighted_intervals
 from evenhand.verifiers.groups import metrics
 
 CONFIDENCE = 0.95

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betainc
 
-from evenhand.ir.intervals import lower_limit
 from evenhand.ir.schema import Flags, Floats
-from evenhand.ir.weights import ChernoffBound, Weighed, effective_rows
+from evenhand.stats.intervals import lower_limit
+from evenhand.stats.weights import ChernoffBound, Weighed, effective_rows
 
 # The Chernoff bound is made tight at these powers of a risk, which are evenly spaced normal scores.
 _POWERS = np.linspace(0.25, 1, 5) ** 2

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from scipy.stats import binom, norm
 
-from evenhand.ir.intervals import lower_limit, upper_limit
-from evenhand.ir.weights import Weights
 from evenhand.stats import comparisons
 from evenhand.stats.comparisons import Comparison, compare_groups
 from evenhand.stats.contrasts import critical_score, lower_limits
+from evenhand.stats.intervals import lower_limit, upper_limit
 from evenhand.stats.shares import Shares
+from evenhand.stats.weights import Weights
 
 RATES = np.unique(np.r_[np.linspace(0, 1, 101)[1:], 0.001, 0.003, 0.997, 0.999])
 
