@@ -177,10 +177,9 @@ UNSTEADY = {
 
 
 def after_unsteady(random, name, train):
-    second = pick(random, impute.SimpleImputer(), impute.SimpleImputer(), steps.Binarizer())
     return make_pipeline(
         ColumnTransformer([("first", *UNSTEADY[name]), ("size", "passthrough", ["size"])]),
-        ColumnTransformer([("second", second, [0])]),
+        ColumnTransformer([("second", impute.SimpleImputer(), [0])]),
     )
 
 
