@@ -1,19 +1,51 @@
 """The question that every certifier of training data answers, and the form of its answer."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import wraps
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any
 
 import pandas as pd
 
 from evenhand.ir.bias import Bias
 from evenhand.ir.verdict import Basis, Verdict
-from evenhand.support.clock import NEVER, Deadline, interruptible
+from evenhand.support.clock import NEVER, Deadline
 
 TIME_PASSED = "The time limit passed"
 """How the reason for an unknown row begins if the task's deadline is to blame."""
-OUT_OF_TIME = f"{TIME_PASSED}. A longer run may decide it."
+
+
+class UnknownReason(StrEnum):
+    """Why a row is neither certified nor refuted, and what would decide it."""
+
+    TIME = f"{TIME_PASSED}. A longer run may decide it."
+    MEMORY = "Memory ran out. More memory, or fewer jobs, may decide it."
+    NOT_SOUGHT = "No certificate was found, and no witness was sought. Set refute=True."
+    UNCONFIRMED = (
+        "A tie between equal splits, or the place of a threshold, may alter this prediction, but "
+        "retraining confirmed no change. Another random_state or a smaller bias may decide it."
+    )
+    WORK = "The search ran out of work. A time limit lets it go on; a shallower tree needs less."
+    TIES = (
+        "It can change under some order of tied distances, but no change was found under the "
+        "order that scikit-learn uses. Merging duplicate rows, or another K, may decide it."
+    )
+    WIDE = (
+        "The inputs and scales that are allowed could not all be bounded. Fewer or smaller "
+        "tolerances may decide it."
+    )
+    ROWS = (
+        "Tied distances, a refitted scaler or the place of added rows may let miss or fake change "
+        "it, but no such change was found. A smaller budget may decide it."
+    )
+    CHOICE = (
+        "The flips could turn the vote for another K, and whether they can also make that K win is "
+        "open. Fewer flips, or a grid without that K, would decide it."
+    )
+    STRATA = (
+        "The flips could turn the vote for some K, and they also move the stratified folds in too "
+        "many ways to try. KFold, fewer flips, or a grid without that K would help."
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +88,10 @@ class Witness:
     """Values that replace the test row's."""
 
 
+Outcome = Witness | str | None
+"""Of one row under one bias: a replayed witness, why it is unknown, or None for a certificate."""
+
+
 @dataclass(frozen=True)
 class RowResult:
     prediction: Any
@@ -67,6 +103,14 @@ class RowResult:
     radius: int | None = None
     """The largest n for which `bias.scaled_to(n)` is certified; -1 if none; None if not sought."""
 
+    @classmethod
+    def of(cls, prediction: Any, outcome: Outcome, radius: int | None = None) -> "RowResult":
+        if isinstance(outcome, Witness):
+            return cls(prediction, Verdict.REFUTED, witness=outcome, radius=radius)
+        if outcome is None:
+            return cls(prediction, Verdict.CERTIFIED, radius=radius)
+        return cls(prediction, Verdict.UNKNOWN, reason=str(outcome), radius=radius)
+
 
 @dataclass(frozen=True)
 class Certification:
@@ -77,29 +121,3 @@ class Certification:
     basis: tuple[Basis, ...] = (Basis.PROOF,)
     details: Mapping[str, Any] = field(default_factory=dict)
     """Facts particular to the method, as values that JSON can hold."""
-
-
-def certifier(decide: Callable[[Task], Certification]) -> Callable[[Task], Certification]:
-    """Let a certifier say so in its result if Ctrl-C cut it short."""
-
-    @wraps(decide)
-    def run(task: Task) -> Certification:
-        with interruptible() as interruption:
-            result = decide(task)
-        return _as_interrupted(result) if interruption.fired else result
-
-    return run
-
-
-def _as_interrupted(result: Certification) -> Certification:
-    cause = "The run was interrupted"
-    note = f"{cause}. Its certificates and witnesses hold, but a radius may fall short."
-    return replace(
-        result,
-        rows=tuple(
-            replace(row, reason=row.reason and row.reason.replace(TIME_PASSED, cause))
-            for row in result.rows
-        ),
-        assumptions=(note, *result.assumptions),
-        details={**result.details, "interrupted": True},
-    )

@@ -24,7 +24,7 @@ from evenhand.reports.document import Block, Finding, Notes, Table, percent
 from evenhand.reports.report import Report
 from evenhand.reports.witnesses import witness_fields, witness_records, witness_table
 from evenhand.support.errors import InputError, require_count
-from evenhand.verifiers.budgets import Reach
+from evenhand.verifiers.common.driver import Reach
 
 _EVERYONE = "all rows"
 _CURVE_POINTS_SHOWN = 8

@@ -8,7 +8,7 @@ import numpy as np
 from evenhand.ir.schema import Floats, Integers
 from evenhand.reports.charts import MOST_ROWS, Curve, CurveChart, ShareChart, Shares, Steps
 from evenhand.reports.document import percent
-from evenhand.verifiers.budgets import Reach
+from evenhand.verifiers.common.driver import Reach
 
 _MOST_PANELS = 12
 _SHOWN_TO_THE_END = 0.98

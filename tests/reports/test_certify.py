@@ -9,7 +9,7 @@ from evenhand.ir.verdict import Verdict
 from evenhand.readers.languages.bias import read_bias
 from evenhand.reports.certify import CertifyReport
 from evenhand.support.errors import InputError
-from evenhand.verifiers.budgets import Reach
+from evenhand.verifiers.common.driver import Reach
 
 TABLE = pd.DataFrame({"x": [0, 1, 2, 3], "sex": ["F", "F", "<b>M", None], "y": [1, 0, 1, 1]})
 ROWS = (

@@ -14,7 +14,7 @@ from evenhand.ir.bias import Bias, Kind, Term
 from evenhand.ir.certification import Certification, RowResult, Task, Witness
 from evenhand.ir.verdict import Verdict
 from evenhand.support.clock import Deadline
-from evenhand.verifiers.budgets import Reach, over_budgets
+from evenhand.verifiers.common.driver import Reach, over_budgets
 from evenhand.verifiers.common.replay import confirms, within_bias
 
 

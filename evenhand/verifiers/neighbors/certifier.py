@@ -1,33 +1,35 @@
 """From a task to a verdict on each test row."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache, partial
 
 import numpy as np
 import pandas as pd
 from joblib import effective_n_jobs
 
 from evenhand.ir.bias import Kind
-from evenhand.ir.certification import Certification, RowResult, Task, certifier
-from evenhand.ir.schema import Column
-from evenhand.ir.verdict import Verdict
+from evenhand.ir.certification import Certification, Outcome, RowResult, Task, UnknownReason
+from evenhand.ir.schema import Column, Integers
 from evenhand.readers.preprocessing.lineage import Lineage
 from evenhand.readers.preprocessing.refitting import SAME_KINDS, within_modelled_budget
 from evenhand.support.clock import OutOfTime, progress
 from evenhand.support.errors import InputError, first_line
 from evenhand.support.workers import spread
 from evenhand.verifiers.common.replay import fit_as_given
-from evenhand.verifiers.neighbors.court import Court
-from evenhand.verifiers.neighbors.inputs import Inputs
-from evenhand.verifiers.neighbors.judge import Doubt, Judge, Ruling
+from evenhand.verifiers.common.rows import search_radii
+from evenhand.verifiers.neighbors.inputs import Inputs, Variant
 from evenhand.verifiers.neighbors.recipe import Recipe, read_recipe, require_modelled_steps
+from evenhand.verifiers.neighbors.row_certifier import RowCertifier
 from evenhand.verifiers.neighbors.scales import MODELLED_CHANGES
 from evenhand.verifiers.neighbors.selection import NO_FLIPS, Selection
 from evenhand.verifiers.neighbors.space import Space
 
 _ROWS_AT_ONCE = 128
+_BUDGETS_KEPT = 16
 
 
-@certifier
 def certify_neighbors(task: Task) -> Certification:
     """Certify or refute each prediction of a KNeighborsClassifier, or of a search over its K."""
     recipe = read_recipe(task)
@@ -41,7 +43,7 @@ def certify_neighbors(task: Task) -> Certification:
         k = selection.winner(NO_FLIPS) if selection else recipe.ks[0]
         scores = selection.given_scores.tolist() if selection else []
     except OutOfTime:  # Without K there are no predictions yet.
-        rows = (_result(None, Ruling(doubt=Doubt.TIME), None),) * len(task.test)
+        rows = (RowResult.of(None, UnknownReason.TIME),) * len(task.test)
         assumptions, unsettled = _assumptions(task, recipe), {"n_neighbors": None, "metric": metric}
         return Certification(rows, "nearest-neighbor classifier", assumptions, details=unsettled)
     except InputError:
@@ -52,14 +54,14 @@ def certify_neighbors(task: Task) -> Certification:
     predictions = fit_as_given(replace(task, learner=recipe.learner(k)))[1]
     codes = pd.Index(classes.values).get_indexer(predictions)
     inputs = Inputs(task, Space(recipe, recipe.steps, task.train[list(task.features)]))
-    court = Court(Judge(inputs, classes, selection, task.bias, task.refute), codes)
+    certifier = RowCertifier(inputs, classes, selection, task.bias, task.refute)
 
     workers = effective_n_jobs(task.n_jobs)
     size = min(_ROWS_AT_ONCE, -(-len(codes) // (1 if workers == 1 else 4 * workers)))
     batches = [range(len(codes))[start : start + size] for start in range(0, len(codes), size)]
-    outcomes: list[tuple[Ruling, int | None]] = []
+    outcomes: list[tuple[Outcome, int | None]] = []
     with progress("Certifying", len(codes)) as advance:
-        for decided in spread(court.decide, batches, task.n_jobs):
+        for decided in spread(partial(_decide_batch, certifier, codes), batches, task.n_jobs):
             outcomes += decided
             advance(len(decided))
 
@@ -68,7 +70,9 @@ def certify_neighbors(task: Task) -> Certification:
         details["search"] = [
             {"n_neighbors": each, "score": scores[selection.ks.index(each)]} for each in recipe.ks
         ]
-    rows = tuple(_result(each, *found) for each, found in zip(predictions, outcomes, strict=True))
+    rows = tuple(
+        RowResult.of(each, *found) for each, found in zip(predictions, outcomes, strict=True)
+    )
     if task.radius and (task.bias.of_kind(Kind.MISS) or task.bias.of_kind(Kind.FAKE)):
         lineage = Lineage(inputs.space.steps, task.features)
         rows = within_modelled_budget(rows, lineage, task, MODELLED_CHANGES)
@@ -88,11 +92,32 @@ def _classes(task: Task) -> Column:
     return Column.of(labels)
 
 
-def _result(prediction: object, ruling: Ruling, radius: int | None) -> RowResult:
-    if ruling.doubt:
-        return RowResult(prediction, Verdict.UNKNOWN, reason=str(ruling.doubt), radius=radius)
-    verdict = Verdict.REFUTED if ruling.witness else Verdict.CERTIFIED
-    return RowResult(prediction, verdict, ruling.witness, radius=radius)
+def _decide_batch(
+    certifier: RowCertifier, predictions: Integers, rows: Sequence[int]
+) -> list[tuple[Outcome, int | None]]:
+    """Each row's outcome and radius. `predictions` has the class codes of all test rows."""
+    task, at_budget = certifier.task, lru_cache(_BUDGETS_KEPT)(certifier.at_budget)
+
+    def prove(variants: list[Variant], code: int, probes: dict[int, list[int]]) -> list[int]:
+        [(budget, positions)] = probes.items()
+        with suppress(OutOfTime):
+            return positions if at_budget(budget).decide(variants, code) is None else []
+        return []
+
+    outcomes: dict[int, Outcome] = dict.fromkeys(rows, UnknownReason.TIME)
+    codes, radii = {row: int(predictions[row]) for row in rows}, {}
+    with suppress(OutOfTime):
+        task.deadline.check()
+        for row, variants in zip(rows, certifier.inputs.variants(rows), strict=True):
+            outcomes[row] = certifier.decide(variants, codes[row])
+            if task.radius:
+                own = partial(prove, variants, codes[row])
+                [radii[row]] = search_radii(task, [outcomes[row] is None], own, from_zero=True)
+            task.deadline.check()
+    if task.refute:
+        unknown = {row: codes[row] for row in rows if isinstance(outcomes[row], str)}
+        outcomes |= certifier.attack_scales(unknown)
+    return [(outcomes[row], radii.get(row)) for row in rows]
 
 
 def _assumptions(task: Task, recipe: Recipe) -> tuple[str, ...]:

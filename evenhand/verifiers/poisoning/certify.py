@@ -2,7 +2,7 @@
 
 from sklearn.base import clone
 
-from evenhand.ir.certification import Certification, Task, certifier
+from evenhand.ir.certification import Certification, Task
 from evenhand.learners.bagflip import BagFlip
 from evenhand.learners.partitions import PartitionEnsemble
 from evenhand.readers.preprocessing.pipelines import unwrap
@@ -11,7 +11,6 @@ from evenhand.verifiers.poisoning.partitioned import certify_partitions
 from evenhand.verifiers.poisoning.smoothed import certify_bagflip
 
 
-@certifier
 def certify_poisoning(task: Task) -> Certification:
     """Train the ensemble, count its votes, and give each test row its radius."""
     if task.vary or task.tolerance:

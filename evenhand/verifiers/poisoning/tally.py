@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from evenhand.ir.certification import TIME_PASSED, RowResult, Task
 from evenhand.ir.conditions import ALWAYS
 from evenhand.ir.schema import Integers
-from evenhand.ir.verdict import Verdict
 from evenhand.learners.coding import Coded
 from evenhand.learners.training import Plan
 from evenhand.learners.voting import VotingEnsemble
@@ -50,9 +49,7 @@ class Tally:
         predictions = self.classes[self.winner].astype(object)
         predictions[self.top == 0] = None
         return tuple(
-            RowResult(prediction, Verdict.CERTIFIED, radius=radius)
-            if radius >= needed
-            else RowResult(prediction, Verdict.UNKNOWN, reason=reason, radius=radius)
+            RowResult.of(prediction, None if radius >= needed else reason, radius)
             for prediction, radius, reason in zip(predictions, radii.tolist(), reasons, strict=True)
         )
 

@@ -10,20 +10,19 @@ from itertools import count
 import numpy as np
 
 from evenhand.ir.bias import Bias, Kind
-from evenhand.ir.certification import Certification, RowResult, Task, Witness, certifier
+from evenhand.ir.certification import Certification, Outcome, RowResult, Task, UnknownReason
 from evenhand.ir.schema import Integers
-from evenhand.ir.verdict import Verdict
 from evenhand.readers.preprocessing.lineage import Lineage
 from evenhand.readers.preprocessing.pipelines import unwrap
 from evenhand.readers.preprocessing.refitting import SAME_KINDS, within_modelled_budget
 from evenhand.support.clock import NEVER, progress
 from evenhand.support.workers import spread
 from evenhand.verifiers.common.replay import fit_as_given
+from evenhand.verifiers.common.rows import Variants, search_radii
 from evenhand.verifiers.trees.budget import Budget
 from evenhand.verifiers.trees.learner import require_modelled_tree
 from evenhand.verifiers.trees.problem import MODELLED_CHANGES, Problem
-from evenhand.verifiers.trees.search import Doubt, Effort, Outcome, search
-from evenhand.verifiers.trees.variants import Variants
+from evenhand.verifiers.trees.search import Effort, search
 
 _FIRST_WORK = 2e6
 _FIRST_PATIENCE = 16
@@ -43,7 +42,6 @@ class _Job:
     rows: Integers
 
 
-@certifier
 def certify_tree(task: Task) -> Certification:
     """Decide whether each test row keeps its prediction on every allowed training set."""
     require_modelled_tree(task)
@@ -58,9 +56,9 @@ def certify_tree(task: Task) -> Certification:
     outcomes = list(found.values())
     radii = [None] * size
     if task.radius and task.bias.terms:
-        radii = _radii(problem, predicted, outcomes).reshape(-1, size).min(axis=0).tolist()
+        radii = np.reshape(_radii(problem, predicted, outcomes), (-1, size)).min(axis=0).tolist()
     rows = tuple(
-        _result(prediction, variants.merge(outcomes[row::size]), radii[row])
+        RowResult.of(prediction, variants.merge(outcomes[row::size]), radii[row])
         for row, prediction in enumerate(predictions)
     )
     if task.radius and (task.bias.of_kind(Kind.MISS) or task.bias.of_kind(Kind.FAKE)):
@@ -81,7 +79,9 @@ def _decide(
 ) -> dict[int, Outcome]:
     """Easy rows are settled first, and each round shares more work among the rows left."""
     task = problem.task
-    outcomes: dict[int, Outcome] = {row: Doubt.WORK for job in jobs for row in job.rows.tolist()}
+    outcomes: dict[int, Outcome] = {
+        row: UnknownReason.WORK for job in jobs for row in job.rows.tolist()
+    }
     with progress(title, len(outcomes)) as advance:
         for number in count() if rounds is None else range(rounds):
             batches = [batch for job in jobs for batch in _batches(job, predicted, outcomes)]
@@ -95,15 +95,18 @@ def _decide(
                 results = spread(partial(_run, problem, predicted, effort), batches, task.n_jobs)
                 for batch, found in zip(batches, results, strict=True):
                     outcomes.update(zip(batch.rows.tolist(), found, strict=True))
-                    advance(sum(outcome is not Doubt.WORK for outcome in found))
+                    advance(sum(outcome is not UnknownReason.WORK for outcome in found))
             except (MemoryError, BrokenProcessPool):
-                return {r: Doubt.MEMORY if o is Doubt.WORK else o for r, o in outcomes.items()}
+                return {
+                    r: UnknownReason.MEMORY if o is UnknownReason.WORK else o
+                    for r, o in outcomes.items()
+                }
     return outcomes
 
 
 def _batches(job: _Job, predicted: Integers, outcomes: dict[int, Outcome]) -> Iterator[_Job]:
     """The batches do not depend on the number of cores, so neither do the results."""
-    rows = job.rows[[outcomes[row] is Doubt.WORK for row in job.rows.tolist()]]
+    rows = job.rows[[outcomes[row] is UnknownReason.WORK for row in job.rows.tolist()]]
     size = max(_SMALLEST_BATCH, len(rows) / _MOST_BATCHES)
     for prediction in np.unique(predicted[rows]):
         alike = rows[predicted[rows] == prediction]
@@ -113,34 +116,19 @@ def _batches(job: _Job, predicted: Integers, outcomes: dict[int, Outcome]) -> It
 
 def _run(problem: Problem, predicted: Integers, effort: Effort, job: _Job) -> list[Outcome]:
     if problem.task.deadline.passed:
-        return [Doubt.TIME] * len(job.rows)
+        return [UnknownReason.TIME] * len(job.rows)
     return search(Budget(problem, job.bias), job.rows, int(predicted[job.rows[0]]), effort)
 
 
-def _radii(problem: Problem, predicted: Integers, outcomes: list[Outcome]) -> Integers:
-    """Bisect for all rows at once. Rows that try the same budget share a search."""
-    task, total = problem.task, problem.task.bias.count()
-    certified = np.array([outcome is None for outcome in outcomes])
-    proved = np.where(certified, total, -1)
-    failed = np.where(certified, max(len(task.train), total) + 1, total)
-    while (unsettled := failed - proved > 1).any() and not task.deadline.passed:
-        tried = np.minimum((proved + failed) // 2, np.where(certified, 2 * proved + 1, total))
-        jobs = [
-            _Job(task.bias.scaled_to(budget), np.flatnonzero(unsettled & (tried == budget)))
-            for budget in np.unique(tried[unsettled]).tolist()
-        ]
+def _radii(problem: Problem, predicted: Integers, outcomes: list[Outcome]) -> list[int]:
+    """Rows that try the same budget share a search."""
+
+    def prove(probes: dict[int, list[int]]) -> set[int]:
+        jobs = [_Job(problem.task.bias.scaled_to(n), np.array(rows)) for n, rows in probes.items()]
         found = _decide(problem, predicted, jobs, False, _RADIUS_ROUNDS, "Finding radii")
-        for row, outcome in found.items():
-            (proved if outcome is None else failed)[row] = tried[row]
-    return proved
+        return {row for row, outcome in found.items() if outcome is None}
 
-
-def _result(prediction: object, outcome: Outcome, radius: int | None) -> RowResult:
-    if isinstance(outcome, Witness):
-        return RowResult(prediction, Verdict.REFUTED, witness=outcome, radius=radius)
-    if isinstance(outcome, Doubt):
-        return RowResult(prediction, Verdict.UNKNOWN, reason=outcome.value, radius=radius)
-    return RowResult(prediction, Verdict.CERTIFIED, radius=radius)
+    return search_radii(problem.task, [outcome is None for outcome in outcomes], prove)
 
 
 def _seed(problem: Problem) -> int | None:

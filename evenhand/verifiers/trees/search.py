@@ -8,12 +8,11 @@ A query is certified only if the walk ends without it having met such a leaf or 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import Enum
 from functools import partial
 
 import numpy as np
 
-from evenhand.ir.certification import OUT_OF_TIME, Witness
+from evenhand.ir.certification import Outcome, UnknownReason, Witness
 from evenhand.ir.schema import Integers
 from evenhand.verifiers.common.replay import confirms
 from evenhand.verifiers.trees import nearby
@@ -29,23 +28,6 @@ _WORK_PER_NODE = 600
 _WORK_PER_REPLAY = 5000
 _PATIENCE_ON_THE_WAY = 6
 _MISSES_IN_A_ROW = 4
-
-
-class Doubt(Enum):
-    """Why a query is neither certified nor refuted."""
-
-    UNSOUGHT = "Not proved, and no witness was sought. Refutation may decide it."
-    UNCONFIRMED = (
-        "A tie between equal splits, or the place of a threshold, may alter this prediction, but "
-        "retraining confirmed no change. Another random_state or a smaller bias may decide it."
-    )
-    WORK = "The search ran out of work. A time limit lets it go on; a shallower tree needs less."
-    TIME = OUT_OF_TIME
-    MEMORY = "Memory ran out. More memory, or fewer jobs, may decide it."
-
-
-Outcome = Witness | Doubt | None
-"""None stands for a certificate."""
 
 
 @dataclass(frozen=True)
@@ -69,10 +51,10 @@ def search(budget: Budget, queries: Integers, prediction: int, effort: Effort) -
         for target in range(budget.classes):
             if target != prediction:
                 walk.visit(Path.start(budget), budget.problem.order, queries, target)
-        walk.reopen_doubts()
+        walk.reopen_unknown()
         walk.guess(guesses, math.inf)
     except MemoryError:
-        walk.close(queries, Doubt.MEMORY)
+        walk.close(queries, UnknownReason.MEMORY)
     return [walk.outcomes.get(query) for query in queries.tolist()]
 
 
@@ -99,11 +81,11 @@ class _Walk:
                 misses = misses + 1 if self.is_open[query] else 0
         self.spent[:] = 0
 
-    def reopen_doubts(self) -> None:
+    def reopen_unknown(self) -> None:
         """After the walk, leave open just the queries that a witness could still decide."""
         self.is_open[:] = False
         for query, outcome in self.outcomes.items():
-            self.is_open[query] = outcome in (Doubt.WORK, Doubt.UNCONFIRMED)
+            self.is_open[query] = outcome in (UnknownReason.WORK, UnknownReason.UNCONFIRMED)
 
     def visit(self, path: Path, order: Positions, queries: Integers, target: int) -> None:
         budget, level, size = self.budget, len(path.steps), order.shape[1]
@@ -112,7 +94,7 @@ class _Walk:
             self._try_leaf(path, Goal(target, by_vote=False), queries)
             return
         if level >= DEEPEST:
-            self.close(queries, Doubt.WORK)
+            self.close(queries, UnknownReason.WORK)
         if not self._charge(queries, _WORK_PER_NODE + 4 * order.size * WORK_PER_VALUE):
             return
         if budget.surely_split > max(size - budget.removals, 2):
@@ -152,12 +134,14 @@ class _Walk:
         if self.effort.refute:
             self._replay(found.change.witness(self.problem), queries)
         elif found.status is not Status.UNFINISHED:
-            self.close(queries, Doubt.UNSOUGHT)
+            self.close(queries, UnknownReason.NOT_SOUGHT)
         # These cannot be certified now, but another path may still give them a witness.
-        doubt = Doubt.WORK if found.status is Status.UNFINISHED else Doubt.UNCONFIRMED
+        reason = (
+            UnknownReason.WORK if found.status is Status.UNFINISHED else UnknownReason.UNCONFIRMED
+        )
         for query in queries[self.is_open[queries]].tolist():
-            if self.outcomes.get(query) is not Doubt.WORK:
-                self.outcomes[query] = doubt
+            if self.outcomes.get(query) is not UnknownReason.WORK:
+                self.outcomes[query] = reason
 
     def _replay(self, witness: Witness, queries: Integers) -> None:
         """One retraining is tried on every open query, and charged to those that asked for it."""
@@ -170,12 +154,12 @@ class _Walk:
     def _charge(self, queries: Integers, work: float) -> bool:
         """Share out work among the open queries, and say whether any of them may go on."""
         if self.problem.task.deadline.passed:
-            self.close(np.flatnonzero(self.is_open), Doubt.TIME)
+            self.close(np.flatnonzero(self.is_open), UnknownReason.TIME)
         paying = queries[self.is_open[queries]]
         if not len(paying):
             return False
         self.spent[paying] += work / len(paying)
         exhausted = paying[self.spent[paying] > self.effort.allowance]
         if len(exhausted):
-            self.close(exhausted, Doubt.WORK)
+            self.close(exhausted, UnknownReason.WORK)
         return len(exhausted) < len(paying)

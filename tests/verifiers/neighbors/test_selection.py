@@ -18,9 +18,9 @@ from evenhand.verifiers.neighbors.ballots import BEST, WORST
 from evenhand.verifiers.neighbors.folds import _smallest
 from evenhand.verifiers.neighbors.inputs import Inputs
 from evenhand.verifiers.neighbors.joint import JointSearch
-from evenhand.verifiers.neighbors.judge import Judge
 from evenhand.verifiers.neighbors.recipe import read_recipe
 from evenhand.verifiers.neighbors.regions import Contest
+from evenhand.verifiers.neighbors.row_certifier import RowCertifier
 from evenhand.verifiers.neighbors.selection import NO_FLIPS, Selection
 from evenhand.verifiers.neighbors.space import Space
 from tests.verifiers.neighbors import oracle
@@ -163,8 +163,8 @@ def test_the_joint_search_skips_no_set_of_flips_that_does_both(scoring):
     task = Task(learner, train, test, ("a", "b"), "y", read_bias("flip(3)", train, "y"))
     selection = selection_of(learner, train)
     inputs = Inputs(task, Space(selection.recipe, [], train[["a", "b"]]))
-    judge = Judge(inputs, selection.classes, selection, task.bias, refute=False)
-    region = judge.surveyor.region(next(inputs.variants([0]))[0], 0)
+    certifier = RowCertifier(inputs, selection.classes, selection, task.bias, refute=False)
+    region = certifier.surveyor.region(next(inputs.variants([0]))[0], 0)
     nearest = np.argsort(((train[["a", "b"]] - test.iloc[0]) ** 2).sum(axis=1).to_numpy())
     moves = list(enumerate(1 - selection.labels))
     sets = [frozenset(flips) for size in range(4) for flips in combinations(moves, size)]
@@ -176,7 +176,7 @@ def test_the_joint_search_skips_no_set_of_flips_that_does_both(scoring):
             if np.bincount(selection.relabelled(flips)[nearest[:k]]).argmax() != prediction
             and selection.possible(flips)[level]
         }
-        contest = Contest(judge.adversary, selection.labels, prediction)
+        contest = Contest(certifier.adversary, selection.labels, prediction)
         assert expected
         assert set(JointSearch(task, selection, contest, [region], k).threats()) == expected
 

@@ -7,6 +7,7 @@ from joblib import parallel_config
 from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
+from evenhand.ir.certification import UnknownReason
 from evenhand.verifiers.trees import certify, search
 
 
@@ -72,14 +73,14 @@ def test_the_curve_matches_separate_runs():
 def test_a_time_limit_leaves_rows_unknown():
     rows = run(time_limit=0, radius=True).rows
     assert {(row.verdict, row.reason, row.radius) for row in rows} == {
-        ("unknown", search.Doubt.TIME.value, -1)
+        ("unknown", UnknownReason.TIME.value, -1)
     }
 
 
 def test_running_out_of_work_leaves_rows_unknown(monkeypatch):
     monkeypatch.setattr(certify, "_FIRST_WORK", 0)
     monkeypatch.setattr(certify, "_DEFAULT_ROUNDS", 1)
-    assert {row.reason for row in run().rows} == {search.Doubt.WORK.value}
+    assert {row.reason for row in run().rows} == {UnknownReason.WORK.value}
 
 
 @pytest.mark.parametrize(("module", "name"), [(search, "Node"), (certify, "Budget")])
@@ -94,13 +95,13 @@ def test_running_out_of_memory_keeps_the_results_so_far(monkeypatch, module, nam
 
     monkeypatch.setattr(module, name, fails_the_second_time)
     for row, expected in zip(run(depth=1).rows, full.rows, strict=True):
-        assert row == expected if row.prediction == 0 else row.reason == search.Doubt.MEMORY.value
+        assert row == expected if row.prediction == 0 else row.reason == UnknownReason.MEMORY.value
 
 
 @pytest.mark.parametrize("bias", ["flip(2)", "miss(2)"])
 def test_a_fully_grown_tree_is_refuted_near_its_queries(monkeypatch, bias):
     monkeypatch.setattr(
-        search._Walk, "visit", lambda walk, _, __, rows, ___: walk.close(rows, search.Doubt.WORK)
+        search._Walk, "visit", lambda walk, _, __, rows, ___: walk.close(rows, UnknownReason.WORK)
     )
     assert (verdicts(run(bias, depth=None, test=TEST[:10])) == "refuted").mean() >= 0.7
 

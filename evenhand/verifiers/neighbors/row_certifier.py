@@ -4,14 +4,13 @@ A row is certified only if, for every K, no weak spot exists or the joint search
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from enum import StrEnum
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
 from evenhand.ir.bias import Bias, Kind
-from evenhand.ir.certification import OUT_OF_TIME, Witness
+from evenhand.ir.certification import Outcome, UnknownReason, Witness
 from evenhand.ir.schema import Column
 from evenhand.support.errors import listing
 from evenhand.verifiers.common.replay import changed_rows
@@ -30,46 +29,7 @@ _THREATS_TRIED = 40
 _RIVALS_TRIED = 4
 
 
-class Doubt(StrEnum):
-    """Why a row is neither certified nor refuted."""
-
-    TIME = OUT_OF_TIME
-    NOT_SOUGHT = "No certificate was found, and no witness was sought. Set refute=True."
-    TIES = (
-        "It can change under some order of tied distances, but no change was found under the "
-        "order that scikit-learn uses. Merging duplicate rows, or another K, may decide it."
-    )
-    WIDE = (
-        "The inputs and scales that are allowed could not all be bounded. Fewer or smaller "
-        "tolerances may decide it."
-    )
-    ROWS = (
-        "Tied distances, a refitted scaler or the place of added rows may let miss or fake change "
-        "it, but no such change was found. A smaller budget may decide it."
-    )
-    CHOICE = (
-        "The flips could turn the vote for another K, and whether they can also make that K win is "
-        "open. Fewer flips, or a grid without that K, would decide it."
-    )
-    STRATA = (
-        "The flips could turn the vote for some K, and they also move the stratified folds in too "
-        "many ways to try. KFold, fewer flips, or a grid without that K would help."
-    )
-
-
-@dataclass(frozen=True)
-class Ruling:
-    """Certified if it has neither a witness nor a doubt."""
-
-    witness: Witness | None = None
-    doubt: str | None = None
-
-    @property
-    def is_certified(self) -> bool:
-        return self.witness is None and self.doubt is None
-
-
-class Judge:
+class RowCertifier:
     def __init__(
         self, inputs: Inputs, classes: Column, selection: Selection | None, bias: Bias, refute: bool
     ) -> None:
@@ -87,37 +47,42 @@ class Judge:
             levels = np.argsort(-selection.given_scores, stable=True)
             self.ks = [selection.ks[level] for level in levels if possible[level]]
 
-    def rule(self, variants: Sequence[Variant], prediction: int) -> Ruling:
+    def at_budget(self, budget: int) -> "RowCertifier":
+        """The same under `bias.scaled_to(budget)`, with no search for witnesses."""
+        bias = self.task.bias.scaled_to(budget)
+        return RowCertifier(self.inputs, self.classes, self.selection, bias, refute=False)
+
+    def decide(self, variants: Sequence[Variant], prediction: int) -> Outcome:
         if len(self.classes) == 1:
-            return Ruling()
+            return None
         self._attacks.clear()
         contest = Contest(self.adversary, self.classes.codes, prediction)
-        doubtful: dict[int, list[Region]] = {k: [] for k in self.ks}
+        unproved: dict[int, list[Region]] = {k: [] for k in self.ks}
         for variant in variants:
             if self.task.deadline.passed:
-                return Ruling(doubt=Doubt.TIME)
+                return UnknownReason.TIME
             region = self.surveyor.region(variant, self.adversary.removals)
             for k, advantage in zip(self.ks, contest.advantage(region, self.ks), strict=True):
                 if advantage.max() >= 0:
-                    doubtful[k].append(region)
+                    unproved[k].append(region)
 
         weak: dict[int, list[Spot]] = {}
-        for k, regions in doubtful.items():
+        for k, regions in unproved.items():
             spots = contest.weak_spots(regions, k, self.task.deadline)
             for spot in islice(spots, _SPOTS_TRIED if self.task.refute else 1):
                 weak.setdefault(k, []).append(spot)
                 if self.task.refute and (witness := self._attack_directly(spot, prediction, k)):
-                    return Ruling(witness)
+                    return witness
 
         if self.selection and self.adversary.flips:
-            ruling = self._rule_jointly(self.selection, contest, doubtful, weak)
+            outcome = self._decide_jointly(self.selection, contest, unproved, weak)
         else:
-            ruling = Ruling(doubt=next(map(self._doubt_about, weak.values()), None))
-        return self._qualified(ruling)
+            outcome = next(map(self._reason_for, weak.values()), None)
+        return self._qualified(outcome)
 
-    def attack_scales(self, predictions: Mapping[int, int]) -> dict[int, Ruling]:
+    def attack_scales(self, predictions: Mapping[int, int]) -> dict[int, Witness]:
         """Try open rows on tables that move a scaler. One fit serves them all."""
-        refuted: dict[int, Ruling] = {}
+        refuted: dict[int, Witness] = {}
         k, openings = self.ks[0], self.opener.stretched(self.scales.columns)
         while rows := [row for row in predictions if row not in refuted]:
             if self.task.deadline.passed or (opening := next(openings, None)) is None:
@@ -129,27 +94,27 @@ class Judge:
                     if row in refuted or self.task.deadline.passed:
                         break
                     if witness := attack.among(opening, order, k, rival):
-                        refuted[row] = Ruling(witness)
+                        refuted[row] = witness
         return refuted
 
-    def _qualified(self, ruling: Ruling) -> Ruling:
-        if ruling.witness:
-            return ruling
+    def _qualified(self, outcome: Outcome) -> Outcome:
+        if isinstance(outcome, Witness):
+            return outcome
         if self.scales.unbounded:
-            return Ruling(
-                doubt=f"The bias can change the scale of {listing(self.scales.unbounded)} without "
+            return (
+                f"The bias can change the scale of {listing(self.scales.unbounded)} without "
                 "bound. A miss term whose target limits each such column, a RobustScaler or a "
                 "frozen scaler may decide it."
             )
-        if ruling.doubt and self.task.deadline.passed:
-            return Ruling(doubt=Doubt.TIME)
-        return Ruling(doubt=Doubt.NOT_SOUGHT) if ruling.doubt and not self.task.refute else ruling
+        if outcome and self.task.deadline.passed:
+            return UnknownReason.TIME
+        return UnknownReason.NOT_SOUGHT if outcome and not self.task.refute else outcome
 
-    def _doubt_about(self, spots: Sequence[Spot]) -> Doubt:
+    def _reason_for(self, spots: Sequence[Spot]) -> UnknownReason:
         if not all(spot.is_exact for spot in spots):
-            return Doubt.WIDE
+            return UnknownReason.WIDE
         moves_rows = self.task.bias.count(Kind.MISS) or self.task.bias.count(Kind.FAKE)
-        return Doubt.ROWS if moves_rows else Doubt.TIES
+        return UnknownReason.ROWS if moves_rows else UnknownReason.TIES
 
     def _attack_at(self, spot: Spot, prediction: int) -> Attack:
         variant, point = spot.region.variant, spot.region.center
@@ -171,13 +136,13 @@ class Judge:
                 return witness
         return None
 
-    def _rule_jointly(
+    def _decide_jointly(
         self,
         selection: Selection,
         contest: Contest,
-        doubtful: dict[int, list[Region]],
+        unproved: dict[int, list[Region]],
         weak: dict[int, list[Spot]],
-    ) -> Ruling:
+    ) -> Outcome:
         turnable = set()
         for k, spots in weak.items() if self.task.refute else ():
             for attack, rival in islice(
@@ -185,18 +150,20 @@ class Judge:
             ):
                 turnable.add(k)
                 if witness := attack.by_steering(selection, k, rival):
-                    return Ruling(witness)
-        doubt = None
+                    return witness
+        reason: Outcome = None
         for k in sorted(weak, key=lambda k: k not in turnable):
             try:
-                ruling = self._search(JointSearch(self.task, selection, contest, doubtful[k], k))
+                outcome = self._search(JointSearch(self.task, selection, contest, unproved[k], k))
             except OutOfWork:
-                too_many = Doubt.CHOICE if selection.has_fixed_folds else Doubt.STRATA
-                ruling = Ruling(doubt=too_many if k in turnable else self._doubt_about(weak[k]))
-            if ruling.witness or (ruling.doubt and not turnable):
-                return ruling
-            doubt = doubt or ruling.doubt
-        return Ruling(doubt=doubt)
+                too_many = (
+                    UnknownReason.CHOICE if selection.has_fixed_folds else UnknownReason.STRATA
+                )
+                outcome = too_many if k in turnable else self._reason_for(weak[k])
+            if isinstance(outcome, Witness) or (outcome and not turnable):
+                return outcome
+            reason = reason or outcome
+        return reason
 
     def _turnable(
         self, spots: Sequence[Spot], prediction: int, k: int
@@ -206,19 +173,19 @@ class Judge:
             attack = self._attack_at(spot, prediction)
             yield from ((attack, rival) for rival in _rivals(spot) if attack.can_turn(k, rival))
 
-    def _search(self, search: JointSearch) -> Ruling:
-        doubt = None
+    def _search(self, search: JointSearch) -> Outcome:
+        reason = None
         for flips in islice(search.threats(), _THREATS_TRIED):
             if not self.task.refute:
-                return Ruling(doubt=Doubt.NOT_SOUGHT)
+                return UnknownReason.NOT_SOUGHT
             found = search.after(flips).weak_spots(search.regions, search.k, self.task.deadline)
             spots = list(islice(found, _SPOTS_TRIED))
-            doubt = self._doubt_about(spots)
+            reason = self._reason_for(spots)
             for spot in spots:
                 attack = self._attack_at(spot, search.contest.prediction)
                 if witness := attack.with_flips(search.selection, flips):
-                    return Ruling(witness)
-        return Ruling(doubt=doubt)
+                    return witness
+        return reason
 
 
 def _rivals(spot: Spot) -> Iterator[int]:

@@ -1,24 +1,57 @@
-"""`vary`: a test row is certified if all of its variants are, each for the row's own prediction."""
+"""What the certifiers do alike with test rows: certified radii, and the variants under `vary`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 import pandas as pd
 
-from evenhand.ir.certification import Task, Witness
+from evenhand.ir.certification import Outcome, Task, Witness
 from evenhand.ir.schema import Column
 from evenhand.support.errors import InputError, listing
 from evenhand.verifiers.common.replay import changed_rows
-from evenhand.verifiers.trees.search import Outcome
 
 MOST_VARIANTS = 1_000_000
 
 
+def search_radii(
+    task: Task,
+    certified: Sequence[bool],
+    prove: Callable[[dict[int, list[int]]], Container[int]],
+    *,
+    from_zero: bool = False,
+) -> list[int]:
+    """Each row's largest budget that `prove` certifies, or -1, by doubling and then bisection.
+
+    `certified` has the rows' verdicts under the task's own bias, which a radius never contradicts.
+    `prove` gets the positions to try under each `task.bias.scaled_to(budget)`, and returns those
+    that it certifies. `from_zero` doubles for uncertified rows too, if large budgets are slow.
+    """
+    total = task.bias.count()
+    most = max(len(task.train), total) if task.bias.terms else 0
+    proved = [total if each else -1 for each in certified]
+    failed = [most + 1 if each else total for each in certified]
+    while not task.deadline.passed:
+        probes: dict[int, list[int]] = {}
+        for row, (low, high) in enumerate(zip(proved, failed, strict=True)):
+            if high - low > 1:
+                cap = max(2 * low + 1, 0) if certified[row] or from_zero else total
+                probes.setdefault(min((low + high) // 2, cap), []).append(row)
+        if not probes:
+            break
+        found = prove(dict(sorted(probes.items())))
+        for budget, rows in probes.items():
+            for row in rows:
+                (proved if row in found else failed)[row] = budget
+    return proved
+
+
 @dataclass(frozen=True, eq=False)
 class Variants:
+    """A test row is certified if all of its variants are, each for the row's own prediction."""
+
     task: Task
     """With one copy of the test table for each entry of `inputs`, and nothing left to vary."""
     inputs: list[dict[str, Any]]
@@ -31,7 +64,7 @@ class Variants:
         if (count := math.prod(map(len, choices)) * len(task.test)) > MOST_VARIANTS:
             raise InputError(
                 f"vary: {listing(task.vary)} give the test rows {count:,} variants, and the limit "
-                f"for decision trees is {MOST_VARIANTS:,}."
+                f"for this learner is {MOST_VARIANTS:,}."
             )
         inputs = [
             {},
