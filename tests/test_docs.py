@@ -1,7 +1,8 @@
 """The examples in the README, the manual and examples/ run as they are written.
 
-A page's blocks run in order, in one folder. It starts with loans.csv, train.csv, test.csv,
-model.skops, old.skops and new.skops, made from `loan_applications`; a page's Python may write more.
+A page's blocks run in order, in one folder. For the README and the tutorial it holds the
+repository's examples/ and nothing else. For other pages it starts with loans.csv, train.csv,
+test.csv, model.skops, old.skops and new.skops; a page's Python may write more.
 A block that opens with a comment naming a file, such as `# audit.toml`, is saved as that file.
 """
 
@@ -19,6 +20,7 @@ import evenhand as eh
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+FIRST_STEPS = [ROOT / "README.md", ROOT / "docs" / "tutorial.md"]
 # These need the network, a clock or tables that are not in the repository.
 NOT_RUN = ("pip ", "pytest", "python benchmarks/", "python examples/optional/")
 COMMAND = re.compile(r"^[ \t]*(?:\$ |- run: |- )?(?:\./run )?(evenhand [a-z-].*)$", re.MULTILINE)
@@ -36,8 +38,19 @@ def commands_in(language, block):
     return [] if language.startswith("python") else COMMAND.findall(block)
 
 
-def has_examples(page):
-    return any(kind == "python" or commands_in(kind, block) for kind, block in blocks_of(page))
+def needs_files(page):
+    runs = any(kind == "python" or commands_in(kind, block) for kind, block in blocks_of(page))
+    return runs and page not in FIRST_STEPS
+
+
+def prose_of(page):
+    return re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    words = (re.sub(r"\]\(.*?\)|[^\w -]", "", heading) for heading in headings)
+    return {each.lower().replace(" ", "-") for each in words}
 
 
 @pytest.fixture(scope="session")
@@ -63,10 +76,7 @@ def run_line(line, command):
         Path(redirected).write_text(outcome.out, "utf-8")
 
 
-@pytest.mark.parametrize("page", [*filter(has_examples, PAGES)], ids=lambda page: page.name)
-def test_a_pages_examples_run(page, files, command, tmp_path, monkeypatch, capsys):
-    shutil.copytree(files, tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
+def run_page(page, command, capsys):
     names = {"__name__": "example"}
     for language, block in blocks_of(page):
         if language == "python":
@@ -80,6 +90,24 @@ def test_a_pages_examples_run(page, files, command, tmp_path, monkeypatch, capsy
             run_line(line, command)
 
 
+@pytest.mark.parametrize("page", [*filter(needs_files, PAGES)], ids=lambda page: page.name)
+def test_a_pages_examples_run(page, files, command, tmp_path, monkeypatch, capsys):
+    shutil.copytree(files, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    run_page(page, command, capsys)
+
+
+@pytest.mark.parametrize("page", FIRST_STEPS, ids=lambda page: page.name)
+def test_the_first_steps_run_in_a_fresh_clone(page, command, tmp_path, monkeypatch, capsys):
+    shell = "".join(block for kind, block in blocks_of(page) if kind == "sh").replace("\\\n", " ")
+    # A fresh clone has nothing on PATH.
+    assert [line for line in shell.splitlines() if not line.startswith("./run ")] == []
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    run_page(page, command, capsys)
+    assert Path("report.html").exists()
+
+
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_an_example_prints_a_result(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
@@ -89,8 +117,18 @@ def test_an_example_prints_a_result(script, tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page)):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        assert not anchor or anchor in anchors_of(path), f"{target}#{anchor}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_paths_of_code_exist(page):
+    """A path names a .py file or ends in a slash, from the repository or from the package."""
+    for name in re.findall(r"`([\w./]+(?:\.py|/))`", prose_of(page)):
+        if not name.startswith("DATA/"):
+            assert (ROOT / name).exists() or (ROOT / "evenhand" / name).exists(), name
 
 
 def test_the_api_reference_is_that_of_the_source():
