@@ -9,6 +9,7 @@ from sklearn.ensemble import GradientBoostingClassifier
 import evenhand as eh
 from evenhand.ir.bounds import ANY_PROBABILITY
 from evenhand.learners.baselines import with_preparation
+from evenhand.verifiers.common import rates
 from evenhand.verifiers.groups import declared, estimates, proofs
 from tests.verifiers.groups.test_declared import PEOPLE
 
@@ -30,7 +31,7 @@ def give_up(monkeypatch):
             return ANY_PROBABILITY
 
         honest = declared.probability
-        monkeypatch.setattr(proofs, "probability", solve)
+        monkeypatch.setattr(rates, "probability", solve)
         # The queries on the label alone have one event.
         monkeypatch.setattr(
             declared,
