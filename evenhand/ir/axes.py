@@ -4,7 +4,7 @@ An input is a row of floats, one for each axis. A number stands for itself and a
 is NaN. Any other value is its position among the column's values.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.schema import Column, Flags, Floats, is_numeric
+from evenhand.ir.schema import Column, Flags, Floats, Value, is_numeric, plain
 
 _EXACT_INTEGERS = 2**53
 
 
-class Kind(StrEnum):
+class ValueKind(StrEnum):
     LISTED = "listed"
     WHOLE = "whole"
     REAL = "real"
@@ -36,15 +36,15 @@ def as_floats(cells: pd.Series) -> Floats | None:
 @dataclass(frozen=True, eq=False)
 class Axis:
     column: Column
-    kind: Kind
+    kind: ValueKind
 
     @classmethod
     def of(cls, column: Column, is_coded: bool) -> "Axis":
         """Numbers that `is_coded` are names of categories, with nothing between them."""
         if is_coded or (numbers := as_floats(column.values)) is None:
-            return cls(column, Kind.LISTED)
+            return cls(column, ValueKind.LISTED)
         is_whole = not (np.nan_to_num(numbers) % 1).any()
-        return cls(column, Kind.WHOLE if is_whole else Kind.REAL)
+        return cls(column, ValueKind.WHOLE if is_whole else ValueKind.REAL)
 
     @cached_property
     def _numbers(self) -> Floats | None:
@@ -104,10 +104,10 @@ class Axis:
 
     def _rounded(self, numbers: Floats, way: int) -> Floats:
         inside = np.clip(numbers, self.low, self.high)
-        if self.kind is Kind.LISTED:
+        if self.kind is ValueKind.LISTED:
             at = np.searchsorted(self.present, inside, "left" if way > 0 else "right") - (way < 0)
             return np.where(np.isnan(inside), np.nan, self.present.take(at, mode="clip"))
-        if self.kind is Kind.WHOLE:
+        if self.kind is ValueKind.WHOLE:
             inside = np.ceil(inside) if way > 0 else np.floor(inside)
         stored = inside.astype(self._float_type)
         is_past = way * (stored - inside) < 0
@@ -144,3 +144,23 @@ def table_of(axes: Axes, inputs: Floats) -> pd.DataFrame:
 def differ(values: Floats, others: Floats) -> Flags:
     """A gap equals a gap."""
     return np.asarray((values != others) & ~(np.isnan(values) & np.isnan(others)))
+
+
+@dataclass(frozen=True)
+class InputWitness:
+    """Replayed inputs that refute a claim about fitted models, with the decisions that show it."""
+
+    inputs: Sequence[Mapping[str, Value]]
+    decisions: Sequence[Value]
+    """One for each input or, where two models are compared on one input, for each model."""
+    row: int | None = None
+    """The position in the table of the row nearest to the first input, if it was sought."""
+    changed: Sequence[str] = ()
+    """The columns in which the first input differs from that row."""
+
+    @classmethod
+    def at(cls, axes: Axes, points: Floats, decisions: Iterable[object]) -> "InputWitness":
+        """`points` has shape (inputs, axes)."""
+        cells = list(table_of(axes, points).items())
+        inputs = [{name: plain(own.array[at]) for name, own in cells} for at in range(len(points))]
+        return cls(inputs, list(map(plain, decisions)))

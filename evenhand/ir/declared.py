@@ -1,9 +1,8 @@
 """A population that the user states: a Bayesian network of named variables, or a mix of several."""
 
-from collections.abc import Mapping, Sequence
-from graphlib import CycleError, TopologicalSorter
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,9 @@ from evenhand.ir import population_file
 from evenhand.ir.distributions import Bins, Categorical, Distribution, Given, require_masses
 from evenhand.ir.schema import Value, plain
 from evenhand.support.errors import InputError, listing, require_count, suggestion
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 Variable = Distribution | Given | Bins
 Variables = Mapping[str, Given | Bins]
@@ -102,6 +104,23 @@ class DeclaredPopulation:
                 values[members] = drawn[name]
         return pd.DataFrame({name: as_column(values) for name, values in people.items()})
 
+    def graph(self, group: Mapping[str, Value] | None = None) -> "nx.DiGraph":
+        """The network, with an edge from each parent to its child and hidden bins folded away.
+
+        In a mix, `group` has values that only one of the parts takes, such as `{"sex": "F"}`.
+        """
+        parts = [own for _, own in self.parts]
+        for name, value in (group or {}).items():
+            self.require(name, "group")
+            parts = [own for own in parts if value in values_of(own, name)]
+        if len(parts) != 1:
+            raise InputError(
+                f"group: {group!r} fits {len(parts)} parts of the population, not one."
+            )
+        bins = {name: own.of for name, own in parts[0].items() if isinstance(own, Bins)}
+        parents = {name: parents_of(own) for name, own in parts[0].items()}
+        return column_graph(parents, self.columns, bins)
+
     def __repr__(self) -> str:
         return f"<Population of {listing(self.columns)}>"
 
@@ -151,12 +170,47 @@ def _checked(given: Mapping[str, Variable]) -> Variables:
 
 
 def in_order(parents: Mapping[str, Sequence[str]]) -> list[str]:
+    """The names in topological order, parents first. Raises InputError on a cycle."""
+    import networkx as nx
+
+    graph = _graph(parents)
     try:
-        return list(TopologicalSorter(parents).static_order())
-    except CycleError as error:
-        raise InputError(
-            f"These depend on each other in a circle: {listing(error.args[1])}."
-        ) from None
+        return list(nx.topological_sort(graph))
+    except nx.NetworkXUnfeasible:
+        cycle = [parent for parent, _ in nx.find_cycle(graph)]
+        raise InputError(f"These depend on each other in a circle: {listing(cycle)}.") from None
+
+
+def column_graph(
+    parents: Mapping[str, Sequence[str]], columns: Collection[str], bins: Mapping[str, str]
+) -> "nx.DiGraph":
+    """The graph, with each hidden variable that stands for a column merged into that column.
+
+    `bins` says what declared bins are of. Learned ones are named after their column.
+    """
+
+    def folded(name: str) -> str:
+        if name in columns:
+            return name
+        if name in bins:
+            return folded(bins[name])
+        kind, _, column = name.partition(" ")
+        return column if kind in ("_bin", "_protected") and column in columns else name
+
+    merged: dict[str, list[str]] = {folded(name): [] for name in parents}
+    for name, own in parents.items():
+        merged[folded(name)] += [each for each in map(folded, own) if each != folded(name)]
+    return _graph(merged)
+
+
+def _graph(parents: Mapping[str, Sequence[str]]) -> "nx.DiGraph":
+    import networkx as nx
+
+    graph = nx.DiGraph()
+    for name, own in parents.items():
+        graph.add_node(name)
+        graph.add_edges_from((parent, name) for parent in own)
+    return graph
 
 
 def _check_bins(name: str, bins: Any, variables: Variables) -> None:

@@ -3,17 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.declared import DeclaredPopulation
+from evenhand.ir.declared import DeclaredPopulation, column_graph
 from evenhand.ir.distributions import Categorical, Given
 from evenhand.ir.groups import Group
 from evenhand.ir.network import CPT, BayesNet, Key, draw
 from evenhand.ir.schema import Column, Floats, Integers, Value, plain
-from evenhand.support.errors import require_count
+from evenhand.support.errors import InputError, require_count
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 
 class Learner(Protocol):
@@ -77,6 +80,15 @@ class LearnedPopulation:
             for name in codes:
                 codes[name][members] = drawn[name]
         return pd.DataFrame({name: self.learner.columns[name].take(codes[name]) for name in codes})
+
+    def graph(self, group: Mapping[str, Value]) -> "nx.DiGraph":
+        """The network of one group, such as `{"sex": "F"}`, with bins folded into their columns."""
+        if not (found := [each for each in self.groups if each.values == group]):
+            example = dict(self.groups[0].values)
+            raise InputError(f"group: there is no group {group!r}. One of them is {example!r}.")
+        network = self.learner.learn(found[0].rows, complete=True)
+        parents = {_name(key): list(map(_name, own.parents)) for key, own in network.items()}
+        return column_graph(parents, self.learner.columns, {})
 
     def declared(self) -> DeclaredPopulation:
         """The same people in a form to edit, and to verify without rows. It stays learned."""

@@ -4,23 +4,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from evenhand.ir.axes import Kind
+from evenhand.ir.axes import ValueKind
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
 from evenhand.reports.document import Block, Finding, Notes, Table
 from evenhand.reports.individual import describe_inputs, share_table
 from evenhand.reports.report import Report
-from evenhand.verifiers.agreement.verify import Agreement
+from evenhand.verifiers.common.shares import InputVerdict
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AgreementReport(Report):
     """Whether two sides favor the same inputs, and how much of each group they differ on."""
 
-    result: Agreement
+    result: InputVerdict
     sides: tuple[str, str]
     favorable: Value
-    kinds: Mapping[str, Kind] | None = None
+    kinds: Mapping[str, ValueKind] | None = None
     """The values that each input takes. None if the second side is the first one's formula."""
     confidence: float | None = None
     population: str | None = None
@@ -62,7 +62,7 @@ class AgreementReport(Report):
         if witness := result.witness:
             first, second = witness.decisions
             summary = f"{both} differ. On one input, they decide {first!r} and {second!r}."
-            cells = [[str(name), str(value)] for name, value in witness.input.items()]
+            cells = [[str(name), str(value)] for name, value in witness.inputs[0].items()]
             title = "An input on which they differ"
             tables.append(Table(title, ["Column", "Value"], cells, 2, personal=True))
         if result.shares:
@@ -82,7 +82,7 @@ class AgreementReport(Report):
             "confidence": self.confidence,
             "favorable": self.favorable,
             "witness": witness
-            and {"input": dict(witness.input), "decisions": [*witness.decisions]},
+            and {"input": dict(witness.inputs[0]), "decisions": [*witness.decisions]},
             "groups": [
                 {
                     "group": dict(share.group.values),

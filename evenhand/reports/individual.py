@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evenhand.ir.axes import Kind
+from evenhand.ir.axes import InputWitness, ValueKind
 from evenhand.ir.groups import group_name
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
@@ -12,17 +12,16 @@ from evenhand.readers.tables.recodings import Recoding
 from evenhand.reports.document import Block, Finding, Notes, Table, percent, span
 from evenhand.reports.report import Report
 from evenhand.support.errors import listing
-from evenhand.verifiers.common.shares import Share
-from evenhand.verifiers.individuals.verify import TwinResult, TwinWitness
+from evenhand.verifiers.common.shares import InputVerdict, Share
 
 _RANGES = {
-    Kind.WHOLE: "Any whole number from the column's least value to its greatest",
-    Kind.REAL: "Any number from the column's least value to its greatest",
-    Kind.LISTED: "Only the values that occur, or that the model has learned",
+    ValueKind.WHOLE: "Any whole number from the column's least value to its greatest",
+    ValueKind.REAL: "Any number from the column's least value to its greatest",
+    ValueKind.LISTED: "Only the values that occur, or that the model has learned",
 }
 
 
-def describe_inputs(kinds: Mapping[str, Kind]) -> list[str]:
+def describe_inputs(kinds: Mapping[str, ValueKind]) -> list[str]:
     """Sentences on the values that each column takes."""
     return [
         *(
@@ -46,7 +45,7 @@ class Scope:
 
     protected: Sequence[str]
     tolerance: Mapping[str, float]
-    kinds: Mapping[str, Kind]
+    kinds: Mapping[str, ValueKind]
     recodings: Sequence[Recoding] = ()
 
     @property
@@ -61,7 +60,7 @@ class Scope:
 class IndividualReport(Report):
     """Whether any twins get different decisions, and how many people have such a twin."""
 
-    result: TwinResult
+    result: InputVerdict
     scope: Scope
     favorable: Value
     confidence: float | None
@@ -94,7 +93,7 @@ class IndividualReport(Report):
         lines += [
             f"The tolerance for {name!r} allows no move, since the column holds whole numbers."
             for name, amount in scope.tolerance.items()
-            if 0 < amount < 1 and scope.kinds.get(name) is Kind.WHOLE
+            if 0 < amount < 1 and scope.kinds.get(name) is ValueKind.WHOLE
         ]
         if self.confidence:
             lines.append(
@@ -156,12 +155,12 @@ class IndividualReport(Report):
         }
 
 
-def _differing(witness: TwinWitness) -> list[str]:
+def _differing(witness: InputWitness) -> list[str]:
     first, second = witness.inputs
     return [name for name in first if first[name] != second[name]]
 
 
-def _summary(witness: TwinWitness) -> str:
+def _summary(witness: InputWitness) -> str:
     first, second = witness.decisions
     origin = "a row of the table"
     if witness.changed:
@@ -172,7 +171,7 @@ def _summary(witness: TwinWitness) -> str:
     )
 
 
-def _pair_table(witness: TwinWitness) -> Table:
+def _pair_table(witness: InputWitness) -> Table:
     first, second = (
         {n: "(missing)" if v is None else str(v) for n, v in each.items()}
         for each in witness.inputs
@@ -182,6 +181,7 @@ def _pair_table(witness: TwinWitness) -> Table:
         [str(name), first[name], second[name] if name in differing else "same"] for name in first
     ]
     rows.append(["Decision", *map(str, witness.decisions)])
+    assert witness.row is not None
     row = f"{'Near row' if witness.changed else 'Row'} {witness.row + 1:,}"
     return Table(
         "Twins with different decisions", ["Column", row, "Its twin"], rows, 3, personal=True

@@ -56,14 +56,14 @@ def parse_program(text: str, name: str) -> Program:
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(text)
-        return _Reader(name).program(module)
+        return _ProgramParser(name).program(module)
     except SyntaxError as error:
         raise error_at(name, error.lineno or 1, f"{error.msg}.") from None
     except (RecursionError, MemoryError):
         raise InputError(f"{name} nests its branches or expressions too deeply.") from None
 
 
-class _Reader:
+class _ProgramParser:
     def __init__(self, name: str) -> None:
         self.name = name
         self.draws: list[Draw] = []

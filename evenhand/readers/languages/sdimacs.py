@@ -31,7 +31,7 @@ def read_sdimacs(path: str | os.PathLike[str]) -> Formula:
 
 def parse_sdimacs(text: str, source: str = "The formula") -> Formula:
     """A variable that the prefix leaves out is existential and outermost."""
-    reader = _Reader()
+    reader = _SDIMACSParser()
     try:
         for line in text.split("\n"):
             reader.read(line.strip())
@@ -40,7 +40,7 @@ def parse_sdimacs(text: str, source: str = "The formula") -> Formula:
         raise InputError(f"{source}, line {reader.line}: {error}.") from None
 
 
-class _Reader:
+class _SDIMACSParser:
     def __init__(self) -> None:
         self.line = self.header_line = self.clause_line = 0
         self.variable_count = self.clause_count = 0

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.preprocessing import MinMaxScaler
 
-from evenhand.ir.axes import Axis, Kind
+from evenhand.ir.axes import Axis, ValueKind
 from evenhand.ir.conditions import Between, OneOf, atoms
 from evenhand.ir.events import LEAF, Branches, Event
 from evenhand.ir.network import Key
@@ -146,7 +146,7 @@ def _booster_codes(estimator: Any) -> dict[int, list[int]]:
 def _past_range(model: Any, black_box: BlackBox, table: pd.DataFrame, axis: Axis) -> list[Any]:
     """Numbers outside the axis's range that a scaler saw, or that are just past a threshold."""
     name = axis.column.values.name
-    if axis.kind is Kind.LISTED or name not in black_box.inputs or not black_box.classes:
+    if axis.kind is ValueKind.LISTED or name not in black_box.inputs or not black_box.classes:
         return []
     if name in coded_columns(model, table[list(black_box.inputs)]):
         return []
@@ -187,7 +187,7 @@ def _accepted(
     name, present = column.values.name, set(map(plain, column.values.array))
     values = list({plain(each): each for each in values if plain(each) not in present}.values())
     if is_numeric(column.values):
-        is_whole = Axis.of(column, is_coded=False).kind is Kind.WHOLE
+        is_whole = Axis.of(column, is_coded=False).kind is ValueKind.WHOLE
         numbers = (plain(each) for each in values if not isinstance(plain(each), str))
         values = [each for each in numbers if each is None or not (is_whole and each % 1)]
     if not values or name not in black_box.inputs:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.axes import Axes, Axis, Kind
+from evenhand.ir.axes import Axes, Axis, ValueKind
 from evenhand.ir.models import Model
 from evenhand.ir.schema import Column, Flags, Floats, Value, is_numeric
 from evenhand.ir.scores import TreeSum, change_points
@@ -58,9 +58,9 @@ def read_on_ranges(
     """When the model decides `label`. Cells also start at `cuts`. Raises NotCompilable."""
     points, obstacles, wide = {}, {}, []
     for name, axis in axes.items():
-        count = axis.high - axis.low + 1 if axis.kind is Kind.WHOLE else np.inf
+        count = axis.high - axis.low + 1 if axis.kind is ValueKind.WHOLE else np.inf
         points[name] = axis.present
-        if axis.kind is Kind.LISTED:
+        if axis.kind is ValueKind.LISTED:
             cells = axis.column.values
             if is_numeric(cells) and not axis.holds_numbers and cells.notna().any():
                 obstacles[name] = f"the column {name!r} holds infinite or very large numbers"
@@ -76,7 +76,7 @@ def read_on_ranges(
                 obstacles[name] = str(obstacle)
                 continue
         points[name] = np.unique(axis.at_most(axis.low + np.arange(count)))
-    axes = {n: replace(a, kind=Kind.LISTED) if n in obstacles else a for n, a in axes.items()}
+    axes = {n: replace(a, kind=ValueKind.LISTED) if n in obstacles else a for n, a in axes.items()}
 
     def columns() -> dict[str, Column]:
         return {name: _column(axis, points[name]) for name, axis in axes.items()}
@@ -134,7 +134,7 @@ def _between(axis: Axis, lows: Floats, highs: Floats) -> tuple[Floats, bool]:
     if not len(lows):
         return lows, True
     # Floats of one sign are ordered as their bits are, and zero is always among the points.
-    is_whole = axis.kind is Kind.WHOLE and max(-axis.low, axis.high) < 2**53
+    is_whole = axis.kind is ValueKind.WHOLE and max(-axis.low, axis.high) < 2**53
     ends = np.abs([lows, highs])
     least, most = np.sort(ends.astype(np.int64) if is_whole else ends.view(np.int64), axis=0)
     widest = int((most - least).max())

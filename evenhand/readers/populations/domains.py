@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.axes import Axis, Kind
+from evenhand.ir.axes import Axis, ValueKind
 from evenhand.ir.declared import DeclaredPopulation, as_column, is_continuous, values_of
 from evenhand.ir.distributions import Bins, Categorical, Continuous, Given
 from evenhand.ir.events import PBConstraint
@@ -85,7 +85,7 @@ def _stepwise(model: Any, subject: Subject, cuts: Mapping[str, Floats]) -> Domai
     if not cuts:
         return Domain(subject, subject.compiled or Model(), subject.columns, {})
     axes = {
-        name: Axis(subject.columns[name], Kind.REAL if name in cuts else Kind.LISTED)
+        name: Axis(subject.columns[name], ValueKind.REAL if name in cuts else ValueKind.LISTED)
         for name in subject.black_box.inputs
     }
     favorable = subject.outcomes.favorable

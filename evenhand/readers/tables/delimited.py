@@ -24,7 +24,7 @@ from evenhand.readers.tables.cells import ZERO_PADDED, could_be_thousands
 from evenhand.readers.tables.headers import ROWS_EXAMINED, Records, find_header
 from evenhand.readers.tables.layout import Reading, as_table
 from evenhand.readers.tables.lines import (
-    Tally,
+    CountingReader,
     count_breaks_in_cells,
     may_have_joined_cells,
     refuse_stray_quotes,
@@ -88,9 +88,9 @@ def _read_stored(
             if _is_mixed(own, decimal or ".") or (unclear[at] and "." in "".join(own))
         }
         body = _Body(file, path.name, ends[-1], separator, decimal or ".", len(samples))
-        columns, tally = body.columns(texts, unclear)
+        columns, counted = body.columns(texts, unclear)
         named = max(at for at, name in enumerate(header.names) if name.strip()) + 1
-        blank = body.account_for_lines(columns, tally, samples[: len(header.names)], named)
+        blank = body.account_for_lines(columns, counted, samples[: len(header.names)], named)
     table, dropped = as_table(header.names, columns, decimal, not suspect, quoted)
     dropped[DropReason.TITLE] += sum(ends[at + 1] - ends[at] for at in header.titles)
     dropped[DropReason.BLANK] += blank + sum(
@@ -206,36 +206,38 @@ class _Body:
     decimal: str
     width: int
 
-    def columns(self, texts: set[int], unclear: Sequence[bool]) -> tuple[list[pd.Series], Tally]:
+    def columns(
+        self, texts: set[int], unclear: Sequence[bool]
+    ) -> tuple[list[pd.Series], CountingReader]:
         """Every column, as text if it is among `texts` or turns out not to be plain numbers."""
-        tally = Tally(self._rewound(), self.separator)
-        parts = self._read(tally, texts)
+        counted = CountingReader(self._rewound(), self.separator)
+        parts = self._read(counted, texts)
         # A word or a point that comes late makes the column text, with its numbers as written.
         late = {at for at, own in parts.items() if not _is_settled(own, unclear[at])}
-        if tally.zero_padded:
+        if counted.zero_padded:
             words = (own for column in parts.values() for own in column if own.dtype == "str")
-            if tally.zero_padded > sum(own.str.fullmatch(ZERO_PADDED).sum() for own in words):
+            if counted.zero_padded > sum(own.str.fullmatch(ZERO_PADDED).sum() for own in words):
                 late |= {at for at, own in parts.items() if any(map(_has_whole_numbers, own))}
         if late:
-            parts |= self._read(Tally(self._rewound(), self.separator), late, only=True)
-        return [_joined(parts.pop(at)) for at in list(parts)], tally
+            parts |= self._read(CountingReader(self._rewound(), self.separator), late, only=True)
+        return [_joined(parts.pop(at)) for at in list(parts)], counted
 
     def account_for_lines(
-        self, columns: Sequence[pd.Series], tally: Tally, samples: Records, named: int
+        self, columns: Sequence[pd.Series], counted: CountingReader, samples: Records, named: int
     ) -> int:
         """How many blank lines pandas skipped, once no other line or cell is known to be lost.
 
         There are `samples` for the header's cells, of which the first `named` end with a name.
         """
-        skipped = tally.lines - len(columns[0])
-        if not tally.has_quotes:
+        skipped = counted.lines - len(columns[0])
+        if not counted.has_quotes:
             if self.separator == " " and (is_short := columns[named - 1].isna()).any():
                 raise InputError(
                     f"row {is_short.argmax() + 1:,} has too few cells, and spaces do not show "
                     "which is missing"
                 )
             return skipped
-        breaks = count_breaks_in_cells(columns) if skipped > tally.ends_blank else 0
+        breaks = count_breaks_in_cells(columns) if skipped > counted.ends_blank else 0
         if breaks or may_have_joined_cells(columns[:named], self.separator):
             csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
             refuse_stray_quotes(self._rewound(), self.lines_above + 1, self.separator, samples)
@@ -248,7 +250,7 @@ class _Body:
         return self.file
 
     def _read(
-        self, source: Tally, texts: set[int], *, only: bool = False
+        self, source: CountingReader, texts: set[int], *, only: bool = False
     ) -> dict[int, list[pd.Series]]:
         """The chunks of each column, or `only` of the `texts`. pandas types the others."""
         parts: dict[int, list[pd.Series]] = {}
@@ -274,7 +276,7 @@ class _Body:
             raise
         return parts
 
-    def _chunks(self, source: Tally, texts: set[int]) -> Any:
+    def _chunks(self, source: CountingReader, texts: set[int]) -> Any:
         return pd.read_csv(
             source,
             sep=self.separator,

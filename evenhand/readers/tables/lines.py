@@ -22,7 +22,7 @@ def split_lines(lines: Iterable[str], separator: str) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-class Tally(io.TextIOBase):
+class CountingReader(io.TextIOBase):
     """The rest of a file, for pandas to read. It counts what passes, so the file is read once."""
 
     def __init__(self, file: TextIO, separator: str) -> None:

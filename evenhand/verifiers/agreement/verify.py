@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.encoders.models import Encoding, encode, mapped
-from evenhand.ir.axes import Axes, Axis, Kind, rows_on, table_of
+from evenhand.ir.axes import Axes, Axis, InputWitness, ValueKind, rows_on, table_of
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.events import Event, Tree
 from evenhand.ir.models import Model
@@ -27,25 +27,9 @@ from evenhand.verifiers.agreement.difference import Sides, find_difference
 from evenhand.verifiers.agreement.shares import prove_shares
 from evenhand.verifiers.common.cells import Target, compile_on_ranges
 from evenhand.verifiers.common.search import Undecided, times_alone
-from evenhand.verifiers.common.shares import Share, ShareSettings, count_shares
+from evenhand.verifiers.common.shares import InputVerdict, ShareSettings, count_shares
 
 _SEEDS = 256
-
-
-@dataclass(frozen=True)
-class Difference:
-    """An input, and what each side makes of it."""
-
-    input: Mapping[str, Value]
-    decisions: tuple[Value, Value]
-
-
-@dataclass(frozen=True)
-class Agreement:
-    verdict: Verdict
-    witness: Difference | None = None
-    reason: str | None = None
-    shares: Sequence[Share] = ()
 
 
 def compare_models(
@@ -54,12 +38,12 @@ def compare_models(
     axes: Axes,
     settings: ShareSettings,
     deadline: Deadline,
-) -> Agreement:
+) -> InputVerdict:
     """The verdict over all inputs on the axes, and the share of each group on which they differ."""
     for which, subject in zip(("first", "second"), subjects, strict=True):
         if (behavior := subject.outcomes.behavior) is not Behavior.ROW_BY_ROW:
             reason = f"The {which} model {behavior.words}, so one input shows no difference."
-            return Agreement(Verdict.UNKNOWN, reason=reason)
+            return InputVerdict(Verdict.UNKNOWN, reason=reason)
     first, second = subjects
     times = times_alone(first.black_box, second.black_box)
     sides = Sides(axes, [partial(_favors, each, axes) for each in subjects], times, deadline)
@@ -81,12 +65,12 @@ def compare_models(
     return replace(result, shares=shares)
 
 
-def check_formula(subject: Subject, deadline: Deadline) -> Agreement:
+def check_formula(subject: Subject, deadline: Deadline) -> InputVerdict:
     """Whether the model's encoding is right wherever it is sure, on the values that occur."""
     if subject.compiled is None:
         raise InputError(f"There is no formula to check: {subject.why_not_compiled}.")
     models = subject.compiled, _decoded(encode(subject.compiled, subject.columns))
-    axes = {name: Axis(column, Kind.LISTED) for name, column in subject.columns.items()}
+    axes = {name: Axis(column, ValueKind.LISTED) for name, column in subject.columns.items()}
     points = {name: axis.seen for name, axis in axes.items()}
 
     def by_formula(inputs: Floats) -> Flags:
@@ -147,19 +131,18 @@ def _verdict(
     find: Callable[[], Floats | None],
     decisions: Callable[[Floats], tuple[Value, Value]],
     axes: Axes,
-) -> Agreement:
+) -> InputVerdict:
     try:
         witness = find()
     except OutOfTime:
         reason = "Time ran out, with no difference found. A longer time limit may decide it."
-        return Agreement(Verdict.UNKNOWN, reason=reason)
+        return InputVerdict(Verdict.UNKNOWN, reason=reason)
     except (NotCompilable, Undecided) as why:
         reason = f"No difference was confirmed, but there is no proof: {why}."
-        return Agreement(Verdict.UNKNOWN, reason=reason)
+        return InputVerdict(Verdict.UNKNOWN, reason=reason)
     if witness is None:
-        return Agreement(Verdict.CERTIFIED)
-    row = {name: plain(own.array[0]) for name, own in table_of(axes, witness).items()}
-    return Agreement(Verdict.REFUTED, Difference(row, decisions(witness)))
+        return InputVerdict(Verdict.CERTIFIED)
+    return InputVerdict(Verdict.REFUTED, witness=InputWitness.at(axes, witness, decisions(witness)))
 
 
 def _favors(subject: Subject, axes: Axes, inputs: Floats) -> Flags:

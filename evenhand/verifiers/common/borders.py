@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.ir.axes import Axes, Axis, Kind, differ
+from evenhand.ir.axes import Axes, Axis, ValueKind, differ
 from evenhand.ir.schema import Floats
 from evenhand.support.clock import Deadline
 
@@ -49,7 +49,7 @@ def search_borders(
         return witness
 
     decisions = decide(seeds)[seed]
-    is_range = np.array([axis.kind is not Kind.LISTED for axis in by_position])
+    is_range = np.array([axis.kind is not ValueKind.LISTED for axis in by_position])
     crosses = (decide(inputs) != decisions) & is_range[axis_of] & ~np.isnan(old + new)
     kept = np.flatnonzero(crosses)[:_MOST_BRACKETS]
     inputs, axis_of, old, new = inputs[kept], axis_of[kept], old[kept], new[kept]

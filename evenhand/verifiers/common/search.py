@@ -27,7 +27,7 @@ from evenhand.verifiers.common.cells import Cells
 _MOST_REFINEMENTS = 12
 _PIECES = 32
 _MOST_TIES = 256
-_MOST_DOUBTS = 64
+_MOST_UNSETTLED = 64
 _COPIES_IN_A_REPLAY = 16
 
 Candidate = Mapping[Key, int]
@@ -72,14 +72,14 @@ def find_witness(query: CellQuery, deadline: Deadline) -> Floats | None:
     """A witness, or None if there is none. Raises Undecided or OutOfTime."""
     cuts: dict[str, Floats] = {}
     for _ in range(_MOST_REFINEMENTS):
-        witness, doubt = _search(query, deadline)
+        witness, unsettled = _search(query, deadline)
         if witness is not None:
             return witness
-        if doubt is None:
+        if unsettled is None:
             if why := next(iter(query.cells.obstacles.values()), None):
                 raise Undecided(f"the numbers between those that occur are not covered: {why}")
             return None
-        if not (more := _cuts_in(query, doubt)):
+        if not (more := _cuts_in(query, unsettled)):
             break
         cuts |= {name: np.r_[cuts.get(name, []), own] for name, own in more.items()}
         query = query.refined(cuts)
@@ -115,10 +115,10 @@ def _search(
     query: CellQuery, deadline: Deadline, *, surely: bool = False
 ) -> tuple[Floats | None, Candidate | None]:
     """A witness, or else a candidate that is not settled, or neither."""
-    doubt = None
+    unsettled = None
     for case in query.cases(surely=surely):
-        search, ties, doubts = find_model(query.sizes, case), 0, 0
-        while doubts <= _MOST_DOUBTS and (found := search.find(deadline)) is not None:
+        search, ties, misses = find_model(query.sizes, case), 0, 0
+        while misses <= _MOST_UNSETTLED and (found := search.find(deadline)) is not None:
             if (witness := query.witness_in(found)) is not None:
                 return witness, None
             if ties < _MOST_TIES and query.is_settled(found):
@@ -128,8 +128,8 @@ def _search(
             elif _cuts_in(query, found):
                 return query.witness_near(found), found
             else:
-                doubt, doubts = found, doubts + 1
-    return None, doubt
+                unsettled, misses = found, misses + 1
+    return None, unsettled
 
 
 def _other_leaves(query: CellQuery, found: Candidate) -> dict[Key, Integers]:

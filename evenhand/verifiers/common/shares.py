@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from evenhand.encoders.models import encode, simplified
+from evenhand.ir.axes import InputWitness
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.groups import Group
 from evenhand.ir.models import Model
 from evenhand.ir.schema import Column, Flags
+from evenhand.ir.verdict import Verdict
 from evenhand.readers.populations.learners import LEARNERS
 from evenhand.solvers.goal import SolverGoal
 from evenhand.stats.intervals import intervals
@@ -26,6 +28,18 @@ class Share:
     @property
     def observed(self) -> float | None:
         return self.count / self.judged if self.judged else None
+
+
+@dataclass(frozen=True)
+class InputVerdict:
+    """A claim about all inputs, decided, and the shares of people for whom it fails."""
+
+    verdict: Verdict
+    reason: str | None = None
+    witness: InputWitness | None = None
+    shares: Sequence[Share] = ()
+    """Everyone's, and then each group's. Empty if they were not asked for."""
+    tried_all_values: bool = True
 
 
 @dataclass(frozen=True, eq=False)

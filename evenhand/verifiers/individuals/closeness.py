@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evenhand.ir.axes import Kind, differ
+from evenhand.ir.axes import ValueKind, differ
 from evenhand.ir.schema import Floats
 from evenhand.verifiers.individuals.problem import Block, Pair, TwinProblem
 
@@ -16,7 +16,7 @@ def distances(problem: TwinProblem, inputs: Floats, others: Floats) -> Floats:
     total = np.zeros(max(len(inputs), len(others)))
     for axis, own, other in zip(problem.by_position, inputs.T, others.T, strict=True):
         apart = differ(own, other).astype(float)
-        if axis.kind is not Kind.LISTED and axis.low < axis.high:
+        if axis.kind is not ValueKind.LISTED and axis.low < axis.high:
             apart = np.fmin(np.abs(own / 2 - other / 2) / (axis.high / 2 - axis.low / 2), apart)
         total += apart
     return total
@@ -63,7 +63,7 @@ def _near_a_row(problem: TwinProblem, pair: Pair) -> Pair:
         return pair
     pair, row = _toward_rows(problem, pair)
     for at in np.flatnonzero(differ(pair[0], row) & ~np.isnan(pair[0] + row)).tolist():
-        if problem.by_position[at].kind is not Kind.LISTED:
+        if problem.by_position[at].kind is not ValueKind.LISTED:
             values = _on_the_way(problem, at, row[at], pair[0, at])
             pairs = _placed(problem, np.repeat(pair[None], len(values), axis=0), at, values)
             pair = _first_confirmed(problem, pairs, pair)

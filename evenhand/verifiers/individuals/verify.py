@@ -1,15 +1,16 @@
 """The order in which twins are looked for: cheap ways first, and real rows before made-up ones."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
+from itertools import compress
 from math import prod
 
 import numpy as np
 
 from evenhand.encoders.models import thresholds_of
-from evenhand.ir.axes import differ, table_of
+from evenhand.ir.axes import InputWitness, differ, table_of
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Columns, Floats, Value, plain
@@ -25,7 +26,7 @@ from evenhand.support.clock import OutOfTime
 from evenhand.support.errors import InputError, listing
 from evenhand.verifiers.common.borders import HALVINGS
 from evenhand.verifiers.common.search import Undecided, find_witness, replays, times_alone
-from evenhand.verifiers.common.shares import Share, ShareSettings
+from evenhand.verifiers.common.shares import InputVerdict, ShareSettings
 from evenhand.verifiers.individuals import closeness, shares, trials
 from evenhand.verifiers.individuals.problem import Block, Pair, TwinProblem
 from evenhand.verifiers.individuals.twins import TwinQuery
@@ -45,35 +46,15 @@ _NOT_REPLAYED = _UNSTEADY.format("changed its decision when it was asked again")
 _OUT_OF_TIME = "Time ran out, with no pair found. A longer time limit may decide it."
 
 
-@dataclass(frozen=True)
-class TwinWitness:
-    inputs: Sequence[Mapping[str, Value]]
-    decisions: Sequence[Value]
-    row: int
-    """The position in the table of the row nearest to the first input."""
-    changed: Sequence[str]
-    """The columns in which the first input differs from that row."""
-
-
-@dataclass(frozen=True)
-class TwinResult:
-    verdict: Verdict
-    reason: str | None = None
-    witness: TwinWitness | None = None
-    shares: Sequence[Share] = ()
-    """Everyone's, and then each group's. Empty if they were not asked for."""
-    tried_all_values: bool = True
-
-
 def verify_twins(
     problem: TwinProblem, settings: ShareSettings | None, favorable: Value
-) -> TwinResult:
+) -> InputVerdict:
     """The verdict and, given `settings`, the shares whose decision depends on protected values."""
     black_box = problem.black_box
     if not black_box.is_known_row_by_row:
         behavior = black_box.behavior(table_of(problem.axes, problem.rows))
         if behavior is not Behavior.ROW_BY_ROW:
-            return TwinResult(Verdict.UNKNOWN, _UNSTEADY.format(behavior.words))
+            return InputVerdict(Verdict.UNKNOWN, _UNSTEADY.format(behavior.words))
     search = _TwinSearch(problem)
     result = search.result()
     if settings is None or result.reason == _NOT_REPLAYED:
@@ -88,37 +69,33 @@ def verify_twins(
     return replace(result, shares=found, tried_all_values=observed.is_complete)
 
 
-def _witness(problem: TwinProblem, pair: Pair, decisions: Iterable[object]) -> TwinWitness:
-    cells = table_of(problem.axes, pair)
+def _witness(problem: TwinProblem, pair: Pair, decisions: Iterable[object]) -> InputWitness:
     row = closeness.nearest_row(problem, pair[0])
-    changed = differ(problem.rows[row], pair[0])
-    return TwinWitness(
-        [{name: plain(own.array[at]) for name, own in cells.items()} for at in range(2)],
-        list(map(plain, decisions)),
-        row,
-        [name for name, is_changed in zip(problem.axes, changed, strict=True) if is_changed],
-    )
+    changed = list(compress(problem.axes, differ(problem.rows[row], pair[0])))
+    return replace(InputWitness.at(problem.axes, pair, decisions), row=row, changed=changed)
 
 
 class _TwinSearch:
     def __init__(self, problem: TwinProblem) -> None:
         self.problem = problem
 
-    def result(self) -> TwinResult:
+    def result(self) -> InputVerdict:
         try:
             found = self._decide()
         except OutOfTime:
-            return TwinResult(Verdict.UNKNOWN, _OUT_OF_TIME)
+            return InputVerdict(Verdict.UNKNOWN, _OUT_OF_TIME)
         except (NotCompilable, Undecided) as why:
-            return TwinResult(Verdict.UNKNOWN, f"No pair was found, but there is no proof: {why}.")
+            return InputVerdict(
+                Verdict.UNKNOWN, f"No pair was found, but there is no proof: {why}."
+            )
         if isinstance(found, str):
-            return TwinResult(Verdict.CERTIFIED, found)
+            return InputVerdict(Verdict.CERTIFIED, found)
         pair = closeness.simplified(self.problem, found)
         decisions = self.problem.decide(pair)
         times = times_alone(self.problem.black_box) - 1  # Confirming it was the first.
         if decisions[0] == decisions[1] or not replays(self.problem.decide, pair, decisions, times):
-            return TwinResult(Verdict.UNKNOWN, _NOT_REPLAYED)
-        return TwinResult(Verdict.REFUTED, witness=_witness(self.problem, pair, decisions))
+            return InputVerdict(Verdict.UNKNOWN, _NOT_REPLAYED)
+        return InputVerdict(Verdict.REFUTED, witness=_witness(self.problem, pair, decisions))
 
     @cached_property
     def observed(self) -> shares.Observed:

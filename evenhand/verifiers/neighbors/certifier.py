@@ -20,7 +20,7 @@ from evenhand.support.workers import spread
 from evenhand.verifiers.common.replay import fit_as_given
 from evenhand.verifiers.common.rows import search_radii
 from evenhand.verifiers.neighbors.inputs import Inputs, Variant
-from evenhand.verifiers.neighbors.recipe import Recipe, read_recipe, require_modelled_steps
+from evenhand.verifiers.neighbors.learner import KNNLearner, read_recipe, require_modelled_steps
 from evenhand.verifiers.neighbors.row_certifier import RowCertifier
 from evenhand.verifiers.neighbors.scales import MODELLED_CHANGES
 from evenhand.verifiers.neighbors.selection import NO_FLIPS, Selection
@@ -120,7 +120,7 @@ def _decide_batch(
     return [(outcomes[row], radii.get(row)) for row in rows]
 
 
-def _assumptions(task: Task, recipe: Recipe) -> tuple[str, ...]:
+def _assumptions(task: Task, recipe: KNNLearner) -> tuple[str, ...]:
     lines = [
         "A certificate holds for every order of tied distances. A tied vote goes to the class that "
         "sorts first, as in scikit-learn."

@@ -8,7 +8,7 @@ from sklearn.utils import _safe_indexing
 from evenhand.ir.schema import Floats, Integers
 from evenhand.support.clock import Deadline
 from evenhand.verifiers.neighbors.kernels import gather_below
-from evenhand.verifiers.neighbors.recipe import Recipe
+from evenhand.verifiers.neighbors.learner import KNNLearner
 from evenhand.verifiers.neighbors.space import Space, dense, distances
 
 _LISTED_TIES = 32
@@ -24,7 +24,7 @@ class Fold:
     """
 
     def __init__(
-        self, recipe: Recipe, table: Any, deadline: Deadline, split: tuple[Integers, Integers]
+        self, recipe: KNNLearner, table: Any, deadline: Deadline, split: tuple[Integers, Integers]
     ) -> None:
         deadline.check()
         self.recipe, self._table, self._deadline = recipe, table, deadline
@@ -73,7 +73,7 @@ class Fold:
             self.possible[block, level] = np.where(is_cut_off, sure, possible)
 
     def chosen(self) -> tuple[Any, Integers]:
-        """The tied rows that scikit-learn seats, and where each ballot's start among them."""
+        """The tied rows that scikit-learn seats, and where each vote's start among them."""
         # Before Python 3.12, `cached_property` would let only one fold at a time compute this.
         self._chosen = self._chosen or self._choose()
         return self._chosen

@@ -6,7 +6,7 @@ and turn the vote among K neighbors, under any order of ties.
 Why: such flips include at least `needed` *useful* moves, which give a possible neighbor a class
 other than the prediction. With useful moves listed first, every such set is an increasing
 sequence that starts with `needed` of them, and all those sequences are visited. A branch is left
-only when `Tally.reach` or `Tally.after_one_flip` shows that K loses throughout it. Those two
+only when `CVScores.reach` or `CVScores.after_one_flip` shows that K loses throughout it. Those two
 assume fixed folds, so with stratified ones nothing is left out and the folds are drawn anew.
 """
 
@@ -21,8 +21,8 @@ from evenhand.ir.certification import Task, Witness
 from evenhand.ir.conditions import AnyOf
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.verifiers.common.replay import within_bias
-from evenhand.verifiers.neighbors.ballots import BEST, WORST
-from evenhand.verifiers.neighbors.regions import Contest, Region
+from evenhand.verifiers.neighbors.cv_scores import BEST, WORST
+from evenhand.verifiers.neighbors.regions import Region, VoteBound
 from evenhand.verifiers.neighbors.selection import NO_FLIPS, Flips, Selection
 from evenhand.verifiers.neighbors.votes import Adversary
 
@@ -34,13 +34,13 @@ _VOTE_COST = 300_000
 _SCORE_ROUNDING = 1e-9
 
 
-class OutOfWork(Exception):
+class SearchTooLarge(Exception):
     """There are too many sets of flips to go through."""
 
 
 def contenders(selection: Selection, adversary: Adversary) -> Flags:
     """The levels that the flips may be able to make win, whatever the test row."""
-    given, flips = selection.tally(NO_FLIPS), adversary.flips
+    given, flips = selection.cv_scores(NO_FLIPS), adversary.flips
     hopeful = selection.possible(NO_FLIPS).copy()
     for level in np.flatnonzero(~hopeful).tolist() if flips else ():
         reach = given.reach(level, flips) if given and selection.has_fixed_folds else None
@@ -52,34 +52,39 @@ def contenders(selection: Selection, adversary: Adversary) -> Flags:
 
 class JointSearch:
     def __init__(
-        self, task: Task, selection: Selection, contest: Contest, regions: Sequence[Region], k: int
+        self,
+        task: Task,
+        selection: Selection,
+        vote_bound: VoteBound,
+        regions: Sequence[Region],
+        k: int,
     ) -> None:
-        self.task, self.selection = replace(task, bias=contest.adversary.bias), selection
-        self.contest, self.regions, self.k = contest, regions, k
-        self.level, self.budget = selection.ks.index(k), contest.adversary.flips
+        self.task, self.selection = replace(task, bias=vote_bound.adversary.bias), selection
+        self.vote_bound, self.regions, self.k = vote_bound, regions, k
+        self.level, self.budget = selection.ks.index(k), vote_bound.adversary.flips
         self._work = 0
         self._turns: dict[Flips, bool] = {}
-        self._near = np.zeros(len(contest.labels), dtype=bool)
+        self._near = np.zeros(len(vote_bound.labels), dtype=bool)
         for region in regions:
             self._near[region.among_nearest(k).rows] = True
         self._idle = self._adversary(0)
         self.needed = self._fewest_flips()
-        is_move = contest.adversary.flippable[:, None] & (
-            contest.labels[:, None] != np.arange(len(selection.classes))
+        is_move = vote_bound.adversary.flippable[:, None] & (
+            vote_bound.labels[:, None] != np.arange(len(selection.classes))
         )
         rows, labels = np.nonzero(is_move)
-        is_useful = self._near[rows] & (labels != contest.prediction)
+        is_useful = self._near[rows] & (labels != vote_bound.prediction)
         reach = self._reach(NO_FLIPS, self.budget)
         strength = np.zeros(len(rows)) if reach is None else reach[1][reach[0].argmin(), rows]
         order = np.lexsort((-strength, ~is_useful))
         self.rows, self.labels, self.useful = rows[order], labels[order], int(is_useful.sum())
 
     def threats(self) -> Iterator[Flips]:
-        """Flips that do both under some order of ties. Raises OutOfWork to give up."""
+        """Flips that do both under some order of ties. Raises SearchTooLarge to give up."""
         return self._explore(NO_FLIPS, 0)
 
-    def after(self, flips: Flips) -> Contest:
-        return Contest(self._idle, self.selection.relabelled(flips), self.contest.prediction)
+    def after(self, flips: Flips) -> VoteBound:
+        return VoteBound(self._idle, self.selection.relabelled(flips), self.vote_bound.prediction)
 
     def _explore(self, flips: Flips, start: int) -> Iterator[Flips]:
         if len(flips) >= self.needed and self._is_threat(flips):
@@ -102,8 +107,8 @@ class JointSearch:
         if not len(moves) or not self.selection.has_fixed_folds:
             return moves
         self._spend(2 * len(self.selection.classes) * self.selection.cost)
-        if remaining == 1 and (tally := self.selection.tally(flips)):
-            scores = tally.after_one_flip[:, :, self.rows[moves], self.labels[moves]]
+        if remaining == 1 and (cv := self.selection.cv_scores(flips)):
+            scores = cv.after_one_flip[:, :, self.rows[moves], self.labels[moves]]
             rivals = np.delete(scores[WORST], self.level, axis=0).max(axis=0)
             return np.asarray(moves[scores[BEST, self.level] >= rivals - _SCORE_ROUNDING])
         if (reach := self._reach(flips, remaining)) is None:
@@ -118,8 +123,8 @@ class JointSearch:
     def _reach(self, flips: Flips, remaining: int) -> tuple[Floats, Floats] | None:
         if remaining < 2 or not self.selection.has_fixed_folds:
             return None
-        tally = self.selection.tally(flips)
-        return tally.reach(self.level, remaining) if tally else None
+        cv = self.selection.cv_scores(flips)
+        return cv.reach(self.level, remaining) if cv else None
 
     def _require_hope(self, first_moves: int) -> None:
         """Give up at once where the search cannot end. Fixed folds give the last move for free."""
@@ -130,7 +135,7 @@ class JointSearch:
         )
         kept = branches * first_moves // (self.useful if owed else len(self.rows))
         if kept * self.selection.cost > MOST_WORK * _HOPELESS:
-            raise OutOfWork
+            raise SearchTooLarge
 
     def _is_threat(self, flips: Flips) -> bool:
         self._spend(_VOTE_COST // 30)
@@ -143,15 +148,15 @@ class JointSearch:
         self._spend(self.selection.cost)
         return bool(self.selection.possible(flips)[self.level])
 
-    def _can_turn(self, contest: Contest) -> bool:
-        return any(contest.weak_spots(self.regions, self.k, self.task.deadline))
+    def _can_turn(self, vote_bound: VoteBound) -> bool:
+        return any(vote_bound.weak_spots(self.regions, self.k, self.task.deadline))
 
     def _fewest_flips(self) -> int:
         """A lower bound on the flips that turn the vote, by bisection."""
         low, high = 0, self.budget
         while low < high:
             middle = (low + high) // 2
-            if self._can_turn(replace(self.contest, adversary=self._adversary(middle))):
+            if self._can_turn(replace(self.vote_bound, adversary=self._adversary(middle))):
                 high = middle
             else:
                 low = middle + 1
@@ -163,7 +168,7 @@ class JointSearch:
         return Adversary(self.task, bias, self.selection.classes)
 
     def _is_allowed(self, flips: Flips) -> bool:
-        if len(self.contest.adversary.counts) == 1:
+        if len(self.vote_bound.adversary.counts) == 1:
             return True
         self._spend(5 * _VOTE_COST)
         named = tuple((row, self.selection.classes.values.array[label]) for row, label in flips)
@@ -172,7 +177,7 @@ class JointSearch:
     def _spend(self, work: int) -> None:
         self._work += work
         if self._work > MOST_WORK or self.task.deadline.passed:
-            raise OutOfWork
+            raise SearchTooLarge
 
 
 def _top_sum(charges: Floats, count: int) -> Floats:

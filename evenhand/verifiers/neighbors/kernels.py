@@ -1,6 +1,6 @@
-"""The compiled loops behind cross-validation. `ballots.Ballots` explains the arrays.
+"""The compiled loops behind cross-validation. `cv_scores.CVNeighbors` explains the arrays.
 
-A ballot's *leads* are by how many votes its true class is ahead under the worst order of ties,
+A vote's *leads* are by how many votes its true class is ahead under the worst order of ties,
 and under the best. A lead of at least 0 is a correct prediction. A flip moves it by at most 2.
 """
 
@@ -94,7 +94,7 @@ def add_flip_effects(
     weights: Floats,
     effects: Floats,
 ) -> None:
-    """Add what each voter's flip to each class does to the scores through the close ballots."""
+    """Add what each voter's flip to each class does to the scores through the close votes."""
     classes = counts.shape[3]
     change = np.zeros((2, classes, classes))
     for query in range(len(seats)):
@@ -130,7 +130,7 @@ def add_charges(
     amounts: Floats,
     charges: Floats,
 ) -> None:
-    """Charge each voter a ballot's first amount if it votes for the true class, else its second."""
+    """Charge each voter a vote's first amount if it votes for the true class, else its second."""
     for query in range(len(spans)):
         for level in range(spans.shape[1]):
             agreeing, other = amounts[0, query, level], amounts[1, query, level]

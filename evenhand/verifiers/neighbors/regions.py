@@ -124,7 +124,7 @@ class Region:
         return point
 
 
-class Surveyor:
+class RegionBuilder:
     """Makes the region of each variant."""
 
     def __init__(self, space: Space, scales: Scales, moving: Sequence[int]) -> None:
@@ -159,7 +159,7 @@ class Surveyor:
 
 
 @dataclass(frozen=True, eq=False)
-class Spot:
+class WeakSpot:
     """An input at which the vote may be turned, or else at which the search gave up."""
 
     region: Region
@@ -169,7 +169,7 @@ class Spot:
 
 
 @dataclass(frozen=True, eq=False)
-class Contest:
+class VoteBound:
     """One predicted class against one adversary."""
 
     adversary: Adversary
@@ -181,7 +181,9 @@ class Contest:
             region.rows, region.bounds, self.labels, self.prediction, np.array(ks)
         )
 
-    def weak_spots(self, regions: Sequence[Region], k: int, deadline: Deadline) -> Iterator[Spot]:
+    def weak_spots(
+        self, regions: Sequence[Region], k: int, deadline: Deadline
+    ) -> Iterator[WeakSpot]:
         """The most promising boxes come first."""
         queue: list[tuple[float, int, Region, Floats]] = []
         order, splits, seen = count(), 0, set()
@@ -196,7 +198,7 @@ class Contest:
         while queue:
             *_, region, advantage = heapq.heappop(queue)
             if not len(region.loose):
-                yield Spot(region, advantage)
+                yield WeakSpot(region, advantage)
                 continue
             region = region.among_nearest(k + self.adversary.removals)
             undecided = region.undecided(k - self.adversary.additions)
@@ -205,12 +207,12 @@ class Contest:
                 if (place := (id(probe.variant), probe.box.tobytes())) not in seen:
                     seen.add(place)
                     if (exact := self.advantage(probe, [k])[0]).max() >= 0:
-                        yield Spot(probe, exact)
+                        yield WeakSpot(probe, exact)
             splits += 1
             if splits > MOST_SPLITS + len(regions) or deadline.passed:
-                yield Spot(region, advantage, is_exact=False)
+                yield WeakSpot(region, advantage, is_exact=False)
                 return
             if not (halves := region.halves(undecided)):
-                yield Spot(region, advantage)
+                yield WeakSpot(region, advantage)
             for half in halves:
                 consider(half)

@@ -22,8 +22,8 @@ from evenhand.ir.schema import Floats, is_numeric
 from evenhand.readers.preprocessing.lineage import Lineage
 from evenhand.readers.preprocessing.refitting import Change, refit_changes
 from evenhand.support.errors import InputError
+from evenhand.verifiers.common.targets import admitted_range
 from evenhand.verifiers.neighbors.space import Space
-from evenhand.verifiers.neighbors.targets import admitted_range
 
 MODELLED_CHANGES = (Change.SCALE, Change.CATEGORIES, Change.FLAGS)
 _UNBOUNDED = (0.0, math.inf)

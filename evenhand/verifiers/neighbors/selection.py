@@ -15,9 +15,9 @@ from evenhand.ir.certification import Task
 from evenhand.ir.schema import Column, Flags, Floats, Integers
 from evenhand.support.errors import InputError
 from evenhand.support.workers import spread_with_progress
-from evenhand.verifiers.neighbors.ballots import BEST, WORST, Ballots, Tally
+from evenhand.verifiers.neighbors.cv_scores import BEST, WORST, CVNeighbors, CVScores
 from evenhand.verifiers.neighbors.folds import Fold
-from evenhand.verifiers.neighbors.recipe import Recipe, chain
+from evenhand.verifiers.neighbors.learner import KNNLearner, chain
 from evenhand.verifiers.neighbors.space import checked
 
 Flips = frozenset[tuple[int, int]]
@@ -43,7 +43,7 @@ _Value = TypeVar("_Value")
 class Selection:
     """Which K the search picks. `ks` is ascending, and a *level* is a position in it."""
 
-    def __init__(self, task: Task, recipe: Recipe, classes: Column) -> None:
+    def __init__(self, task: Task, recipe: KNNLearner, classes: Column) -> None:
         self.recipe, self.classes, self.labels = recipe, classes, classes.codes
         self.ks = sorted(recipe.ks)
         turn = np.array([recipe.ks.index(k) for k in self.ks])
@@ -66,7 +66,7 @@ class Selection:
         folds = spread_with_progress(
             "Cross-validating", partial(_settled, self._fold), splits, task.n_jobs, prefer="threads"
         )
-        self._ballots = Ballots.of(folds)
+        self._neighbors = CVNeighbors.of(folds)
         self._folds: dict[Hashable, Fold] = {
             _key(*split): fold for split, fold in zip(splits, folds, strict=True)
         }
@@ -74,15 +74,15 @@ class Selection:
             _REMEMBERED_CELLS // (len(self.labels) * 2 + folds[0].voters.size), len(folds)
         )
         self._possible: dict[Hashable, Flags] = {}
-        self._given: dict[bool, Tally] = {}
+        self._given: dict[bool, CVScores] = {}
 
     @property
     def cost(self) -> int:
         """Roughly the nanoseconds that one more labelling takes. It sets limits, repeatably."""
-        cost = 150_000 + 2 * len(self._ballots.voters) + 100 * self._ballots.seats.size
+        cost = 150_000 + 2 * len(self._neighbors.voters) + 100 * self._neighbors.seats.size
         if not self.has_fixed_folds:
-            cost += 1_000_000 + 5 * len(self._ballots.rows) * len(self.labels)
-            cost += 2_000_000 * len(self._ballots.folds) * bool(self.recipe.inner_steps)
+            cost += 1_000_000 + 5 * len(self._neighbors.rows) * len(self.labels)
+            cost += 2_000_000 * len(self._neighbors.folds) * bool(self.recipe.inner_steps)
         return cost
 
     @property
@@ -92,9 +92,9 @@ class Selection:
     @property
     def given_scores(self) -> Floats:
         """GridSearchCV's `mean_test_score` on the given labels."""
-        tally = self.tally(NO_FLIPS, settled=True)
-        assert tally is not None, "The given folds were drawn when this object was made."
-        return np.asarray(tally.scores[WORST])
+        cv = self.cv_scores(NO_FLIPS, settled=True)
+        assert cv is not None, "The given folds were drawn when this object was made."
+        return np.asarray(cv.scores[WORST])
 
     def can_split(self, flips: Flips) -> bool:
         """Whether the search ends with some K. By default it does even if a fold fails."""
@@ -110,39 +110,43 @@ class Selection:
             labels[row] = label
         return labels
 
-    def tally(self, flips: Flips, *, settled: bool = False) -> Tally | None:
+    def cv_scores(self, flips: Flips, *, settled: bool = False) -> CVScores | None:
         """With `settled`, ties are broken as scikit-learn does. None if the search fails."""
         if not flips and settled in self._given:
             return self._given[settled]
         labels = self.relabelled(flips)
         try:
-            ballots = self._ballots if self.has_fixed_folds or not flips else self._refold(labels)
+            neighbors = (
+                self._neighbors if self.has_fixed_folds or not flips else self._refold(labels)
+            )
         except ValueError:
             return None
         balanced = self.recipe.search.scoring == "balanced_accuracy"
-        tally = Tally(ballots.settled if settled else ballots, labels, len(self.classes), balanced)
+        cv = CVScores(
+            neighbors.settled if settled else neighbors, labels, len(self.classes), balanced
+        )
         if not flips:
-            self._given[settled] = tally
-        return tally
+            self._given[settled] = cv
+        return cv
 
     def possible(self, flips: Flips) -> Flags:
         """The levels that win under some order of tied distances."""
         return _remember(
-            self._possible, flips, _REMEMBERED_OUTCOMES, lambda: self.leaders(self.tally(flips))
+            self._possible, flips, _REMEMBERED_OUTCOMES, lambda: self.leaders(self.cv_scores(flips))
         )
 
     def winner(self, flips: Flips) -> int | None:
         """The K that scikit-learn picks, or None if its search fails."""
         possible = self.possible(flips)
         if possible.sum() > 1:
-            possible = self.leaders(self.tally(flips, settled=True))
+            possible = self.leaders(self.cv_scores(flips, settled=True))
         return self.ks[possible.argmax()] if possible.sum() == 1 else None
 
-    def leaders(self, tally: Tally | None) -> Flags:
+    def leaders(self, cv: CVScores | None) -> Flags:
         """Of equal scores the first in the grid wins."""
-        if tally is None:
+        if cv is None:
             return np.ones(len(self.ks), dtype=bool)
-        best, rivals = tally.scores[BEST, :, None], tally.scores[WORST]
+        best, rivals = cv.scores[BEST, :, None], cv.scores[WORST]
         beaten = (best < rivals) | ((best == rivals) & self._comes_before.T)
         return np.asarray(~beaten.any(axis=1))
 
@@ -154,13 +158,13 @@ class Selection:
             positions = np.arange(len(labels))
             return [(positions[train], positions[held_out]) for train, held_out in splits]
 
-    def _refold(self, labels: Integers) -> Ballots:
+    def _refold(self, labels: Integers) -> CVNeighbors:
         def fold(split: tuple[Integers, Integers]) -> Fold:
             if len(split[0]) < self.ks[-1]:
                 raise ValueError("A fold trains on too few rows.")
             return _remember(self._folds, _key(*split), self._room, lambda: self._fold(split))
 
-        return Ballots.of([fold(split) for split in self._split(labels)])
+        return CVNeighbors.of([fold(split) for split in self._split(labels)])
 
 
 def _settled(fold_of: Callable[[Any], Fold], split: tuple[Integers, Integers]) -> Fold:

@@ -15,7 +15,7 @@ from sklearn.utils import check_array
 from evenhand.ir.schema import Floats, Integers
 from evenhand.readers.preprocessing.pipelines import as_array
 from evenhand.support.errors import InputError
-from evenhand.verifiers.neighbors.recipe import Recipe, chain
+from evenhand.verifiers.neighbors.learner import KNNLearner, chain
 
 MOST_CELLS = 250_000_000
 _LARGEST_COORDINATE = 1e100
@@ -24,7 +24,7 @@ _LARGEST_COORDINATE = 1e100
 class Space:
     """Transformers fitted on a table, and that table's rows as points."""
 
-    def __init__(self, recipe: Recipe, steps: Sequence[Any], table: Any) -> None:
+    def __init__(self, recipe: KNNLearner, steps: Sequence[Any], table: Any) -> None:
         self.recipe = recipe
         self.steps = clone(list(steps))
         self._transformer = chain(self.steps)

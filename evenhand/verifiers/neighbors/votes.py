@@ -21,7 +21,7 @@ from evenhand.ir.bias import Bias, Kind
 from evenhand.ir.certification import Task
 from evenhand.ir.conditions import Condition
 from evenhand.ir.schema import Column, Flags, Floats, Integers
-from evenhand.verifiers.neighbors.targets import admitted_labels
+from evenhand.verifiers.common.targets import admitted_labels
 
 _NEVER = -1e9
 _CELLS_AT_ONCE = 2**22

@@ -20,8 +20,7 @@ from evenhand.learners.coding import count_kinds
 from evenhand.learners.members import is_plain
 from evenhand.learners.partitions import PartitionEnsemble
 from evenhand.support.errors import InputError
-from evenhand.verifiers.poisoning.steps import prepare
-from evenhand.verifiers.poisoning.tally import Tally, shared_assumptions
+from evenhand.verifiers.poisoning.ensemble import VoteCounts, prepare, shared_assumptions
 
 
 def certify_partitions(task: Task, ensemble: PartitionEnsemble) -> Certification:
@@ -32,7 +31,7 @@ def certify_partitions(task: Task, ensemble: PartitionEnsemble) -> Certification
         )
     tables = prepare(task, only_labels_change=kinds == {Kind.FLIP})
     plan = ensemble.plan(tables.train, task.train[task.label])
-    tally = Tally.of(task, ensemble, plan, ensemble.encode(tables.test))
+    tally = VoteCounts.of(task, ensemble, plan, ensemble.encode(tables.test))
 
     parts, surplus = int(ensemble.n_estimators), ensemble.surplus_copies_
     costs = [_parts_touched(task.bias.scaled_to(n), surplus) for n in range(parts // 2 + 1)]
@@ -88,7 +87,7 @@ def _kinds_stay(train: Any, bias: Bias, most: int) -> int:
     return bisect_right(range(most + 1), max(lead - 1, 0), key=swing) - 1
 
 
-def _parts_to_spare(tally: Tally) -> Integers:
+def _parts_to_spare(tally: VoteCounts) -> Integers:
     """How many parts may change their vote. A tie goes to the class that sorts first."""
     position, winner = np.arange(len(tally.classes)), tally.winner[:, None]
     rivals = np.where(position == winner, 1, tally.counts + (position < winner))

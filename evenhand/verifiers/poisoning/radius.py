@@ -1,4 +1,4 @@
-"""The number of poisoned rows that a smoothed classifier's prediction survives.
+"""The Neyman-Pearson radius of randomized smoothing: the poisoned rows that a prediction survives.
 
 Claim: with at most the returned number of rows poisoned, the top class stays more likely than any
 other. It does when the most that the top class can lose and the most that a rival can gain leave

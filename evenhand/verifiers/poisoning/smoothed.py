@@ -1,4 +1,4 @@
-"""Certificates for BagFlip.
+"""Certificates for BagFlip, by randomized smoothing of the training set.
 
 Claim: at the task's confidence, for all test rows together, each certified prediction is the most
 likely vote of a model, both on the given training set and on every one that the bias allows.
@@ -22,9 +22,8 @@ from evenhand.learners.bagflip import BagFlip
 from evenhand.learners.coding import Coded, count_kinds
 from evenhand.stats.intervals import lower_limit, upper_limit
 from evenhand.support.errors import InputError, listing
+from evenhand.verifiers.poisoning.ensemble import VoteCounts, prepare, shared_assumptions
 from evenhand.verifiers.poisoning.radius import poisoning_radius
-from evenhand.verifiers.poisoning.steps import prepare
-from evenhand.verifiers.poisoning.tally import Tally, shared_assumptions
 
 _LOSES_TEXT = "The poison could take all the text out of a column. Give each column one type."
 _ALTERED = {
@@ -80,7 +79,7 @@ def certify_bagflip(task: Task, ensemble: BagFlip) -> Certification:
         )
         return np.where((classes < 3) | leads_clearly(top, runner_up, risk), found, -1)
 
-    tally = Tally.of(task, ensemble, plan, test)
+    tally = VoteCounts.of(task, ensemble, plan, test)
     radii = radius(tally.top, tally.runner_up)
     best = int(radius(np.array([ensemble.n_estimators]), np.array([0]))[0])
     needed = min(task.bias.count(), len(task.train))

@@ -6,24 +6,17 @@ these is listed with the terms that it draws on, so the list covers every allowe
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from evenhand.ir.bias import Bias, Kind
-from evenhand.ir.conditions import (
-    ALWAYS,
-    AllOf,
-    AnyOf,
-    Between,
-    Condition,
-    Not,
-    OneOf,
-    atoms,
-)
+from evenhand.ir.conditions import ALWAYS, Between, Condition, OneOf, atoms
 from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.verifiers.common.targets import bounding_box, intersection
 from evenhand.verifiers.trees.impurity import ADDITIONS, REMOVALS
 from evenhand.verifiers.trees.problem import Problem
 from evenhand.verifiers.trees.sweeps import Positions, Values
@@ -62,7 +55,7 @@ class Edits:
     """By profile and edit."""
 
 
-class Budget:
+class BiasBudget:
     def __init__(self, problem: Problem, bias: Bias) -> None:
         self.problem = problem
         self.terms = [term for term in bias.terms if term.count]
@@ -155,7 +148,7 @@ class Budget:
         found = []
         for miss in self._positions(Kind.MISS):
             target, meets = self.terms[miss].target, self._meets(miss)
-            boxes = [self._hull(target, label, True) for label in range(self.classes)]
+            boxes = [self._hull(target, label) for label in range(self.classes)]
             for first, box in enumerate(boxes):
                 if box is None:
                     continue
@@ -163,31 +156,28 @@ class Budget:
                 found.append(Addition(first, self._uses(miss), box, models))
                 for flip, label in product(self._positions(Kind.FLIP), range(self.classes)):
                     direct = (own := boxes[label]) is not None and np.array_equal(own, box)
-                    flippable = _common([box, self._hull(self.terms[flip].target, first, True)])
+                    flippable = intersection([box, self._hull(self.terms[flip].target, first)])
                     if not direct and flippable is not None:
                         found.append(Addition(label, self._uses(miss, flip), flippable, models))
         return found
 
-    def _hull(self, condition: Condition, label: int, truth: bool) -> Values | None:
-        """A box around the rows of a class on which the condition has this truth value."""
+    def _hull(self, condition: Condition, label: int) -> Values | None:
+        """A box around the rows of a class that meet the condition."""
         everything = np.full((2, len(self.problem.values)), [[-LARGEST], [LARGEST]], np.float32)
-        match condition:
-            case Not(part):
-                return self._hull(part, label, not truth)
-            case AllOf(parts) | AnyOf(parts):
-                boxes = [self._hull(part, label, truth) for part in parts]
-                if isinstance(condition, AllOf) == truth:
-                    return _common([everything, *boxes])
-                some = np.array([box for box in boxes if box is not None])
-                return np.array([some[:, 0].min(0), some[:, 1].max(0)]) if len(some) else None
+        return bounding_box(condition, everything, partial(self._test_box, everything, label))
+
+    def _test_box(
+        self, everything: Values, label: int, condition: Any, truth: bool
+    ) -> Values | None:
         if condition.column == self.problem.task.label:
             row = pd.DataFrame({condition.column: [self.problem.classes[label]]})
             return everything if condition.holds(row)[0] == truth else None
+        box = everything.copy()
         for feature, source in enumerate(self.problem.sources):
             if source == condition.column:
                 extent = self._extent(condition, truth, feature)
-                everything[:, feature] = np.clip(extent, -LARGEST, LARGEST)
-        return everything
+                box[:, feature] = np.clip(extent, -LARGEST, LARGEST)
+        return box
 
     def _extent(self, test: Condition, truth: bool, feature: int) -> tuple[float, float]:
         problem = self.problem
@@ -204,11 +194,3 @@ class Budget:
                 seen = problem.values[feature, test.holds(problem.task.train)]
                 return seen.min(), seen.max()
         return -np.inf, np.inf
-
-
-def _common(boxes: list[Values | None]) -> Values | None:
-    stacked = np.array([box for box in boxes if box is not None])
-    if len(stacked) < len(boxes):
-        return None
-    box = np.array([stacked[:, 0].max(0), stacked[:, 1].min(0)])
-    return box if (box[0] <= box[1]).all() else None

@@ -19,9 +19,8 @@ from evenhand.support.clock import NEVER, progress
 from evenhand.support.workers import spread
 from evenhand.verifiers.common.replay import fit_as_given
 from evenhand.verifiers.common.rows import Variants, search_radii
-from evenhand.verifiers.trees.budget import Budget
-from evenhand.verifiers.trees.learner import require_modelled_tree
-from evenhand.verifiers.trees.problem import MODELLED_CHANGES, Problem
+from evenhand.verifiers.trees.budget import BiasBudget
+from evenhand.verifiers.trees.problem import MODELLED_CHANGES, Problem, require_modelled_tree
 from evenhand.verifiers.trees.search import Effort, search
 
 _FIRST_WORK = 2e6
@@ -35,7 +34,7 @@ _SMALLEST_BATCH = 500
 
 
 @dataclass(frozen=True, eq=False)
-class _Job:
+class _Batch:
     """Test rows to decide under one bias."""
 
     bias: Bias
@@ -51,7 +50,7 @@ def certify_tree(task: Task) -> Certification:
     predicted = np.tile([problem.classes.index(each) for each in predictions], len(variants.inputs))
 
     rounds = _DEFAULT_ROUNDS if task.deadline == NEVER else None
-    everyone = _Job(task.bias, np.arange(len(predicted)))
+    everyone = _Batch(task.bias, np.arange(len(predicted)))
     found = _decide(problem, predicted, [everyone], task.refute, rounds, "Certifying")
     outcomes = list(found.values())
     radii = [None] * size
@@ -72,7 +71,7 @@ def certify_tree(task: Task) -> Certification:
 def _decide(
     problem: Problem,
     predicted: Integers,
-    jobs: list[_Job],
+    jobs: list[_Batch],
     refute: bool,
     rounds: int | None,
     title: str,
@@ -104,7 +103,7 @@ def _decide(
     return outcomes
 
 
-def _batches(job: _Job, predicted: Integers, outcomes: dict[int, Outcome]) -> Iterator[_Job]:
+def _batches(job: _Batch, predicted: Integers, outcomes: dict[int, Outcome]) -> Iterator[_Batch]:
     """The batches do not depend on the number of cores, so neither do the results."""
     rows = job.rows[[outcomes[row] is UnknownReason.WORK for row in job.rows.tolist()]]
     size = max(_SMALLEST_BATCH, len(rows) / _MOST_BATCHES)
@@ -114,17 +113,19 @@ def _batches(job: _Job, predicted: Integers, outcomes: dict[int, Outcome]) -> It
             yield replace(job, rows=batch)
 
 
-def _run(problem: Problem, predicted: Integers, effort: Effort, job: _Job) -> list[Outcome]:
+def _run(problem: Problem, predicted: Integers, effort: Effort, job: _Batch) -> list[Outcome]:
     if problem.task.deadline.passed:
         return [UnknownReason.TIME] * len(job.rows)
-    return search(Budget(problem, job.bias), job.rows, int(predicted[job.rows[0]]), effort)
+    return search(BiasBudget(problem, job.bias), job.rows, int(predicted[job.rows[0]]), effort)
 
 
 def _radii(problem: Problem, predicted: Integers, outcomes: list[Outcome]) -> list[int]:
     """Rows that try the same budget share a search."""
 
     def prove(probes: dict[int, list[int]]) -> set[int]:
-        jobs = [_Job(problem.task.bias.scaled_to(n), np.array(rows)) for n, rows in probes.items()]
+        jobs = [
+            _Batch(problem.task.bias.scaled_to(n), np.array(rows)) for n, rows in probes.items()
+        ]
         found = _decide(problem, predicted, jobs, False, _RADIUS_ROUNDS, "Finding radii")
         return {row for row, outcome in found.items() if outcome is None}
 

@@ -1,4 +1,4 @@
-"""Turning a solution's counts into actual rows. Nothing here is trusted: retraining decides."""
+"""Candidate witnesses, from a MILP's counts or from a query's nearest rows. Retraining decides."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,11 +7,12 @@ import numpy as np
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Witness
-from evenhand.ir.schema import Integers
-from evenhand.verifiers.trees.budget import LARGEST, Budget
+from evenhand.ir.schema import Floats, Integers
+from evenhand.support.jit import compiled
+from evenhand.verifiers.trees.budget import LARGEST, BiasBudget
+from evenhand.verifiers.trees.path_milp import Arrival, Solution
 from evenhand.verifiers.trees.paths import Path
 from evenhand.verifiers.trees.problem import Problem
-from evenhand.verifiers.trees.program import Arrival, Solution
 from evenhand.verifiers.trees.sweeps import Values
 
 
@@ -28,7 +29,7 @@ class NewRows:
 
 
 @dataclass(frozen=True, eq=False)
-class Change:
+class ChangedTable:
     flipped: Integers
     """Every given row's label after the flips."""
     labels: Integers
@@ -37,8 +38,8 @@ class Change:
 
     @classmethod
     def of(
-        cls, budget: Budget, path: Path, solution: Solution, random: np.random.Generator
-    ) -> "Change":
+        cls, budget: BiasBudget, path: Path, solution: Solution, random: np.random.Generator
+    ) -> "ChangedTable":
         """Rows are drawn at random within a cell, so that they favor no other split."""
         flipped, labels = budget.problem.labels.copy(), budget.problem.labels.copy()
         unused: dict[int, Integers] = {}
@@ -156,3 +157,58 @@ def _inside(least: float, most: float) -> float:
     if most == LARGEST:
         return float(min(np.round(least + 1 + abs(least) / 8), most))
     return least / 2 + most / 2
+
+
+def change_nearby(
+    budget: BiasBudget, query: int, prediction: int, random: np.random.Generator
+) -> Witness:
+    """Spend the whole bias, up to the table's size, against the prediction around one query.
+
+    In a deep tree the leaves are small, so this often works where the full search is too long.
+    """
+    problem, edits = budget.problem, budget.edits
+    nearest = _by_closeness(problem, query, random)
+    others = problem.labels[nearest][problem.labels[nearest] != prediction]
+    target, remaining = int(others[0]), np.minimum(budget.counts, budget.size)
+    flipped, labels = problem.labels.copy(), problem.labels.copy()
+    for new in (target, budget.classes):
+        for edit in np.flatnonzero((edits.old == prediction) & (edits.new == new)):
+            free = edits.allowed[edits.profiles[nearest], edit] & (labels[nearest] == prediction)
+            rows = nearest[free][: int(remaining[edits.uses[edit] > 0].min())]
+            flipped[rows], labels[rows] = edits.via[edit], new
+            remaining -= len(rows) * edits.uses[edit]
+
+    added, values = [], problem.queries[:, query]
+    for addition in budget.additions:
+        count, (least, most) = int(remaining[addition.uses > 0].min()), addition.box
+        if count and addition.label == target and ((least <= values) & (values <= most)).all():
+            models = random.choice(addition.models, count)
+            copy = {name: problem.query_value(name, query) for name in problem.task.features}
+            columns = np.repeat(values[:, None], count, axis=1)
+            added.append(NewRows(Arrival(addition, 0, addition.box), columns, models, {}, copy))
+            remaining -= count * addition.uses
+    return ChangedTable(flipped, labels, added).witness(problem)
+
+
+def _by_closeness(problem: Problem, query: int, random: np.random.Generator) -> Integers:
+    """Rows by how far they follow the query in the fitted tree, and then by a noisy distance."""
+    tree, values = problem.tree.tree_, problem.queries[:, query].astype(np.float64)
+    weights = random.uniform(0.2, 1, len(values)) / problem.deviations
+    distance = _distances(problem.values, values, weights)
+    shared, rows, node = np.zeros(len(distance)), np.arange(len(distance)), 0
+    while (feature := tree.feature[node]) >= 0:
+        left = values[feature] <= tree.threshold[node]
+        rows = rows[(problem.values[feature, rows] <= tree.threshold[node]) == left]
+        shared[rows] += 1
+        node = (tree.children_left if left else tree.children_right)[node]
+    return np.lexsort((distance, -shared))
+
+
+@compiled
+def _distances(rows: Values, query: Floats, weights: Floats) -> Floats:
+    """Weighted Manhattan distances, without a temporary the size of the table."""
+    distances = np.zeros(rows.shape[1])
+    for feature in range(len(rows)):
+        for row in range(len(distances)):
+            distances[row] += weights[feature] * abs(rows[feature, row] - query[feature])
+    return distances

@@ -13,12 +13,12 @@ import numpy as np
 
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.verifiers.trees import sweeps
-from evenhand.verifiers.trees.budget import Budget
+from evenhand.verifiers.trees.budget import BiasBudget
 from evenhand.verifiers.trees.sweeps import Positions, Values
 
 
 @dataclass(frozen=True)
-class Gap:
+class SplitGap:
     """A split on `feature` whose threshold is at least `low` and below `high`."""
 
     feature: int
@@ -26,7 +26,7 @@ class Gap:
     high: float
 
     @classmethod
-    def at(cls, budget: Budget, order: Positions, feature: int, position: int) -> "Gap":
+    def at(cls, budget: BiasBudget, order: Positions, feature: int, position: int) -> "SplitGap":
         column, rows = budget.problem.values[feature], order[feature]
         low = float(column[rows[position - 1]]) if position else -math.inf
         return cls(
@@ -46,7 +46,7 @@ class Gap:
         return part
 
 
-NO_SPLIT = Gap(0, math.inf, math.inf)
+NO_SPLIT = SplitGap(0, math.inf, math.inf)
 """Everything goes left. A node becomes a leaf when this does as well as every legal split."""
 
 
@@ -55,18 +55,18 @@ class Rival:
     """A split that is legal after any change, so the chosen one must cost no more."""
 
     level: int
-    gap: Gap
+    gap: SplitGap
     prices: Floats
     """A tangent for the left side and one for the right."""
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class PathStep:
     order: Positions
     """The given rows of the node that is split."""
     floors: Floats
     """For each feature, the least cost of a cut through those rows."""
-    gap: Gap
+    gap: SplitGap
     left: bool
     size: int
     """The given rows on the side taken."""
@@ -84,26 +84,26 @@ class Step:
 class Path:
     """Steps, the rivals that they must beat, and the cells of rows that these treat alike."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[PathStep, ...]
     rivals: tuple[Rival, ...]
     cells: Positions
     sizes: Integers
     examples: Integers
 
     @classmethod
-    def start(cls, budget: Budget) -> "Path":
+    def start(cls, budget: BiasBudget) -> "Path":
         problem, edits = budget.problem, budget.edits
         cells = edits.profiles, len(edits.allowed), problem.order[0], problem.values[0], math.inf
         return cls((), (), *sweeps.divide(*cells))
 
-    def against(self, budget: Budget, order: Positions, rivals: Iterable[Rival]) -> "Path":
+    def against(self, budget: BiasBudget, order: Positions, rivals: Iterable[Rival]) -> "Path":
         path = self
         for rival in rivals:
             path = path._divided(budget, order, rival.gap.feature, rival.gap.low)
             path = replace(path, rivals=(*path.rivals, rival))
         return path
 
-    def then(self, budget: Budget, step: Step) -> "Path":
+    def then(self, budget: BiasBudget, step: PathStep) -> "Path":
         gap = step.gap
         path = self._divided(budget, step.order, gap.feature, gap.low)
         if step.anchor is not None:
@@ -114,7 +114,9 @@ class Path:
             path = path._divided(budget, step.order, gap.feature, edge)
         return Path((*self.steps, step), self.rivals, path.cells, path.sizes, path.examples)
 
-    def _divided(self, budget: Budget, order: Positions, feature: int, threshold: float) -> "Path":
+    def _divided(
+        self, budget: BiasBudget, order: Positions, feature: int, threshold: float
+    ) -> "Path":
         column = budget.problem.values[feature]
         cells = sweeps.divide(self.cells, len(self.sizes), order[0], column, threshold)
         return Path(self.steps, self.rivals, *cells)

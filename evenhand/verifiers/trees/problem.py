@@ -1,21 +1,26 @@
-"""A task as the tree sees it: float32 features, numbered classes, and the rules for growing."""
+"""A task as the tree sees it: float32 features, numbered classes, and the rules for growing.
+
+Trees that are not modelled are refused here, by name.
+"""
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 from numbers import Integral
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_array
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Task
 from evenhand.ir.schema import Column, Flags, Floats, Integers, is_numeric
+from evenhand.readers.models.trees import takes_categories
 from evenhand.readers.preprocessing.lineage import Lineage
 from evenhand.readers.preprocessing.pipelines import NotCompilable, as_array, unwrap
 from evenhand.readers.preprocessing.refitting import (
@@ -24,12 +29,12 @@ from evenhand.readers.preprocessing.refitting import (
     require_blind_to_labels,
     require_rows_apart,
 )
-from evenhand.support.errors import InputError
-from evenhand.verifiers.trees.learner import require_modelled_fit
+from evenhand.support.errors import InputError, require_choice
 from evenhand.verifiers.trees.sweeps import Positions, Values
 
 MOST_VALUES = 200_000_000
 MOST_CLASSES = 100
+_MODELLED = {"criterion", "max_depth", "min_samples_leaf", "min_samples_split", "random_state"}
 MODELLED_CHANGES = (Change.CATEGORIES, Change.CODES)
 """They cannot alter how a split may divide the given rows."""
 
@@ -55,7 +60,8 @@ class Problem:
     def of(cls, task: Task, model: Any) -> "Problem":
         """`model` is the learner, fitted on the unchanged table."""
         steps, tree = unwrap(model)
-        require_modelled_fit(tree)
+        if takes_categories(tree):  # Whatever the default of the option may become.
+            _refuse("A split on categorical_features", "Put an encoder before the tree.")
         lineage = Lineage(steps, task.features)
         require_blind_to_labels(lineage)
         if len(tree.classes_) > MOST_CLASSES:
@@ -163,3 +169,23 @@ def _sources(lineage: Lineage) -> list[str]:
         return lineage.sources()
     except NotCompilable as cause:
         raise InputError(f"miss and fake are not modelled for this Pipeline: {cause}.") from cause
+
+
+def require_modelled_tree(task: Task) -> None:
+    tree = unwrap(task.learner)[1]
+    if type(tree) is not DecisionTreeClassifier:
+        _refuse(type(tree).__name__, "Pass a DecisionTreeClassifier with fixed options.")
+    require_choice("criterion", tree.criterion, ("gini", "entropy", "log_loss"))
+    for name, default in DecisionTreeClassifier().get_params().items():
+        value = getattr(tree, name)
+        if name not in _MODELLED and not (np.ndim(value) == 0 and value == default):
+            _refuse(f"The tree's option {name}={value!r}", f"Leave it at {default!r}.")
+    for term in task.bias.terms:
+        if term.kind not in (Kind.MISS, Kind.FLIP, Kind.FAKE):
+            _refuse(f"The bias {term.kind.value}", "Use miss, flip and fake, or evenhand.BagFlip.")
+    if task.tolerance:
+        _refuse("The option tolerance", "It applies to nearest neighbors.")
+
+
+def _refuse(subject: str, advice: str) -> NoReturn:
+    raise InputError(f"{subject} is not modelled for decision trees. {advice}")

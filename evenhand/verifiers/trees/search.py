@@ -1,4 +1,5 @@
-"""One walk over every tree that the bias allows, shared by queries with the same prediction.
+"""Abstract interpretation of tree learning: one walk over every tree that the bias allows, shared
+by queries (test rows) with the same prediction.
 
 A changed table that alters a query's prediction sends it down some path to a leaf that votes for
 another class. The walk follows every path that is not proved impossible, for each other class.
@@ -15,12 +16,12 @@ import numpy as np
 from evenhand.ir.certification import Outcome, UnknownReason, Witness
 from evenhand.ir.schema import Integers
 from evenhand.verifiers.common.replay import confirms
-from evenhand.verifiers.trees import nearby
-from evenhand.verifiers.trees.budget import Budget
-from evenhand.verifiers.trees.nodes import Node
+from evenhand.verifiers.trees.abstract_node import AbstractNode
+from evenhand.verifiers.trees.budget import BiasBudget
+from evenhand.verifiers.trees.cegar import WORK_PER_VALUE, Attempt, Status, attempt
+from evenhand.verifiers.trees.changes import change_nearby
+from evenhand.verifiers.trees.path_milp import Goal
 from evenhand.verifiers.trees.paths import Path
-from evenhand.verifiers.trees.program import Goal
-from evenhand.verifiers.trees.refine import WORK_PER_VALUE, Attempt, Status, attempt
 from evenhand.verifiers.trees.sweeps import Positions, narrow
 
 DEEPEST = 100
@@ -41,9 +42,9 @@ class Effort:
     """Changes to try around each query, apart from the walk."""
 
 
-def search(budget: Budget, queries: Integers, prediction: int, effort: Effort) -> list[Outcome]:
+def search(budget: BiasBudget, queries: Integers, prediction: int, effort: Effort) -> list[Outcome]:
     """The outcomes for test rows that share a prediction."""
-    walk = _Walk(budget, queries, prediction, effort)
+    walk = _AbstractInterpreter(budget, queries, prediction, effort)
     try:
         # Each guess costs a retraining, so once they keep missing, the walk goes first.
         guesses = iter(np.tile(queries, effort.guesses)[:, None])
@@ -58,8 +59,10 @@ def search(budget: Budget, queries: Integers, prediction: int, effort: Effort) -
     return [walk.outcomes.get(query) for query in queries.tolist()]
 
 
-class _Walk:
-    def __init__(self, budget: Budget, queries: Integers, prediction: int, effort: Effort) -> None:
+class _AbstractInterpreter:
+    def __init__(
+        self, budget: BiasBudget, queries: Integers, prediction: int, effort: Effort
+    ) -> None:
         self.budget, self.problem, self.effort = budget, budget.problem, effort
         self.prediction = prediction
         self.is_open = np.zeros(self.problem.queries.shape[1], dtype=bool)
@@ -76,7 +79,7 @@ class _Walk:
         while misses < most_misses and (query := next(queries, None)) is not None:
             can_pay = self.spent[query] + self._replay_work < self.effort.allowance
             if self.is_open[query] and can_pay:
-                witness = nearby.guess(self.budget, query[0], self.prediction, self.random)
+                witness = change_nearby(self.budget, query[0], self.prediction, self.random)
                 self._replay(witness, query)
                 misses = misses + 1 if self.is_open[query] else 0
         self.spent[:] = 0
@@ -99,7 +102,7 @@ class _Walk:
             return
         if budget.surely_split > max(size - budget.removals, 2):
             self._try_leaf(path, Goal(target, True, most_rows=budget.surely_split - 1), queries)
-        node = Node(budget, order, level)
+        node = AbstractNode(budget, order, level)
         path = path.against(budget, order, node.rivals)
         if node.may_stop(target):
             self._try_leaf(path.then(budget, node.stop()), Goal(target, by_vote=True), queries)

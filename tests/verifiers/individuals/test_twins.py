@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from evenhand.encoders.models import on_runs
-from evenhand.ir.axes import Axis, Kind
+from evenhand.ir.axes import Axis, ValueKind
 from evenhand.ir.events import PBConstraint
 from evenhand.ir.schema import Column
 from evenhand.solvers import find_model
@@ -25,7 +25,7 @@ CHOICES = {name: SimpleNamespace(size=len(own)) for name, own in FIRST.items()}
 PROBLEM = SimpleNamespace(
     protected=["s"],
     tolerance={"u": 2},
-    axes={"u": Axis(Column.of(pd.Series([0, 14])), Kind.WHOLE)},
+    axes={"u": Axis(Column.of(pd.Series([0, 14])), ValueKind.WHOLE)},
     deadline=NEVER,
     tied=[],
 )

@@ -12,7 +12,7 @@ from sklearn.preprocessing import RobustScaler, StandardScaler
 import evenhand as eh
 from evenhand.ir.certification import Task
 from evenhand.readers.languages.bias import read_bias
-from evenhand.verifiers.neighbors.recipe import read_recipe
+from evenhand.verifiers.neighbors.learner import read_recipe
 from evenhand.verifiers.neighbors.scales import bound_scales, refitted_scalers
 from evenhand.verifiers.neighbors.space import Space
 from tests.verifiers.neighbors import oracle

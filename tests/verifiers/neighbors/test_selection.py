@@ -14,12 +14,12 @@ from evenhand.ir.bias import Bias
 from evenhand.ir.certification import Task
 from evenhand.ir.schema import Column
 from evenhand.readers.languages.bias import read_bias
-from evenhand.verifiers.neighbors.ballots import BEST, WORST
+from evenhand.verifiers.neighbors.cv_scores import BEST, WORST
 from evenhand.verifiers.neighbors.folds import _smallest
 from evenhand.verifiers.neighbors.inputs import Inputs
 from evenhand.verifiers.neighbors.joint import JointSearch
-from evenhand.verifiers.neighbors.recipe import read_recipe
-from evenhand.verifiers.neighbors.regions import Contest
+from evenhand.verifiers.neighbors.learner import read_recipe
+from evenhand.verifiers.neighbors.regions import VoteBound
 from evenhand.verifiers.neighbors.row_certifier import RowCertifier
 from evenhand.verifiers.neighbors.selection import NO_FLIPS, Selection
 from evenhand.verifiers.neighbors.space import Space
@@ -63,8 +63,8 @@ def test_scores_are_those_of_scikit_learn_to_the_last_bit(learner, levels):
     fitted = clone(learner).fit(train[["a", "b"]], selection.relabelled(flips))
     real = fitted if isinstance(fitted, GridSearchCV) else fitted[-1]
     expected = real.cv_results_["mean_test_score"][np.argsort(KS)]
-    assert selection.tally(flips, settled=True).scores.tolist() == [expected.tolist()] * 2
-    worst, best = selection.tally(flips).scores
+    assert selection.cv_scores(flips, settled=True).scores.tolist() == [expected.tolist()] * 2
+    worst, best = selection.cv_scores(flips).scores
     assert (worst <= expected).all()
     assert (expected <= best).all()
     assert selection.winner(flips) == KS[real.best_index_]
@@ -80,9 +80,9 @@ def test_the_first_of_equal_scores_wins(ks):
 @pytest.mark.parametrize("cv", [KFold(7), ShuffleSplit(3, test_size=9, random_state=0)])
 def test_the_effect_of_each_single_flip_is_exact(scoring, cv):
     selection = selection_of(search(cv=cv, scoring=scoring), table(30, 6, 3))
-    predicted = selection.tally(NO_FLIPS).after_one_flip
+    predicted = selection.cv_scores(NO_FLIPS).after_one_flip
     for row, label in np.ndindex(30, 3):
-        recounted = selection.tally(frozenset({(row, label)})).scores
+        recounted = selection.cv_scores(frozenset({(row, label)})).scores
         np.testing.assert_allclose(predicted[:, :, row, label], recounted, atol=1e-12)
 
 
@@ -93,11 +93,11 @@ def test_the_effect_of_each_single_flip_is_exact(scoring, cv):
 def test_no_two_flips_gain_more_than_their_charges(scoring, classes, levels):
     train = table(32, levels, classes, seed=1)
     selection = selection_of(search(ks=[1, 3, 6], cv=KFold(2), scoring=scoring), train)
-    reaches = [selection.tally(NO_FLIPS).reach(level, 2) for level in range(3)]
+    reaches = [selection.cv_scores(NO_FLIPS).reach(level, 2) for level in range(3)]
     moves = [(row, y) for row, y in np.ndindex(32, classes) if y != train.y[row]]
     for flips in combinations(moves, 2):
         if (rows := [row for row, _ in flips])[0] != rows[1]:
-            scores = selection.tally(frozenset(flips)).scores
+            scores = selection.cv_scores(frozenset(flips)).scores
             for level, (lead, charges) in enumerate(reaches):
                 real = scores[BEST, level] - np.delete(scores[WORST], level)
                 assert (real <= lead + charges[:, rows].sum(axis=1) + 1e-12).all()
@@ -140,7 +140,7 @@ def test_flips_are_steered_so_that_another_k_wins():
 
 def test_ties_too_many_to_list_may_seat_any_class():
     train = pd.DataFrame({"a": 0, "b": 0, "y": np.arange(800) % 400 == 333})
-    worst, _ = selection_of(search(ks=[1, 3], cv=KFold(2)), train).tally(NO_FLIPS).scores
+    worst, _ = selection_of(search(ks=[1, 3], cv=KFold(2)), train).cv_scores(NO_FLIPS).scores
     assert worst[0] == 0
 
 
@@ -150,9 +150,9 @@ def test_charges_cover_the_weight_that_a_flip_shifts_within_a_class():
     train = pd.concat([half, half[:-1].assign(b=0.1)], ignore_index=True)
     folds = [(np.arange(24, 47), np.arange(24))]
     selection = selection_of(search(ks=[1, 15], cv=folds, scoring="balanced_accuracy"), train)
-    scores = selection.tally(frozenset({(23, 0)})).scores[BEST]
+    scores = selection.cv_scores(frozenset({(23, 0)})).scores[BEST]
     assert scores[0] - scores[1] == 0.5
-    lead, _ = selection.tally(NO_FLIPS).reach(0, 1)
+    lead, _ = selection.cv_scores(NO_FLIPS).reach(0, 1)
     assert lead >= 0.5  # The three rows that it finds are weighed as a class of three.
 
 
@@ -164,7 +164,7 @@ def test_the_joint_search_skips_no_set_of_flips_that_does_both(scoring):
     selection = selection_of(learner, train)
     inputs = Inputs(task, Space(selection.recipe, [], train[["a", "b"]]))
     certifier = RowCertifier(inputs, selection.classes, selection, task.bias, refute=False)
-    region = certifier.surveyor.region(next(inputs.variants([0]))[0], 0)
+    region = certifier.regions.region(next(inputs.variants([0]))[0], 0)
     nearest = np.argsort(((train[["a", "b"]] - test.iloc[0]) ** 2).sum(axis=1).to_numpy())
     moves = list(enumerate(1 - selection.labels))
     sets = [frozenset(flips) for size in range(4) for flips in combinations(moves, size)]
@@ -176,9 +176,9 @@ def test_the_joint_search_skips_no_set_of_flips_that_does_both(scoring):
             if np.bincount(selection.relabelled(flips)[nearest[:k]]).argmax() != prediction
             and selection.possible(flips)[level]
         }
-        contest = Contest(certifier.adversary, selection.labels, prediction)
+        vote_bound = VoteBound(certifier.adversary, selection.labels, prediction)
         assert expected
-        assert set(JointSearch(task, selection, contest, [region], k).threats()) == expected
+        assert set(JointSearch(task, selection, vote_bound, [region], k).threats()) == expected
 
 
 def test_the_first_pass_of_a_search_stops_at_the_time_limit(monkeypatch):

@@ -6,8 +6,8 @@ import pytest
 from sklearn.svm import SVC
 
 import evenhand as eh
+from evenhand.verifiers.poisoning.ensemble import VoteCounts
 from evenhand.verifiers.poisoning.partitioned import _parts_to_spare
-from evenhand.verifiers.poisoning.tally import Tally
 from tests.learners.stand_ins import Chaotic, Recorder, flags
 
 TEST = pd.DataFrame({"x": np.zeros(300)})
@@ -57,7 +57,7 @@ def test_the_spare_parts_equal_a_brute_force(late):
             if (votes + (moved + late) * unit[rival] - moved * unit[winner]).argmax() != winner
         ]
         expected.append(min(falls) - 1)
-    assert _parts_to_spare(Tally(np.arange(3), counts, late)).clip(-1).tolist() == expected
+    assert _parts_to_spare(VoteCounts(np.arange(3), counts, late)).clip(-1).tolist() == expected
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import entropy as shannon
 
-from evenhand.verifiers.trees import impurity, integer, sweeps
+from evenhand.verifiers.trees import impurity, milp, sweeps
 
 
 def true_cost(counts, entropy):
@@ -45,11 +45,11 @@ def test_the_solver_agrees_with_enumeration(by_sums):
         constants = random.integers(-9, 10, size=5) / 3
         program = matrix, constants, points[-1].copy(), random.normal(size=5)
         if by_sums:
-            status, point, _ = integer.solve_by_sums(*program, np.array([0, 0, 1, 1]), 1000)
+            status, point, _ = milp.solve_by_sums(*program, np.array([0, 0, 1, 1]), 1000)
         else:
-            status, point, _ = integer.solve(*program, 0, 1000)
+            status, point, _ = milp.solve(*program, 0, 1000)
         feasible = (points @ matrix.T + constants >= -1e-9).all(axis=1).any()
-        assert status == (integer.SOLVED if feasible else integer.INFEASIBLE)
+        assert status == (milp.SOLVED if feasible else milp.INFEASIBLE)
         if feasible:
             assert (matrix @ point.round() + constants >= -1e-9).all()
         statuses.add(status)
@@ -59,15 +59,15 @@ def test_the_solver_agrees_with_enumeration(by_sums):
 def test_an_unfinished_solve_is_not_infeasible():
     matrix, constants = np.array([[2.0, -2, 0], [-2, 2, 0]]), np.array([-1.0, 1])
     program = matrix, constants, np.array([50.0, 50, 0]), np.ones(3)
-    assert integer.solve(*program, 0, 5)[0] == integer.UNDECIDED
-    assert integer.solve(*program, 0, 1000)[0] == integer.INFEASIBLE
+    assert milp.solve(*program, 0, 5)[0] == milp.UNDECIDED
+    assert milp.solve(*program, 0, 1000)[0] == milp.INFEASIBLE
 
 
 @pytest.mark.parametrize(("upper", "is_refuted"), [(2, False), (1, True)])
 def test_multipliers_close_a_branch_only_if_the_data_bear_them_out(upper, is_refuted):
     at_least_two = np.array([[1.0]]), np.array([-2.0]), np.zeros(1), np.array([float(upper)])
-    assert integer._refutes(np.ones(1), 1.0, *at_least_two) == is_refuted
-    assert not integer._refutes(np.ones(1), -1.0, *at_least_two)
+    assert milp._is_farkas_certificate(np.ones(1), 1.0, *at_least_two) == is_refuted
+    assert not milp._is_farkas_certificate(np.ones(1), -1.0, *at_least_two)
 
 
 @pytest.mark.parametrize("entropy", [False, True])

@@ -83,7 +83,7 @@ def test_running_out_of_work_leaves_rows_unknown(monkeypatch):
     assert {row.reason for row in run().rows} == {UnknownReason.WORK.value}
 
 
-@pytest.mark.parametrize(("module", "name"), [(search, "Node"), (certify, "Budget")])
+@pytest.mark.parametrize(("module", "name"), [(search, "AbstractNode"), (certify, "BiasBudget")])
 def test_running_out_of_memory_keeps_the_results_so_far(monkeypatch, module, name):
     full, real, calls = run(depth=1), getattr(module, name), []
 
@@ -101,7 +101,9 @@ def test_running_out_of_memory_keeps_the_results_so_far(monkeypatch, module, nam
 @pytest.mark.parametrize("bias", ["flip(2)", "miss(2)"])
 def test_a_fully_grown_tree_is_refuted_near_its_queries(monkeypatch, bias):
     monkeypatch.setattr(
-        search._Walk, "visit", lambda walk, _, __, rows, ___: walk.close(rows, UnknownReason.WORK)
+        search._AbstractInterpreter,
+        "visit",
+        lambda walk, _, __, rows, ___: walk.close(rows, UnknownReason.WORK),
     )
     assert (verdicts(run(bias, depth=None, test=TEST[:10])) == "refuted").mean() >= 0.7
 

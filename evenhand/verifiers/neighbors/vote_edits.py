@@ -12,7 +12,7 @@ _ESSENTIAL = 1e4
 
 
 @dataclass(frozen=True)
-class Step:
+class RowEdit:
     """A row to change, and the term that pays for it."""
 
     row: int
@@ -20,7 +20,7 @@ class Step:
 
 
 @dataclass(frozen=True, eq=False)
-class Duel:
+class VotePlanner:
     """The predicted class against one rival. Rows past the training table are added ones."""
 
     adversary: Adversary
@@ -39,7 +39,7 @@ class Duel:
         k: int,
         counts: Integers,
         merit: Floats | None = None,
-    ) -> list[Step] | None:
+    ) -> list[RowEdit] | None:
         """Steps that let the rival win within `counts` of each term, or None.
 
         Among equal flips it takes the rows of most merit, or else the nearest, and puts them first.
@@ -58,7 +58,7 @@ class Duel:
 
     def _assign(
         self, rows: Integers, votes: Integers, counts: Integers, removed: int, merit: Floats | None
-    ) -> list[Step] | None:
+    ) -> list[RowEdit] | None:
         """Match rows to units of the budget, with exactly `removed` removals."""
         takes, is_flip = self.adversary.takes, self.adversary.is_flip
         units = np.repeat(
@@ -86,6 +86,6 @@ class Duel:
         steps, lacking = [], self.shortfall(votes)
         for at, unit in sorted(pairs, key=lambda pair: -values[pair]):
             if lacking > 0 or not is_flip[units[unit]]:
-                steps.append(Step(int(rows[at]), int(units[unit])))
+                steps.append(RowEdit(int(rows[at]), int(units[unit])))
                 lacking -= gains[at, unit]
         return steps if lacking <= 0 else None

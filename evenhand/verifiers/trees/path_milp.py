@@ -1,4 +1,4 @@
-"""The integer program that every change must satisfy if it makes the tree follow a path.
+"""The MILP that every change must satisfy if it makes the tree follow a path.
 
 Its variables count the edits in each cell of given rows, and the added rows by how far along the
 path they travel. Each step must cost no more than each of its rivals; with a secant for the step
@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenhand.ir.schema import Flags, Floats, Integers
-from evenhand.verifiers.trees import integer
-from evenhand.verifiers.trees.budget import Addition, Budget
+from evenhand.verifiers.trees import milp
+from evenhand.verifiers.trees.budget import Addition, BiasBudget
 from evenhand.verifiers.trees.impurity import ADDITIONS, TIE, secant
 from evenhand.verifiers.trees.paths import NO_SPLIT, Path
 from evenhand.verifiers.trees.sweeps import Values
@@ -64,8 +64,8 @@ class Solution:
     """The rows after the change, by the number of steps that they follow, and by class."""
 
 
-class Program:
-    def __init__(self, budget: Budget, path: Path, goal: Goal) -> None:
+class PathMILP:
+    def __init__(self, budget: BiasBudget, path: Path, goal: Goal) -> None:
         self.budget, self.path, self.goal, self.work = budget, path, goal, 0
         self.is_solved = False
         problem, edits, steps = budget.problem, budget.edits, path.steps
@@ -228,19 +228,19 @@ class Program:
         costs = 1 + np.arange(matrix.shape[1]) * 0.618 % 0.01  # Unequal, against cycling.
         costs[-1] = -_WORTH_OF_ROOM
         upper = np.append(self.upper, room)
-        status, point, work = integer.solve(matrix, constants, upper, costs, 0, _QUICK_BRANCHES)
-        if status == integer.UNDECIDED:
+        status, point, work = milp.solve(matrix, constants, upper, costs, 0, _QUICK_BRANCHES)
+        if status == milp.UNDECIDED:
             # Cells are too alike for branching on one to settle much, so branch on their sums.
             kinds = np.column_stack([self.depths[self.places], self.old, self.new])
             groups = np.unique(kinds, axis=0, return_inverse=True)[1].ravel()
             branches = min(most_branches, _LONGEST_SOLVE // matrix.size + 1)
-            status, point, more = integer.solve_by_sums(
+            status, point, more = milp.solve_by_sums(
                 matrix, constants, upper, costs, groups, branches
             )
             work += more
         self.work += work
-        self.is_solved = status == integer.SOLVED
-        return None if status == integer.INFEASIBLE else np.floor(point[:-1] + 1e-5)
+        self.is_solved = status == milp.SOLVED
+        return None if status == milp.INFEASIBLE else np.floor(point[:-1] + 1e-5)
 
     def _solution(self, amounts: Floats) -> Solution:
         counts = np.zeros((len(self.path.steps) + 1, self.budget.classes + 1))
@@ -257,7 +257,7 @@ class Program:
         return Solution(edits, arrivals, counts[:, :-1].copy())
 
 
-def _arrivals(budget: Budget, path: Path) -> list[Arrival]:
+def _arrivals(budget: BiasBudget, path: Path) -> list[Arrival]:
     found = []
     for addition in budget.additions:
         box: Values | None = addition.box

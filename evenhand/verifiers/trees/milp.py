@@ -1,8 +1,9 @@
-"""Small integer programs: whole numbers x within bounds, with `constants + matrix @ x >= 0`.
+"""A small MILP solver: whole numbers x within bounds, with `constants + matrix @ x >= 0`.
 
 A search solves many thousands of these, each in less time than a library call takes to set up.
-"Infeasible" does not rest on the simplex method: every branch that is closed has nonnegative
-multipliers whose sum of constraints is checked, on the original data, to fail on the whole box.
+"Infeasible" does not rest on the simplex method: every branch that is closed has a Farkas
+certificate: nonnegative multipliers whose sum of constraints is checked, on the original data, to
+fail on the whole box.
 """
 
 import math
@@ -133,7 +134,9 @@ def _relax(
             if effect > _PIVOT and price < least * effect:
                 entering, least = column, price / effect
         if entering < 0:
-            refuted = _refutes(tableau[leaving, size:], sign, matrix, constants, lower, upper)
+            refuted = _is_farkas_certificate(
+                tableau[leaving, size:], sign, matrix, constants, lower, upper
+            )
             return INFEASIBLE if refuted else UNDECIDED, pivots
 
         pivot = tableau[leaving, entering]
@@ -154,7 +157,7 @@ def _relax(
 
 
 @compiled
-def _refutes(
+def _is_farkas_certificate(
     multipliers: Floats,
     sign: float,
     matrix: Floats,

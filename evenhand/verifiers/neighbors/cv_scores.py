@@ -1,8 +1,8 @@
 """Cross-validation scores for any labelling of fixed folds, and how flips can move them.
 
-Claims: under every order of tied distances, each K's mean score lies between `Tally.scores`;
-`Tally.after_one_flip` gives those bounds after each single flip; and `Tally.reach` bounds what
-several flips can do for one K against each other K.
+Claims: under every order of tied distances, each K's mean score lies between `CVScores.scores`;
+`after_one_flip` gives those bounds after each single flip; and `reach` bounds what several flips
+can do for one K against each other K.
 
 Why, for the last: a held-out row changes sides only if its own label is flipped, or if enough of
 its voters are. Its weight is charged in full to itself, and to each voter in the share of the
@@ -24,8 +24,8 @@ WORST, BEST = 0, 1
 
 
 @dataclass(frozen=True, eq=False)
-class Ballots:
-    """One ballot for each query (a held-out row of a fold) and each K in ascending order."""
+class CVNeighbors:
+    """One vote for each query (a held-out row of a fold) and each K in ascending order."""
 
     folds: Sequence[Fold]
     rows: Integers
@@ -38,7 +38,7 @@ class Ballots:
     """By query and K: how many of the tied ones vote."""
 
     @classmethod
-    def of(cls, folds: Sequence[Fold]) -> "Ballots":
+    def of(cls, folds: Sequence[Fold]) -> "CVNeighbors":
         sizes = [len(fold.held_out) for fold in folds]
         widths = np.repeat([fold.width for fold in folds], sizes)
         first = (np.cumsum(widths) - widths)[:, None]
@@ -56,8 +56,8 @@ class Ballots:
         )
 
     @cached_property
-    def settled(self) -> "Ballots":
-        """The same ballots with ties broken as scikit-learn breaks them here."""
+    def settled(self) -> "CVNeighbors":
+        """The same votes with ties broken as scikit-learn breaks them here."""
         if not self.seats.any():
             return self
         chosen, starts = zip(*(fold.chosen() for fold in self.folds), strict=True)
@@ -68,23 +68,28 @@ class Ballots:
         return replace(self, voters=np.concatenate([self.voters, *chosen]), spans=spans)
 
 
-class Tally:
-    """The ballots counted under one labelling. Arrays run over the Ks in ascending order."""
+class CVScores:
+    """The votes counted under one labelling. Arrays run over the Ks in ascending order."""
 
-    def __init__(self, ballots: Ballots, labels: Integers, classes: int, balanced: bool) -> None:
-        self.ballots, self.labels, self.classes, self.balanced = ballots, labels, classes, balanced
-        self._truths = labels[ballots.rows]
-        self._counts = np.zeros((*ballots.seats.shape, 2, classes), dtype=np.int32)
-        kernels.count_votes(ballots.voters, ballots.spans, ballots.seats, labels, self._counts)
-        self._leads = kernels.all_leads(self._counts, ballots.seats, self._truths)
+    def __init__(
+        self, neighbors: CVNeighbors, labels: Integers, classes: int, balanced: bool
+    ) -> None:
+        self.neighbors, self.labels = neighbors, labels
+        self.classes, self.balanced = classes, balanced
+        self._truths = labels[neighbors.rows]
+        self._counts = np.zeros((*neighbors.seats.shape, 2, classes), dtype=np.int32)
+        kernels.count_votes(
+            neighbors.voters, neighbors.spans, neighbors.seats, labels, self._counts
+        )
+        self._leads = kernels.all_leads(self._counts, neighbors.seats, self._truths)
         self._correct = self._leads >= 0
         # Accuracy is balanced accuracy with all of a fold's rows in one stratum.
         self._stratum = self._truths if balanced else np.zeros_like(self._truths)
-        shape = (len(ballots.folds), classes if balanced else 1)
-        cells = ballots.fold_of * shape[1] + self._stratum
+        shape = (len(neighbors.folds), classes if balanced else 1)
+        cells = neighbors.fold_of * shape[1] + self._stratum
         self._sizes = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
         side, query, level = np.nonzero(self._correct)
-        levels = ballots.seats.shape[1]
+        levels = neighbors.seats.shape[1]
         self._hits = np.bincount(
             (side * levels + level) * self._sizes.size + cells[query],
             minlength=2 * levels * self._sizes.size,
@@ -105,24 +110,24 @@ class Tally:
     def _weights(self, extra_rows: int = 0) -> Floats:
         """A correct prediction's share of the mean score, were its stratum larger by so much."""
         strata = (self._sizes > 0).sum(axis=1) * len(self._sizes)
-        folds = self.ballots.fold_of
+        folds = self.neighbors.fold_of
         return np.asarray(1 / (strata[folds] * (self._sizes[folds, self._stratum] + extra_rows)))
 
     @cached_property
     def after_one_flip(self) -> Floats:
         """The scores by worst or best order, K, flipped row and its new class."""
-        ballots = self.ballots
+        neighbors = self.neighbors
         effects = np.zeros((*self.scores.shape, len(self.labels), self.classes))
         close = np.asarray(((self._leads >= -2) & (self._leads < 2)).any(axis=0))
-        arrays = ballots.voters, ballots.spans, ballots.seats, self.labels, self._counts
+        arrays = neighbors.voters, neighbors.spans, neighbors.seats, self.labels, self._counts
         kernels.add_flip_effects(*arrays, close, self._truths, self._weights(), effects)
         for new in range(self.classes):
             truths = np.full_like(self._truths, new)
-            correct = kernels.all_leads(self._counts, ballots.seats, truths) >= 0
+            correct = kernels.all_leads(self._counts, neighbors.seats, truths) >= 0
             change = self._own_label_effect(correct, new) * (self._truths != new)
             for side, level in np.ndindex(self.scores.shape):
                 effects[side, level, :, new] += np.bincount(
-                    ballots.rows, change[side, level], len(self.labels)
+                    neighbors.rows, change[side, level], len(self.labels)
                 )
         return np.asarray(effects + self.scores[:, :, None, None])
 
@@ -131,7 +136,7 @@ class Tally:
         was, now = (flags.transpose(0, 2, 1).astype(float) for flags in (self._correct, correct))
         if not self.balanced:
             return np.asarray((now - was) * self._weights())
-        folds, old, hits, sizes = self.ballots.fold_of, self._truths, self._hits, self._sizes
+        folds, old, hits, sizes = self.neighbors.fold_of, self._truths, self._hits, self._sizes
         recalls = hits / np.maximum(sizes, 1)
         total, present = recalls.sum(axis=3)[:, :, folds], (sizes > 0).sum(axis=1)[folds]
         changed = total - recalls[:, :, folds, old] - recalls[:, :, folds, new]
@@ -145,12 +150,12 @@ class Tally:
         shift = flips if self.balanced else 0
         if self._sizes.min() <= shift:  # A class could leave a fold, or enter it.
             return None
-        ballots = self.ballots
+        neighbors = self.neighbors
         light, heavy = self._weights(shift)[:, None], self._weights(-shift)[:, None]
         ahead = self._correct[BEST, :, level, None].astype(int) - self._correct[WORST]
         standing = ahead * np.where(ahead > 0, heavy, light)
 
-        # The other Ks must lose ballots that they win now, and this K win ballots that it loses.
+        # The other Ks must lose votes that they win now, and this K win votes that it loses.
         needed = self._leads[WORST] + 1
         needed[:, level] = -self._leads[BEST, :, level]
         moved = np.zeros((2, 1, needed.shape[1]))
@@ -160,12 +165,12 @@ class Tally:
         amounts = heavy * within_reach * np.minimum(moved / np.maximum(needed, 1), 1)
         charges = np.zeros((needed.shape[1], len(self.labels)))
         kernels.add_charges(
-            ballots.voters, ballots.spans, self.labels, self._truths, amounts, charges
+            neighbors.voters, neighbors.spans, self.labels, self._truths, amounts, charges
         )
         charges += charges[level].copy()
 
         heaviest = 1 / (self._sizes.shape[1] * len(self._sizes) * (self._sizes.min(axis=1) - shift))
-        own = heaviest[ballots.fold_of, None] - standing
+        own = heaviest[neighbors.fold_of, None] - standing
         for rival, amount in enumerate(own.T):
-            charges[rival] += np.bincount(ballots.rows, amount, len(self.labels))
+            charges[rival] += np.bincount(neighbors.rows, amount, len(self.labels))
         return np.delete(standing.sum(axis=0), level), np.delete(charges, level, axis=0)

@@ -25,7 +25,7 @@ _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
+class KNNLearner:
     outer_steps: list[Any]
     """Transformers that are fitted once, on the whole table."""
     inner_steps: list[Any]
@@ -60,7 +60,7 @@ def _copied(table: Any) -> Any:
 
 
 def require_modelled_steps(task: Task, model: Any) -> None:
-    """`model` is a fitted `Recipe.learner`. No step may read the labels or other test rows."""
+    """`model` is a fitted `KNNLearner.learner`. No step may read the labels or other test rows."""
     lineage = Lineage(unwrap(model)[0][1:], task.features)
     require_blind_to_labels(lineage)
     for visit in lineage.visits:
@@ -72,7 +72,7 @@ def require_modelled_steps(task: Task, model: Any) -> None:
     require_rows_apart(lineage, task.test[list(task.features)])
 
 
-def read_recipe(task: Task) -> Recipe:
+def read_recipe(task: Task) -> KNNLearner:
     outer_steps, final = unwrap(task.learner)
     search = final if hasattr(final, "param_grid") else None
     candidates = [unwrap(each) for each in (_candidates(search) if search else [final])]
@@ -95,7 +95,7 @@ def read_recipe(task: Task) -> Recipe:
                 "Certify a fixed n_neighbors, or use flip alone."
             )
     choosing = search if len(ks) > 1 else None
-    return Recipe(outer_steps, inner_steps, classifier, power, tuple(map(int, ks)), choosing)
+    return KNNLearner(outer_steps, inner_steps, classifier, power, tuple(map(int, ks)), choosing)
 
 
 def _candidates(search: Any) -> list[Any]:

@@ -6,9 +6,9 @@ import numpy as np
 
 from evenhand.ir.certification import Task
 from evenhand.ir.schema import Floats, Integers
-from evenhand.verifiers.neighbors.ballots import WORST, Tally
-from evenhand.verifiers.neighbors.plans import Duel
+from evenhand.verifiers.neighbors.cv_scores import WORST, CVScores
 from evenhand.verifiers.neighbors.selection import Flips, Selection
+from evenhand.verifiers.neighbors.vote_edits import VotePlanner
 
 _MOST_WORK = 8_000_000_000
 """In the units of `Selection.cost`."""
@@ -19,11 +19,11 @@ _Choice = dict[int, tuple[int, int]]
 """Each flipped row's new class, and the term that pays for it."""
 
 
-class Steering:
+class LocalSearch:
     def __init__(
-        self, task: Task, selection: Selection, duel: Duel, order: Integers, k: int
+        self, task: Task, selection: Selection, planner: VotePlanner, order: Integers, k: int
     ) -> None:
-        self.selection, self.duel, self.order, self.k = selection, duel, order, k
+        self.selection, self.planner, self.order, self.k = selection, planner, order, k
         self._deadline, self._random = task.deadline, np.random.default_rng(task.random_state)
         self._level = selection.ks.index(k)
         self._rounds_left = max(_MOST_WORK // (3 * selection.cost), 4)
@@ -31,7 +31,7 @@ class Steering:
 
     def attempts(self) -> Iterator[Flips]:
         """Flips that turn the vote among `order`. The caller stops at the first that will do."""
-        budget = self.duel.adversary.flips
+        budget = self.planner.adversary.flips
         # Each batch of flips costs a cross-validation, so large batches are tried first.
         for batch in dict.fromkeys(-(-budget // rounds) for rounds in (3, 12)):
             yield from self._descend({}, batch)
@@ -48,31 +48,31 @@ class Steering:
         while self._rounds_left and not self._deadline.passed:
             self._rounds_left -= 1
             flips = frozenset((row, label) for row, (label, _) in choice.items())
-            if (tally := self.selection.tally(flips, settled=True)) is None:
+            if (cv := self.selection.cv_scores(flips, settled=True)) is None:
                 return
-            if self.duel.shortfall(tally.labels[self.order]) <= 0:
-                if self.selection.leaders(tally)[self._level]:
+            if self.planner.shortfall(cv.labels[self.order]) <= 0:
+                if self.selection.leaders(cv)[self._level]:
                     yield flips
-                if (lead := float(self._lead(tally.scores[WORST]))) >= self._best[0]:
+                if (lead := float(self._lead(cv.scores[WORST]))) >= self._best[0]:
                     self._best = lead, choice
-            if not (more := self._next_flips(choice, tally, batch)):
+            if not (more := self._next_flips(choice, cv, batch)):
                 return
             choice = choice | more
 
-    def _next_flips(self, choice: _Choice, tally: Tally, batch: int) -> _Choice:
-        adversary, rival = self.duel.adversary, self.duel.rival
+    def _next_flips(self, choice: _Choice, cv: CVScores, batch: int) -> _Choice:
+        adversary, rival = self.planner.adversary, self.planner.rival
         terms = [term for _, term in choice.values()]
         counts = adversary.counts - np.bincount(terms, minlength=len(adversary.counts))
         if not counts.any():
             return {}
-        merit = self._lead(tally.after_one_flip[WORST])
+        merit = self._lead(cv.after_one_flip[WORST])
         merit += self._random.uniform(0, 0.2, merit.shape)
-        steps = self.duel.plan(self.order, tally.labels, self.k, counts, merit[:, rival])
+        steps = self.planner.plan(self.order, cv.labels, self.k, counts, merit[:, rival])
         if steps != []:
             return {step.row: (rival, step.term) for step in (steps or [])[:batch]}
         # The vote is turned. What is left goes to flips that do not turn it back.
         merit[np.ix_(self.order, np.arange(merit.shape[1]) != rival)] = -np.inf
-        merit[np.arange(len(merit)), tally.labels] = merit[list(choice)] = -np.inf
+        merit[np.arange(len(merit)), cv.labels] = merit[list(choice)] = -np.inf
         best, more = merit.max(axis=1), _Choice()
         for _ in range(batch):
             best[~adversary.takes[:, counts > 0].any(axis=1)] = -np.inf

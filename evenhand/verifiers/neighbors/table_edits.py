@@ -12,9 +12,9 @@ from evenhand.ir.certification import Task, Witness
 from evenhand.ir.conditions import AllOf, OneOf
 from evenhand.ir.schema import Column, Integers, is_numeric, plain
 from evenhand.verifiers.common.replay import changed_table
-from evenhand.verifiers.neighbors.plans import Duel, Step
+from evenhand.verifiers.common.targets import admitted_row
 from evenhand.verifiers.neighbors.space import Space
-from evenhand.verifiers.neighbors.targets import admitted_row
+from evenhand.verifiers.neighbors.vote_edits import RowEdit, VotePlanner
 from evenhand.verifiers.neighbors.votes import Adversary
 
 _MOST_STRETCHED_COLUMNS = 24
@@ -22,7 +22,7 @@ _OUTLIER_IN_RANGES = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Opening:
+class EditedTable:
     """A changed table, the space that is fitted on it, and what is left of the budget."""
 
     changes: Witness
@@ -34,50 +34,55 @@ class Opening:
     counts: Integers
 
 
-class Opener:
+class TableEditor:
     def __init__(self, task: Task, space: Space, classes: Column, adversary: Adversary) -> None:
         self.task, self.classes, self.adversary = task, classes, adversary
         positions = np.arange(len(task.train))
-        self.unchanged = Opening(Witness(), space, positions, classes.codes, adversary.counts)
+        self.unchanged = EditedTable(Witness(), space, positions, classes.codes, adversary.counts)
         self._misses = [term for term in task.bias.of_kind(Kind.MISS) if term.count]
         tested = task.bias.tested_columns(Kind.MISS)
         columns = list(dict.fromkeys([*task.features, task.label, *tested]))
         self._template = task.train[columns].iloc[:1].to_dict("records")[0]
 
     def extend(
-        self, opening: Opening, add: Sequence[Mapping[str, Any]] = (), remove: Sequence[Step] = ()
-    ) -> Opening | None:
+        self,
+        edited: EditedTable,
+        add: Sequence[Mapping[str, Any]] = (),
+        remove: Sequence[RowEdit] = (),
+    ) -> EditedTable | None:
         """None if that changes nothing, or if the learner refuses the table."""
         if not add and not remove:
             return None
-        removed = tuple(sorted([*opening.changes.remove, *(step.row for step in remove)]))
-        changes = Witness(remove=removed, add=(*opening.changes.add, *add))
-        recipe, table = opening.space.recipe, changed_table(self.task, changes)
+        removed = tuple(sorted([*edited.changes.remove, *(step.row for step in remove)]))
+        changes = Witness(remove=removed, add=(*edited.changes.add, *add))
+        recipe, table = edited.space.recipe, changed_table(self.task, changes)
         try:
             space = Space(recipe, recipe.steps, table[list(self.task.features)])
         except (ValueError, TypeError):
             return None
         added = pd.Index(self.classes.values).get_indexer([row[self.task.label] for row in add])
-        labels = np.concatenate([opening.labels, added])
-        spent = np.bincount([step.term for step in remove], minlength=len(opening.counts))
+        labels = np.concatenate([edited.labels, added])
+        spent = np.bincount([step.term for step in remove], minlength=len(edited.counts))
         positions = np.delete(np.arange(len(labels)), np.array(removed, dtype=int))
-        return Opening(changes, space, positions, labels, opening.counts - spent)
+        return EditedTable(changes, space, positions, labels, edited.counts - spent)
 
-    def neighbors(self, opening: Opening, rows: pd.DataFrame, k: int) -> Integers | None:
+    def neighbors(self, edited: EditedTable, rows: pd.DataFrame, k: int) -> Integers | None:
         """Each row's K neighbors, and as many more as can still be removed."""
-        extra = int(opening.counts[~self.adversary.is_flip].sum())
+        extra = int(edited.counts[~self.adversary.is_flip].sum())
         try:
-            nearest = opening.space.neighbors(opening.space.encode(rows), k, extra)
+            nearest = edited.space.neighbors(edited.space.encode(rows), k, extra)
         except (ValueError, TypeError):  # Too few rows are left, or none of some category.
             return None
-        return opening.positions[nearest]
+        return edited.positions[nearest]
 
-    def crowded(self, point: Mapping[str, Any], duel: Duel, k: int) -> Opening | None:
+    def with_rows_near(
+        self, point: Mapping[str, Any], planner: VotePlanner, k: int
+    ) -> EditedTable | None:
         """Add rows as near the point as their targets allow, of the rival or of a third class."""
         rows: list[dict[str, Any]] = []
         terms, label = list(self._misses), self.task.label
-        for code in dict.fromkeys([duel.rival, *range(len(self.classes))]):
-            if code == duel.prediction:
+        for code in dict.fromkeys([planner.rival, *range(len(self.classes))]):
+            if code == planner.prediction:
                 continue
             value = self.classes.values.array[code]
             for term in list(terms):
@@ -88,19 +93,19 @@ class Opener:
                     terms.remove(term)
         return self.extend(self.unchanged, add=rows)
 
-    def stretched(self, scaled: Sequence[str]) -> Iterator[Opening]:
+    def rescaled(self, scaled: Sequence[str]) -> Iterator[EditedTable]:
         """Tables on which a scaler weighs one column much more, or much less, than now."""
         train = self.task.train
         names = [name for name in scaled if is_numeric(train[name])]
-        if opening := self._outlier(names):
-            yield opening
+        if edited := self._outlier(names):
+            yield edited
         for name in names[:_MOST_STRETCHED_COLUMNS]:
             others = [other for other in names if other != name]
-            for opening in (self._outlier(others), self._outlier([name]), self._trimmed(name)):
-                if opening:
-                    yield opening
+            for edited in (self._outlier(others), self._outlier([name]), self._trimmed(name)):
+                if edited:
+                    yield edited
 
-    def _outlier(self, names: Sequence[str]) -> Opening | None:
+    def _outlier(self, names: Sequence[str]) -> EditedTable | None:
         train = self.task.train
         if not names or not self._misses:
             return None
@@ -111,11 +116,11 @@ class Opener:
         row = admitted_row(self._misses[0].target, wanted, train)
         return self.extend(self.unchanged, add=[row]) if row else None
 
-    def _trimmed(self, name: str) -> Opening | None:
+    def _trimmed(self, name: str) -> EditedTable | None:
         values = self.task.train[name].to_numpy(dtype=float)
-        order, steps = np.argsort(-np.abs(values - values.mean()), stable=True), list[Step]()
+        order, steps = np.argsort(-np.abs(values - values.mean()), stable=True), list[RowEdit]()
         for term in map(int, np.flatnonzero(~self.adversary.is_flip)):
             rows = order[self.adversary.takes[order, term]][: self.adversary.counts[term]]
-            steps += [Step(int(row), term) for row in rows]
+            steps += [RowEdit(int(row), term) for row in rows]
             order = order[~np.isin(order, rows)]
         return self.extend(self.unchanged, remove=steps)

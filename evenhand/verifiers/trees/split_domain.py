@@ -1,4 +1,4 @@
-"""Which cuts of a node may be chosen on some allowed training set.
+"""The abstract domain of splits: the cuts that some allowed training set may give a node.
 
 Claim: a cut that `contenders` leaves out loses to a rival on every allowed training set, or has no
 side that matters. It prices the rival from above and the cut from below, which makes their

@@ -1,8 +1,8 @@
-"""The steps that may follow at one point of a tree learned from a changed table.
+"""The abstract domain for trees: one node, standing for that node on every allowed table.
 
 Claim: whatever split an allowed table gives the node, a query that may then reach the target class
-is on one of `Node.branches`. A cut is left out only if it costs more than any change can make up,
-if pruning.py rules it out, or if no threshold in its gap sends a query that way.
+is on one of its `branches`. A cut is left out only if it costs more than any change can make up,
+if split_domain.py rules it out, or if no threshold in its gap sends a query that way.
 """
 
 import math
@@ -12,8 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from evenhand.ir.schema import Flags, Floats, Integers
-from evenhand.verifiers.trees import pruning, sweeps
-from evenhand.verifiers.trees.budget import Budget
+from evenhand.verifiers.trees import split_domain, sweeps
+from evenhand.verifiers.trees.budget import BiasBudget
 from evenhand.verifiers.trees.impurity import (
     ADDITIONS,
     FLIPS,
@@ -23,17 +23,17 @@ from evenhand.verifiers.trees.impurity import (
     share_ranges,
     tangent,
 )
-from evenhand.verifiers.trees.paths import NO_SPLIT, Gap, Rival, Step
+from evenhand.verifiers.trees.paths import NO_SPLIT, PathStep, Rival, SplitGap
 from evenhand.verifiers.trees.sweeps import Positions
 
 _FIRST_RIVALS = 4
 _CLEARLY = 1e-3
 
 
-class Node:
+class AbstractNode:
     """The given rows that reach a point of the tree, and the splits that may be chosen there."""
 
-    def __init__(self, budget: Budget, order: Positions, level: int) -> None:
+    def __init__(self, budget: BiasBudget, order: Positions, level: int) -> None:
         self.budget, self.order, problem = budget, order, budget.problem
         self.tally = self._tally(order[0])
         nobody = np.empty((len(order), 0), np.float32), np.empty((len(order), 0), np.int64)
@@ -46,27 +46,27 @@ class Node:
         best = best[np.isfinite(self._costs[best])]
         prices = tangent(sides[best], problem.entropy, budget.totals.sum() / 2 + 1e-3)
         self.rivals = [
-            Rival(level, Gap.at(budget, order, feature, self._positions[feature]), price)
+            Rival(level, SplitGap.at(budget, order, feature, self._positions[feature]), price)
             for feature, price in zip(best.tolist(), prices, strict=True)
         ]
 
     def may_stop(self, target: int) -> bool:
-        return pruning.may_favor(self.tally, self.budget.totals, target, True)
+        return split_domain.may_favor(self.tally, self.budget.totals, target, True)
 
-    def stop(self) -> Step:
+    def stop(self) -> PathStep:
         tallies = np.array([self.tally, 0 * self.tally])
         size = self.order.shape[1]
-        return Step(self.order, self._floors, NO_SPLIT, True, size, self._ranges(tallies))
+        return PathStep(self.order, self._floors, NO_SPLIT, True, size, self._ranges(tallies))
 
     def branches(
         self, queries: Integers, is_open: Flags, target: int, is_last: bool
-    ) -> Iterator[tuple[Step, Integers]]:
+    ) -> Iterator[tuple[PathStep, Integers]]:
         """Each way on that may lead to `target`, the likeliest first, with its open queries."""
         budget, size = self.budget, self.order.shape[1]
         asked = budget.problem.queries[:, queries].astype(np.float64)
         for line in self._contenders(asked, target, is_last):
             feature, position, left = int(line[0]), int(line[1]), not line[2]
-            gap, values = Gap.at(budget, self.order, feature, position), asked[feature]
+            gap, values = SplitGap.at(budget, self.order, feature, position), asked[feature]
             middle, reach = gap.low / 2 + gap.high / 2, self._reach(gap, position, left)
             usual = (values <= middle) == left
             taken = is_open[queries] & ((values <= reach) == left)
@@ -74,7 +74,9 @@ class Node:
                 continue
             tallies = line[4:].reshape(2, -1, 3)[:: 1 if left else -1]
             rows, anchor = position if left else size - position, self._anchor(gap, position, left)
-            step = Step(self.order, self._floors, gap, left, rows, self._ranges(tallies), anchor)
+            step = PathStep(
+                self.order, self._floors, gap, left, rows, self._ranges(tallies), anchor
+            )
             if (taken & usual).any():
                 yield step, queries[taken & usual]
             if (moved := taken & ~usual & is_open[queries]).any():
@@ -82,7 +84,7 @@ class Node:
                 movers = self._movers(step, float(np.abs(values[moved] - middle).min()))
                 yield replace(step, farthest=int(farthest), movers=movers), queries[moved]
 
-    def _movers(self, step: Step, distance: float) -> Flags:
+    def _movers(self, step: PathStep, distance: float) -> Flags:
         """The classes whose added rows can push a threshold at least `distance` off the middle.
 
         Such rows lie in the gap, so a legal split hands them to the other side. That split is
@@ -93,7 +95,7 @@ class Node:
         applies &= distance > budget.rival_gap and step.size >= budget.rival_side
         return np.asarray((other[:, 0] <= taken[:, 1] + _CLEARLY) | (not applies))
 
-    def _reach(self, gap: Gap, position: int, left: bool) -> float:
+    def _reach(self, gap: SplitGap, position: int, left: bool) -> float:
         """The threshold that sends the most queries to one side."""
         budget = self.budget
         end = math.nextafter(gap.high, -math.inf) if left else gap.low
@@ -105,7 +107,7 @@ class Node:
             return min(max(gap.low, most) / 2 + far / 2, end)
         return max(min(gap.high, least) / 2 + far / 2, end)
 
-    def _anchor(self, gap: Gap, position: int, left: bool) -> float | None:
+    def _anchor(self, gap: SplitGap, position: int, left: bool) -> float | None:
         """The midpoint stays in the gap only if the side taken keeps a row this near to it."""
         budget = self.budget
         if not (budget.removals and budget.has_midpoints and 0 < position < self.order.shape[1]):
@@ -142,7 +144,7 @@ class Node:
         rival_features = np.array([gap.feature for gap in gaps])
         rival_positions = self._positions[rival_features] if self.rivals else -1
         found = [
-            pruning.contenders(
+            split_domain.contenders(
                 self.order[feature],
                 problem.values[feature],
                 problem.labels,

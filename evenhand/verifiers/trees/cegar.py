@@ -1,4 +1,5 @@
-"""Deciding whether some allowed change makes the tree follow one path.
+"""Whether an allowed change makes the tree follow one path, by CEGAR (counterexample-guided
+abstraction refinement).
 
 Each solution of the path's program is tried on actual rows. If another split then wins, it joins
 the rivals; if the step only seemed to win because its secant was loose, the range of a class share
@@ -12,11 +13,11 @@ from enum import Enum, auto
 import numpy as np
 
 from evenhand.ir.schema import Floats
-from evenhand.verifiers.trees.budget import Budget
-from evenhand.verifiers.trees.changes import Change
+from evenhand.verifiers.trees.budget import BiasBudget
+from evenhand.verifiers.trees.changes import ChangedTable
 from evenhand.verifiers.trees.impurity import TIE, class_impurity, cost, dearest_row, tangent
-from evenhand.verifiers.trees.paths import Gap, Path, Rival
-from evenhand.verifiers.trees.program import Goal, Limit, Program, Solution
+from evenhand.verifiers.trees.path_milp import Goal, Limit, PathMILP, Solution
+from evenhand.verifiers.trees.paths import Path, Rival, SplitGap
 from evenhand.verifiers.trees.sweeps import best_cuts
 
 _MOST_STALLS = 3
@@ -38,11 +39,11 @@ class Attempt:
     status: Status
     path: Path
     """With the rivals found on the way."""
-    change: Change
+    change: ChangedTable
 
 
 def attempt(
-    budget: Budget,
+    budget: BiasBudget,
     path: Path,
     goal: Goal,
     patience: int,
@@ -52,7 +53,7 @@ def attempt(
     """None if the path is impossible. `charge` takes the work done and says whether to go on."""
     widest = np.array([step.ranges for step in path.steps]).reshape(-1, 2, budget.classes, 2)
     cases: list[tuple[Floats, tuple[Limit, ...]]] = [(widest, ())]
-    program, tries, stalls = Program(budget, path, goal), 0, 0
+    program, tries, stalls = PathMILP(budget, path, goal), 0, 0
     while cases:
         ranges, limits = cases.pop()
         solution = program.solve(ranges, limits, 4 * patience)
@@ -60,7 +61,7 @@ def attempt(
         program.work = 0
         if solution is None:
             continue
-        change, tries = Change.of(budget, path, solution, random), tries + 1
+        change, tries = ChangedTable.of(budget, path, solution, random), tries + 1
         charge(sum(_WORK_PER_PROGRAM + step.order.size * WORK_PER_VALUE for step in path.steps))
         losses = _losses(budget, path, solution, change)
         if not losses and _meets(goal, solution.counts[-1]):
@@ -77,7 +78,7 @@ def attempt(
             (ranges, limits)
         ]
         if len(path.rivals) > known:
-            program = Program(budget, path, goal)
+            program = PathMILP(budget, path, goal)
         elif not halves and (stalls := stalls + 1) >= _MOST_STALLS:
             return Attempt(Status.STALLED if program.is_solved else Status.UNFINISHED, path, change)
     return None
@@ -92,7 +93,7 @@ def _sides(solution: Solution, level: int) -> Floats:
 
 
 def _losses(
-    budget: Budget, path: Path, solution: Solution, change: Change
+    budget: BiasBudget, path: Path, solution: Solution, change: ChangedTable
 ) -> list[tuple[Rival, float]]:
     """Splits that beat a step after the change, each with its lead."""
     problem, found = budget.problem, []
@@ -113,7 +114,7 @@ def _losses(
             budget.rival_gap,
         )
         for feature in dict.fromkeys([int(costs.argmin()), step.gap.feature]):
-            gap = Gap.at(budget, step.order, feature, positions[feature])
+            gap = SplitGap.at(budget, step.order, feature, positions[feature])
             if (lead := own - costs[feature]) > 4 * TIE * budget.size and gap != step.gap:
                 prices = tangent(counts[feature], problem.entropy, min(lead / 8, 0.1))
                 found.append((Rival(level, gap, prices), lead))
@@ -127,7 +128,7 @@ def _same(rival: Rival, other: Rival) -> bool:
 
 
 def _halves(
-    program: Program, solution: Solution, ranges: Floats, losses: list[tuple[Rival, float]]
+    program: PathMILP, solution: Solution, ranges: Floats, losses: list[tuple[Rival, float]]
 ) -> list[Limit]:
     """Two cases that cover all shares, if a secant's error explains much of a loss."""
     entropy, secants = program.budget.problem.entropy, program.secants(ranges)
