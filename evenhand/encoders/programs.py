@@ -17,8 +17,8 @@ from evenhand.ir.linear import Linear, combine
 from evenhand.ir.program import (
     Assignment,
     Branch,
-    Comparison,
     Junction,
+    LinearTest,
     Marker,
     Product,
     Program,
@@ -76,7 +76,7 @@ def encode_program(program: Program, deadline: Deadline) -> ProgramEncoding | No
 
 @dataclass(frozen=True, eq=False)
 class ControlFlowNode:
-    action: Assignment | Comparison | tuple[Marker, bool]
+    action: Assignment | LinearTest | tuple[Marker, bool]
     """A marker comes with the truth of its test."""
     then: "ControlFlowNode | None"
     otherwise: "ControlFlowNode | None"

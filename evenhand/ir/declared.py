@@ -1,6 +1,7 @@
 """A population that the user states: a Bayesian network of named variables, or a mix of several."""
 
 from collections.abc import Collection, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -170,15 +171,13 @@ def _checked(given: Mapping[str, Variable]) -> Variables:
 
 
 def in_order(parents: Mapping[str, Sequence[str]]) -> list[str]:
-    """The names in topological order, parents first. Raises InputError on a cycle."""
-    import networkx as nx
-
-    graph = _graph(parents)
+    """The names in topological order. Not by networkx, which takes far longer to import."""
     try:
-        return list(nx.topological_sort(graph))
-    except nx.NetworkXUnfeasible:
-        cycle = [parent for parent, _ in nx.find_cycle(graph)]
-        raise InputError(f"These depend on each other in a circle: {listing(cycle)}.") from None
+        return list(TopologicalSorter(parents).static_order())
+    except CycleError as error:
+        raise InputError(
+            f"These depend on each other in a circle: {listing(error.args[1])}."
+        ) from None
 
 
 def column_graph(
@@ -188,6 +187,7 @@ def column_graph(
 
     `bins` says what declared bins are of. Learned ones are named after their column.
     """
+    import networkx as nx
 
     def folded(name: str) -> str:
         if name in columns:
@@ -197,19 +197,10 @@ def column_graph(
         kind, _, column = name.partition(" ")
         return column if kind in ("_bin", "_protected") and column in columns else name
 
-    merged: dict[str, list[str]] = {folded(name): [] for name in parents}
-    for name, own in parents.items():
-        merged[folded(name)] += [each for each in map(folded, own) if each != folded(name)]
-    return _graph(merged)
-
-
-def _graph(parents: Mapping[str, Sequence[str]]) -> "nx.DiGraph":
-    import networkx as nx
-
     graph = nx.DiGraph()
-    for name, own in parents.items():
-        graph.add_node(name)
-        graph.add_edges_from((parent, name) for parent in own)
+    graph.add_nodes_from(map(folded, parents))
+    edges = ((folded(parent), folded(name)) for name, own in parents.items() for parent in own)
+    graph.add_edges_from((parent, child) for parent, child in edges if parent != child)
     return graph
 
 

@@ -24,7 +24,7 @@ class Product:
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class LinearTest:
     difference: Linear
     relation: Callable[[Any, Any], Any]
     """One of `operator`'s six comparisons, between the difference and 0."""
@@ -39,7 +39,7 @@ class Junction:
     needs_all: bool
 
 
-Test = Comparison | Junction
+Test = LinearTest | Junction
 
 
 class Role(StrEnum):

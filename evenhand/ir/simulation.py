@@ -10,7 +10,7 @@ from evenhand.ir.linear import Linear
 from evenhand.ir.program import (
     Assignment,
     Branch,
-    Comparison,
+    LinearTest,
     Product,
     Program,
     Role,
@@ -100,7 +100,7 @@ class _Crowd:
         return total
 
     def _holds(self, test: Test) -> Flags:
-        if isinstance(test, Comparison):
+        if isinstance(test, LinearTest):
             return np.asarray(test.relation(self._value(test.difference), 0))
         join = np.all if test.needs_all else np.any
         return np.asarray(join([self._holds(part) for part in test.parts], axis=0))

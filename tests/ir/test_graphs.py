@@ -1,5 +1,3 @@
-from graphlib import TopologicalSorter
-
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -7,17 +5,6 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
-from evenhand.ir.declared import in_order
-
-
-def test_the_order_of_variables_is_graphlibs_so_that_seeded_samples_stay():
-    random = np.random.default_rng(0)
-    for _ in range(200):
-        parents = {
-            f"v{at}": [f"v{each}" for each in random.permutation(at)[: random.integers(3)]]
-            for at in random.permutation(8)
-        }
-        assert in_order(parents) == list(TopologicalSorter(parents).static_order())
 
 
 def test_a_declared_graph_folds_hidden_bins_into_their_column():

@@ -14,8 +14,8 @@ from evenhand.ir.linear import Linear, combine
 from evenhand.ir.program import (
     Assignment,
     Branch,
-    Comparison,
     Junction,
+    LinearTest,
     Marker,
     Product,
     Program,
@@ -118,7 +118,7 @@ class _ProgramParser:
             case ast.Compare(ops=ops) if all(type(op) in _RELATIONS for op in ops):
                 sides = [self._expression(side) for side in (node.left, *node.comparators)]
                 links = [
-                    Comparison(left.plus(right, -1), _RELATIONS[type(op)][negated], node.lineno)
+                    LinearTest(left.plus(right, -1), _RELATIONS[type(op)][negated], node.lineno)
                     for op, (left, right) in zip(ops, pairwise(sides), strict=True)
                 ]
                 return links[0] if len(links) == 1 else Junction(links, not negated)
@@ -128,7 +128,7 @@ class _ProgramParser:
             case ast.UnaryOp(op=ast.Not(), operand=operand):
                 return self._test(operand, not negated)
             case ast.Constant(value=bool(truth)):
-                return Comparison(Linear({}, truth != negated), operator.gt, node.lineno)
+                return LinearTest(Linear({}, truth != negated), operator.gt, node.lineno)
         raise self._unsupported(node, "A condition compares numbers, with and, or and not.")
 
     def _expression(self, node: ast.expr) -> Linear:

@@ -11,6 +11,7 @@ the training sets that a smaller one does. A certificate therefore holds below i
 witness above any budget that it fits. Each run of a certifier takes only the rows still open.
 """
 
+import warnings
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -132,7 +133,9 @@ def over_budgets(
         row.verdict is not Verdict.UNKNOWN or row.radius is not None for row in result.rows
     )
     if check_predictions and not is_over:
-        real = fit_as_given(task)[1]
+        # A search warns of folds that lack a class, which the certifier's own copy has modelled.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            real = fit_as_given(task)[1]
         pairs = zip(result.rows, real, strict=True)
         if any(row.prediction not in (None, each) for row, each in pairs):
             unknown = (RowResult.of(each, _MISREAD) for each in real)
