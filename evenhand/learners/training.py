@@ -1,7 +1,9 @@
 """Training and voting in batches through joblib, with the same result on any back end."""
 
 import math
+import pickle
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -9,16 +11,21 @@ from itertools import accumulate, pairwise, takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
+import joblib
 import numpy as np
+import sklearn
 from threadpoolctl import ThreadpoolController
 
 from evenhand.ir.schema import Integers
-from evenhand.learners.checkpoints import Checkpoint
 from evenhand.learners.coding import Coded
 from evenhand.learners.members import Batch, Member, Recipe, Stream, Votes, randomness
+from evenhand.learners.source_code import code_of
 from evenhand.support.clock import Deadline, progress
+from evenhand.support.errors import InputError, first_line
 from evenhand.support.workers import spread
 
+FORMAT_VERSION = 1
+"""Of checkpoints."""
 _BATCHES = 32
 _LARGEST_BATCH = 32
 
@@ -39,6 +46,54 @@ class Bags:
 
     def __getitem__(self, number: int) -> Integers:
         return randomness(self.seed, number, Stream.BAG).integers(self.rows, size=self.size)
+
+
+class Checkpoint:
+    """A folder of one job's finished batches, so that interrupted training goes on from there.
+
+    Other data, settings or code lead to another folder, so none is stale.
+    """
+
+    def __init__(self, parent: str | Path, job: Any, estimator: Any) -> None:
+        versions = (sklearn.__version__, np.__version__, *code_of(estimator))
+        try:
+            key = joblib.hash((job, *versions), hash_name="sha1")
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            cause = f"checkpoint needs an estimator that can be pickled: {first_line(error):.200}"
+            raise InputError(cause) from error
+        try:
+            self._folder = Path(parent) / f"v{FORMAT_VERSION}-{key}"
+            self._folder.mkdir(parents=True, exist_ok=True)
+        except (OSError, TypeError) as error:
+            raise InputError(f"checkpoint cannot be {parent!r}: {first_line(error)}") from error
+
+    def _path(self, numbers: range) -> Path:
+        return self._folder / f"{numbers.start}-{numbers.stop}"
+
+    def save(self, numbers: range, result: Votes | list[Member]) -> None:
+        """The file gets its name only once it is whole."""
+        try:
+            with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
+                if isinstance(result, Votes):
+                    np.save(file, result.counts.astype(np.min_scalar_type(len(numbers))))
+                else:
+                    pickle.dump(result, file)
+            Path(file.name).replace(self._path(numbers))
+        except OSError as error:
+            raise InputError(f"Cannot write to {self._folder}: {error.strerror}.") from error
+
+    def votes(self, numbers: range) -> Votes | None:
+        """None if the file is missing or damaged. Reading votes runs no code."""
+        try:
+            return Votes(np.load(self._path(numbers), allow_pickle=False), len(numbers))
+        except (OSError, ValueError, EOFError):
+            return None
+
+    def members(self, numbers: range) -> list[Member] | None:
+        try:
+            return list(pickle.loads(self._path(numbers).read_bytes()))
+        except (OSError, pickle.UnpicklingError, EOFError):
+            return None
 
 
 @dataclass(frozen=True, eq=False)

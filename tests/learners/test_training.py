@@ -7,7 +7,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
-from evenhand.learners import checkpoints
+from evenhand.learners import training
 from tests.learners.stand_ins import Recorder, flags
 
 TRAIN, TEST = flags(200), flags(40, seed=1)
@@ -83,7 +83,7 @@ def test_a_checkpoint_serves_only_its_own_job(fits, tmp_path, monkeypatch):
     for change in [{"keep": 0.7}, {"bag_size": 30}, {"estimator__max_depth": 1}, {"bins": [0.5]}]:
         assert trained(**change) == 4
     assert trained(random_state=1) == trained(smooth_input=False) == 4
-    monkeypatch.setattr(checkpoints, "FORMAT_VERSION", 2)
+    monkeypatch.setattr(training, "FORMAT_VERSION", 2)
     assert trained() == 4
 
 

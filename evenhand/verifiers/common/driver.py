@@ -1,7 +1,8 @@
 """The driver of every certifier of training data: which one runs, and at which budgets.
 
 A certifier is a function from a `Task` to a `Certification`, with a row in `CERTIFIERS`. It builds
-on `rows` for radii and `vary`, `targets` for added rows, and `replay.confirms` for its witnesses.
+on `rows.decide_rows` for radii and `vary`, `targets` for added rows, and `replay.confirms` for
+its witnesses.
 
 Claim: a row is certified at every budget up to `certified_to`, and its witness refutes it at
 every budget from `refuted_from`.

@@ -1,19 +1,58 @@
-"""What the certifiers do alike with test rows: certified radii, and the variants under `vary`."""
+"""From a prover of single rows to their results: certified radii, and the variants of `vary`."""
 
 import math
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from evenhand.ir.certification import Outcome, Task, Witness
-from evenhand.ir.schema import Column
+from evenhand.ir.bias import Bias
+from evenhand.ir.certification import Outcome, RowResult, Task, Witness
+from evenhand.ir.schema import Column, Integers
 from evenhand.support.errors import InputError, listing
 from evenhand.verifiers.common.replay import changed_rows
 
 MOST_VARIANTS = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class RowBatch:
+    """Positions of test rows to decide under one bias."""
+
+    bias: Bias
+    rows: Integers
+
+
+def decide_rows(
+    variants: "Variants",
+    predictions: Sequence[Any],
+    decide: Callable[[list[RowBatch]], Mapping[int, Outcome]],
+    prove: Callable[[list[RowBatch]], Mapping[int, Outcome]],
+) -> tuple[RowResult, ...]:
+    """Each test row's verdict over all its variants and, if the task asks, its radius.
+
+    Both functions map positions in `variants.task.test` to outcomes, where position p must keep
+    `predictions[p % len(predictions)]`. `decide` is called once, under the task's bias, and replays
+    its witnesses. `prove` is called for the radii, and need not look for any.
+    """
+    task, size = variants.task, len(predictions)
+    found = decide([RowBatch(task.bias, np.arange(len(task.test)))])
+    outcomes = [found[row] for row in range(len(task.test))]
+
+    def proved(probes: dict[int, list[int]]) -> set[int]:
+        batches = [RowBatch(task.bias.scaled_to(n), np.array(rows)) for n, rows in probes.items()]
+        return {row for row, outcome in prove(batches).items() if outcome is None}
+
+    radii: list[int] = []
+    if task.radius and task.bias.terms:
+        radii = search_radii(task, [outcome is None for outcome in outcomes], proved)
+    return tuple(
+        RowResult.of(each, variants.merge(outcomes[row::size]), min(radii[row::size], default=None))
+        for row, each in enumerate(predictions)
+    )
 
 
 def search_radii(

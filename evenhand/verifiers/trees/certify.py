@@ -1,16 +1,16 @@
-"""Running the search in rounds of growing effort, and finding each row's radius."""
+"""Running the search in rounds of growing effort, in batches over the workers."""
 
 import math
 from collections.abc import Iterator
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import count
 
 import numpy as np
 
-from evenhand.ir.bias import Bias, Kind
-from evenhand.ir.certification import Certification, Outcome, RowResult, Task, UnknownReason
+from evenhand.ir.bias import Kind
+from evenhand.ir.certification import Certification, Outcome, Task, UnknownReason
 from evenhand.ir.schema import Integers
 from evenhand.readers.preprocessing.lineage import Lineage
 from evenhand.readers.preprocessing.pipelines import unwrap
@@ -18,7 +18,7 @@ from evenhand.readers.preprocessing.refitting import SAME_KINDS, within_modelled
 from evenhand.support.clock import NEVER, progress
 from evenhand.support.workers import spread
 from evenhand.verifiers.common.replay import fit_as_given
-from evenhand.verifiers.common.rows import Variants, search_radii
+from evenhand.verifiers.common.rows import RowBatch, Variants, decide_rows
 from evenhand.verifiers.trees.budget import BiasBudget
 from evenhand.verifiers.trees.problem import MODELLED_CHANGES, Problem, require_modelled_tree
 from evenhand.verifiers.trees.search import Effort, search
@@ -33,33 +33,18 @@ _MOST_BATCHES = 8
 _SMALLEST_BATCH = 500
 
 
-@dataclass(frozen=True, eq=False)
-class _Batch:
-    """Test rows to decide under one bias."""
-
-    bias: Bias
-    rows: Integers
-
-
 def certify_tree(task: Task) -> Certification:
     """Decide whether each test row keeps its prediction on every allowed training set."""
     require_modelled_tree(task)
     model, predictions = fit_as_given(task)
     variants = Variants.of(task)
-    problem, size = Problem.of(variants.task, model), len(predictions)
+    problem = Problem.of(variants.task, model)
     predicted = np.tile([problem.classes.index(each) for each in predictions], len(variants.inputs))
 
     rounds = _DEFAULT_ROUNDS if task.deadline == NEVER else None
-    everyone = _Batch(task.bias, np.arange(len(predicted)))
-    found = _decide(problem, predicted, [everyone], task.refute, rounds, "Certifying")
-    outcomes = list(found.values())
-    radii = [None] * size
-    if task.radius and task.bias.terms:
-        radii = np.reshape(_radii(problem, predicted, outcomes), (-1, size)).min(axis=0).tolist()
-    rows = tuple(
-        RowResult.of(prediction, variants.merge(outcomes[row::size]), radii[row])
-        for row, prediction in enumerate(predictions)
-    )
+    decide = partial(_decide, problem, predicted, task.refute, rounds, "Certifying")
+    prove = partial(_decide, problem, predicted, False, _RADIUS_ROUNDS, "Finding radii")
+    rows = decide_rows(variants, predictions, decide, prove)
     if task.radius and (task.bias.of_kind(Kind.MISS) or task.bias.of_kind(Kind.FAKE)):
         lineage = Lineage(unwrap(model)[0], task.features)
         rows = within_modelled_budget(rows, lineage, variants.task, MODELLED_CHANGES)
@@ -71,10 +56,10 @@ def certify_tree(task: Task) -> Certification:
 def _decide(
     problem: Problem,
     predicted: Integers,
-    jobs: list[_Batch],
     refute: bool,
     rounds: int | None,
     title: str,
+    jobs: list[RowBatch],
 ) -> dict[int, Outcome]:
     """Easy rows are settled first, and each round shares more work among the rows left."""
     task = problem.task
@@ -103,7 +88,9 @@ def _decide(
     return outcomes
 
 
-def _batches(job: _Batch, predicted: Integers, outcomes: dict[int, Outcome]) -> Iterator[_Batch]:
+def _batches(
+    job: RowBatch, predicted: Integers, outcomes: dict[int, Outcome]
+) -> Iterator[RowBatch]:
     """The batches do not depend on the number of cores, so neither do the results."""
     rows = job.rows[[outcomes[row] is UnknownReason.WORK for row in job.rows.tolist()]]
     size = max(_SMALLEST_BATCH, len(rows) / _MOST_BATCHES)
@@ -113,23 +100,10 @@ def _batches(job: _Batch, predicted: Integers, outcomes: dict[int, Outcome]) -> 
             yield replace(job, rows=batch)
 
 
-def _run(problem: Problem, predicted: Integers, effort: Effort, job: _Batch) -> list[Outcome]:
+def _run(problem: Problem, predicted: Integers, effort: Effort, job: RowBatch) -> list[Outcome]:
     if problem.task.deadline.passed:
         return [UnknownReason.TIME] * len(job.rows)
     return search(BiasBudget(problem, job.bias), job.rows, int(predicted[job.rows[0]]), effort)
-
-
-def _radii(problem: Problem, predicted: Integers, outcomes: list[Outcome]) -> list[int]:
-    """Rows that try the same budget share a search."""
-
-    def prove(probes: dict[int, list[int]]) -> set[int]:
-        jobs = [
-            _Batch(problem.task.bias.scaled_to(n), np.array(rows)) for n, rows in probes.items()
-        ]
-        found = _decide(problem, predicted, jobs, False, _RADIUS_ROUNDS, "Finding radii")
-        return {row for row, outcome in found.items() if outcome is None}
-
-    return search_radii(problem.task, [outcome is None for outcome in outcomes], prove)
 
 
 def _seed(problem: Problem) -> int | None:
