@@ -24,7 +24,8 @@ Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
-_COPY = re.compile(r"(.*) \(unequal copy \d+\)", re.DOTALL)
+UNCALCULATED = "uncalculated formulas"
+_UNUSABLE = re.compile(rf"(.*) \((unequal copy \d+|{UNCALCULATED})\)", re.DOTALL)
 
 
 def plain(value: Any) -> Value:
@@ -49,9 +50,23 @@ def is_numeric(column: pd.Series) -> bool:
     return bool(pd.api.types.is_any_real_numeric_dtype(column.dtype))
 
 
-def copy_name(name: object, number: int) -> str:
-    """What one of several columns is called that share a name, and differ in their values."""
-    return f"{name} (unequal copy {number})"
+def unusable_name(name: object, fault: str) -> str:
+    """What a column is called that must not be used, so that its own name finds nothing."""
+    return f"{name} ({fault})"
+
+
+def _refuse_unusable(name: object, columns: Iterable[object], prefix: str) -> None:
+    for found in filter(None, (_UNUSABLE.fullmatch(str(each)) for each in columns)):
+        if name in (found[0], found[1]) and found[2] == UNCALCULATED:
+            raise InputError(
+                f"{prefix} has formulas that were never calculated in the column {found[1]!r}. "
+                "Open the workbook in a spreadsheet program, recalculate it and save it."
+            )
+        if name in (found[0], found[1]):
+            raise InputError(
+                f"{prefix} has more than one column called {found[1]!r}, and their values differ. "
+                "Rename or remove one."
+            )
 
 
 def require_columns(
@@ -64,12 +79,7 @@ def require_columns(
     seen = set()
     for name in wanted:
         is_there = pd.api.types.is_hashable(name) and name in table.columns
-        copy = _COPY.fullmatch(str(name))
-        if (is_there and copy) or (not is_there and copy_name(name, 1) in table.columns):
-            raise InputError(
-                f"{role}: {where} has more than one column called {copy[1] if copy else name!r}, "
-                "and their values differ. Rename or remove one."
-            )
+        _refuse_unusable(str(name), [name] if is_there else table.columns, f"{role}: {where}")
         if not is_there:
             hint = suggestion(name, list(table.columns))
             raise InputError(f"{role}: {where} has no column {name!r}. {hint}")

@@ -8,9 +8,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, partial
 from importlib import import_module, metadata
+from logging import Logger
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import (
+    CodeType,
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
+from uuid import uuid4
 
 from evenhand.readers.digests import object_digest
 
@@ -40,9 +49,25 @@ def code_of(estimator: Any) -> list[Any]:
             continue
         found.append(str(getattr(sys.modules.get(package), "__version__", "")))
         for value in _contents(item):
-            found.append(object_digest(value))
+            found.append(_digest(value))
             waiting += _definitions_in(value)
     return found
+
+
+def _digest(value: Any) -> Any:
+    """A value that has no digest may have changed, so it matches no earlier one."""
+    if isinstance(value, tuple | list):
+        return list(map(_digest, value))
+    if isinstance(value, ModuleType) or callable(value):
+        return object_digest(value)  # Its code is followed separately.
+    return object_digest(value) or (type(value).__name__ if _is_inert(value) else uuid4().hex)
+
+
+def _is_inert(value: Any) -> bool:
+    """Whether it is one of the objects that Python puts in a class, or a logger."""
+    return isinstance(value, GetSetDescriptorType | MemberDescriptorType | Logger) or (
+        type(value).__module__ == "_abc"
+    )
 
 
 def _definitions_in(value: Any) -> list[Any]:

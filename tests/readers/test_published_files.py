@@ -171,8 +171,11 @@ def test_proper_quotation_marks_are_read():
 def test_formulas_need_their_results():
     path = xlsx([["debt", "ratio"], [1, "=A2/4"], [2, "=A3/4"]])
     for book in (path, edited(path, rb"<v ?/>|<v></v>", b"<v>0</v>")):
-        with pytest.raises(eh.InputError, match="'ratio' has formulas that were never calculated"):
-            eh.read_table(book)
+        with pytest.raises(eh.InputError, match="never calculated in the column 'ratio'"):
+            eh.verify("ratio", book, protected=["debt"], favorable=0)
+        with pytest.raises(eh.InputError, match="never calculated in the column 'ratio'"):
+            eh.verify(lambda rows: rows["ratio"] > 0, book, protected=["debt"], favorable=True)
+        assert eh.read_table(book)["debt"].tolist() == [1, 2]
     calculated = edited(path, rb"<v ?/>|<v></v>", b"<v>0.25</v>")
     assert eh.read_table(calculated)["ratio"].tolist() == [0.25, 0.25]
     totals = xlsx([["sex", "pay"], ["F", 1], ["M", 2], ["Total", "=SUM(B2:B3)"]])

@@ -84,7 +84,8 @@ def _subsets(decisions: NDArray[Any], random: np.random.Generator) -> Iterator[I
 
 
 def _take(table: pd.DataFrame, positions: Integers) -> pd.DataFrame:
-    return table.iloc[positions].reset_index(drop=True)
+    """With their own index, by which a function may look rows up."""
+    return table.iloc[positions]
 
 
 def _answers(ask: Ask, rows: pd.DataFrame, positions: Integers) -> NDArray[Any] | None:

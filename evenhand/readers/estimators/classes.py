@@ -22,10 +22,11 @@ _ONLY_MARKS = re.compile(r"[-\u2010-\u2015\u2212.?_*\s]*")
 _FLAGS = dict.fromkeys(("yes", "y", "true", "t"), 1.0) | dict.fromkeys(
     ("no", "n", "false", "f"), 0.0
 )
-_ENDING = re.compile(r"(?<=[a-z]{3})(ied|ed|e|y)$")
+_ENDING = re.compile(r"(?<=[a-z]{3})(ied|ial|ed|e|y|al|ance|ion)$")
+_YES, _NO = "accept admit approve grant hire select", "decline deny refuse reject"
 _OPPOSITES = (
     ("1", "0 -1"),
-    ("accept admit approve grant hire select", "decline deny refuse reject"),
+    (_YES, _NO),
     ("pass", "fail"),
     ("good", "bad"),
     ("high", "low"),
@@ -53,13 +54,30 @@ def _is_gap_word(value: object) -> bool:
 
 def require_one_spelling(where: str, outcomes: Iterable[Any]) -> None:
     """Refuse two distinct outcomes that mean the same. `where` is such as "the column 'hired'"."""
+    values = list(map(plain, outcomes))
+    meanings = list(map(_meaning, values))
+    # Among other letters, such as grades, F and N are not two ways to say no.
+    are_codes = len(values) > 2 and all(isinstance(v, str) and len(v.strip()) == 1 for v in values)
     seen: dict[float | str, Any] = {}
-    for value in map(plain, outcomes):
-        if (other := seen.setdefault(_meaning(value), value)) != value:
+    for value, meaning in zip(values, meanings, strict=True):
+        key = str(value).strip().casefold() if are_codes else _sense(meaning, meanings)
+        if (other := seen.setdefault(key, value)) != value:
             raise InputError(
                 f"{where[0].upper()}{where[1:]} has both {other!r} and {value!r}. "
                 "Spell them alike if they mean the same, or clearly apart if not."
             )
+
+
+def _sense(meaning: float | str, meanings: Sequence[float | str]) -> float | str:
+    """What an outcome says beside the others: "hired" is yes, and "P" is short for "pass"."""
+    if isinstance(meaning, str) and len(meaning) == 1:
+        longer = [own for own in meanings if str(own).startswith(meaning) and own != meaning]
+        meaning = longer[0] if len(longer) == 1 else meaning
+    for flag, words in ((1.0, _YES), (0.0, _NO)):
+        # Two of these words, such as "selected" and "hired", may well be two stages.
+        if flag in meanings and meaning in map(_meaning, words.split()):
+            return flag
+    return meaning
 
 
 def are_opposites(first: object, second: object) -> bool:

@@ -68,12 +68,14 @@ class BlackBox:
             answer = self.call(rows.copy())  # A step with copy=False writes into its input.
             if isinstance(answer, pd.Series):
                 # An answer that is labelled by row is matched by label, whatever its order.
-                labelled = not self.is_column and answer.index.sort_values().equals(rows.index)
+                labelled = not self.is_column and rows.index.is_unique
+                labelled = labelled and answer.index.sort_values().equals(rows.index.sort_values())
                 answer = answer.loc[rows.index] if labelled else answer
             decisions: NDArray[Any] = np.asarray(answer)
         except InputError:
             raise
         except Exception as error:
+            require_columns(rows, rows.columns, self.name)
             for _, cells in rows.items():  # The usual cause, which scikit-learn does not name.
                 refuse_numbers_as_text(cells)
             raise InputError(f"No decisions from {self.name}: {first_line(error)}") from error

@@ -144,7 +144,7 @@ def _sign_of_name(cell: str, values: Sequence[str], is_common: bool) -> int:
         return -_WEAK
     values = [value for value in values if value.casefold() not in GAP_WORDS]
     if _PLAIN_NUMBER.fullmatch(cell):
-        return -_STRONG if not values or any(map(NUMBER.match, values)) else -_WEAK
+        return -_STRONG if _is_like(cell, values) else -_WEAK * (not are_numbers(values))
     shape = _PARTICULARS.sub("0", cell)  # Dates, codes and addresses differ only in those.
     if shape != cell and any(
         _PARTICULARS.sub("0", value) == shape for value in values[:_SHAPES_TRIED]
@@ -157,13 +157,22 @@ def _sign_of_name(cell: str, values: Sequence[str], is_common: bool) -> int:
     return _WEAK if values and _are_few(values) else 0
 
 
+def _is_like(number: str, values: Sequence[str]) -> bool:
+    """Whether a number could be one of these values: 2019 heads amounts, and 1 fractions."""
+    numbers = [value for value in values if NUMBER.match(value)]
+    forms = {(len(value), value.isdigit()) for value in numbers}
+    if number.isdigit() and _YEAR.fullmatch(number):
+        return (4, True) in forms
+    return not values or any(is_whole == number.isdigit() for _, is_whole in forms)
+
+
 def _numbered_names(cells: Sequence[str], below: Records) -> set[int]:
     """The positions of names that count up: 0, 1, 2 as pandas writes them, or years."""
     numbers = {at: cell for at, cell in enumerate(cells) if _PLAIN_NUMBER.fullmatch(cell)}
     texts = list(numbers.values())
-    first = int(texts[0]) if texts and _YEAR.fullmatch(texts[0]) else 0
+    first = int(texts[0]) if texts and (_YEAR.fullmatch(texts[0]) or texts[0] == "1") else 0
     counts_up = texts == [str(first + step) for step in range(len(texts))]
-    if not counts_up or len(texts) < (2 if first else 3):
+    if not counts_up or len(texts) < (2 if first > 1 else 3):
         return set()
     unseen = sum(cell not in _values(below, at) for at, cell in numbers.items())
     return set(numbers) if 2 * unseen > len(numbers) else set()

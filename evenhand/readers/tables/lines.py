@@ -116,7 +116,7 @@ def refuse_stray_quotes(
         ]
         is_regular = all(len(cells) == width > 1 for cells in bare)
         if len(raw) == 1:
-            return is_regular
+            return is_regular and is_row(bare[0])
         return (
             len(record) < width
             or (is_regular and separator != ",")  # Prose is full of commas, but not of tabs.

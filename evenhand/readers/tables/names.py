@@ -7,7 +7,7 @@ from typing import Any, TypeVarTuple, cast
 
 import pandas as pd
 
-from evenhand.ir.schema import copy_name
+from evenhand.ir.schema import unusable_name
 
 _Arguments = TypeVarTuple("_Arguments")
 
@@ -41,7 +41,10 @@ def without_repeated_names(table: pd.DataFrame) -> pd.DataFrame:
         if all(_are_equal(table.iloc[:, first], table.iloc[:, at]) for at in others):
             names[first] = name
         else:
-            names |= {at: copy_name(name, n) for n, at in enumerate([first, *others], 1)}
+            names |= {
+                at: unusable_name(name, f"unequal copy {n}")
+                for n, at in enumerate([first, *others], 1)
+            }
     kept = sorted(names)
     return without_repeated_names(table.iloc[:, kept].set_axis([names[at] for at in kept], axis=1))
 

@@ -19,6 +19,8 @@ from evenhand.readers.tables.cells import GAP_WORDS, tidy_text
 from evenhand.support.errors import InputError
 
 _RISK = 1e-3
+_NEARLY_ALL = 0.95
+_LEAST_MEASUREMENTS = 200
 _MOST_DIGITS = 12
 _DIGITS_OF_FLOAT32 = 8
 _NUMBERS_EXAMINED = 1000
@@ -87,10 +89,18 @@ def _excess(
     if not require_columns(train, inputs, "train", "the training table"):
         raise InputError("train: the two tables share no column to compare. Name people with id.")
     codes = np.zeros(len(table) + len(train), dtype=np.int64)
+    finest = 0
     for name in inputs:
         own = _input_codes(table[name], train[name]) + 1
-        codes = pd.factorize(codes * (own.max() + 1) + own)[0]
-    matches, expected, chance = count_matches(*np.split(codes, [len(table)]))
+        # A column with no value in common, such as the date of an export, would hide every match.
+        if np.isin(*np.split(own, [len(table)])).any():
+            codes = pd.factorize(codes * (own.max() + 1) + own)[0]
+            if train[name].dtype.kind == "f" and len(inputs) > 1:
+                finest = max(finest, len(np.unique(own[len(table) :])))
+    judged, trained = np.split(codes, [len(table)])
+    if finest >= max(_NEARLY_ALL * len(distinct := np.unique(trained)), _LEAST_MEASUREMENTS):
+        trained = distinct  # Rows that share a measurement are copies, as after oversampling.
+    matches, expected, chance = count_matches(judged, trained)
     if chance >= _RISK:
         return None
     return (
@@ -117,14 +127,14 @@ def count_matches(rows: Integers, train: Integers) -> tuple[int, float, float]:
 
 
 def _key(cell: object) -> object:
-    """What a cell is however a file typed it: 7, 7.0, "7" and "007" are alike. A gap is None."""
+    """A cell, however it was typed: 7, 7.0 and "007" are alike, as are cases. A gap is None."""
     if (value := plain(cell)) is None or isinstance(value, int):
         return value
     text = tidy_text(str(value)).removesuffix(" 00:00:00")
     if _NUMBER.fullmatch(text):
         return Decimal(text)
     word = text.casefold()
-    return None if not word or word in GAP_WORDS else _FLAGS.get(word, text)
+    return None if not word or word in GAP_WORDS else _FLAGS.get(word, word)
 
 
 def _shared_codes(first: pd.Series, second: pd.Series, key: Callable[[object], object]) -> Integers:

@@ -20,6 +20,7 @@ _LOG_CHANCE = math.log(0.01)
 _MOST_SLIPS = 0.005
 _MOST_SLIPS_OF_RARE = 0.1
 _FIRST_ROWS = 2000
+_PREFIX_END = re.compile(r"[\W_]|(?<=[a-z])(?=[A-Z0-9])")
 _FILLERS = frozenset({"is", "has", "of", "code", "flag", "group", "id"})
 
 
@@ -81,7 +82,9 @@ def find_recodings(
         dummies = _other_dummies(name, flags)
         texts = [each for each in protected if not is_numeric(table[each]) and each not in flags]
         found = [each for block in blocks for each in block if each in dummies]
-        if found := found + [each for each in texts if each in _prefixes(name)]:
+        # Where dummies are named by their values alone, any unset flag may be one more.
+        bare = [each for each in texts if not flags.keys().isdisjoint(columns[each].values)]
+        if found := found + bare + [each for each in texts if str(name).startswith(str(each))]:
             join(name, *found)
     return [
         _recoding(table, [name for name in protected if name in block], tied, unset, flags)
@@ -185,9 +188,11 @@ def _as_flags(cells: pd.Series) -> Flags | None:
 
 
 def _prefixes(name: object) -> list[str]:
-    """What `get_dummies` may have put before the value, shortest first."""
+    """What may stand before the value in `sex_F`, `sex=F`, `sex.F` or `sexF`, shortest first."""
     text = str(name)
-    return [text[:at] for at, char in enumerate(text) if char == "_" and _words(text[:at])]
+    return [
+        text[: end.start()] for end in _PREFIX_END.finditer(text) if _words(text[: end.start()])
+    ]
 
 
 def _words(text: object) -> set[str]:

@@ -9,8 +9,10 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from evenhand.ir.schema import UNCALCULATED, unusable_name
 from evenhand.readers.tables.cells import SPREADSHEET_ERRORS, is_text
 from evenhand.readers.tables.headers import ROWS_EXAMINED, find_header, header_position
 from evenhand.readers.tables.layout import Reading, as_table
@@ -65,7 +67,7 @@ def read_workbook(
         header.names, list(map(_column, values)), decimal, True, stored_as_text=texts
     )
     if marks.uncalculated:
-        _refuse_uncalculated(table)
+        table = _without_uncalculated(table)
     dropped[DropReason.TITLE] += len(header.titles)
     dropped[DropReason.BLANK] += numbers[-1] + 1 - len(rows)
     return table, dropped
@@ -168,11 +170,17 @@ def _column(cells: Sequence[Any]) -> pd.Series:
     return column.map(str, na_action="ignore").astype("str") if column.dtype == object else column
 
 
-def _refuse_uncalculated(table: pd.DataFrame) -> None:
-    for name, cells in table.items():
-        if name == _UNCALCULATED or (is_text(cells) and (cells == _UNCALCULATED).any()):
-            where = "its header" if name == _UNCALCULATED else f"the column {name!r}"
-            raise InputError(
-                f"{where} has formulas that were never calculated. Open the workbook in a "
-                "spreadsheet program, recalculate it and save it"
-            )
+def _without_uncalculated(table: pd.DataFrame) -> pd.DataFrame:
+    """A column with such formulas is renamed, and so refused only where it is used."""
+    if _UNCALCULATED in table.columns:
+        raise InputError(
+            "its header has formulas that were never calculated. Open the workbook in a "
+            "spreadsheet program, recalculate it and save it"
+        )
+    names = [
+        unusable_name(name, UNCALCULATED)
+        if is_text(cells) and (cells == _UNCALCULATED).any()
+        else name
+        for name, cells in table.items()
+    ]
+    return table.set_axis(names, axis=1).replace(_UNCALCULATED, np.nan)
