@@ -27,7 +27,11 @@ def page():
         "Verbs": verbs,
         "Reports": {each.__name__: each for each in reports},
         "Other functions": {name: each for name, each in functions.items() if name not in verbs},
-        "Classes": {name: each for name, each in public.items() if name not in functions},
+        "Classes": {
+            name: each
+            for name, each in public.items()
+            if inspect.isclass(each) and each not in reports
+        },
         "Assertions": {name: getattr(testing, name) for name in testing.__all__},
     }
     contents = [

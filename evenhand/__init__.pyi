@@ -1,3 +1,4 @@
+from .api.audit import audit as audit
 from .api.certify import certify as certify
 from .api.change import before_after as before_after
 from .api.compare import check_encoding as check_encoding
@@ -8,7 +9,6 @@ from .api.programs import verify_program as verify_program
 from .api.scan import scan as scan
 from .api.solve import solve as solve
 from .api.verify import verify as verify
-from .cli.auditing import audit as audit
 from .ir.declared import DeclaredPopulation as DeclaredPopulation
 from .ir.distributions import Bins as Bins
 from .ir.distributions import Categorical as Categorical
@@ -25,6 +25,16 @@ from .learners.rules import Rules as Rules
 from .readers.estimators.model_files import load_model as load_model
 from .readers.tables.generated import loan_applications as loan_applications
 from .readers.tables.sources import read_table as read_table
+from .reports.agreement import AgreementReport as AgreementReport
+from .reports.audit import AuditReport as AuditReport
+from .reports.certify import CertifyReport as CertifyReport
+from .reports.change import ChangeReport as ChangeReport
+from .reports.individual import IndividualReport as IndividualReport
+from .reports.mitigate import MitigationReport as MitigationReport
+from .reports.report import Report as Report
+from .reports.scan import ScanReport as ScanReport
+from .reports.solve import SolveReport as SolveReport
+from .reports.verify import VerifyReport as VerifyReport
 from .stats.intervals import rows_needed as rows_needed
 from .support.errors import InputError as InputError
 from .verifiers.poisoning import poisoning_radius as poisoning_radius

@@ -5,17 +5,18 @@ import math
 import os
 import re
 import sys
+import textwrap
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import wraps
 from numbers import Number
 from types import SimpleNamespace
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
 
+from evenhand.api.options import Declaration, declared
 from evenhand.readers.digests import file_digest, object_digest, table_digest, text_digest
 from evenhand.reports.provenance import Input, Provenance
 from evenhand.reports.report import Report
@@ -24,6 +25,7 @@ from evenhand.support.dropped import collecting_dropped
 from evenhand.support.files import expanded, setting
 
 _Arguments = ParamSpec("_Arguments")
+_Request = TypeVar("_Request")
 _Report = TypeVar("_Report", bound=Report)
 
 _COMMAND: ContextVar[Provenance | None] = ContextVar("command", default=None)
@@ -33,27 +35,40 @@ _KNOWN_PACKAGES = ("evenhand", "sklearn", "xgboost", "lightgbm")
 _ADDRESS = re.compile(r" at 0x[0-9A-Fa-f]+")
 
 
-def verb(function: Callable[_Arguments, _Report]) -> Callable[_Arguments, _Report]:
-    """Mark a public function that returns a report."""
-    signature = inspect.signature(function)
+def verb(
+    request: Callable[_Arguments, _Request],
+) -> Callable[[Callable[[_Request], _Report]], Callable[_Arguments, _Report]]:
+    """Turn a function of one request into a public one, whose arguments are its fields."""
+    fields = declared(cast("type", request))
 
-    @wraps(function)
-    def call(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Report:
-        # Recorded first, since a model may change as it is used.
-        provenance = _COMMAND.get() or _provenance(
-            function.__name__, signature.bind(*arguments, **options)
-        )
-        with interruptible() as stop, progress("Working"), collecting_dropped() as dropped:
-            report = function(*arguments, **options)
-        if stop.fired:
-            print("Interrupted: the report holds what was known by then.", file=sys.stderr)
-        inputs = [*provenance.inputs, *getattr(report, "further_inputs", ())]
-        provenance = replace(provenance, inputs=inputs, interrupted=stop.fired)
-        object.__setattr__(report, "provenance", provenance)
-        object.__setattr__(report, "dropped_lines", tuple(dropped))
-        return report
+    def publish(function: Callable[[_Request], _Report]) -> Callable[_Arguments, _Report]:
+        returned = function.__annotations__["return"]
+        parameters = [each.parameter for each in fields.values()]
+        signature = inspect.Signature(parameters, return_annotation=returned)
 
-    return call
+        def call(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Report:
+            bound = signature.bind(*arguments, **options)
+            # Recorded first, since a model may change as it is used.
+            provenance = _COMMAND.get() or _provenance(function.__name__, bound, fields)
+            with interruptible() as stop, progress("Working"), collecting_dropped() as dropped:
+                report = function(request(*arguments, **options))
+            if stop.fired:
+                print("Interrupted: the report holds what was known by then.", file=sys.stderr)
+            inputs = [*provenance.inputs, *getattr(report, "further_inputs", ())]
+            provenance = replace(provenance, inputs=inputs, interrupted=stop.fired)
+            object.__setattr__(report, "provenance", provenance)
+            object.__setattr__(report, "dropped_lines", tuple(dropped))
+            return report
+
+        call.__name__ = call.__qualname__ = function.__name__
+        call.__module__, vars(call)["__signature__"] = function.__module__, signature
+        call.__doc__ = f"{inspect.getdoc(request)}\n\nParameters\n----------"
+        for name, each in fields.items():
+            text = textwrap.indent(textwrap.fill(each.option.help, 92), "    ")
+            call.__doc__ += f"\n{name}\n{text}"
+        return call
+
+    return publish
 
 
 def on_behalf_of(command: Provenance) -> AbstractContextManager[None]:
@@ -78,7 +93,9 @@ def as_setting(value: Any) -> Any:
     return value if value is None or is_finite or type(value) in (bool, int) else str(value)
 
 
-def _provenance(name: str, call: inspect.BoundArguments) -> Provenance:
+def _provenance(
+    name: str, call: inspect.BoundArguments, fields: Mapping[str, Declaration]
+) -> Provenance:
     typed = set(call.arguments)
     call.apply_defaults()
     inputs, settings, shown = [], {}, []
@@ -86,7 +103,7 @@ def _provenance(name: str, call: inspect.BoundArguments) -> Provenance:
         if key in _WITHOUT_EFFECT:
             continue
         parameter = call.signature.parameters[key]
-        if source := _input(parameter, value, call.arguments):
+        if source := _input(fields[key], value, call.arguments):
             inputs.append(source)
             text = repr(source.source) if source.kind == "file" else key
         else:
@@ -105,11 +122,11 @@ def _default(parameter: inspect.Parameter) -> Any:
     return parameter.empty if is_required else as_setting(parameter.default)
 
 
-def _input(parameter: inspect.Parameter, value: Any, call: Mapping[str, Any]) -> Input | None:
+def _input(field: Declaration, value: Any, call: Mapping[str, Any]) -> Input | None:
     """What an argument holds, unless it is a setting, which is recorded in full."""
-    name = parameter.name
+    name, form = field.parameter.name, field.option.form
     if isinstance(value, str | os.PathLike):
-        if isinstance(value, str) and "Path" not in str(parameter.annotation):
+        if isinstance(value, str) and not (form and form.is_path(value)):
             return None
         if isinstance(value, str) and "\n" in value:
             return Input(name, "text", f"{len(value):,} characters", text_digest(value))

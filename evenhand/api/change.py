@@ -6,18 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.api.calls import verb
+from evenhand.api.requests import ChangeRequest
 from evenhand.reports.change import ChangeReport
 from evenhand.reports.report import FORMAT_VERSION, Report
 from evenhand.support.errors import InputError, first_line
 from evenhand.support.files import expanded
 
-Saved = Report | Mapping[str, Any] | str | Path
 
-
-@verb
-def before_after(before: Saved, after: Saved) -> ChangeReport:
-    """Put two reports of `verify` side by side. Each may be a report, its dict or its JSON file."""
-    old, new = _fields(before), _fields(after)
+@verb(ChangeRequest)
+def before_after(request: ChangeRequest) -> ChangeReport:
+    old, new = _fields(request.before), _fields(request.after)
     if old["favorable"] != new["favorable"]:
         raise InputError(f"The reports favor {old['favorable']!r} and {new['favorable']!r}.")
     report = ChangeReport(old, new)
@@ -28,7 +26,7 @@ def before_after(before: Saved, after: Saved) -> ChangeReport:
     return report
 
 
-def _fields(saved: Saved) -> Mapping[str, Any]:
+def _fields(saved: object) -> Mapping[str, Any]:
     fields: Any = saved.to_dict() if isinstance(saved, Report) else saved
     name = str(saved) if isinstance(saved, str | Path) else f"This {type(saved).__name__}"
     if isinstance(saved, str | Path):

@@ -1,51 +1,24 @@
 """Is a probabilistic program fair to its sensitive group?"""
 
-import os
-
 from evenhand.api.calls import verb
+from evenhand.api.requests import ProgramRequest
 from evenhand.encoders.programs import encode_program
 from evenhand.ir.simulation import ProgramPopulation
 from evenhand.readers.languages.programs import read_program
 from evenhand.reports.verify import Circumstances, VerifyReport
 from evenhand.solvers.goal import SolverGoal
 from evenhand.support.clock import Deadline
-from evenhand.support.errors import require_number
 from evenhand.verifiers.groups.programs import SENSITIVE, judge_program
 from evenhand.verifiers.groups.results import Settings, read_limits
 
 
-@verb
-def verify_program(
-    path: str | os.PathLike[str],
-    *,
-    min_ratio: float | None = 0.8,
-    max_difference: float | None = None,
-    max_width: float | None = None,
-    time_limit: float | None = None,
-) -> VerifyReport:
-    """Prove how often a program favors its sensitive group, and everyone else.
-
-    Parameters
-    ----------
-    path
-        A FairSquare `.fr` file. It is parsed, and never executed.
-    min_ratio
-        The least that the sensitive group's rate over the others' may be. None drops it.
-    max_difference
-        The most that the two rates may differ, in either direction.
-    max_width
-        Refine each rate until its bounds are this close. By default, refining stops as soon as
-        the verdict is decided.
-    time_limit
-        Seconds after which the proofs stop with the bounds that they have.
-    """
-    deadline = Deadline.after(time_limit)
-    if max_width is not None:
-        require_number("max_width", max_width, 0, 1)
-    limits = read_limits(None, min_ratio=min_ratio, max_difference=max_difference)
+@verb(ProgramRequest)
+def verify_program(request: ProgramRequest) -> VerifyReport:
+    deadline, max_width = Deadline.after(request.time_limit), request.max_width
+    limits = read_limits(None, min_ratio=request.min_ratio, max_difference=request.max_difference)
     settings = Settings([SENSITIVE], limits, {SENSITIVE: False}, None, 0, is_declared=True)
 
-    program = read_program(path)
+    program = read_program(request.path)
     encoding = encode_program(program, deadline)
     result = judge_program(encoding, settings, max_width, deadline)
 

@@ -3,45 +3,20 @@
 import os
 
 from evenhand.api.calls import verb
+from evenhand.api.requests import SolveRequest
 from evenhand.readers.languages.sdimacs import parse_sdimacs, read_sdimacs
 from evenhand.reports.solve import SolveReport
 from evenhand.solvers import optimize
-from evenhand.solvers.goal import CACHE_MB, SolverGoal
+from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.ssat.external import find_solver
 from evenhand.support.clock import Deadline
-from evenhand.support.errors import InputError, require_choice, require_count, require_number
-
-_MOST_CACHE_MB = 500_000
+from evenhand.support.errors import InputError
 
 
-@verb
-def solve(
-    formula: str | os.PathLike[str],
-    *,
-    solver: str | os.PathLike[str] | None = None,
-    exact: bool = False,
-    time_limit: float | None = None,
-    cache_mb: int = CACHE_MB,
-) -> SolveReport:
-    """The probability that an SSAT formula is true, when both players play their best.
-
-    Parameters
-    ----------
-    formula
-        The path of an SDIMACS file, or SDIMACS text of several lines.
-    solver
-        SharpSSAT or ssatABC, by name or by path. The default is the built-in solver.
-    exact
-        Whether to give the value as a fraction, however large the formula is.
-    time_limit
-        Seconds after which to stop and report bounds.
-    cache_mb
-        Megabytes that the built-in solver may use to remember solved parts.
-    """
-    deadline = Deadline.after(time_limit)
-    require_choice("exact", exact, (False, True))
-    require_count("cache_mb", cache_mb, 1)
-    require_number("cache_mb", cache_mb, 1, _MOST_CACHE_MB)
+@verb(SolveRequest)
+def solve(request: SolveRequest) -> SolveReport:
+    deadline = Deadline.after(request.time_limit)
+    formula, solver, exact = request.formula, request.solver, request.exact
     if not isinstance(formula, str | os.PathLike):
         raise InputError(f"formula must be a path or SDIMACS text, not {type(formula).__name__}.")
     if not isinstance(solver, str | os.PathLike | None):
@@ -51,9 +26,11 @@ def solve(
     program = None if solver is None else find_solver(solver)
     is_text = isinstance(formula, str) and "\n" in formula
     read = parse_sdimacs(str(formula)) if is_text else read_sdimacs(formula)
-    goal = SolverGoal(deadline=deadline, solver=program, exact=exact, cache_mb=int(cache_mb))
+    goal = SolverGoal(
+        deadline=deadline, solver=program, exact=exact, cache_mb=int(request.cache_mb)
+    )
     try:
         solution = optimize(read, goal)
     except MemoryError as error:
-        raise InputError(f"There is not enough memory for cache_mb={cache_mb}.") from error
+        raise InputError(f"There is not enough memory for cache_mb={request.cache_mb}.") from error
     return SolveReport(read, solution, program.name if program else None, exact)

@@ -1,243 +1,277 @@
 """Does a fitted model treat groups alike?"""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+import numpy as np
+import pandas as pd
 from pandas.api.types import is_list_like
 
 from evenhand.api.calls import verb
-from evenhand.api.declared import verify_declared
-from evenhand.api.question import Question
-from evenhand.api.rows import RowOptions, verify_rows
+from evenhand.api.inputs import ResolvedInputs
+from evenhand.api.requests import VerifyRequest, is_population_file
 from evenhand.ir.bounds import as_written
-from evenhand.ir.declared import DeclaredPopulation
-from evenhand.ir.population import LearnedPopulation
-from evenhand.readers.tables.protected import Cuts
-from evenhand.readers.tables.sources import TableSource
-from evenhand.reports.verify import VerifyReport
+from evenhand.ir.declared import DeclaredPopulation, is_continuous
+from evenhand.ir.distributions import Bins
+from evenhand.ir.groups import split_into_groups
+from evenhand.ir.population import LearnedPopulation, Learner
+from evenhand.ir.schema import require_columns
+from evenhand.readers.estimators.behavior import Behavior
+from evenhand.readers.estimators.cutoffs import (
+    Decider,
+    cut_probabilities,
+    read_threshold,
+)
+from evenhand.readers.estimators.inputs import fitted_names
+from evenhand.readers.estimators.spelling import mismatches
+from evenhand.readers.estimators.training import sign_of_training
+from evenhand.readers.outcomes import labels_of
+from evenhand.readers.populations.domains import read_domain
+from evenhand.readers.populations.learners import LEARNERS, StructuredLearner, read_structure
+from evenhand.readers.populations.pooled import PooledLearner
+from evenhand.readers.subjects import Subject, read_subject
+from evenhand.readers.tables.overlap import Overlap, find_overlap
+from evenhand.readers.tables.protected import (
+    are_too_many_to_list,
+    by_column,
+    largest_groups,
+    read_grouping,
+    read_reference,
+)
+from evenhand.readers.tables.weights import read_weights
+from evenhand.reports.export import write_queries
+from evenhand.reports.verify import Circumstances, VerifyReport
 from evenhand.solvers.goal import DEFAULT_WIDTH, SolverGoal
 from evenhand.solvers.ssat.external import find_solver
 from evenhand.support.clock import Deadline
 from evenhand.support.errors import (
     InputError,
     require_choice,
-    require_count,
-    require_jobs,
-    require_number,
 )
 from evenhand.verifiers.groups.bands import Bands
+from evenhand.verifiers.groups.omissions import count_unknowns, find_omissions
 from evenhand.verifiers.groups.results import USUAL_RISK, Settings, read_limits
+from evenhand.verifiers.groups.verify import Resources, verify_declared, verify_rows
+
+_FOR_ROWS = ("structure", "weights", "unknown", "min_group_size", "min_group_share", "explain")
 
 
-@verb
-def verify(
-    model: Any,
-    data: TableSource | None = None,
-    *,
-    protected: Sequence[str],
-    favorable: object = None,
-    threshold: float | Literal["median"] | None = None,
-    label: str | None = None,
-    favorable_label: object = None,
-    weights: str | None = None,
-    features: Sequence[str] | None = None,
-    population: str | Path | DeclaredPopulation | LearnedPopulation = "network",
-    structure: Mapping[str, Sequence[str]] | None = None,
-    min_ratio: float | None = 0.8,
-    max_difference: float | None = None,
-    max_odds_difference: float | None = None,
-    max_opportunity_difference: float | None = None,
-    min_opportunity_ratio: float | None = None,
-    max_predictive_difference: float | None = None,
-    reference: Mapping[str, object] | None = None,
-    bands: Sequence[float] | None = None,
-    bins: Cuts | None = None,
-    unknown: Sequence[object] | None = None,
-    missing_groups: Literal["bound", "ignore"] = "bound",
-    train: TableSource | None = None,
-    id: str | None = None,
-    assume_population: bool = False,
-    confidence: float | None = 0.95,
-    min_group_size: int = 0,
-    min_group_share: float = 0,
-    groups: Literal["auto", "list", "search"] = "auto",
-    explain: bool = False,
-    max_width: float | None = None,
-    solver: str | Path | None = None,
-    export: str | Path | None = None,
-    time_limit: float | None = None,
-    n_jobs: int | None = None,
-    random_state: int | None = 0,
-) -> VerifyReport:
-    """Compare how often each group gets the favorable decision.
-
-    Parameters
-    ----------
-    model
-        A fitted classifier or Pipeline, any object with `predict`, or the name of a column of
-        decisions or scores. Trees, linear models, ensembles and small networks get a proof; the
-        rest are judged on the rows alone.
-    data
-        A DataFrame or a path, with rows that the model was not trained on.
-    protected
-        The columns whose combinations make the groups. They need not be inputs of the model.
-    favorable
-        The good outcome. Required. For scores, the side that is good: "high" or "low".
-    threshold
-        Turns scores into decisions. "high" scores are those of at least this number, and "low"
-        ones those below it. With "median", they are strictly above or below the rows' median.
-        A classifier's score is its probability of `favorable`, and high is good.
-    label
-        A column of true outcomes, which adds equalized odds, equal opportunity and predictive
-        parity.
-    favorable_label
-        The good value of `label`, if it is not spelled as `favorable`. Required with scores.
-    weights
-        A column of row weights, for the rates, their intervals and the learned population.
-    features
-        The model's input columns, in order. Required if it was fitted on a bare array.
-    population
-        What the `verified` rates are about. "network": a Bayesian network learned from each
-        group's rows. "independent": each column on its own, within each group. "rows": the rows.
-        Or a `DeclaredPopulation`, or its JSON or TOML file; `data` is then not used.
-    structure
-        The network's edges, as each column's parents, in place of learning them.
-    min_ratio
-        The least disparate impact: the lowest group's rate over the highest's. None drops it.
-    max_difference
-        The most statistical parity: the highest rate minus the lowest.
-    max_odds_difference
-        The most equalized odds: the widest gap in true or in false positive rates.
-    max_opportunity_difference
-        The most equal opportunity: the widest gap in true positive rates.
-    min_opportunity_ratio
-        The least that the lowest true positive rate over the highest may be.
-    max_predictive_difference
-        The most predictive parity: the widest gap in how often a favorable decision is right.
-    reference
-        A control group, such as ``{"race": "White"}``. Disparate impact is then the lowest other
-        rate over its rate.
-    bands
-        Ratios at which bands start, such as ``[0.8, 0.9]``. Each group is shown with its band.
-    bins
-        For a numeric protected column, where its groups start, such as ``{"age": [25, 40]}``,
-        or "each" to make every number a group.
-    unknown
-        Protected values that count as missing, such as ``["Declined to say"]``.
-    missing_groups
-        "bound": a certificate must hold however the people with a missing protected value fall
-        into the groups. "ignore" judges only those whose group is known.
-    train, id
-        The model's training table, and a column that names people in both tables. Those in
-        `train` are left out. Without `id`, nothing is certified if too many rows match it.
-    assume_population
-        Whether to adopt a learned population, saved or edited, as declared. Otherwise it gives
-        `population_verdict` alone.
-    confidence
-        For all groups together. None means that the rows are everyone of interest.
-    min_group_size, min_group_share
-        Groups with fewer rows, or with under this share of all rows or of their weight, are
-        shown but left out of the metrics.
-    groups
-        "list" proves each group's rate. "search" finds the most and least favored of all
-        combinations of protected values without listing them. "auto" searches if they are many.
-    explain
-        Whether to find how the metrics change as each input is made alike in all groups.
-    max_width
-        Refine each `verified` rate until its bounds are this close. By default trees are exact,
-        linear models reach 0.005, and ensembles and networks get a fixed amount of work, which
-        this or `time_limit` lifts. A rate whose bounds stay wider also gets an `estimate`.
-    solver
-        The name or path of SharpSSAT or ssatABC, to ask in place of the built-in engines.
-    export
-        A new or empty folder in which to write every query as SDIMACS.
-    time_limit
-        Seconds after which the proofs stop with the bounds that they have. Estimates follow.
-    n_jobs, random_state
-        As in scikit-learn. Only the estimates depend on `random_state`, and nothing on `n_jobs`.
-    """
-    width = DEFAULT_WIDTH if max_width is None else max_width
-    require_number("max_width", width, 0, 1)
-    effort = 1 if max_width is None and time_limit is None else math.inf
-    external = None if solver is None else find_solver(solver)
-    goal = SolverGoal(width, Deadline.after(time_limit), external, effort)
-    limits = read_limits(
-        label,
-        min_ratio=min_ratio,
-        max_difference=max_difference,
-        max_odds_difference=max_odds_difference,
-        max_opportunity_difference=max_opportunity_difference,
-        min_opportunity_ratio=min_opportunity_ratio,
-        max_predictive_difference=max_predictive_difference,
+@verb(VerifyRequest)
+def verify(request: VerifyRequest) -> VerifyReport:
+    width, time_limit, confidence = request.max_width, request.time_limit, request.confidence
+    goal = SolverGoal(
+        DEFAULT_WIDTH if width is None else width,
+        Deadline.after(time_limit),
+        None if request.solver is None else find_solver(request.solver),
+        effort=1 if width is None and time_limit is None else math.inf,
     )
-    if favorable_label is not None and label is None:
-        raise InputError("favorable_label needs label, the column of true outcomes.")
-    if confidence is not None:
-        require_number("confidence", confidence, 0, 1, strict=True)
-    require_choice("groups", groups, ("auto", "list", "search"))
-    require_choice("missing_groups", missing_groups, ("bound", "ignore"))
-    require_choice("assume_population", assume_population, (False, True))
-    if id is not None and train is None:
+    resources = Resources(goal, time_limit, request.n_jobs, request.random_state)
+    if request.id is not None and request.train is None:
         raise InputError("id needs train, the table of people to leave out.")
-    require_count("min_group_size", min_group_size)
-    require_number("min_group_share", min_group_share, 0, 1)
-    require_jobs(n_jobs)
-    if random_state is not None:
-        require_count("random_state", random_state)
     settings = Settings(
-        protected,
-        limits,
+        request.protected,
+        read_limits(request.label, **request.limits),
         None,
         confidence,
-        min_group_size,
-        min_group_share=as_written(min_group_share),
-        bands=None if bands is None else Bands.at(bands),
+        request.min_group_size,
+        min_group_share=as_written(request.min_group_share),
+        bands=None if request.bands is None else Bands.at(request.bands),
         risk=USUAL_RISK if confidence is None else 1 - as_written(confidence),
-        missing_groups=missing_groups,
+        missing_groups=request.missing_groups,
     )
-    question = Question(
-        model=model,
-        favorable=favorable,
-        threshold=threshold,
-        features=features,
-        label=label,
-        favorable_label=favorable_label,
-        reference=reference,
-        bins=bins,
-        goal=goal,
-        time_limit=time_limit,
-        random_state=random_state,
-    )
-    unknown = [] if unknown is None else list(unknown) if is_list_like(unknown) else [unknown]
+    unknown: Any = () if request.unknown is None else request.unknown
+    request = replace(request, unknown=list(unknown) if is_list_like(unknown) else [unknown])
 
-    if isinstance(population, str | Path) and Path(population).suffix.lower() in (".json", ".toml"):
+    population = request.population
+    if isinstance(population, str | Path) and is_population_file(population):
         population = DeclaredPopulation.load(population)
     if isinstance(population, LearnedPopulation):
         population = population.declared()
-    if not isinstance(population, DeclaredPopulation):
-        if assume_population:
-            raise InputError(
-                "assume_population needs a population that was learned before, or its file."
-            )
-        options = RowOptions(
-            str(population), structure, weights, unknown, groups, explain, export, n_jobs, train, id
+    if isinstance(population, DeclaredPopulation):
+        return _under_population(request, population, settings, resources)
+    if request.assume_population:
+        raise InputError(
+            "assume_population needs a population that was learned before, or its file."
         )
-        return verify_rows(question, data, settings, options)
-    for_rows: dict[str, object] = {
-        "structure": structure,
-        "weights": weights,
-        "unknown": unknown,
-        "min_group_size": min_group_size,
-        "min_group_share": min_group_share,
-        "groups": groups == "search",
-        "explain": explain,
-        "export": export,
-        "train": train is not None,
+    require_choice("population", kind := str(population), LEARNERS)
+    if request.structure is not None and kind != "network":
+        raise InputError(f"structure gives the edges of a network, not of {kind!r}.")
+    if request.data is None:
+        raise InputError("data is needed, unless the population is a declared one.")
+    return _on_rows(ResolvedInputs.read(request, request.data), settings, resources)
+
+
+def _on_rows(
+    inputs: ResolvedInputs[VerifyRequest], settings: Settings, resources: Resources
+) -> VerifyReport:
+    if (overlap := _overlap(inputs)).left_out:
+        inputs = replace(inputs, table=inputs.table[overlap.fresh].reset_index(drop=True))
+    request, table, kind = inputs.request, inputs.table, str(inputs.request.population)
+    grouping = read_grouping(table, request.protected, request.bins, request.unknown or ())
+    control = read_reference(grouping, request.reference)
+    settings = replace(settings, protected=list(grouping), reference=control)
+    may_search = _may_search(grouping, settings, request)
+    listed = [] if may_search else split_into_groups(grouping, settings.protected)
+    if request.weights is not None:
+        settings = replace(settings, weights=read_weights(table, request.weights, listed))
+    units = settings.weights.units if settings.weights else None
+    edges = read_structure(
+        table, {} if request.structure is None else request.structure, settings.protected
+    )
+    named = [name for child, parents in edges.items() for name in (child, *parents)]
+
+    decider = inputs.decider(units)
+    subject = _read_subject(inputs, decider, [*grouping, *named])
+    outcomes, columns, compiled = subject.outcomes, subject.columns, subject.compiled
+    if outcomes.behavior is Behavior.RANDOM and settings.confidence is None:
+        # Even everyone's decisions are then one draw among many.
+        settings = replace(settings, confidence=float(1 - settings.risk))
+    if compiled is None and (request.solver or request.export):
+        raise InputError(f"There is no formula to hand on: {subject.why_not_compiled}.")
+
+    if may_search and compiled:
+        pooled = PooledLearner.of(columns, grouping, compiled.columns)
+        people = LearnedPopulation("pooled", largest_groups(grouping), pooled)
+    elif request.groups == "search":
+        raise _needs_list("a model that cannot be compiled")
+    else:
+        learner: Learner = LEARNERS[kind](columns, compiled, weights=units)
+        if request.structure is not None:
+            learner = StructuredLearner(columns, compiled, edges, weights=units)
+        groups = listed or split_into_groups(grouping, settings.protected)
+        people = LearnedPopulation(kind, groups, learner, units)
+    if request.export is not None:
+        write_queries(request.export, subject, people)
+
+    sign = overlap.sign
+    if settings.confidence is not None and request.id is None and not sign:
+        sign = sign_of_training(request.model, table[list(subject.black_box.inputs)])
+    found = verify_rows(
+        subject, people, settings, resources, explain=request.explain, training_sign=sign
+    )
+    circumstances = Circumstances(
+        favorable=decider.side or outcomes.favorable,
+        subject=subject.black_box.name,
+        why_not_compiled=subject.why_not_compiled,
+        training_sign=sign,
+        remarks=mismatches(request.model, table, subject.black_box.inputs),
+        goal=resources.goal,
+        timed_out=found.timed_out,
+        cutoff=decider.cutoff,
+        random_state=request.random_state,
+        unknowns=count_unknowns(grouping),
+        omissions=find_omissions(found.result.groups, outcomes.truth, settings, overlap.fresh),
+        outcomes=outcomes,
+    )
+    return VerifyReport(found.result, found.settings, circumstances, people, found.attribution)
+
+
+def _overlap(inputs: ResolvedInputs[VerifyRequest]) -> Overlap:
+    request, table = inputs.request, inputs.table
+    if request.train is None:
+        return Overlap(np.ones(len(table), dtype=bool), 0, None)
+    train = inputs.second_table(request.train)
+    names = fitted_names(request.model, table.columns) or request.features or list(train)
+    return find_overlap(table, train, [name for name in names if name in table], request.id)
+
+
+def _read_subject(
+    inputs: ResolvedInputs[VerifyRequest], decider: Decider, also: Sequence[str]
+) -> Subject:
+    subject = read_subject(
+        decider.model, decider.table, decider.favorable, features=decider.features, also=also
+    )
+    if inputs.request.label is None:
+        return subject
+    labels, outcomes = inputs.table[inputs.request.label], subject.outcomes
+    truth = inputs.truth(labels, outcomes.favorable, [outcomes.favorable, *outcomes.unfavorable])
+    outcomes = replace(outcomes, truth=truth, unfavorable_labels=labels_of(labels, truth[1]))
+    return replace(subject, outcomes=outcomes)
+
+
+def _may_search(grouping: pd.DataFrame, settings: Settings, request: VerifyRequest) -> bool:
+    """Whether to search for the extreme groups in place of listing them, if the model compiles."""
+    obstacles = {
+        "the population 'rows'": request.population == "rows",
+        "structure": request.structure is not None,
+        "explain": request.explain,
+        "weights": request.weights is not None,
+        "a census": settings.confidence is None,
+        "a reference group": settings.reference is not None,
+        "a minimum group size": settings.min_group_size or settings.min_group_share,
+        "a requirement on error rates": any(metric.needs_label for metric in settings.limits),
     }
+    obstacle = next((name for name, applies in obstacles.items() if applies), None)
+    if request.groups == "search" and obstacle:
+        raise _needs_list(obstacle)
+    return request.groups == "search" or (
+        request.groups == "auto" and not obstacle and are_too_many_to_list(grouping)
+    )
+
+
+def _needs_list(obstacle: str) -> InputError:
+    return InputError(f"groups cannot be 'search' with {obstacle}, which needs them listed.")
+
+
+def _under_population(
+    request: VerifyRequest, population: DeclaredPopulation, settings: Settings, resources: Resources
+) -> VerifyReport:
+    for_rows = {name: getattr(request, name) for name in (*_FOR_ROWS, "export")}
+    for_rows |= {"groups": request.groups == "search", "train": request.train is not None}
     if unusable := [name for name, given in for_rows.items() if given]:
         raise InputError(f"{unusable[0]} does not apply to a declared population.")
-    settings = replace(settings, confidence=None, is_declared=True)
-    return verify_declared(question, population, settings, is_assumed=assume_population)
+    inputs = ResolvedInputs.of(request, header := pd.DataFrame(columns=population.columns))
+    request, label = inputs.request, inputs.request.label
+    protected = require_columns(header, request.protected, "protected", "the population")
+    require_columns(header, [label] if label else [], "label", "the population")
+    grouped, variables = population, {name: name for name in protected}
+    for name, cuts in by_column("bins", request.bins, header[protected]).items():
+        if not isinstance(cuts, str):
+            variables[name] = f"_group {name}"
+            grouped = grouped.replaced(variables[name], Bins(name, cuts))
+    for name in [*variables.values(), *([label] if label else [])]:
+        if is_continuous(grouped.parts[0][1][name]):
+            raise InputError(f"{name!r} is continuous. Give bins for it.")
+
+    decider = Decider(request.model, header, request.favorable, request.features)
+    if request.threshold is not None:
+        if (number := read_threshold(request.threshold)) is None:
+            raise InputError(
+                "A declared population has no rows to take a median of. Give a number."
+            )
+        decider = cut_probabilities(decider, number)
+    domain = read_domain(
+        decider.model, grouped, request.favorable, request.features, resources.goal.max_width
+    )
+    black_box, good = domain.subject.black_box, domain.subject.outcomes.favorable
+    truth = {}
+    if label:
+        truth[label] = inputs.truth(domain.columns[label].values, good, black_box.classes)
+    found = verify_declared(
+        grouped,
+        domain,
+        list(variables.values()),
+        truth,
+        replace(settings, protected=protected, confidence=None, is_declared=True),
+        resources,
+        reference=request.reference,
+        is_learned=population.learned and not request.assume_population,
+    )
+    values = pd.DataFrame({name: domain.columns[name].values for name in black_box.inputs})
+    circumstances = Circumstances(
+        favorable=good,
+        subject=black_box.name,
+        why_not_compiled=None,
+        training_sign=None,
+        remarks=mismatches(request.model, values, black_box.inputs),
+        goal=resources.goal,
+        timed_out=found.timed_out,
+        cutoff=decider.cutoff,
+        random_state=request.random_state,
+        is_assumed=request.assume_population and population.learned,
+        outcomes=domain.subject.outcomes,
+    )
+    return VerifyReport(found.result, found.settings, circumstances, population)

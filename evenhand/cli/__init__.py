@@ -1,1 +1,1 @@
-"""Arguments to one library call to a report. Heavy imports wait until a command runs."""
+"""The command line: options derived from the requests, and reports published."""

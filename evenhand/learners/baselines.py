@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.compose import ColumnTransformer
+from sklearn.compose import ColumnTransformer, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier, SGDClassifier
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, RobustScaler, StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import get_tags
 
 from evenhand.ir.groups import require_distinct_spellings
-from evenhand.ir.schema import Column, is_numeric, require_columns
+from evenhand.ir.schema import Column, find_value, is_numeric, require_columns
 from evenhand.learners.rules import RuleClassifier
 from evenhand.readers.estimators.classes import read_labels
 from evenhand.readers.tables.cells import refuse_numbers_as_text
@@ -92,3 +93,52 @@ def fit_on_half(
     except (ValueError, TypeError) as error:
         raise InputError(f"Cannot fit a {kind} model to {label!r}: {first_line(error)}") from error
     return model, table.drop(index=train.index).reset_index(drop=True)
+
+
+def encoded_tree(inputs: pd.DataFrame, test: pd.DataFrame, **parameters: Any) -> Any:
+    """A tree behind only steps whose refit is modelled, and none for complete numbers."""
+    tree = DecisionTreeClassifier(**parameters)
+    texts = [name for name in inputs.columns if not is_numeric(inputs[name])]
+    steps = [(OneHotEncoder(handle_unknown="ignore"), texts)] if texts else []
+    for name, column in inputs.drop(columns=texts).items():
+        if column.hasnans or (name in test.columns and test[name].hasnans):
+            lowest = column.min() if column.count() else 0
+            below = lowest - 1 - abs(lowest)
+            fill = SimpleImputer(strategy="constant", fill_value=below, keep_empty_features=True)
+            steps.append((fill, [name]))
+    if not steps:
+        return tree
+    return make_pipeline(make_column_transformer(*steps, remainder="passthrough"), tree)
+
+
+def scaled_neighbors(inputs: pd.DataFrame, k: int, metric: str, scaler: str) -> Pipeline:
+    scalers = {"standard": StandardScaler, "minmax": MinMaxScaler, "robust": RobustScaler}
+    step = "passthrough" if scaler == "none" else scalers[scaler]()
+    pipeline = with_preparation(KNeighborsClassifier(k, metric=metric), inputs)
+    return pipeline.set_params(prepare__numbers__standardscaler=step)
+
+
+def base_estimator(kind: str, inputs: pd.DataFrame, seed: int) -> Any:
+    """One member of a voting ensemble."""
+    require_choice("--base", kind, KINDS)
+    classifier = KINDS[kind](seed)
+    # A tree needs neither scaling nor imputing, which would take most of the time.
+    all_numbers = all(is_numeric(cells) for _, cells in inputs.items())
+    if kind == "rules" or (kind == "tree" and all_numbers):
+        return classifier
+    return with_preparation(classifier, inputs)
+
+
+def spelled_labels(typed: Sequence[str], labels: pd.Series) -> list[Any]:
+    """Typed labels, as the table spells them."""
+    seen, classes = labels.dropna().unique().tolist(), []
+    for item in map(str.strip, typed):
+        if (position := find_value(item, seen)) is not None:
+            classes.append(seen[position])
+        elif not is_numeric(labels):
+            classes.append(item)
+        elif item.removeprefix("-").isdecimal():
+            classes.append(int(item))
+        else:
+            raise InputError(f"--classes: the labels are whole numbers, and {item!r} is not.")
+    return classes

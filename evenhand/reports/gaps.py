@@ -12,12 +12,12 @@ from evenhand.ir.schema import Value
 from evenhand.reports.charts import MOST_ROWS, Estimate, IntervalChart, Threshold
 from evenhand.reports.document import Table, percent, span
 from evenhand.reports.frames import frame_of
-from evenhand.verifiers.subgroups.findings import Gap, Measure
+from evenhand.verifiers.subgroups.findings import Measure, SubgroupGap
 
-_ANY_GAP = Gap(ALWAYS, Measure.DECISIONS, 0, 1, 0, 1, (0.0, 0.0))
+_ANY_GAP = SubgroupGap(ALWAYS, Measure.DECISIONS, 0, 1, 0, 1, (0.0, 0.0))
 
 
-def gap_fields(gap: Gap, counted: Value) -> dict[str, Any]:
+def gap_fields(gap: SubgroupGap, counted: Value) -> dict[str, Any]:
     return {
         "query": gap.query,
         "description": gap.description,
@@ -36,7 +36,7 @@ def gap_fields(gap: Gap, counted: Value) -> dict[str, Any]:
     }
 
 
-def gap_cells(gap: Gap) -> list[str]:
+def gap_cells(gap: SubgroupGap) -> list[str]:
     """The two rates, the signed gap and its interval."""
     lower, upper = gap.interval
     interval = span(Bounds(Fraction(lower), Fraction(upper)), as_percent=True)
@@ -49,7 +49,7 @@ def gap_cells(gap: Gap) -> list[str]:
 
 
 def gap_table(
-    title: str, gaps: Sequence[Gap], caption: str = "", *, has_support: bool = True
+    title: str, gaps: Sequence[SubgroupGap], caption: str = "", *, has_support: bool = True
 ) -> Table:
     return Table(
         title,
@@ -58,7 +58,7 @@ def gap_table(
             "Rows" if has_support else "Draws",
             "Rate",
             "Others",
-            "Gap, points",
+            "SubgroupGap, points",
             "Interval",
         ],
         [
@@ -73,15 +73,15 @@ def gap_table(
     )
 
 
-def gap_frame(gaps: Sequence[Gap], counted: Value) -> pd.DataFrame:
+def gap_frame(gaps: Sequence[SubgroupGap], counted: Value) -> pd.DataFrame:
     """With no gaps, it still has its columns."""
     return frame_of(gap_fields(gap, counted) for gap in gaps or [_ANY_GAP]).head(len(gaps))
 
 
 def gap_chart(
-    title: str, gaps: Sequence[tuple[str, Gap]], confidence: float | None
+    title: str, gaps: Sequence[tuple[str, SubgroupGap]], confidence: float | None
 ) -> IntervalChart:
-    def estimate(name: str, gap: Gap) -> Estimate:
+    def estimate(name: str, gap: SubgroupGap) -> Estimate:
         sign = 1 if gap.rate >= gap.rate_outside else -1
         lower, upper = sorted(sign * end for end in gap.interval)
         return Estimate(

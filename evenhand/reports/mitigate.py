@@ -10,7 +10,7 @@ from evenhand.reports.document import Block, Finding, Notes, Table, percent
 from evenhand.reports.gaps import gap_cells, gap_chart, gap_fields, gap_frame
 from evenhand.reports.report import Report
 from evenhand.reports.scan import ScanReport
-from evenhand.verifiers.subgroups.findings import Gap
+from evenhand.verifiers.subgroups.findings import SubgroupGap
 from evenhand.verifiers.subgroups.mitigation import Trial
 
 
@@ -18,7 +18,7 @@ from evenhand.verifiers.subgroups.mitigation import Trial
 class Standing:
     """How one model does on the held-out rows."""
 
-    gap: Gap
+    gap: SubgroupGap
     accuracy: float
     scan: ScanReport
 
@@ -92,12 +92,12 @@ class MitigationReport(Report):
         standings = {"before": self.before, "after": self.after}
         comparison = Table(
             f"Rate of the decision {self.after.scan.counted!r} on held-out rows",
-            ["Model", "Rate", "Others", "Gap, points", "Interval", "Accuracy"],
+            ["Model", "Rate", "Others", "SubgroupGap, points", "Interval", "Accuracy"],
             [[name, *gap_cells(of.gap), percent(of.accuracy)] for name, of in standings.items()],
         )
         tried = Table(
             f"Trials, judged on {self.tuning_rows:,} other rows",
-            ["Rows added", "Number", "Gap, points", "Accuracy"],
+            ["Rows added", "Number", "SubgroupGap, points", "Accuracy"],
             [
                 [
                     (trial.source or "none") + " (chosen)" * (trial is self.chosen),
@@ -139,7 +139,7 @@ class MitigationReport(Report):
         )
 
     def _moves(self) -> list[str]:
-        def top(findings: tuple[Gap, ...]) -> str:
+        def top(findings: tuple[SubgroupGap, ...]) -> str:
             if not findings:
                 return "none shown"
             return f"{100 * findings[0].score:.1f} points where {findings[0].description}"

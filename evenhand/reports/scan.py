@@ -14,7 +14,7 @@ from evenhand.reports.gaps import gap_chart, gap_fields, gap_frame, gap_table
 from evenhand.reports.report import Report
 from evenhand.support.errors import listing
 from evenhand.verifiers.subgroups.axes import Ranges
-from evenhand.verifiers.subgroups.findings import Gap, Measure, Settings, Survey
+from evenhand.verifiers.subgroups.findings import Measure, ScanSettings, SubgroupGap, Survey
 from evenhand.verifiers.subgroups.sampling import Sampled
 from evenhand.verifiers.subgroups.tables import TableSpace
 from evenhand.verifiers.subgroups.terms import TextSpace
@@ -41,7 +41,7 @@ class ScanReport(Report):
     counted: Value
     label: str | None
     space: TableSpace | TextSpace
-    settings: Settings
+    settings: ScanSettings
     surveys: tuple[Survey, ...]
     """For the decisions, and then for each error rate."""
     sampled: Sampled | None = None
@@ -61,12 +61,12 @@ class ScanReport(Report):
         return None
 
     @property
-    def findings(self) -> tuple[Gap, ...]:
+    def findings(self) -> tuple[SubgroupGap, ...]:
         """The gaps in the rate of the counted decision."""
         return self.surveys[0].findings
 
     @property
-    def error_findings(self) -> tuple[Gap, ...]:
+    def error_findings(self) -> tuple[SubgroupGap, ...]:
         """The gaps in false positive and false negative rates."""
         gaps = [gap for survey in self.surveys[1:] for gap in survey.findings]
         return tuple(sorted(gaps, key=lambda gap: -gap.interval[0]))

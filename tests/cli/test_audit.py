@@ -11,7 +11,7 @@ import skops.io
 from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
-from evenhand.cli.auditing.keys import kinds
+from evenhand.api.commands import COMMANDS
 from evenhand.testing import assert_certified, assert_not_refuted
 from tests.programs import program
 
@@ -188,7 +188,7 @@ def test_each_table_and_model_is_read_once(monkeypatch):
     ids=lambda value: value[-30:],
 )
 def test_a_fault_in_the_file_is_named_before_any_check_runs(command, monkeypatch, text, message):
-    monkeypatch.setattr("evenhand.cli.auditing._run", pytest.fail)
+    monkeypatch.setattr("evenhand.api.audit._run", pytest.fail)
     outcome = command("audit", written(text))
     assert (outcome.status, outcome.out) == (2, "")
     assert message in outcome.err
@@ -196,11 +196,11 @@ def test_a_fault_in_the_file_is_named_before_any_check_runs(command, monkeypatch
 
 def test_no_command_has_an_option_that_an_audit_file_cannot_spell():
     samples = [True, 1, 0.5, "text", ["a"], {"a": 1}]
-    for kind in kinds().values():
+    for kind in COMMANDS.values():
         assert not kind.keys.keys() & {"run", "name", "without", "split", "title", "check"}
         for key in kind.keys.values():
-            assert any(key.lacks(sample) is None for sample in samples)
-            assert key.lacks({"a": {"b": 1}})
+            assert any(key.form.fits(sample) for sample in samples)
+            assert not key.form.fits({"a": {"b": 1}})
 
 
 def test_a_check_that_fails_to_run_keeps_the_others_and_is_never_a_pass(command):
@@ -226,12 +226,16 @@ def test_a_crash_keeps_the_others(command, monkeypatch):
 
 
 def test_ctrl_c_keeps_the_finished_checks_and_is_never_a_pass(command, monkeypatch):
-    from evenhand.api import scan
+    from evenhand.api import inputs
 
-    real = scan.read_table_for
-    monkeypatch.setattr(
-        scan, "read_table_for", lambda *given: signal.raise_signal(signal.SIGINT) or real(*given)
-    )
+    real = inputs.ResolvedInputs.decider
+
+    def interrupting(self, *given):
+        if hasattr(self.request, "max_findings"):
+            signal.raise_signal(signal.SIGINT)
+        return real(self, *given)
+
+    monkeypatch.setattr(inputs.ResolvedInputs, "decider", interrupting)
     text = f'{SHARED}{VERIFY}split = "crossed"\nmin_ratio = 0.1\n' + '[[check]]\nrun = "scan"\n' * 2
     outcome = command("audit", written(text), "--json")
     assert [each["verdict"] for each in outcome.json["checks"]] == ["certified"] + ["unknown"] * 2

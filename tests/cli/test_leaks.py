@@ -14,7 +14,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
-from evenhand.cli.auditing.keys import kinds
+from evenhand.api.commands import COMMANDS
 from evenhand.support.errors import InputError
 from evenhand.support.redaction import redacted_error, revealed
 from evenhand.testing import assert_certified
@@ -102,7 +102,7 @@ def audit(check):
 
 
 def test_every_command_that_reads_a_table_is_tried():
-    reading = [name for name, kind in kinds().items() if "columns" in kind.keys]
+    reading = [name for name, kind in COMMANDS.items() if "columns" in kind.keys]
     assert len(reading) >= 8
     assert all(any(line.startswith(name) for line in LINES) for name in reading)
 

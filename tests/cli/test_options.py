@@ -5,17 +5,12 @@ from pathlib import Path
 
 import pytest
 import skops.io
-import typer
 from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
-from evenhand.cli.auditing.keys import _commands
-from evenhand.cli.invocation import is_option
-from evenhand.cli.main import app
-from evenhand.support.errors import InputError
+from evenhand.api.commands import COMMANDS, Invocation
 
 LOANS = eh.loan_applications(300)
-COMMANDS = dict(_commands(typer.main.get_command(app)))
 VERIFY = ("verify", "loans.csv", "--decision", "loan", "--favorable", "approved", "--json")
 LISTS = {
     "bands",
@@ -42,24 +37,25 @@ def folder(tmp_path, monkeypatch):
     LOANS.to_csv("loans.csv", index=False)
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_no_repeated_option_loses_a_value(name):
-    command = COMMANDS[name]
-    for option in filter(is_option, command.params):
-        first, last = option.opts[0], [*option.opts, *option.secondary_opts][-1]
-        words = [first, last] if option.is_flag else [first, "a=1", last, '"b,c=2"']
-        parse = command.make_parser(typer.Context(command)).parse_args
-        if (option.name in LISTS and option.metavar != "N") or option.metavar == "CUTS":
-            assert parse(words)[0][option.name] == 'a=1,"b,c=2"'
+@pytest.mark.parametrize("name", [name for name in COMMANDS if name != "program"])
+def test_no_repeated_option_loses_a_value(command, monkeypatch, name):
+    seen = []
+    monkeypatch.setattr(Invocation, "run", lambda self: seen.append(self.typed) or 1 / 0)
+    keys = COMMANDS[name].keys.values()
+    start = [*name.split(), *(key.name for key in keys if key.option.positional)]
+    for key in (key for key in keys if not key.option.positional):
+        flag = key.flag
+        words = [flag] * 2 if key.form.typed_as is bool else [flag, "a=1", flag, '"b,c=2"']
+        outcome = command(*start, *words)
+        if key.name in LISTS and key.form.metavar != "N":
+            assert seen.pop()[key.name] == 'a=1,"b,c=2"'
         else:
-            with pytest.raises(InputError, match=f"{first}.* 2 times"):
-                parse(words)
+            assert all(words in outcome.err for words in (flag, "2 times"))
 
 
 def test_repeated_values_for_all_columns_add_up():
-    command = COMMANDS["certify bagflip"]
-    words = ["a", "b", "--label", "y", "--classes", "no:maybe", "--classes=yes"]
-    assert command.make_context("", words).params["classes"] == "no:maybe:yes"
+    form = COMMANDS["certify bagflip"].keys["classes"].form
+    assert form.merged(["no:maybe", "yes"]) == "no:maybe:yes"
 
 
 def test_the_recorded_line_repeats_a_run_with_repeated_options(command):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 from evenhand.encoders.models import encode, simplified
 from evenhand.ir.axes import InputWitness
@@ -48,7 +49,7 @@ class ShareSettings:
 
     groups: Sequence[Group]
     population: str
-    confidence: float
+    confidence: float | None
     n_jobs: int | None
 
     def prove(
@@ -69,10 +70,14 @@ def count_shares(
     judged: Flags,
     holds: Flags,
     verified: Sequence[Bounds] | None,
-    confidence: float,
+    confidence: float | None,
 ) -> list[Share]:
     """Each group's share, from flags for the table's rows. The intervals hold together."""
     totals, counts = ([int(own[group.rows].sum()) for group in groups] for own in (judged, holds))
-    ranges = intervals(counts, totals, confidence, len(groups))
+    if confidence is None:  # In a census, a share is what was counted.
+        pairs = zip(counts, totals, strict=True)
+        ranges = [Bounds(*[Fraction(k, n)] * 2) if n else ANY_PROBABILITY for k, n in pairs]
+    else:
+        ranges = intervals(counts, totals, confidence, len(groups))
     proved: Sequence[Bounds | None] = verified or [None] * len(groups)
     return list(map(Share, groups, totals, counts, ranges, proved))

@@ -26,7 +26,7 @@ Slots = NDArray[np.int16]
 
 
 @dataclass(frozen=True, eq=False)
-class Axis(ABC):
+class RuleAxis(ABC):
     """A column cut into slots, none of them empty. A rule allows some slots, but not all."""
 
     name: str
@@ -73,7 +73,7 @@ class Axis(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class Categories(Axis):
+class Categories(RuleAxis):
     values: tuple[Any, ...]
     """Each slot's value, with None for a gap."""
 
@@ -131,7 +131,7 @@ class Categories(Axis):
 
 
 @dataclass(frozen=True, eq=False)
-class Ranges(Axis):
+class Ranges(RuleAxis):
     edges: tuple[float, ...]
     """Bin i holds the numbers from edges[i - 1] up to edges[i]. A last, extra slot holds gaps."""
     one_value_each: tuple[float, ...]

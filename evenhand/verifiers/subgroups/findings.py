@@ -18,8 +18,8 @@ from evenhand.ir.wording import to_query, to_words
 from evenhand.support.clock import Deadline
 from evenhand.support.errors import require_count, require_jobs, require_number
 from evenhand.verifiers.subgroups.gaps import TIE, Split, radius_for, unseen_gap
-from evenhand.verifiers.subgroups.leader import Leader
-from evenhand.verifiers.subgroups.space import Budget, RuleSet, RuleSpace, rows_for
+from evenhand.verifiers.subgroups.incumbent import Incumbent
+from evenhand.verifiers.subgroups.space import RuleSet, RuleSpace, WorkBudget, rows_for
 
 _WORK = 6e7
 # Once one finding is not proved the top, no amount of work on the others proves the list.
@@ -35,7 +35,7 @@ class Measure(StrEnum):
 
 
 @dataclass(frozen=True)
-class Gap:
+class SubgroupGap:
     """A subgroup's rate beside everyone else's."""
 
     condition: Condition
@@ -48,7 +48,9 @@ class Gap:
     """For `score`. A negative lower end means that the gap may run the other way."""
 
     @classmethod
-    def of(cls, condition: Condition, measure: Measure, split: Split, radius: float) -> "Gap":
+    def of(
+        cls, condition: Condition, measure: Measure, split: Split, radius: float
+    ) -> "SubgroupGap":
         lower, upper = float(split.lower_end(radius)), float(split.upper_end(radius))
         counts = map(int, (split.hits, split.rows, split.hits_outside, split.rows_outside))
         count, rows, count_outside, rows_outside = counts
@@ -89,7 +91,7 @@ class Gap:
 
 
 @dataclass(frozen=True)
-class Settings:
+class ScanSettings:
     min_support: float
     confidence: float | None
     """None if the rows are everyone of interest."""
@@ -115,7 +117,7 @@ class Survey:
 
     measure: Measure
     rows: int
-    findings: tuple[Gap, ...]
+    findings: tuple[SubgroupGap, ...]
     proved: bool
     """Whether each search, for a finding or for one more, covered every rule set."""
     proved_rules: int
@@ -129,7 +131,7 @@ def survey(
     measure: Measure,
     among: Flags,
     hits: Flags,
-    settings: Settings,
+    settings: ScanSettings,
     risk: float | None,
 ) -> Survey:
     """Find the subgroups in which the rows `among` have a different share of `hits`."""
@@ -138,24 +140,24 @@ def survey(
         [np.bincount(space.cells, among & outcome, cells) for outcome in (hits, ~hits)], dtype=float
     )
     totals, least_rows = counts.sum(axis=1), space.least_rows(rows)
-    found: list[tuple[Gap, Flags]] = []
+    found: list[tuple[SubgroupGap, Flags]] = []
     proofs: list[int] = []
     remaining = counts
     while len(found) < settings.max_findings and remaining.any(axis=1).all():
-        leader = Leader(remaining.sum(axis=1), least_rows, risk)
+        incumbent = Incumbent(remaining.sum(axis=1), least_rows, risk)
         all_proved = all(proof == space.most_rules for proof in proofs)
         work = _WORK * settings.effort * (1 if all_proved else _SHARE_WITHOUT_PROOF)
-        proofs.append(space.search(leader, remaining, Budget(work, settings.deadline)))
-        if leader.rule_set is None:
+        proofs.append(space.search(incumbent, remaining, WorkBudget(work, settings.deadline)))
+        if incumbent.rule_set is None:
             break
-        inside = space.members(leader.rule_set)
-        for rule_set in _descriptions(space, leader.rule_set, remaining.any(axis=0) & inside):
+        inside = space.members(incumbent.rule_set)
+        for rule_set in _descriptions(space, incumbent.rule_set, remaining.any(axis=0) & inside):
             members = space.members(rule_set)
             if all(_overlap(members, other, counts) <= _MOST_OVERLAP for _, other in found):
                 split = Split.of(counts[0] @ members, counts[1] @ members, totals)
-                radius = float(leader.radius(space.cost(rule_set)))
-                gap = Gap.of(space.condition(rule_set), measure, split, radius)
-                if gap.excludes_zero and gap.is_higher == (leader.side == 0):
+                radius = float(incumbent.radius(space.cost(rule_set)))
+                gap = SubgroupGap.of(space.condition(rule_set), measure, split, radius)
+                if gap.excludes_zero and gap.is_higher == (incumbent.side == 0):
                     found.append((gap, members))
                     break
         is_smaller = 2 * (remaining @ inside).sum() <= remaining.sum()

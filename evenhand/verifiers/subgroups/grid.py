@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenhand.ir.schema import Flags, Floats
-from evenhand.verifiers.subgroups.axes import Axis, Slots
+from evenhand.verifiers.subgroups.axes import RuleAxis, Slots
 from evenhand.verifiers.subgroups.space import RuleSet, choice_cost
 
 
@@ -17,7 +17,7 @@ def slots_of(rule: Flags) -> tuple[int, ...]:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    axes: tuple[Axis, ...]
+    axes: tuple[RuleAxis, ...]
     slots: Slots
     """By column, each cell's slot."""
     most_rules: int

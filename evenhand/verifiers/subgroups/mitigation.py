@@ -14,13 +14,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.schema import Flags
+from evenhand.ir.conditions import Condition
+from evenhand.ir.schema import Column, Flags, Value
+from evenhand.ir.wording import to_words
+from evenhand.readers.estimators.classes import read_labels
+from evenhand.readers.estimators.decisions import BlackBox, equal_to
+from evenhand.readers.estimators.inputs import as_input
+from evenhand.readers.preprocessing.pipelines import seeded
 from evenhand.support.clock import Deadline, progress
+from evenhand.support.errors import InputError, first_line
+from evenhand.verifiers.subgroups.gaps import Split
+from evenhand.verifiers.subgroups.generators import Perturbation, Replacement
+from evenhand.verifiers.subgroups.scan import (
+    read_model,
+    takes_texts,
+)
 
 _PAPER_LEAST_ROWS = 50
 _PAPER_MOST_SHARE = 0.1
 _RELABELLED_SHARES = (0.125, 0.25, 0.5, 1, 2, 4)
 _HALVINGS = 2
+_CANDIDATES_PER_ROW = 4
+_LEAST_CANDIDATES = 1000
 
 
 class Source(StrEnum):
@@ -69,6 +84,83 @@ class Candidates:
         return self.agree if source is Source.AGREEING else ~self.agree
 
 
+@dataclass(frozen=True, eq=False)
+class Retraining:
+    """Makes rows of one subgroup, refits the model with them, and measures the result."""
+
+    model: Any
+    box: BlackBox
+    train: pd.DataFrame
+    label: str
+    text: str | None
+    counted: Value
+    condition: Condition
+    random_state: int
+
+    def members(self, table: pd.DataFrame, name: str) -> Flags:
+        words = to_words(self.condition)
+        try:
+            inside = self.condition.holds(table)
+        except KeyError as error:
+            raise InputError(f"finding: {name} has no column {error} for: {words}.") from error
+        if inside.all() or not inside.any():
+            raise InputError(f"{name} needs more rows inside and outside the subgroup: {words}.")
+        return inside
+
+    def split(self, table: pd.DataFrame, decisions: pd.Series, name: str = "test") -> Split:
+        inside, hits = self.members(table, name), equal_to(decisions, self.counted)
+        return Split.of((hits & inside).sum(), (~hits & inside).sum(), (hits.sum(), (~hits).sum()))
+
+    def decide(self, fitted: Any, table: pd.DataFrame) -> pd.Series:
+        return read_model(fitted, table, self.box.inputs, self.text).decide(table)
+
+    def accuracy(self, table: pd.DataFrame, decisions: pd.Series) -> float:
+        """Among the rows that have a label."""
+        classes = Column.of(decisions).values.array
+        right = [equal_to(decisions, one) & equal_to(table[self.label], one) for one in classes]
+        is_labelled = read_labels(table[self.label], self.box.classes).notna().to_numpy()
+        return float(np.any(right, axis=0)[is_labelled].mean())
+
+    def trial(
+        self, fitted: Any, tuning: pd.DataFrame, added: pd.DataFrame, source: Source | None
+    ) -> Trial:
+        decisions = self.decide(fitted, tuning)
+        gap = float(self.split(tuning, decisions).gap)
+        return Trial(fitted, added, source, gap, self.accuracy(tuning, decisions))
+
+    def candidates(
+        self,
+        generator: Perturbation | Replacement,
+        decisions: pd.Series,
+        random: np.random.Generator,
+    ) -> Candidates:
+        split = self.split(self.train, decisions, "train")
+        labels = self.train[self.label]
+        is_counted = equal_to(labels, self.counted)
+        wanted = labels[~is_counted if split.gap > 0 else is_counted].mode().iloc[0]
+        count = max(_CANDIDATES_PER_ROW * int(split.rows), _LEAST_CANDIDATES)
+        rows = generator.members(self.condition, count, random)
+        if rows.empty:
+            raise InputError(
+                f"finding: these terms cannot make rows for: {to_words(self.condition)}."
+            )
+        agree = equal_to(self.box.decide(rows), self.counted) == (split.gap <= 0)
+        rows[self.label] = pd.Series(wanted, index=rows.index, dtype=labels.dtype)
+        return Candidates(rows, agree, len(self.train), int(split.rows))
+
+    def fit(self, added: pd.DataFrame) -> Any:
+        # Shuffled, since some learners and folds take the rows in the order given.
+        rows = pd.concat([self.train, added]).sample(frac=1, random_state=self.random_state)
+        if takes_texts(self.model, self.text):
+            inputs = rows[self.text].tolist()
+        else:
+            inputs = as_input(self.model, rows[list(self.box.inputs)])
+        try:
+            return seeded(self.model, self.random_state).fit(inputs, rows[self.label])
+        except Exception as error:
+            raise InputError(f"Cannot retrain {self.box.name}: {first_line(error)}") from error
+
+
 def retrain(
     original: Trial,
     candidates: Candidates,
@@ -90,12 +182,12 @@ def retrain(
             return trial.gap * original.gap <= 0 or trial.accuracy < floor
 
         for source in Source:
-            _feel_for_limit(candidates.sizes(source), partial(is_too_many, source))
+            _search_sizes(candidates.sizes(source), partial(is_too_many, source))
     accurate = [trial for trial in trials if trial.accuracy >= floor]
     return min(accurate, key=lambda trial: abs(trial.gap)), trials
 
 
-def _feel_for_limit(sizes: list[int], is_too_many: Callable[[int], bool]) -> None:
+def _search_sizes(sizes: list[int], is_too_many: Callable[[int], bool]) -> None:
     """Try each size until one is too many, and then some between it and the one before."""
     enough = 0
     for size in sizes:

@@ -18,10 +18,10 @@ import pandas as pd
 from evenhand.ir.conditions import Condition
 from evenhand.ir.schema import Flags, Floats
 from evenhand.support.clock import Deadline, progress
-from evenhand.verifiers.subgroups.findings import Gap, Measure, Settings
+from evenhand.verifiers.subgroups.findings import Measure, ScanSettings, SubgroupGap
 from evenhand.verifiers.subgroups.gaps import Split, radius_for
 from evenhand.verifiers.subgroups.generators import Perturbation
-from evenhand.verifiers.subgroups.leader import SIDES, facing
+from evenhand.verifiers.subgroups.incumbent import SIDES, facing
 from evenhand.verifiers.subgroups.space import RuleSet
 from evenhand.verifiers.subgroups.terms import TextSpace
 
@@ -36,7 +36,7 @@ _MOST_TERM_COMBINATIONS = 5000
 
 @dataclass(frozen=True)
 class Sampled:
-    gaps: tuple[Gap, ...]
+    gaps: tuple[SubgroupGap, ...]
     confidence: float
     margin: float
     """The widest half-width among all the intervals, reported or not."""
@@ -49,12 +49,12 @@ def sample_rows(
     perturbation: Perturbation,
     conditions: Sequence[Condition],
     margin: float,
-    settings: Settings,
+    settings: ScanSettings,
     random: np.random.Generator,
 ) -> Sampled:
     """Measure each subgroup on perturbed copies of its rows, and of as many other rows."""
     confidence = settings.confidence or DEFAULT_CONFIDENCE
-    gaps: list[Gap] = []
+    gaps: list[SubgroupGap] = []
     for condition in conditions:
         if gaps and settings.deadline.passed:
             break
@@ -66,7 +66,7 @@ def sample_rows(
             copies = [perturbation.copies(random.choice(side, count), random) for side in sides]
             hits, drawn = hits + [judge(rows).sum() for rows in copies], drawn + count
             split = Split(hits[0], drawn[0], hits[1], drawn[1])
-            gap = Gap.of(condition, Measure.DECISIONS, split, radius)
+            gap = SubgroupGap.of(condition, Measure.DECISIONS, split, radius)
             if _half_width(gap) <= margin:
                 break
         gaps.append(gap)
@@ -79,7 +79,7 @@ def sample_texts(
     table: pd.DataFrame,
     space: TextSpace,
     margin: float,
-    settings: Settings,
+    settings: ScanSettings,
     random: np.random.Generator,
 ) -> Sampled:
     """Compare each rule set's terms with the other terms of their categories, in the same texts.
@@ -87,7 +87,7 @@ def sample_texts(
     For each choice of categories, random texts that mention them get random terms in their place.
     """
     confidence = settings.confidence or DEFAULT_CONFIDENCE
-    found: dict[RuleSet, Gap] = {}
+    found: dict[RuleSet, SubgroupGap] = {}
     notable: list[RuleSet] = []
     widest, rule_sets, predictions = 0.0, 0, 0
     with progress("Replacing terms", len(space.frequent_categories)) as advance:
@@ -122,8 +122,8 @@ class _Pool:
         self.known: dict[int, bool] = {}
 
     def sample(
-        self, risk: float, margin: float, settings: Settings, random: np.random.Generator
-    ) -> tuple[dict[RuleSet, Gap], list[RuleSet]]:
+        self, risk: float, margin: float, settings: ScanSettings, random: np.random.Generator
+    ) -> tuple[dict[RuleSet, SubgroupGap], list[RuleSet]]:
         """Each choice of terms with its gap, and the choices that stand out by themselves."""
         choices: list[RuleSet] = [
             tuple(
@@ -141,7 +141,7 @@ class _Pool:
             if (split.upper_end(radius) - split.lower_end(radius)).max() <= 2 * margin:
                 break
         gaps = {
-            rules: Gap.of(self.space.condition(rules), Measure.DECISIONS, split[at], radius)
+            rules: SubgroupGap.of(self.space.condition(rules), Measure.DECISIONS, split[at], radius)
             for at, rules in enumerate(choices)
             if drawn[at]
         }
@@ -184,11 +184,11 @@ def _outliers(hits: Floats, drawn: Floats, radius: float) -> Iterator[int]:
         left = np.delete(left, ends.argmax())
 
 
-def _half_width(gap: Gap) -> float:
+def _half_width(gap: SubgroupGap) -> float:
     return (gap.interval[1] - gap.interval[0]) / 2
 
 
-def _is_echo(rules: RuleSet, found: dict[RuleSet, Gap]) -> bool:
+def _is_echo(rules: RuleSet, found: dict[RuleSet, SubgroupGap]) -> bool:
     """Whether some of the terms alone have a gap in the same direction that may be as large."""
     gap = found[rules]
     parts = (part for size in range(1, len(rules)) for part in itertools.combinations(rules, size))

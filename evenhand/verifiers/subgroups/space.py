@@ -14,7 +14,7 @@ from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.support.clock import Deadline
 
 if TYPE_CHECKING:
-    from evenhand.verifiers.subgroups.leader import Leader
+    from evenhand.verifiers.subgroups.incumbent import Incumbent
 
 RuleSet = tuple[tuple[int, tuple[int, ...]], ...]
 """For each column or category that has a rule, in order: its position and the slots allowed."""
@@ -27,12 +27,12 @@ def choice_cost(columns: int, rules: int) -> float:
     return math.log(harmonic * rules * math.comb(columns, rules))
 
 
-class OutOfWork(Exception):
+class BudgetSpent(Exception):
     """The search has used its budget."""
 
 
 @dataclass
-class Budget:
+class WorkBudget:
     """Work, in about the time it takes to score one rule set, so that runs repeat exactly."""
 
     work: float
@@ -41,7 +41,7 @@ class Budget:
     def spend(self, work: float) -> None:
         self.work -= work
         if self.work < 0 or self.deadline.passed:
-            raise OutOfWork
+            raise BudgetSpent
 
 
 class RuleSpace(Protocol):
@@ -59,8 +59,8 @@ class RuleSpace(Protocol):
     def count(self) -> tuple[int, bool]:
         """The number of rule sets with enough support, or else (and False) of all rule sets."""
 
-    def search(self, leader: "Leader", counts: Floats, budget: Budget) -> int:
-        """Find the leader for each cell's (hits, misses). Returns the number of rules up to
+    def search(self, incumbent: "Incumbent", counts: Floats, budget: WorkBudget) -> int:
+        """Find the incumbent for each cell's (hits, misses). Returns the number of rules up to
         which no rule set beats it."""
 
     def members(self, rule_set: RuleSet) -> Flags:

@@ -1,6 +1,6 @@
 """The best subset of a column with too many values to list its subsets.
 
-Claim: every subset that could lead is offered to the leader. Values are taken or left one at a
+Claim: every subset that could lead is offered to the incumbent. Values are taken or left one at a
 time. A partial choice is dropped only if no union with the values to come could lead at the least
 cost still possible, or if another has as many values and rows, and at least as many hits.
 """
@@ -13,11 +13,11 @@ from typing import TypeGuard
 import numpy as np
 
 from evenhand.ir.schema import Flags, Floats, Integers
-from evenhand.verifiers.subgroups.axes import Axis, Categories
+from evenhand.verifiers.subgroups.axes import Categories, RuleAxis
 from evenhand.verifiers.subgroups.gaps import TIE
 from evenhand.verifiers.subgroups.grid import slots_of
-from evenhand.verifiers.subgroups.leader import Leader
-from evenhand.verifiers.subgroups.space import Budget, RuleSet
+from evenhand.verifiers.subgroups.incumbent import Incumbent
+from evenhand.verifiers.subgroups.space import RuleSet, WorkBudget
 
 _MOST_LISTED_VALUES = 10
 _BATCH = 400_000
@@ -25,7 +25,7 @@ _STEP_WORK = 10_000
 _BOUND_WORK = 3
 
 
-def is_wide(axis: Axis) -> TypeGuard[Categories]:
+def is_wide(axis: RuleAxis) -> TypeGuard[Categories]:
     return isinstance(axis, Categories) and axis.size > _MOST_LISTED_VALUES
 
 
@@ -56,8 +56,8 @@ class _Choices:
 
 
 def search_subsets(
-    leader: Leader,
-    budget: Budget,
+    incumbent: Incumbent,
+    budget: WorkBudget,
     side: int,
     axis: Categories,
     by_value: Floats,
@@ -87,13 +87,13 @@ def search_subsets(
         if not left:
             proper = choices[(sizes > 0) & (sizes < axis.size)]
             total = costs[proper.parents] + axis.costs(proper.taken)
-            leader.offer(side, proper.counts, total, partial(rule_set_at, proper))
+            incumbent.offer(side, proper.counts, total, partial(rule_set_at, proper))
             continue
         rest = ranked[:, choices.parents, decided + 1 :]
         # The cost is least at one end of the sizes still possible.
         ends = np.clip([sizes, sizes + left], 1, axis.size - 1)
         least = costs[choices.parents] + axis.size_costs[ends].min(axis=0)
-        alive = leader.any_union_within_reach(side, rest, least, choices.counts)
-        alive &= choices.counts.sum(axis=0) + rest.sum(axis=(0, 2)) >= leader.least_rows
+        alive = incumbent.any_union_within_reach(side, rest, least, choices.counts)
+        alive &= choices.counts.sum(axis=0) + rest.sum(axis=(0, 2)) >= incumbent.least_rows
         if alive.any():
             pending.append((decided + 1, choices[alive]))

@@ -9,18 +9,18 @@ import pandas as pd
 
 from evenhand.ir.conditions import AllOf, Condition
 from evenhand.ir.schema import Flags, Floats, Integers
-from evenhand.verifiers.subgroups.axes import Axis
-from evenhand.verifiers.subgroups.climb import climb
+from evenhand.verifiers.subgroups.axes import RuleAxis
+from evenhand.verifiers.subgroups.branch_and_bound import branch_and_bound
 from evenhand.verifiers.subgroups.grid import Grid, slots_of
-from evenhand.verifiers.subgroups.leader import SIDES, Leader, facing
-from evenhand.verifiers.subgroups.prove import prove
-from evenhand.verifiers.subgroups.space import Budget, RuleSet, choice_cost, rows_for
+from evenhand.verifiers.subgroups.hill_climb import hill_climb
+from evenhand.verifiers.subgroups.incumbent import SIDES, Incumbent, facing
+from evenhand.verifiers.subgroups.space import RuleSet, WorkBudget, choice_cost, rows_for
 
 _MOST_ENUMERATED = 200_000
 _LARGEST_COUNT = 10**300  # Readers of JSON take no larger number.
 
 
-def _cells(axes: Sequence[Axis]) -> Integers:
+def _cells(axes: Sequence[RuleAxis]) -> Integers:
     """For each row, the number of its combination of slots among those that occur."""
     codes, possible = np.zeros(len(axes[0].slots), dtype=np.int64), 1
     for axis in axes:
@@ -36,7 +36,9 @@ def _cells(axes: Sequence[Axis]) -> Integers:
 class TableSpace:
     """A small space is scored whole. A large one is searched, with bounds."""
 
-    def __init__(self, axes: Sequence[Axis], min_support: float, most_rules: int | None) -> None:
+    def __init__(
+        self, axes: Sequence[RuleAxis], min_support: float, most_rules: int | None
+    ) -> None:
         self.axes = tuple(axes)
         self.min_support = min_support
         self.most_rules = min(most_rules or len(axes), len(axes))
@@ -62,16 +64,18 @@ class TableSpace:
                 by_rules[rules] += by_rules[rules - 1] * axis.rule_count
         return min(sum(by_rules[1:]), _LARGEST_COUNT), False
 
-    def search(self, leader: Leader, counts: Floats, budget: Budget) -> int:
+    def search(self, incumbent: Incumbent, counts: Floats, budget: WorkBudget) -> int:
         if not self._is_small:
             occupied = np.flatnonzero(counts.any(axis=0))
             grid = Grid(self.axes, self._grid.slots[:, occupied], self.most_rules)
-            columns = climb(grid, leader, counts[:, occupied], budget)
-            return prove(grid, leader, counts[:, occupied], budget, columns)
+            columns = hill_climb(grid, incumbent, counts[:, occupied], budget)
+            return branch_and_bound(grid, incumbent, counts[:, occupied], budget, columns)
         allowed = np.flatnonzero(np.isfinite(self._all_costs))
         totals, costs = self._count_all(counts)[:, allowed], self._all_costs[allowed]
         for side in SIDES:
-            leader.offer(side, facing(side, totals), costs, lambda at: self._numbered(allowed[at]))
+            incumbent.offer(
+                side, facing(side, totals), costs, lambda at: self._numbered(allowed[at])
+            )
         return self.most_rules
 
     def members(self, rule_set: RuleSet) -> Flags:

@@ -12,8 +12,8 @@ import pandas as pd
 from evenhand.ir.conditions import AllOf, Condition, Mentions, term_pattern
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.support.errors import InputError
-from evenhand.verifiers.subgroups.leader import SIDES, Leader, facing
-from evenhand.verifiers.subgroups.space import Budget, RuleSet, choice_cost, rows_for
+from evenhand.verifiers.subgroups.incumbent import SIDES, Incumbent, facing
+from evenhand.verifiers.subgroups.space import RuleSet, WorkBudget, choice_cost, rows_for
 
 IDENTITY_TERMS: Mapping[str, tuple[str, ...]] = {
     "gender": (
@@ -143,13 +143,13 @@ class TextSpace:
     def count(self) -> tuple[int, bool]:
         return len(self._occurring), True
 
-    def search(self, leader: Leader, counts: Floats, budget: Budget) -> int:
+    def search(self, incumbent: Incumbent, counts: Floats, budget: WorkBudget) -> int:
         if self._occurring:
             rule_sets, members, costs = zip(*self._occurring, strict=True)
             starts = np.cumsum([0, *map(len, members[:-1])])
             sums = np.add.reduceat(counts[:, np.concatenate(members)], starts, axis=1)
             for side in SIDES:
-                leader.offer(side, facing(side, sums), np.array(costs), rule_sets.__getitem__)
+                incumbent.offer(side, facing(side, sums), np.array(costs), rule_sets.__getitem__)
         return self.most_rules
 
     def members(self, rule_set: RuleSet) -> Flags:

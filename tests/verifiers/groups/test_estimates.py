@@ -144,7 +144,7 @@ def test_a_declared_rate_that_time_cut_off_still_counts(monkeypatch):
         keys, rates = declared.prove_declared(*arguments)
         return keys, [None if at > 1 and at % 2 == 0 else rate for at, rate in enumerate(rates)]
 
-    monkeypatch.setattr("evenhand.api.declared.prove_declared", only_men)
+    monkeypatch.setattr("evenhand.verifiers.groups.verify.prove_declared", only_men)
     options = BY_SEX | {"population": PEOPLE, "label": "y", "time_limit": 0}
     report = eh.verify(eh.Rules("pay > 18"), **options).to_dict()
     assert report["groups"][0]["true_positive_rate"]["verified"] == [0, 1]

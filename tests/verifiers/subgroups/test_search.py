@@ -10,8 +10,8 @@ from evenhand.support.clock import NEVER
 from evenhand.verifiers.subgroups import prove, subsets, tables
 from evenhand.verifiers.subgroups.axes import Categories, Ranges
 from evenhand.verifiers.subgroups.gaps import Split, radius_for
-from evenhand.verifiers.subgroups.leader import Leader
-from evenhand.verifiers.subgroups.space import Budget
+from evenhand.verifiers.subgroups.incumbent import Incumbent
+from evenhand.verifiers.subgroups.space import WorkBudget
 from evenhand.verifiers.subgroups.tables import TableSpace
 
 RISK = 0.025
@@ -56,21 +56,21 @@ def brute_force(space, rules, hits, risk):
     return dict(zip(found, ends, strict=True)), np.exp(-costs).sum()
 
 
-def set_to_beat(leader, top):
-    """With a leader just short of the top, any bound that is too tight loses the top."""
-    leader._rank = max(leader._rank, (top - 1e-6, 0, 0))
+def set_to_beat(incumbent, top):
+    """With a incumbent just short of the top, any bound that is too tight loses the top."""
+    incumbent._rank = max(incumbent._rank, (top - 1e-6, 0, 0))
 
 
 def search(space, hits, risk, work=np.inf, nearly=0):
     counts = np.array([np.bincount(space.cells, outcome) for outcome in (hits, ~hits)])
-    leader = Leader(counts.sum(axis=1), space.least_rows(len(hits)), risk)
-    set_to_beat(leader, nearly)
-    return space.search(leader, counts, Budget(work, NEVER)), leader.rule_set
+    incumbent = Incumbent(counts.sum(axis=1), space.least_rows(len(hits)), risk)
+    set_to_beat(incumbent, nearly)
+    return space.search(incumbent, counts, WorkBudget(work, NEVER)), incumbent.rule_set
 
 
 def use_bounds_alone(monkeypatch):
     monkeypatch.setattr(tables, "_MOST_ENUMERATED", 0)
-    monkeypatch.setattr(tables, "climb", lambda grid, *_: list(range(len(grid.axes))))
+    monkeypatch.setattr(tables, "hill_climb", lambda grid, *_: list(range(len(grid.axes))))
     monkeypatch.setattr(subsets, "_MOST_LISTED_VALUES", 4)
     monkeypatch.setattr(subsets, "_BATCH", 100)
     monkeypatch.setattr(prove, "_BATCH", 16)

@@ -15,10 +15,8 @@ from typing import Any
 
 import pandas as pd
 
-from evenhand.cli.audit import Choices
-from evenhand.cli.auditing.plan import FORMAT_VERSION
-from evenhand.cli.shared import TableFormat, names
-from evenhand.cli.subject import cuts
+from evenhand.api.audit.plan import FORMAT_VERSION
+from evenhand.api.loaders import StarterOptions, TableFormat
 from evenhand.ir.schema import Column, is_numeric, plain, require_columns, require_value
 from evenhand.readers.tables.names import as_named
 from evenhand.readers.tables.protected import read_grouping
@@ -51,13 +49,14 @@ class Starter:
     remarks: Sequence[str]
 
 
-def start(data: Path, choices: Choices, folder: Path) -> Starter:
-    """The file for `folder`. What is given is checked against the table."""
+def start(choices: StarterOptions) -> Starter:
+    """The file for `choices.to`. What is given is checked against the table."""
+    data, folder = choices.data, choices.to.parent
     if choices.model is not None and choices.decision is not None:
         raise InputError("Give --model or --decision, and not both.")
     table = choices.read(data)
     decision, label = (_column(table, choices, role) for role in ("decision", "label"))
-    protected, bins = as_named(table, names(choices.protected or ""), cuts(choices.bins))
+    protected, bins = as_named(table, list(choices.protected), dict(choices.bins or {}))
     remarks = []
     if not protected:
         protected = [*dict.fromkeys([*_likely_protected(table, decision, label), *bins])]
@@ -65,7 +64,7 @@ def start(data: Path, choices: Choices, folder: Path) -> Starter:
             remarks.append(f"By their names, the protected columns are {_toml(protected)}.")
     if protected:
         read_grouping(table, protected, bins)
-    thresholds = [_number(each) for each in names(choices.threshold or "")]
+    thresholds = [_number(each) for each in choices.threshold]
     if decision is not None:
         _check_favorable(table[decision], choices.favorable, bool(thresholds))
     if label is not None and decision is not None and thresholds and not choices.favorable_label:
@@ -109,7 +108,7 @@ def start(data: Path, choices: Choices, folder: Path) -> Starter:
     return Starter("\n".join(lines) + "\n", open_keys, remarks)
 
 
-def _column(table: pd.DataFrame, choices: Choices, role: str) -> str | None:
+def _column(table: pd.DataFrame, choices: StarterOptions, role: str) -> str | None:
     if (name := getattr(choices, role)) is None:
         return None
     return require_columns(table, as_named(table, name), f"--{role}")[0]
@@ -123,7 +122,7 @@ def _likely_protected(table: pd.DataFrame, *taken: str | None) -> Iterator[str]:
             yield name
 
 
-def _check_favorable(decisions: pd.Series, favorable: str | None, are_scores: bool) -> None:
+def _check_favorable(decisions: pd.Series, favorable: object, are_scores: bool) -> None:
     if are_scores and not is_numeric(decisions):
         raise InputError(f"--threshold needs scores, and {decisions.name!r} does not hold numbers.")
     if favorable is None:

@@ -1,9 +1,9 @@
 """Branch and bound over rule sets, by their number of rules.
 
-Claim: when `prove` returns d, no rule set with up to d rules beats the leader. Each choice of
-columns is counted into a cube, whose columns get their rules one at a time. A partial rule set is
-dropped only if it lacks the support, or if no union of the cells that it still holds could lead
-even at the least cost of the rules to come. All that remain are offered to the leader.
+Claim: when `branch_and_bound` returns d, no rule set with up to d rules beats the incumbent. Each
+choice of columns is counted into a cube, whose columns get their rules one at a time. A partial
+rule set is dropped only if it lacks the support, or if no union of the cells that it still holds
+could win even at the least cost of the rules to come. All that remain are offered to the incumbent.
 """
 
 import itertools
@@ -14,10 +14,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenhand.ir.schema import Floats
-from evenhand.verifiers.subgroups.axes import Axis
+from evenhand.verifiers.subgroups.axes import RuleAxis
 from evenhand.verifiers.subgroups.grid import Grid, slots_of
-from evenhand.verifiers.subgroups.leader import SIDES, Leader, facing
-from evenhand.verifiers.subgroups.space import Budget, OutOfWork, RuleSet, choice_cost
+from evenhand.verifiers.subgroups.incumbent import SIDES, Incumbent, facing
+from evenhand.verifiers.subgroups.space import BudgetSpent, RuleSet, WorkBudget, choice_cost
 from evenhand.verifiers.subgroups.subsets import is_wide, search_subsets
 
 _LARGEST_CUBE = 2_000_000
@@ -35,8 +35,8 @@ _Path = tuple[int, tuple[tuple[int, ...], ...]]
 """A partial rule set: its choice of columns, and the slots that it allows in the first of them."""
 
 
-def prove(
-    grid: Grid, leader: Leader, counts: Floats, budget: Budget, columns: Sequence[int]
+def branch_and_bound(
+    grid: Grid, incumbent: Incumbent, counts: Floats, budget: WorkBudget, columns: Sequence[int]
 ) -> int:
     """Search until the budget ends, taking `columns` in the order given."""
     cheapest = sorted(axis.cost_range[0] for axis in grid.axes)
@@ -49,39 +49,48 @@ def prove(
         for rules in range(1, grid.most_rules + 1):
             least = min(least_costs[rules - 1 :])
             if not any(
-                leader.any_union_within_reach(side, facing(side, counts)[:, None], least)[0]
+                incumbent.any_union_within_reach(side, facing(side, counts)[:, None], least)[0]
                 for side in SIDES
             ):
                 return grid.most_rules if proved == rules - 1 else proved
-            is_settled = _search_level(grid, leader, counts, budget, columns, rules)
+            is_settled = _search_level(grid, incumbent, counts, budget, columns, rules)
             proved += is_settled and proved == rules - 1
-    except OutOfWork:
+    except BudgetSpent:
         pass
     return proved
 
 
 def _search_level(
-    grid: Grid, leader: Leader, counts: Floats, budget: Budget, columns: Sequence[int], rules: int
+    grid: Grid,
+    incumbent: Incumbent,
+    counts: Floats,
+    budget: WorkBudget,
+    columns: Sequence[int],
+    rules: int,
 ) -> bool:
     """Cover the rule sets with so many rules. False if some of them are too many."""
     choices, total = itertools.combinations(columns, rules), math.comb(len(columns), rules)
     available, done, is_settled = budget.work, 0, True
-    # The first choices come in small batches, since they are the likeliest to raise the leader.
+    # The first choices come in small batches, since they are the likeliest to raise the incumbent.
     while batch := list(itertools.islice(choices, min(done + 1, _MOST_CHOICES))):
         alike: dict[Hashable, list[list[int]]] = {}
         for chosen in batch:
             ordered = sorted(chosen, key=lambda column: grid.axes[column].rule_count)
             alike.setdefault(tuple(grid.axes[at].form for at in ordered), []).append(ordered)
         for own in alike.values():
-            is_settled &= _search_alike(grid, leader, counts, budget, own)
+            is_settled &= _search_alike(grid, incumbent, counts, budget, own)
         done, spent = done + len(batch), available - budget.work
         if spent > _TRIAL_SHARE * available and total > _HOPELESS * available / spent * done:
-            raise OutOfWork
+            raise BudgetSpent
     return is_settled
 
 
 def _search_alike(
-    grid: Grid, leader: Leader, counts: Floats, budget: Budget, choices: Sequence[Sequence[int]]
+    grid: Grid,
+    incumbent: Incumbent,
+    counts: Floats,
+    budget: WorkBudget,
+    choices: Sequence[Sequence[int]],
 ) -> bool:
     """Cover, all at once, choices of columns whose axes have the same forms in the same order."""
     axes = [grid.axes[column] for column in choices[0]]
@@ -96,7 +105,7 @@ def _search_alike(
             cubes[:, position] = grid.cube(columns, counts).reshape(2, -1)
         costs = np.full(len(batch), choice_cost(len(grid.axes), len(axes)))
         settled += [
-            _Descent(batch, leader, budget, side).run(
+            _Descent(batch, incumbent, budget, side).run(
                 axes, facing(side, cubes), costs, lambda at: (at, ())
             )
             for side in SIDES
@@ -107,12 +116,16 @@ def _search_alike(
 @dataclass(frozen=True, eq=False)
 class _Descent:
     choices: Sequence[Sequence[int]]
-    leader: Leader
-    budget: Budget
+    incumbent: Incumbent
+    budget: WorkBudget
     side: int
 
     def run(
-        self, axes: Sequence[Axis], cubes: Floats, costs: Floats, path_at: Callable[[int], _Path]
+        self,
+        axes: Sequence[RuleAxis],
+        cubes: Floats,
+        costs: Floats,
+        path_at: Callable[[int], _Path],
     ) -> bool:
         """Complete partial rule sets, each with its cube over `axes`, its cost and its path."""
         axis = axes[0]
@@ -121,7 +134,7 @@ class _Descent:
             return True
         if len(axes) == 1 and is_wide(axis):
             search_subsets(
-                self.leader,
+                self.incumbent,
                 self.budget,
                 self.side,
                 axis,
@@ -145,18 +158,18 @@ class _Descent:
     def _rule_set(self, path: _Path) -> RuleSet:
         return tuple(sorted(zip(self.choices[path[0]], path[1], strict=True)))
 
-    def _promising(self, axes: Sequence[Axis], cubes: Floats, costs: Floats) -> np.ndarray:
-        leader = self.leader
+    def _promising(self, axes: Sequence[RuleAxis], cubes: Floats, costs: Floats) -> np.ndarray:
+        incumbent = self.incumbent
         least = costs + sum(axis.cost_range[0] for axis in axes)
         hits, misses = cubes @ np.ones(cubes.shape[2])
-        alive = np.flatnonzero(hits + misses >= leader.least_rows)
-        alive = alive[leader.within_reach(self.side, hits[alive], 0.0, least[alive])]
+        alive = np.flatnonzero(hits + misses >= incumbent.least_rows)
+        alive = alive[incumbent.within_reach(self.side, hits[alive], 0.0, least[alive])]
         self.budget.spend(_CALL_WORK + _BOUND_WORK * len(alive) * cubes.shape[2])
-        return alive[leader.any_union_within_reach(self.side, cubes[:, alive], least[alive])]
+        return alive[incumbent.any_union_within_reach(self.side, cubes[:, alive], least[alive])]
 
     def _extend(
         self,
-        axes: Sequence[Axis],
+        axes: Sequence[RuleAxis],
         cubes: Floats,
         costs: Floats,
         path_at: Callable[[int], _Path],
@@ -182,7 +195,9 @@ class _Descent:
         if len(axes) > 1:
             return self.run(axes[1:], children, child_costs, child_at)
         counts = children[..., 0]
-        self.leader.offer(self.side, counts, child_costs, lambda at: self._rule_set(child_at(at)))
+        self.incumbent.offer(
+            self.side, counts, child_costs, lambda at: self._rule_set(child_at(at))
+        )
         return True
 
 

@@ -21,7 +21,7 @@ def facing(side: int, counts: Floats) -> Floats:
     return counts[::-1] if side else counts
 
 
-class Leader:
+class Incumbent:
     """Keeps the rule set whose interval has the highest lower end, if that is above 0.
 
     Among equals the simpler rule set wins, and then the smaller subgroup.

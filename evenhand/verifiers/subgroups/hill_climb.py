@@ -1,4 +1,4 @@
-"""A best-first walk that changes one rule at a time. It finds a strong leader, proving nothing."""
+"""Hill climbing: best-first, one rule at a time. It finds a strong incumbent, and no proof."""
 
 import heapq
 from bisect import bisect_right
@@ -12,8 +12,8 @@ from evenhand.ir.schema import Floats, Integers
 from evenhand.verifiers.subgroups.axes import Categories
 from evenhand.verifiers.subgroups.gaps import TIE
 from evenhand.verifiers.subgroups.grid import Grid, slots_of
-from evenhand.verifiers.subgroups.leader import SIDES, Leader, facing
-from evenhand.verifiers.subgroups.space import Budget, RuleSet, choice_cost
+from evenhand.verifiers.subgroups.incumbent import SIDES, Incumbent, facing
+from evenhand.verifiers.subgroups.space import RuleSet, WorkBudget, choice_cost
 from evenhand.verifiers.subgroups.subsets import is_wide
 
 _STARTS = 6
@@ -35,14 +35,14 @@ class _Options(NamedTuple):
     rule_set_at: Callable[[int], RuleSet]
 
 
-def climb(grid: Grid, leader: Leader, counts: Floats, budget: Budget) -> list[int]:
+def hill_climb(grid: Grid, incumbent: Incumbent, counts: Floats, budget: WorkBudget) -> list[int]:
     """Walk uphill from the best single rules. Returns the columns, the most telling first."""
     starts = max(
         min(_STARTS, _SLOTS_FOR_ONE_START // (counts.shape[1] * max(len(grid.axes), 10))), 1
     )
     singles: list[_Move] = []
     for side in SIDES:
-        walk = _Walk(grid, leader, side, facing(side, counts))
+        walk = _HillClimb(grid, incumbent, side, facing(side, counts))
         moves = sorted(walk.moves(()))
         singles += moves
         best_of_column = {move[1][0][0]: move for move in reversed(moves)}
@@ -52,12 +52,12 @@ def climb(grid: Grid, leader: Leader, counts: Floats, budget: Budget) -> list[in
     return list(dict.fromkeys([*telling, *range(len(grid.axes))]))
 
 
-class _Walk:
-    def __init__(self, grid: Grid, leader: Leader, side: int, counts: Floats) -> None:
-        self.grid, self.leader, self.side, self.counts = grid, leader, side, counts
+class _HillClimb:
+    def __init__(self, grid: Grid, incumbent: Incumbent, side: int, counts: Floats) -> None:
+        self.grid, self.incumbent, self.side, self.counts = grid, incumbent, side, counts
         self.visited: set[RuleSet] = set()
 
-    def follow(self, start: _Move, budget: Budget) -> None:
+    def follow(self, start: _Move, budget: WorkBudget) -> None:
         frontier, best, idle = [start], np.inf, 0
         while frontier and idle < _STEPS_WITHOUT_GAIN and not budget.deadline.passed:
             promise, rule_set = heapq.heappop(frontier)
@@ -69,7 +69,7 @@ class _Walk:
                         heapq.heappush(frontier, move)
 
     def moves(self, rule_set: RuleSet) -> list[_Move]:
-        """The best rule sets that add, change or drop one rule. The leader sees them all."""
+        """The best rule sets that add, change or drop one rule. The incumbent sees them all."""
         options = list(self._options(rule_set))
         starts = np.cumsum([0, *(len(own.costs) for own in options)])
         counts = np.hstack([own.counts for own in options])
@@ -79,8 +79,8 @@ class _Walk:
             which = bisect_right(starts, at) - 1
             return options[which].rule_set_at(at - starts[which])
 
-        self.leader.offer(self.side, counts, costs, rule_set_at)
-        promises = -self.leader.estimate(self.side, counts, costs)
+        self.incumbent.offer(self.side, counts, costs, rule_set_at)
+        promises = -self.incumbent.estimate(self.side, counts, costs)
         best = [
             start + at
             for start, stop in pairwise(starts)

@@ -1,10 +1,10 @@
-"""The steps that `scan` and `mitigate` share, from checking arguments to scanning decisions."""
+"""From a table and a model to the surveys of a scan: its rule space, decisions and searches."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,49 +18,34 @@ from evenhand.readers.estimators.decisions import (
 )
 from evenhand.readers.estimators.inputs import fitted_names
 from evenhand.readers.tables.cells import refuse_numbers_as_text
-from evenhand.reports.scan import ScanReport
 from evenhand.support.errors import InputError, listing, require_count, require_number
 from evenhand.support.workers import spread_with_progress
-from evenhand.verifiers.subgroups.axes import Axis, Categories, Ranges
-from evenhand.verifiers.subgroups.findings import Measure, Settings, survey
+from evenhand.verifiers.subgroups.axes import Categories, Ranges, RuleAxis
+from evenhand.verifiers.subgroups.findings import Measure, ScanSettings, Survey, survey
 from evenhand.verifiers.subgroups.generators import Perturbation
 from evenhand.verifiers.subgroups.tables import TableSpace
 from evenhand.verifiers.subgroups.terms import IDENTITY_TERMS, TextSpace, read_terms
 
-Bins = int | Mapping[str, int | Sequence[float]]
-Terms = Mapping[str, Sequence[str]]
-
-DEFAULT_BINS = 10
+_DEFAULT_BINS = 10
 _FEW_VALUES = 10
 _MOST_BINS = 100
 _MOST_COLUMNS = 500
 
 
-class Truth(NamedTuple):
-    """The rows whose label is the counted class, and those whose label is another."""
-
-    label: str
-    positive: Flags
-    negative: Flags
-
-
 @dataclass(frozen=True)
-class Rules:
-    """The user's description of the rule sets."""
+class RuleLanguage:
+    """Which rule sets a scan may form. `over` gives their space for a table."""
 
     protected: Sequence[str]
     categorical: Sequence[str]
-    bins: Bins
+    bins: int | Mapping[str, int | Sequence[float]]
     text: str | None
-    terms: Terms | None
+    terms: Mapping[str, Sequence[str]] | None
     min_support: float
     max_rules: int | None
     n_jobs: int | None = None
 
     def over(self, table: pd.DataFrame) -> TableSpace | TextSpace:
-        require_number("min_support", self.min_support, 0, 1)
-        if self.max_rules is not None:
-            require_count("max_rules", self.max_rules, 1)
         protected = require_columns(table, self.protected, "protected")
         if bool(protected) == (self.text is not None):
             raise InputError(
@@ -94,7 +79,7 @@ class Rules:
         numeric = [name for name in protected if is_numeric(protected[name]) and name not in coded]
         bins = self._bins(protected[numeric])
 
-        def axis_of(name: str) -> Axis:
+        def axis_of(name: str) -> RuleAxis:
             if name in bins:
                 return Ranges.of(protected[name], bins[name])
             axis = Categories.of(protected[name])
@@ -117,7 +102,7 @@ class Rules:
     def _bins(self, numeric: pd.DataFrame) -> dict[str, int | Sequence[float]]:
         if not isinstance(self.bins, Mapping):
             return dict.fromkeys(numeric, _bin_count("bins", self.bins))
-        bins: dict[str, int | Sequence[float]] = dict.fromkeys(numeric, DEFAULT_BINS)
+        bins: dict[str, int | Sequence[float]] = dict.fromkeys(numeric, _DEFAULT_BINS)
         for name in require_columns(numeric, self.bins, "bins", "the numeric part of protected"):
             given, role = self.bins[name], f"bins for {name!r}"
             is_list = pd.api.types.is_list_like(given)
@@ -163,19 +148,17 @@ def counted_class(
     return read_favorable(favorable, classes), classes
 
 
-def scan_decisions(
-    subject: str,
-    space: TableSpace | TextSpace,
-    hits: Flags,
-    counted: Value,
-    truth: Truth | None,
-    settings: Settings,
-) -> ScanReport:
-    """The scan itself, once it is known which rows got the counted decision."""
+def survey_decisions(
+    space: TableSpace | TextSpace, hits: Flags, truth: Sequence[Flags], settings: ScanSettings
+) -> tuple[Survey, ...]:
+    """One survey for the rate of `hits`, the rows with the counted decision.
+
+    `truth` flags the rows with a favorable and with an unfavorable label, for the error rates.
+    """
     measures = {Measure.DECISIONS: (np.ones(len(hits), dtype=bool), hits)}
-    if truth is not None:
-        measures[Measure.FALSE_POSITIVES] = truth.negative, hits
-        measures[Measure.FALSE_NEGATIVES] = truth.positive, ~hits
+    if truth:
+        measures[Measure.FALSE_POSITIVES] = truth[1], hits
+        measures[Measure.FALSE_NEGATIVES] = truth[0], ~hits
     risk = settings.risk_of_each_end(len(measures))
     surveys = spread_with_progress(
         "Searching",
@@ -184,8 +167,7 @@ def scan_decisions(
         settings.n_jobs,
         prefer="threads",
     )
-    label = None if truth is None else truth.label
-    return ScanReport(subject, counted, label, space, settings, tuple(surveys))
+    return tuple(surveys)
 
 
 def perturbation_for(

@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import ROUND_DOWN, Context, Decimal
+from functools import cached_property
 from itertools import islice, product
 from typing import Any
 
 import pandas as pd
 
-from evenhand.cli.auditing.keys import Kind
-from evenhand.cli.invocation import names_a_file
-from evenhand.cli.shared import names, pairs
+from evenhand.api.commands import Command, Invocation
+from evenhand.api.options import names, pairs
+from evenhand.api.requests import is_population_file
 from evenhand.readers.tables.names import as_named
 from evenhand.support.errors import InputError, suggestion
 
@@ -21,18 +22,22 @@ _BY_PROTECTED_COLUMN = ("bins", "reference")
 
 
 @dataclass(frozen=True)
-class Request:
+class PlannedCheck:
     name: str
-    kind: Kind
+    command: Command
     values: Mapping[str, Any]
     unused: Sequence[str]
     split: str
 
-    def variant(self, words: str, **values: Any) -> "Request":
+    @cached_property
+    def invocation(self) -> Invocation:
+        return Invocation(self.command, self.values)
+
+    def variant(self, words: str, **values: Any) -> "PlannedCheck":
         return replace(self, name=f"{self.name}{words}", values={**self.values, **values})
 
 
-def expand(written: Sequence[Request], *, share_confidence: bool) -> list[Request]:
+def expand(written: Sequence[PlannedCheck], *, share_confidence: bool) -> list[PlannedCheck]:
     _require_protected(written)
     variants = (each for check in written for each in _variants(check))
     if len(checks := list(islice(variants, _MOST_CHECKS + 1))) > _MOST_CHECKS:
@@ -50,9 +55,9 @@ def in_parts(values: Mapping[str, Any]) -> dict[str, Any]:
     return parts
 
 
-def _require_protected(checks: Sequence[Request]) -> None:
+def _require_protected(checks: Sequence[PlannedCheck]) -> None:
     """A check takes the bins and reference of its columns, so a misspelt one would be lost."""
-    verifying = [check.values for check in checks if check.kind.name == "verify"]
+    verifying = [check.values for check in checks if check.command.name == "verify"]
     protected = dict.fromkeys(column for values in verifying for column in values["protected"])
     for values, key in product(verifying, _BY_PROTECTED_COLUMN):
         for column in values.get(key, ()):
@@ -61,18 +66,18 @@ def _require_protected(checks: Sequence[Request]) -> None:
                 raise InputError(f"{key} names {column!r}, which is not protected. {hint}")
 
 
-def _variants(check: Request) -> Iterator[Request]:
+def _variants(check: PlannedCheck) -> Iterator[PlannedCheck]:
     """The check for each cut-off or bias in a list, and for each way to form the groups."""
     lists = {key: check.values.get(key) for key in REPEATED_FOR_EACH}
     repeated = {key: values for key, values in lists.items() if isinstance(values, list)}
     for chosen in product(*repeated.values()):
         values = dict(zip(repeated, chosen, strict=True))
         words = "".join(f", {key} {value}" for key, value in values.items())
-        splits = _splits(check) if check.kind.name == "verify" else [check]
+        splits = _splits(check) if check.command.name == "verify" else [check]
         yield from (each.variant(words, **values) for each in splits)
 
 
-def _splits(check: Request) -> Iterator[Request]:
+def _splits(check: PlannedCheck) -> Iterator[PlannedCheck]:
     protected, split = check.values["protected"], check.split
     alone = [[column] for column in protected]
     crossed = [protected] if split == "crossed" or len(protected) > 1 else []
@@ -84,26 +89,26 @@ def _splits(check: Request) -> Iterator[Request]:
         yield check.variant(f" by {' and '.join(columns)}", protected=columns, **kept)
 
 
-def _sharing_confidence(checks: Sequence[Request]) -> list[Request]:
+def _sharing_confidence(checks: Sequence[PlannedCheck]) -> list[PlannedCheck]:
     """Each of k statistical checks takes 1/k of its risk, so that together they take no more."""
     count = sum(map(_is_statistical, checks))
 
-    def sharing(check: Request) -> Request:
-        level = check.values.get("confidence", check.kind.keys["confidence"].parameter.default)
+    def sharing(check: PlannedCheck) -> PlannedCheck:
+        level = check.values.get("confidence", check.command.keys["confidence"].default)
         risk = Context(prec=3, rounding=ROUND_DOWN).divide(1 - Decimal(str(level)), count)
         return check.variant("", confidence=float(1 - risk))
 
     return [sharing(check) if count > 1 and _is_statistical(check) else check for check in checks]
 
 
-def _is_statistical(check: Request) -> bool:
+def _is_statistical(check: PlannedCheck) -> bool:
     values = check.values
     is_exact = values.get("census") or "partitions" in values
-    is_declared = names_a_file("population", values.get("population"))
-    return "confidence" in check.kind.keys and not (is_exact or is_declared)
+    is_declared = is_population_file(values.get("population"))
+    return "confidence" in check.command.keys and not (is_exact or is_declared)
 
 
-def _with_distinct_names(checks: Sequence[Request]) -> Iterator[Request]:
+def _with_distinct_names(checks: Sequence[PlannedCheck]) -> Iterator[PlannedCheck]:
     taken = set()
     for number, check in enumerate(checks, 1):
         while check.name in taken:

@@ -1,15 +1,13 @@
-"""An audit file as a list of commands. Every fault in the file is found here, before any runs."""
+"""An audit file as a list of checks. Every fault in the file is found here, before any runs."""
 
 import tomllib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from evenhand.cli.auditing.keys import Kind, kinds
-from evenhand.cli.auditing.variants import REPEATED_FOR_EACH, SPLITS, Request, expand, in_parts
-from evenhand.cli.invocation import files_read
-from evenhand.cli.shared import OUTPUT_OPTIONS
+from evenhand.api.audit.variants import REPEATED_FOR_EACH, SPLITS, PlannedCheck, expand, in_parts
+from evenhand.api.commands import COMMANDS, Command
 from evenhand.support.errors import InputError, require_choice, require_number, suggestion
 from evenhand.support.files import once, read_text
 
@@ -19,38 +17,20 @@ SUBJECTS = ("model", "decision", "fit", "rules")
 _MOST_BYTES = 1_000_000
 _FILE_KEYS = ("format_version", "title", "share_confidence", "check")
 _CHECK_KEYS = ("run", "name", "without")
-_NEEDED = {"verify": ("protected", "favorable")}
-# Shared keys that mean something else to a check, which must therefore set its own. Shared `bins`
-# cut the groups, and a shared `train` is the table that `certify` retrains on.
-_NOT_INHERITED = {"scan": ("bins",), "certify bagflip": ("bins",), "verify": ("train",)}
+_NEEDED = {"verify": ("favorable",)}
 _REFUSED = {
-    "allow_pickle": "a pickle can run any code, so only the option --allow-pickle loads one",
-    "solver": "it would let the file start a program",
-    "export": "an audit writes only where its command line says",
-    **dict.fromkeys(("json", *OUTPUT_OPTIONS), "it is an option of `evenhand audit` itself"),
-}
-
-
-@dataclass(frozen=True)
-class Step:
-    name: str
-    context: Any
-    """The command with its arguments parsed."""
-    unused: Sequence[str]
-
-
-@dataclass(frozen=True)
-class Plan:
-    title: str
-    steps: Sequence[Step]
-
-    @property
-    def files(self) -> set[Path]:
-        return {path for step in self.steps for path in files_read(step.context).values()}
+    name: key.option.not_in_audits
+    for command in COMMANDS.values()
+    for name, key in command.keys.items()
+    if key.option.not_in_audits
+} | dict.fromkeys(
+    ("json", "html", "junit", "csv", "witnesses"), "it is an option of `evenhand audit` itself"
+)
 
 
 @once
-def read_plan(path: Path, allow_pickle: bool) -> Plan:
+def read_plan(path: Path, allow_pickle: bool) -> tuple[str, list[PlannedCheck]]:
+    """The audit's title, and its checks."""
     text = read_text(path, _MOST_BYTES)
     try:
         fields = tomllib.loads(text)
@@ -66,8 +46,9 @@ def read_plan(path: Path, allow_pickle: bool) -> Plan:
         raise InputError(f"{path}: {error}") from error
 
 
-def _plan(fields: Mapping[str, Any], path: Path, allow_pickle: bool) -> Plan:
-    known = kinds()
+def _plan(
+    fields: Mapping[str, Any], path: Path, allow_pickle: bool
+) -> tuple[str, list[PlannedCheck]]:
     shared = {key: value for key, value in fields.items() if key not in _FILE_KEYS}
     if fields.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
         raise InputError(
@@ -76,7 +57,9 @@ def _plan(fields: Mapping[str, Any], path: Path, allow_pickle: bool) -> Plan:
         )
     if misplaced := [key for key in shared if key in (*_CHECK_KEYS, "split")]:
         raise InputError(f"{misplaced[0]} belongs below a [[check]].")
-    _require_known(shared, [*_FILE_KEYS, *(key for kind in known.values() for key in kind.keys)])
+    _require_known(
+        shared, [*_FILE_KEYS, *(key for command in COMMANDS.values() for key in command.keys)]
+    )
     title = _typed(fields, "title", str, "Fairness audit")
     shares_confidence = _typed(fields, "share_confidence", bool, True)
     tables = fields.get("check")
@@ -86,12 +69,12 @@ def _plan(fields: Mapping[str, Any], path: Path, allow_pickle: bool) -> Plan:
     written = []
     for number, table in enumerate(tables, 1):
         try:
-            written.append(_read_check(table, shared, known))
+            written.append(_read_check(table, shared))
         except InputError as error:
             raise InputError(f"Check {number}: {error}") from error
     _require_used(shared, written)
     checks = expand(written, share_confidence=shares_confidence)
-    return Plan(title, [_step(check, path.parent, allow_pickle) for check in checks])
+    return title, [_as_typed(check, path.parent, allow_pickle) for check in checks]
 
 
 def _typed(fields: Mapping[str, Any], key: str, kind: type, default: Any) -> Any:
@@ -110,80 +93,83 @@ def _require_known(given: Collection[str], known: Collection[str], where: str = 
             raise InputError(f"There is no key {key!r}{where}. {suggestion(key, choices)}")
 
 
-def _require_type(kind: Kind, key: str, value: object) -> None:
+def _require_type(command: Command, key: str, value: object) -> None:
     for each in (
         value if key in REPEATED_FOR_EACH and isinstance(value, list) and value else [value]
     ):
-        if wanted := kind.keys[key].lacks(each):
-            raise InputError(f"{key} takes {wanted}, not {each!r}.")
+        if not (form := command.keys[key].form).fits(each):
+            raise InputError(f"{key} takes {form.wanted}, not {each!r}.")
 
 
-def _read_check(
-    table: Mapping[str, Any], shared: Mapping[str, Any], known: Mapping[str, Kind]
-) -> Request:
+def _read_check(table: Mapping[str, Any], shared: Mapping[str, Any]) -> PlannedCheck:
     if "run" not in table:
-        raise InputError(f'It needs a key such as run = "verify". {suggestion("", known)}')
-    require_choice("run", table["run"], known)
-    kind = known[table["run"]]
-    special = (*_CHECK_KEYS, "split") if kind.name == "verify" else _CHECK_KEYS
+        raise InputError(f'It needs a key such as run = "verify". {suggestion("", COMMANDS)}')
+    require_choice("run", table["run"], COMMANDS)
+    command = COMMANDS[table["run"]]
+    special = (*_CHECK_KEYS, "split") if command.name == "verify" else _CHECK_KEYS
     if misplaced := [key for key in table if key in _FILE_KEYS]:
         raise InputError(f"{misplaced[0]} belongs above the first [[check]].")
-    _require_known(table, [*special, *kind.keys], f" for {kind.name}")
+    _require_known(table, [*special, *command.keys], f" for {command.name}")
     require_choice("split", split := table.get("split", "both"), SPLITS)
 
     without = _typed(table, "without", list, [])
     for key in without:
         require_choice("An item of without", key, shared)
     passed_over = {*without, *(SUBJECTS if table.keys() & SUBJECTS else ())}
-    passed_over.update(_NOT_INHERITED.get(kind.name, ()))
-    values = {key: shared[key] for key in shared if key in kind.keys and key not in passed_over}
+    passed_over.update(name for name, key in command.keys.items() if not key.option.inherited)
+    values = {key: shared[key] for key in shared if key in command.keys and key not in passed_over}
     values |= {key: value for key, value in table.items() if key not in special}
     for key, value in values.items():
-        _require_type(kind, key, value)
-    if kind.name == "verify" and "protected" in values:
+        _require_type(command, key, value)
+    if command.name == "verify" and "protected" in values:
         values |= in_parts(values)
-    _require_complete(kind, values)
+    _require_complete(command, values)
     unused = [key for key in shared if key not in values]
-    return Request(_typed(table, "name", str, kind.name), kind, values, unused, split)
+    return PlannedCheck(_typed(table, "name", str, command.name), command, values, unused, split)
 
 
-def _require_complete(kind: Kind, values: Mapping[str, Any]) -> None:
+def _require_complete(command: Command, values: Mapping[str, Any]) -> None:
     is_program = str(values.get("program", values.get("data"))).lower().endswith(".fr")
-    if is_program != (kind.name == "program"):
+    if is_program != (command.name == "program"):
         raise InputError('A .fr file, and no other, goes with run = "program" and program = "...".')
-    required = [name for name, key in kind.keys.items() if key.parameter.required]
-    for name in (*required, *_NEEDED.get(kind.name, ())):
+    required = [name for name, key in command.keys.items() if key.is_required]
+    for name in (*required, *_NEEDED.get(command.name, ())):
         if values.get(name, []) in ([], ""):
-            meaning = (kind.keys[name].parameter.help or "").removesuffix("  [required]")
-            raise InputError(f"{kind.name} needs the key {name}. {meaning}")
-    subjects = [key for key in SUBJECTS if key in kind.keys]
+            raise InputError(
+                f"{command.name} needs the key {name}. {command.keys[name].option.help}"
+            )
+    subjects = [key for key in SUBJECTS if key in command.keys]
     if len(subjects) > 1 and len(values.keys() & subjects) != 1:
-        raise InputError(f"{kind.name} needs exactly one of the keys {', '.join(subjects)}.")
+        raise InputError(f"{command.name} needs exactly one of the keys {', '.join(subjects)}.")
     if "confidence" in values:
         require_number("confidence", values["confidence"], 0, 1, strict=True)
 
 
-def _require_used(shared: Mapping[str, Any], checks: Sequence[Request]) -> None:
+def _require_used(shared: Mapping[str, Any], checks: Sequence[PlannedCheck]) -> None:
     """A requirement that no check takes must not look as if it had been met."""
     for key in shared:
         if all(key in check.unused for check in checks):
             raise InputError(f"None of the checks uses the shared key {key}.")
 
 
-def _step(check: Request, folder: Path, allow_pickle: bool) -> Step:
-    values = {
-        key: _relative_to(folder, value) if check.kind.keys[key].is_path(value) else value
-        for key, value in check.values.items()
-        if value != {}
-    }
-    if allow_pickle and "allow_pickle" in check.kind.keys:
-        values["allow_pickle"] = True
+def _as_typed(check: PlannedCheck, folder: Path, allow_pickle: bool) -> PlannedCheck:
+    """The check with its values as a command line would hold them, so that its line repeats it."""
+    keys, typed = check.command.keys, {}
     try:
-        if "checkpoint" in values and not allow_pickle:
+        for name, value in check.values.items():
+            form = keys[name].form
+            if value != {}:
+                value = _relative_to(folder, value) if form.is_path(value) else value
+                typed[name] = form.from_toml(value)
+        if allow_pickle and "allow_pickle" in keys:
+            typed["allow_pickle"] = True
+        if "checkpoint" in typed and not allow_pickle:
             raise InputError("A checkpoint holds pickles, so it needs the option --allow-pickle.")
-        return Step(check.name, check.kind.parse(values), check.unused)
+        check = replace(check, values=typed)
+        _ = check.invocation.loader  # Making it checks its options.
     except InputError as error:
         raise InputError(f"The check {check.name!r}: {error}") from error
+    return check
 
 
 def _relative_to(folder: Path, path: str) -> str:
