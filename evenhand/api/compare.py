@@ -1,11 +1,15 @@
 """Do two models decide alike, and does a model's formula say what the model does?"""
 
+from functools import partial
+
 import numpy as np
 
 from evenhand.api.calls import verb
 from evenhand.api.inputs import ResolvedInputs
+from evenhand.api.proving import provable
 from evenhand.api.requests import CompareRequest, EncodingRequest
 from evenhand.ir.groups import Group, split_into_groups
+from evenhand.proofs.inputs import agreement_proof
 from evenhand.readers.models.learned_values import read_axes
 from evenhand.readers.populations.learners import LEARNERS
 from evenhand.readers.subjects import read_subject
@@ -35,7 +39,7 @@ def compare(request: CompareRequest) -> AgreementReport:
     axes = {name: axes[name] for name in table if name in axes}
     settings = ShareSettings(groups, request.population, request.confidence, request.n_jobs)
     result = compare_models((model, other), (first, second), axes, settings, deadline)
-    return AgreementReport(
+    report = AgreementReport(
         result,
         ("The first model", "the second"),
         first.outcomes.favorable,
@@ -43,6 +47,8 @@ def compare(request: CompareRequest) -> AgreementReport:
         request.confidence if result.shares else None,
         LEARNERS[request.population].description if first.compiled and second.compiled else None,
     )
+    prove = partial(agreement_proof, (model, other), (first, second), axes, result)
+    return provable(report, request, prove)
 
 
 @verb(EncodingRequest)

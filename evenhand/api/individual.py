@@ -1,6 +1,7 @@
 """Would anyone get another decision if only their protected values were different?"""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ import pandas as pd
 
 from evenhand.api.calls import verb
 from evenhand.api.inputs import ResolvedInputs
+from evenhand.api.proving import provable
 from evenhand.api.requests import IndividualRequest
 from evenhand.ir.groups import Group, split_into_groups
 from evenhand.ir.schema import is_numeric, plain, require_columns
+from evenhand.proofs.inputs import twins_proof
 from evenhand.readers.estimators.decisions import (
     BlackBox,
     classes_of,
@@ -62,7 +65,7 @@ def verify_individual(request: IndividualRequest) -> IndividualReport:
     settings = ShareSettings(groups, request.population, request.confidence, request.n_jobs)
     result = verify_twins(problem, settings if request.shares and protected else None, good)
     is_proved = any(share.verified for share in result.shares)
-    return IndividualReport(
+    report = IndividualReport(
         result,
         Scope(
             protected, amounts, {name: axis.kind for name, axis in problem.axes.items()}, recodings
@@ -72,6 +75,7 @@ def verify_individual(request: IndividualRequest) -> IndividualReport:
         LEARNERS[request.population].description if is_proved else None,
         mismatches(model, table, black_box.inputs),
     )
+    return provable(report, request, partial(twins_proof, problem, result))
 
 
 def _require_twins(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from pandas.api.types import is_list_like
 
 from evenhand.api.calls import verb
 from evenhand.api.inputs import ResolvedInputs
+from evenhand.api.proving import provable
 from evenhand.api.requests import VerifyRequest, is_population_file
 from evenhand.ir.bounds import as_written
 from evenhand.ir.declared import DeclaredPopulation, is_continuous
@@ -19,6 +21,7 @@ from evenhand.ir.distributions import Bins
 from evenhand.ir.groups import split_into_groups
 from evenhand.ir.population import LearnedPopulation, Learner
 from evenhand.ir.schema import require_columns
+from evenhand.proofs.rates import declared_proof, learned_proof
 from evenhand.readers.estimators.behavior import Behavior
 from evenhand.readers.estimators.cutoffs import (
     Decider,
@@ -166,7 +169,8 @@ def _on_rows(
         omissions=find_omissions(found.result.groups, outcomes.truth, settings, overlap.fresh),
         outcomes=outcomes,
     )
-    return VerifyReport(found.result, found.settings, circumstances, people, found.attribution)
+    report = VerifyReport(found.result, found.settings, circumstances, people, found.attribution)
+    return provable(report, request, partial(learned_proof, subject, people, found))
 
 
 def _overlap(inputs: ResolvedInputs[VerifyRequest]) -> Overlap:
@@ -274,4 +278,6 @@ def _under_population(
         is_assumed=request.assume_population and population.learned,
         outcomes=domain.subject.outcomes,
     )
-    return VerifyReport(found.result, found.settings, circumstances, population)
+    report = VerifyReport(found.result, found.settings, circumstances, population)
+    prove = partial(declared_proof, grouped, domain, list(variables.values()), truth, found)
+    return provable(report, request, prove)

@@ -1,4 +1,4 @@
-"""The `evenhand` command: one for each row of the registry, and `demo`, `audit` and `init`."""
+"""The `evenhand` command: one for each row of the registry, and a few of its own."""
 
 import shlex
 import sys
@@ -19,21 +19,23 @@ from evenhand.api.commands import (
 )
 from evenhand.api.loaders import Loader, StarterOptions
 from evenhand.api.requests import AuditRequest
-from evenhand.cli.output import BAD_INPUT, CRASH, Output, exit_status
+from evenhand.cli.output import BAD_INPUT, CRASH, Output, ProofCheck, exit_status
 from evenhand.cli.parsing import add_command
 from evenhand.cli.streams import guard_streams, lost_output
 from evenhand.support.errors import InputError, listing
 from evenhand.support.files import protecting, reading_once, write_text
 from evenhand.support.redaction import revealed
 
-_OUTPUT = list(keys_of(Output))
+_WITH_PROOF = list(keys_of(Output))
+_OUTPUT = [key for key in _WITH_PROOF if key.name != "proof"]
+_PROVABLE = ("verify", "individual", "property", "compare")
 _AUDIT = Command("audit", "audit:audit", AuditRequest, Loader, "Run the checks in an audit file.")
 
 
 def _output(typed: Typed, command: Command | None = None) -> Output:
-    keys = [*_OUTPUT, *(command.keys.values() if command else ())]
+    keys = [*_WITH_PROOF, *(command.keys.values() if command else ())]
     require_safe_outputs(written(keys, typed))
-    return Output(**parse(_OUTPUT, typed))
+    return Output(**parse(_WITH_PROOF, typed))
 
 
 def _run(command: Command, typed: Typed) -> int:
@@ -85,6 +87,12 @@ def _init(typed: Typed) -> int:
     return 0
 
 
+def _check_proof(typed: Typed) -> int:
+    from evenhand import checker
+
+    return checker.run(**parse(keys_of(ProofCheck), typed))
+
+
 def _demo(typed: Typed) -> int:
     import evenhand as eh
     from evenhand.api.calls import on_behalf_of
@@ -121,10 +129,11 @@ add_command(app, "demo", "Verify a loan model on generated data.", _OUTPUT, _dem
 for each in COMMANDS.values():
     if not each.typed_as:
         group, _, name = each.name.rpartition(" ")
-        keys = [*each.keys.values(), *_OUTPUT]
+        keys = [*each.keys.values(), *(_WITH_PROOF if each.name in _PROVABLE else _OUTPUT)]
         add_command(certify if group else app, name, each.help, keys, partial(_run, each))
 add_command(app, "audit", _AUDIT.help, [*_AUDIT.keys.values(), *_OUTPUT], _audit)
 add_command(app, "init", "Write a new audit file for a table.", [*keys_of(StarterOptions)], _init)
+add_command(app, "check-proof", "Does a proof file hold?", [*keys_of(ProofCheck)], _check_proof)
 app.add_typer(certify, name="certify")
 
 

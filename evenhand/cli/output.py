@@ -2,13 +2,13 @@
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from evenhand.api.options import FILE, FLAG, Option, Request
+from evenhand.api.options import COLUMNS, FILE, FLAG, Option, Request
 from evenhand.ir.verdict import Verdict
 from evenhand.support.errors import InputError
 
@@ -31,6 +31,9 @@ class Output(Request):
     html: Annotated[Path | None, _also("the report as a web page")] = None
     junit: Annotated[Path | None, _also("the verdicts as JUnit XML")] = None
     csv: Annotated[Path | None, _also("the tables there as CSV", "FOLDER")] = None
+    proof: Annotated[Path | None, _also("a proof, which holds the model and columns' values")] = (
+        None
+    )
     witnesses: Annotated[bool, Option("Let those files hold values of single rows.", FLAG)] = False
 
     def publish(self, report: "Report") -> None:
@@ -59,6 +62,7 @@ class Output(Request):
             (self.html, report.to_html),
             (self.junit, partial(write_junit, report)),
             (self.csv, report.to_csv),
+            (self.proof, lambda path, witnesses: report.save_proof(path)),
         ]
         causes = []
         for path, write in writers:
@@ -69,6 +73,19 @@ class Output(Request):
                 causes.append(str(error))
         if causes:
             raise InputError(" ".join(causes))
+
+
+@dataclass(frozen=True)
+class ProofCheck(Request):
+    """Of `evenhand check-proof`."""
+
+    path: Annotated[Path, Option("A proof file.", FILE, key="file", positional=True)]
+    replay: Annotated[
+        Path | None, Option("Rows to run through the proof's model.", FILE("CSV"))
+    ] = None
+    decisions: Annotated[
+        Sequence[str], Option("Their columns of real decisions, one for each model.", COLUMNS)
+    ] = ()
 
 
 def exit_status(report: "Report") -> int:

@@ -1,7 +1,7 @@
 """What the reports of all verbs have in common. Each format's libraries are imported on use."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -10,6 +10,7 @@ from evenhand.ir.verdict import Verdict
 from evenhand.reports.document import Block, Notes, Section
 from evenhand.reports.terminal import to_text
 from evenhand.support.dropped import DroppedLines
+from evenhand.support.errors import InputError
 from evenhand.support.files import write_text
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class Report(ABC):
     """What the report was made from, if that was recorded. It is no part of the result."""
     dropped_lines: Sequence[DroppedLines] = ()
     """The lines of the tables' files that were not read as rows."""
+    _proof_text: "Callable[[Provenance | None], str] | None" = None
 
     @property
     @abstractmethod
@@ -84,6 +86,19 @@ class Report(ABC):
         if self.provenance:
             blocks.append(Section("How to reproduce this", None, self.provenance.blocks()))
         write_text(path, to_page(self.title, blocks, witnesses=witnesses))
+
+    def save_proof(self, path: str | Path) -> None:
+        """Write a proof for `evenhand check-proof`. It holds the model and columns' values."""
+        if self._proof_text is None:
+            raise InputError(
+                f"Proof files do not cover this {self.kind!r} report. They come from verify, "
+                "verify_individual, verify_property and compare, and not from a copy of a report."
+            )
+        write_text(path, self._proof_text(self.provenance))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the means to a proof, which hold the user's model."""
+        return {name: own for name, own in vars(self).items() if name != "_proof_text"}
 
     def _repr_html_(self) -> str:
         from evenhand.reports.html import to_fragment

@@ -1,0 +1,46 @@
+"""Which calls have a proof file. Nothing is searched for until a report is asked to save one."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from evenhand import checker
+from evenhand.api.options import declared
+from evenhand.proofs.records import Record, checked_text, refusal
+from evenhand.readers.digests import object_digest
+from evenhand.reports.provenance import Provenance
+from evenhand.reports.report import Report
+from evenhand.support.errors import InputError
+
+_Report = TypeVar("_Report", bound=Report)
+
+# What a proof states, or what has no bearing on its claim. Any other option is refused if given.
+_COVERED = {
+    "model", "other", "data", "protected", "favorable", "threshold", "label", "favorable_label",
+    "weights", "features", "bins", "population", "structure", "reference", "unknown", "train", "id",
+    "min_group_size", "min_group_share", "groups", "tolerance", "assume_population",
+    "missing_groups", "confidence", "bands", "explain", "shares", "max_width", "solver", "export",
+    "time_limit", "n_jobs", "random_state", *checker.COMPARED,
+}  # fmt: skip
+
+
+def provable(report: _Report, request: Any, prove: Callable[[], Record]) -> _Report:
+    """The report, with `prove` behind its `save_proof`."""
+
+    def text(provenance: Provenance | None) -> str:
+        for name, field in declared(type(request)).items():
+            if name not in _COVERED and _is_given(getattr(request, name), field.parameter.default):
+                raise refusal(f"the option {name}")
+        for each in provenance.inputs if provenance else ():
+            is_model = each.name in ("model", "other") and each.kind == "object" and each.sha256
+            if is_model and each.sha256 != object_digest(getattr(request, each.name)):
+                raise InputError("The model has changed since it was verified. Verify it again.")
+        return checked_text(prove)
+
+    object.__setattr__(report, "_proof_text", text)
+    return report
+
+
+def _is_given(value: Any, default: Any) -> bool:
+    if isinstance(value, list | tuple) and not value:
+        return False
+    return type(value) is not type(default) or bool(value != default)

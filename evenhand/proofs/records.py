@@ -1,0 +1,142 @@
+"""Columns, models and networks as the JSON of a proof, in the format of docs/proofs.md."""
+
+import json
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, cast
+
+import numpy as np
+
+from evenhand import checker
+from evenhand.encoders.models import thresholds_of
+from evenhand.ir.events import LEAF, Edges, PBConstraint
+from evenhand.ir.models import Model
+from evenhand.ir.network import BayesNet, Key
+from evenhand.ir.schema import Value, plain
+from evenhand.ir.scores import ReluNetwork, Threshold, TreeSum
+from evenhand.support.errors import InputError
+
+Record = dict[str, Any]
+Sum = TreeSum | PBConstraint
+
+
+def refusal(what: str) -> InputError:
+    return InputError(f"Proof files do not cover {what}.")
+
+
+def require_covered(model: Model, columns: Collection[str]) -> None:
+    """Refuse all but trees and sums whose terms each read one of the columns."""
+    for part in thresholds_of(model):
+        if type(part) not in (TreeSum, PBConstraint):
+            is_network = isinstance(part, ReluNetwork)
+            raise refusal("neural networks" if is_network else f"a {type(part).__name__}")
+    if not set(model.columns) <= set(columns):
+        raise refusal("a feature that is made of several columns")
+
+
+def sums_of(parts: Iterable[Threshold]) -> list[Sum]:
+    """The parts of a model that `require_covered` has passed."""
+    return cast("list[Sum]", list(parts))
+
+
+def runs_of(edges: Edges, size: int) -> list[list[int]]:
+    """The pairs of a first position and the one after the last."""
+    return [[start, stop] for start, stop in list(pairwise([*edges, size]))[::2] if start < stop]
+
+
+def listed_column(values: Iterable[object]) -> Record:
+    return {"values": list(map(plain, values)), "range": None}
+
+
+def model_record(
+    name: str,
+    decides: Sequence[Value] | None,
+    parts: Sequence[Sum],
+    inverted: bool,
+    sizes: Mapping[Key, int],
+) -> Record:
+    """`decides` has a classifier's outcomes of which the model is true. A condition has none."""
+    scores = [_score_record(part, sizes) for part in parts]
+    return {"name": name, "decides": decides, "inverted": bool(inverted), "scores": scores}
+
+
+def _score_record(part: Sum, sizes: Mapping[Key, int]) -> Record:
+    if isinstance(part, PBConstraint):
+        weights = {str(k): np.column_stack([part.low[k], part.high[k]]).tolist() for k in part.keys}
+        return {"at_least": int(part.bound), "trees": [], "weights": weights}
+    tests = [{"column": str(e.key), "in": runs_of(e.edges, sizes[e.key])} for e in part.events]
+    test, yes, no, low, high = (
+        each.tolist() for each in (part.test, part.yes, part.no, part.low, part.high)
+    )
+    trees = []
+    for root in part.roots.tolist():
+        order, nodes = [root], []
+        for node in order:  # It grows, so that parents come first.
+            if test[node] == LEAF:
+                nodes.append({"low": low[node], "high": high[node]})
+            else:
+                nodes.append({**tests[test[node]], "yes": len(order), "no": len(order) + 1})
+                order += [yes[node], no[node]]
+        trees.append(nodes)
+    return {"at_least": int(part.bound), "trees": trees, "weights": {}}
+
+
+def variable_name(key: Key) -> str:
+    """A column's own name, or one such as "<bin age>" for a hidden variable."""
+    return f"<{' '.join(map(str, key))}>" if isinstance(key, tuple) else str(key)
+
+
+def network_record(network: BayesNet) -> list[Record]:
+    variables = []
+    for key, cpt in network.items():
+        contexts, starts = np.unique(cpt.contexts, return_index=True)
+        parents = np.transpose(np.unravel_index(contexts, (1, *cpt.parent_sizes)))[:, 1:].tolist()
+        entries = np.column_stack([cpt.outcomes, cpt.counts]).tolist()
+        rows = (entries[start:stop] for start, stop in pairwise([*starts.tolist(), len(entries)]))
+        variables.append(
+            {
+                "name": variable_name(key),
+                "size": int(cpt.size),
+                "parents": list(map(variable_name, cpt.parents)),
+                "table": [list(each) for each in zip(parents, rows, strict=True)],
+            }
+        )
+    return variables
+
+
+def proof_record(
+    claim: Record,
+    columns: Mapping[str, Record],
+    models: Sequence[Record],
+    population: Record | None,
+    steps: list[Any],
+) -> Record:
+    return {
+        "format_version": checker.FORMAT_VERSION,
+        "claim": claim,
+        "model": {"columns": {str(name): own for name, own in columns.items()}, "models": models},
+        "population": population,
+        "steps": steps,
+    }
+
+
+def as_text(proof: Record) -> str:
+    """JSON with a line for each key, so that the claim can be read at the top."""
+    lines = (
+        f'"{key}":{json.dumps(value, separators=(",", ":"), allow_nan=False)}'
+        for key, value in proof.items()
+    )
+    text = "{" + ",\n".join(lines) + "}\n"
+    if len(text) > checker.MOST_BYTES:
+        raise refusal(f"this case: its proof takes over {checker.MOST_BYTES:,} bytes")
+    return text
+
+
+def checked_text(prove: Callable[[], Record]) -> str:
+    """The text of a proof, once the checker has accepted that very text."""
+    try:
+        text = as_text(prove())
+        checker.Proof(json.loads(text)).check()
+    except checker.Rejected as why:
+        raise InputError(f"No proof is written, since the checker rejects it: {why}.") from None
+    return text
