@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, is_regressor
+from sklearn.base import BaseEstimator
 
 from evenhand.ir.schema import Floats, Integers
-from evenhand.readers.estimators.boosters import as_classifier
-from evenhand.readers.estimators.decisions import name_of, read_black_box
+from evenhand.readers.estimators.adapters import Adapter
+from evenhand.readers.estimators.decisions import gives_scores, name_of, read_black_box
 from evenhand.readers.estimators.inputs import as_input, fitted_names, takes_bare_array
 from evenhand.readers.estimators.known import Derived
+from evenhand.readers.estimators.libraries import adapted
 from evenhand.readers.estimators.thresholds import at_threshold
+from evenhand.readers.estimators.wrappers import CutRegressor
+from evenhand.readers.models.cuts import Cut
 from evenhand.readers.tables.numbers import read_numbers
 from evenhand.support.errors import InputError
 
@@ -61,11 +64,15 @@ def cut_scores(given: Decider, threshold: object, weights: Integers | None = Non
     if threshold is None:
         return given
     number = read_threshold(threshold)
-    model = as_classifier(given.model)
-    is_estimator = isinstance(model, BaseEstimator)
-    if hasattr(model, "classes_") or (is_estimator and not is_regressor(model)):
+    model = adapted(given.model)
+    has_side = str(given.favorable).strip().casefold() in ("high", "low")
+    if isinstance(model, Adapter) and model.gives_one_probability and has_side:
+        model = model.as_scores() if model.classes_.dtype.kind == "i" else model
+    if gives_scores(model):
+        return _cut_plain(_as_function(replace(given, model=model)), number, weights)
+    if hasattr(model, "classes_") or isinstance(model, BaseEstimator):
         return cut_probabilities(given, number, weights)
-    return _cut_plain(_as_function(given) if is_estimator else given, number, weights)
+    return _cut_plain(given, number, weights)
 
 
 def read_threshold(threshold: object) -> float | None:
@@ -114,7 +121,9 @@ def cut_probabilities(
 
 def _as_function(given: Decider) -> Decider:
     """A regressor, which readers of decisions refuse."""
-    model, features = given.model, fitted_names(given.model, given.table) or given.features
+    model, listed = given.model, given.features
+    listed = model.inputs_among(listed) if listed and isinstance(model, Adapter) else listed
+    features = fitted_names(model, given.table) or listed
     if features is None and takes_bare_array(model):
         raise InputError(f"features must list the columns that {name_of(model)} takes, in order.")
 
@@ -155,6 +164,11 @@ def _cut_plain(given: Decider, number: float | None, weights: Integers | None) -
 
     if number is None:
         edge = _just_beyond(value, scores, 1 if side == "high" else -1)
+
+    if isinstance(given.model, Derived) and gives_scores(given.model.source):
+        cut = Cut.above(edge) if passes is np.greater else Cut.at_least(edge)
+        model = CutRegressor(given.model.source, cut if side == "high" else cut.negated())
+        return Decider(model, given.table, True, box.inputs, cutoff)
 
     def decide(rows: pd.DataFrame) -> Any:
         return passes(read_numbers(scores_of(rows), "threshold", box.name), edge)

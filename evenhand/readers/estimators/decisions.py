@@ -12,13 +12,15 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from evenhand.ir.schema import Column, Flags, Value, find_value, is_numeric, plain, require_columns
+from evenhand.readers.estimators.adapters import Adapter
 from evenhand.readers.estimators.behavior import Behavior as Behavior
 from evenhand.readers.estimators.behavior import find_behavior
-from evenhand.readers.estimators.boosters import NativeClassifier, as_classifier, lightgbm_of
+from evenhand.readers.estimators.boosters import NativeClassifier, lightgbm_of
 from evenhand.readers.estimators.classes import are_opposites, gaps_among, require_one_spelling
 from evenhand.readers.estimators.inputs import entry_of, fitted_names, input_form, takes_bare_array
 from evenhand.readers.estimators.known import is_known_row_by_row
-from evenhand.readers.estimators.wrappers import Thresholded, parts_of
+from evenhand.readers.estimators.libraries import adapted
+from evenhand.readers.estimators.wrappers import CutRegressor, Thresholded, parts_of
 from evenhand.readers.tables.cells import refuse_numbers_as_text
 from evenhand.support.errors import InputError, first_line, listing
 
@@ -96,13 +98,13 @@ def read_black_box(
         return BlackBox(
             name_of(model), (model,), (), lambda rows: rows[model], True, is_known_row_by_row=True
         )
+    model = adapted(model)
     if isinstance(model, type) or not (hasattr(model, "predict") or callable(model)):
         raise InputError(
             "model must be a fitted classifier, an object with predict, a function or a column "
             f"name, not {model if isinstance(model, type) else type(model).__name__}."
         )
     listed = None if features is None else require_columns(table, features, "features")
-    model = as_classifier(model)
     name = name_of(model)
     if not hasattr(model, "predict"):
         inputs = tuple(listed or table.columns)
@@ -127,6 +129,10 @@ def name_of(model: Any) -> str:
         return f"the column {model!r}"
     if isinstance(model, Thresholded):
         return f"{name_of(model.estimator)} at the threshold {model.threshold:g}"
+    if isinstance(model, CutRegressor):
+        return name_of(model.estimator)
+    if isinstance(model, Adapter):
+        return f"the model {model.name}"
     if isinstance(model, NativeClassifier):
         return "the model Booster"
     if hasattr(model, "predict"):
@@ -134,18 +140,30 @@ def name_of(model: Any) -> str:
     return f"the function {getattr(model, '__name__', type(model).__name__)}"
 
 
+def gives_scores(model: Any) -> bool:
+    """Whether it is a regressor, of any library."""
+    parts = parts_of(model)
+    if isinstance(parts.estimator, Adapter):
+        return parts.estimator.gives_scores and not parts.wrappers
+    return isinstance(model, BaseEstimator) and bool(is_regressor(model))
+
+
 def require_classifier(model: Any) -> None:
     """Refuse a regressor, and a model that is not fitted."""
     name, estimator = name_of(model), parts_of(model).estimator
-    if isinstance(model, BaseEstimator) and is_regressor(model):
-        raise InputError(f"A classifier is needed, and {name} is a regressor.")
+    if gives_scores(model):
+        raise InputError(
+            f"A classifier is needed, and {name} is a regressor. Give threshold, and favorable "
+            "'high' or 'low'."
+        )
     # Other people's estimators may need no fitting, or leave no trace of it.
     if type(estimator).__module__.startswith(("sklearn.", "xgboost.", "lightgbm.")):
         try:
             check_is_fitted(estimator)
         except NotFittedError as error:
             raise InputError(f"Fit {name} first: it is not fitted.") from error
-    if lightgbm_of(estimator) is not None and callable(estimator.objective):
+    is_custom = lightgbm_of(estimator) is not None and callable(estimator.objective)
+    if is_custom and not isinstance(model, CutRegressor):
         raise InputError(
             f"With a custom objective, {name} predicts raw scores, not classes. Pass a function "
             "that turns them into decisions."
@@ -155,6 +173,8 @@ def require_classifier(model: Any) -> None:
 def _model_inputs(
     model: Any, name: str, table: pd.DataFrame, listed: list[str] | None
 ) -> tuple[str, ...]:
+    if listed is not None and isinstance(entry := entry_of(model), Adapter):
+        listed = entry.inputs_among(listed)
     if (fitted := fitted_names(model, listed or table.columns)) is not None:
         if listed is not None and set(listed) != set(fitted):
             raise InputError(

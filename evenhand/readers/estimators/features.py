@@ -58,12 +58,15 @@ def tabulate(
     columns: Mapping[str, Column],
     as_input: Callable[[pd.DataFrame], Any],
     intake: Callable[[Any], Any],
+    origins: Sequence[int] | None = None,
 ) -> Features:
     """`fitted_on` names the first step's inputs, and `columns` holds those that the table has.
 
-    `intake` does to the steps' output what the estimator does before it uses it.
+    `intake` does to the steps' output what the estimator does before it uses it. If that
+    makes other features, `origins` has the one behind each of them.
     """
     sources = feature_sources(steps, fitted_on)
+    sources = sources if origins is None else [sources[at] for at in origins]
     positions = pd.Series(sources).groupby(sources, sort=False).indices
     blocks: dict[str, list[Any]] = {name: [] for name in positions}
     longest = max(len(columns[name]) for name in positions)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
+from evenhand.readers.estimators.adapters import Adapter
 from evenhand.readers.estimators.boosters import lightgbm_of, xgboost_of
 from evenhand.readers.estimators.categories import as_categories, has_categories, learned_categories
 from evenhand.readers.estimators.wrappers import parts_of
@@ -42,18 +43,23 @@ def estimator_categories(
 ) -> dict[str, list[Any]]:
     """The categories that the final estimator itself learned. `names` lists the model's inputs."""
     parts = parts_of(model)
-    if getattr(parts.estimator, "is_categorical_", None) is None:
+    estimator = parts.estimator
+    if isinstance(estimator, Adapter):
+        learned = {at: own for at, own in estimator.categories().items() if own}
+    elif getattr(estimator, "is_categorical_", None) is None:
         return booster_categories(model, table)
+    else:
+        _, encoder, _ = estimator._preprocessor.transformers_[0]
+        features = np.flatnonzero(estimator.is_categorical_).tolist()
+        learned = dict(zip(features, encoder.categories_, strict=True))
     try:
         sources = feature_sources(parts.steps, names)
     except NotCompilable:
         return {}
     passed = steps_by_column(parts.steps, names)
-    _, encoder, _ = parts.estimator._preprocessor.transformers_[0]
-    columns = [sources[feature] for feature in np.flatnonzero(parts.estimator.is_categorical_)]
     return {
         name: list(own)
-        for name, own in zip(columns, encoder.categories_, strict=True)
+        for name, own in ((sources[feature], own) for feature, own in learned.items())
         if name in table
         and all(traits_of(step).values is Values.KEPT for step, _ in passed.get(name, ()))
     }
@@ -99,11 +105,12 @@ def fitted_names(model: Any, columns: Iterable[Any] = ()) -> list[str] | None:
     if (names := getattr(entry, "feature_names_in_", None)) is None:
         return None
     is_lightgbm = lightgbm_of(entry) is not None
-    if not is_lightgbm and xgboost_of(entry) is None:
+    if not (is_lightgbm or isinstance(entry, Adapter)) and xgboost_of(entry) is None:
         return list(names)
     names, spelled = list(map(str, names)), defaultdict(list)
     for column in columns:
-        spelled[str(column).replace(" ", "_") if is_lightgbm else str(column)].append(column)
+        own = entry.spelling(str(column)) if isinstance(entry, Adapter) else str(column)
+        spelled[own.replace(" ", "_") if is_lightgbm else own].append(column)
     if is_lightgbm and names == [f"Column_{position}" for position in range(len(names))]:
         return None  # What LightGBM calls the columns of an array.
     if twins := next((spelled[name] for name in names if len(spelled[name]) > 1), None):

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from evenhand.readers.estimators.adapters import Adapter
 from evenhand.readers.estimators.wrappers import parts_of
 from evenhand.readers.preprocessing.lineage import Lineage
 
@@ -48,6 +49,8 @@ def is_known_row_by_row(model: Any) -> bool:
     estimator = own.estimator
     if not all(visit.traits.row_by_row for visit in Lineage(own.steps, ()).visits):
         return False
+    if isinstance(estimator, Adapter):
+        return estimator.is_row_by_row()
     if _is_among(estimator, _ENSEMBLES):
         last = [estimator.final_estimator_] if hasattr(estimator, "final_estimator_") else []
         return all(map(is_known_row_by_row, [*getattr(estimator, "estimators_", ()), *last]))

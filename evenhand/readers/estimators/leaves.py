@@ -23,6 +23,7 @@ from evenhand.readers.estimators.boosters import (
     sections_of,
     xgboost_of,
 )
+from evenhand.readers.models.catboost_trees import CatBoostTrees
 from evenhand.readers.models.lightgbm_trees import numbers
 from evenhand.readers.models.trees import intake, takes_categories
 from evenhand.readers.models.xgboost_trees import base_scores, missing_number
@@ -60,6 +61,8 @@ def leaves_of(estimator: Any, features: Callable[[], Any]) -> Iterator[Leaves]:
         found = _xgboost(estimator, features)
     elif (booster := lightgbm_of(estimator)) is not None:
         found = _lightgbm(booster, features())
+    elif isinstance(estimator, CatBoostTrees):
+        found = _catboost(estimator.model, features())
     elif isinstance(estimator, ensemble.HistGradientBoostingClassifier):
         found = _histogram(estimator, features())
     else:
@@ -119,6 +122,16 @@ def _lightgbm(booster: Any, features: Any) -> Iterator[Leaves]:
     trees = sections_of(booster, rounds)[1]
     for own, tree in zip(reached.reshape(len(reached), -1).T, trees, strict=True):
         yield Leaves(own, numbers(tree, "leaf_count"))
+
+
+def _catboost(model: Any, features: Any) -> Iterator[Leaves]:
+    """It records the weight of each leaf, which is a count unless the rows were weighted."""
+    weights = model.get_leaf_weights()
+    if (weights % 1).any():
+        return
+    reached = model.calc_leaf_indexes(features, 0, min(_TREES_EXAMINED, model.tree_count_))
+    counts = np.split(weights.astype(np.int64), np.cumsum(model.get_tree_leaf_counts())[:-1])
+    yield from map(Leaves, reached.T.astype(np.int64), counts)
 
 
 def _xgboost(estimator: Any, features: Callable[[], Any]) -> Iterator[Leaves]:

@@ -5,6 +5,7 @@ A skops file loads against a fixed list of types, and a pickle only when allowed
 
 import io
 import json
+import re
 import sys
 import warnings
 import zipfile
@@ -21,10 +22,18 @@ from evenhand.readers.estimators.booster_files import load_booster
 from evenhand.readers.estimators.boosters import NativeClassifier, as_classifier, loaded
 from evenhand.readers.estimators.tree_indices import require_sound_lightgbm, require_sound_trees
 from evenhand.readers.estimators.wrappers import parts_of
+from evenhand.readers.models.onnx_models import OnnxModel
 from evenhand.support.errors import InputError, first_line, listing
 from evenhand.support.files import expanded, once
 
-_EXTRAS = ("lightgbm", "xgboost")
+_EXTRAS = {
+    **{name: name for name in ("catboost", "fairlearn", "interpret", "lightgbm", "onnx")},
+    **{name: name for name in ("optbinning", "statsmodels", "xgboost")},
+    "imblearn": "imbalanced-learn",
+    "onnxruntime": "onnx",
+}
+# A ModelProto opens with its IR version, and then a producer's name, a domain or the graph.
+_ONNX = re.compile(rb"\x08[\x01-\x7f][\x12\x1a\x22\x28\x32\x3a]")
 
 # What ordinary models hold beyond scikit-learn's estimators, which skops trusts itself.
 # None of these runs code that the file supplies.
@@ -33,12 +42,14 @@ _TRUSTED_BY_MODULE = {
     "collections": "OrderedDict defaultdict",
     "functools": "partial",
     "lightgbm.basic": "Booster",
-    "lightgbm.sklearn": "LGBMClassifier",
+    "lightgbm.sklearn": "LGBMClassifier LGBMRegressor",
     "numpy": "dtype mean number",
     "scipy._lib.array_api_compat.numpy._aliases": "asarray",
     "scipy.interpolate._bsplines": "BSpline",
-    "sklearn._loss.link": "HalfLogitLink Interval LogitLink MultinomialLogit",
-    "sklearn._loss.loss": "ExponentialLoss HalfBinomialLoss HalfMultinomialLoss",
+    "sklearn._loss.link": "HalfLogitLink IdentityLink Interval LogitLink LogLink MultinomialLogit",
+    "sklearn._loss.loss": "ExponentialLoss HalfBinomialLoss HalfMultinomialLoss "
+    "AbsoluteError HalfGammaLoss HalfPoissonLoss HalfSquaredError HalfTweedieLoss HuberLoss "
+    "PinballLoss",
     "sklearn.calibration": "_CalibratedClassifier _SigmoidCalibration _TemperatureScaling",
     "sklearn.compose._column_transformer": "_RemainderColsList make_column_selector",
     "sklearn.ensemble._hist_gradient_boosting.binning": "_BinMapper",
@@ -65,7 +76,7 @@ _TRUSTED_BY_MODULE = {
     "sklearn.utils.validation": "check_array",
     "xgboost.callback": "EarlyStopping",
     "xgboost.core": "Booster",
-    "xgboost.sklearn": "XGBClassifier XGBRFClassifier",
+    "xgboost.sklearn": "XGBClassifier XGBRegressor XGBRFClassifier XGBRFRegressor",
 }
 TRUSTED = frozenset(
     f"{module}.{name}" for module, names in _TRUSTED_BY_MODULE.items() for name in names.split()
@@ -76,9 +87,10 @@ TRUSTED = frozenset(
 def load_model(
     path: str | Path, *, allow_pickle: bool = False, classes: Sequence[Any] | None = None
 ) -> Any:
-    """Load a model saved with `skops.io.dump`, or with XGBoost's or LightGBM's `save_model`.
+    """Load a model saved by `skops.io.dump`, as ONNX, or by XGBoost's or LightGBM's `save_model`.
 
-    A booster's own file numbers its classes from 0, and `classes` names them in that order.
+    A booster's own file and a network in ONNX number their classes from 0, and `classes` names
+    them in that order.
 
     With `allow_pickle`, also a model saved with pickle or joblib. Loading such a file runs
     whatever code its author put in it.
@@ -95,7 +107,7 @@ def load_model(
         cause = str(error)
     except ModuleNotFoundError as error:
         cause = first_line(error)
-        if (extra := (error.name or "").partition(".")[0]) in _EXTRAS:
+        if extra := _EXTRAS.get((error.name or "").partition(".")[0]):
             cause = f"it needs the extra {extra}: pip install 'evenhand[{extra}]'"
     except OSError as error:
         cause = error.strerror or first_line(error)
@@ -116,18 +128,21 @@ def load_model(
 def _load(data: bytes, allow_pickle: bool) -> Any:
     if (booster := load_booster(data)) is not None:
         return booster
+    if _ONNX.match(data):
+        return OnnxModel(data)
     if zipfile.is_zipfile(io.BytesIO(data)):
         return _load_skops(data)
     if not allow_pickle:
         raise InputError(
-            "it is not a skops, XGBoost or LightGBM file. A pickle or joblib file can run any "
-            "code, so it loads only with --allow-pickle"
+            "it is not a skops, ONNX, XGBoost or LightGBM file. A pickle or joblib file can run "
+            "any code, so it loads only with --allow-pickle"
         )
     return joblib.load(io.BytesIO(data))
 
 
 def _name_classes(model: Any, classes: Sequence[Any]) -> None:
-    if not isinstance(model, NativeClassifier):
+    is_numbered = isinstance(model, OnnxModel) and model.numbers_its_classes
+    if not (is_numbered or isinstance(model, NativeClassifier)):
         raise InputError("classes is for a booster's own file, and this model has its own")
     names, count = pd.Series(classes), len(model.classes_)
     if len(names) != count or names.nunique() != count:
@@ -137,7 +152,7 @@ def _name_classes(model: Any, classes: Sequence[Any]) -> None:
 
 def _quiet(model: Any) -> Any:
     """LightGBM comments on its parameters at each `predict`, on the output that holds reports."""
-    if isinstance(final := parts_of(model).estimator, loaded("lightgbm", "LGBMClassifier")):
+    if isinstance(final := parts_of(model).estimator, loaded("lightgbm", "LGBMModel")):
         final.set_params(verbosity=-1)  # type: ignore[attr-defined]
     return model
 

@@ -4,8 +4,8 @@ from numbers import Real
 from typing import Any
 
 from evenhand.ir.schema import plain
-from evenhand.readers.estimators.boosters import as_classifier
 from evenhand.readers.estimators.decisions import name_of, read_favorable, require_classifier
+from evenhand.readers.estimators.libraries import adapted
 from evenhand.readers.estimators.wrappers import Thresholded
 from evenhand.support.errors import InputError
 
@@ -14,7 +14,7 @@ def at_threshold(model: Any, threshold: float, favorable: object) -> Thresholded
     """A classifier that decides `favorable` where its probability is at least `threshold`."""
     if isinstance(threshold, bool) or not isinstance(threshold, Real) or not 0 <= threshold <= 1:
         raise InputError(f"threshold must be a probability from 0 to 1, not {threshold!r}.")
-    model = as_classifier(model)
+    model = adapted(model)
     name = name_of(model)
     if hasattr(model, "predict"):
         require_classifier(model)

@@ -22,15 +22,17 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import has_fit_parameter
 
 from evenhand.ir.schema import Floats, Integers, is_numeric
-from evenhand.readers.estimators.boosters import as_classifier, lightgbm_of, xgboost_of
+from evenhand.readers.estimators.adapters import Adapter
+from evenhand.readers.estimators.boosters import lightgbm_of, xgboost_of
 from evenhand.readers.estimators.inputs import as_input, fitted_names, input_form
 from evenhand.readers.estimators.leaves import TREE_ENSEMBLES, Leaves, as_float32_matrix, leaves_of
+from evenhand.readers.estimators.libraries import adapted
 from evenhand.readers.estimators.midpoints import chance_of_thresholds
 from evenhand.readers.estimators.peaks import chance_of_peaks
-from evenhand.readers.estimators.wrappers import parts_of, wrapped_by
+from evenhand.readers.estimators.wrappers import parts_of, unwrap_fitted, wrapped_by
 from evenhand.readers.models.ensembles import FORESTS
 from evenhand.readers.preprocessing.lineage import steps_by_column
-from evenhand.readers.preprocessing.pipelines import transformed, unwrap
+from evenhand.readers.preprocessing.pipelines import transformed
 from evenhand.readers.tables.overlap import count_matches
 
 _COINCIDENCE = 1e-9
@@ -60,7 +62,7 @@ def sign_of_training(model: Any, rows: pd.DataFrame) -> str | None:
         if sign := _sign_in_trees(estimator, features) or _sign_in_store(estimator, features, kept):
             return sign
         may_memorize |= _may_peak(estimator)
-    if may_memorize and _has_peaks(as_classifier(model), rows):
+    if may_memorize and _has_peaks(adapted(model), rows):
         return "it is far surer of these very rows than of points next to them"
     return None
 
@@ -68,14 +70,14 @@ def sign_of_training(model: Any, rows: pd.DataFrame) -> str | None:
 def _estimators(model: Any, given: Input, kept: Any = None) -> Iterator[tuple[Any, Input, Any]]:
     """The final estimator and its members, each with its features. The third item is the
     positions, among the rows that a member was fitted on, of those that were not drawn twice."""
-    steps, estimator = unwrap(model)
+    steps, estimator = unwrap_fitted(model)
     features = cache(lambda: transformed(steps, copy(given())))
     if (inner := wrapped_by(estimator)) is not None:
         folds = getattr(estimator, "calibrated_classifiers_", ())[1:_ALIKE_MEMBERS_EXAMINED]
         for member in (inner, *(fold.estimator for fold in folds)):
             yield from _estimators(member, features, kept)
         return
-    yield as_classifier(estimator), features, kept
+    yield adapted(estimator), features, kept
     members: Any = getattr(estimator, "estimators_", None)
     if isinstance(estimator, _MIXED_ENSEMBLES):
         for member in members[:_MEMBERS_EXAMINED]:
@@ -148,6 +150,8 @@ def _sign_in_store(estimator: Any, features: Input, kept: Any) -> str | None:
 
 def _may_peak(estimator: Any) -> bool:
     """Whether it adds up trees, and so may be surest at the rows that they were grown on."""
+    if isinstance(estimator, Adapter):
+        return estimator.may_memorize()
     boosters = (xgboost_of(estimator), lightgbm_of(estimator))
     kinds = (*TREE_ENSEMBLES, ensemble.HistGradientBoostingClassifier)
     return isinstance(estimator, kinds) or any(booster is not None for booster in boosters)

@@ -8,22 +8,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn import ensemble
+from sklearn.neural_network import MLPRegressor
+from sklearn.tree import DecisionTreeRegressor
 
 from evenhand.ir.conditions import Condition
 from evenhand.ir.models import Model
 from evenhand.ir.network import Assignments
 from evenhand.ir.schema import Column, Flags, Value, plain
+from evenhand.readers.estimators.adapters import Adapter
 from evenhand.readers.estimators.boosters import NativeLightGBM, NativeXGBoost, loaded, xgboost_of
 from evenhand.readers.estimators.categories import as_codes
 from evenhand.readers.estimators.decisions import BlackBox, equal_to
 from evenhand.readers.estimators.features import Features, precision_of, rows_of, tabulate
 from evenhand.readers.estimators.inputs import fitted_names
-from evenhand.readers.estimators.wrappers import parts_of
+from evenhand.readers.estimators.wrappers import CutRegressor, parts_of
 from evenhand.readers.models import (
     ensembles,
     lightgbm_trees,
     linear,
     networks,
+    regressors,
     rules,
     trees,
     xgboost_trees,
@@ -41,18 +45,23 @@ class _Reader:
     read: Callable[[Any, Features, Question], Model]
     intake: Callable[[Any, Any], Any] = lambda estimator, matrix: matrix
     """What the estimator does to its input before it uses it."""
+    origins: Callable[[Any], Any] = lambda estimator: None
+    """If that makes other features, the input behind each of them."""
 
 
 def _readers() -> list[_Reader]:
     xgboost = (NativeXGBoost, *loaded("xgboost", "XGBClassifier"))
-    lightgbm = (NativeLightGBM, *loaded("lightgbm", "LGBMClassifier"))
+    lightgbm = (NativeLightGBM, *loaded("lightgbm", "LGBMClassifier", "LGBMRegressor"))
     return [
         _Reader(trees.KINDS, trees.read, trees.intake),
         _Reader(linear.KINDS, linear.read),
         _Reader(networks.KINDS, networks.read),
         _Reader(ensembles.FORESTS, ensembles.read_forest, trees.intake),
         _Reader(ensemble.AdaBoostClassifier, ensembles.read_adaboost),
-        _Reader(ensemble.GradientBoostingClassifier, ensembles.read_gradient_boosting),
+        _Reader(
+            (ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor),
+            ensembles.read_gradient_boosting,
+        ),
         _Reader(
             ensemble.HistGradientBoostingClassifier,
             ensembles.read_histogram_boosting,
@@ -60,7 +69,28 @@ def _readers() -> list[_Reader]:
         ),
         _Reader(xgboost, xgboost_trees.read, as_codes),
         _Reader(lightgbm, lightgbm_trees.read, lightgbm_trees.intake),
+        _Reader(regressors.LINEAR, regressors.read_linear),
+        _Reader(DecisionTreeRegressor, regressors.read_tree, trees.intake),
+        _Reader(regressors.FORESTS, regressors.read_forest, trees.intake),
+        _Reader(
+            ensemble.HistGradientBoostingRegressor,
+            regressors.read_histogram_boosting,
+            ensembles.histogram_intake,
+        ),
+        _Reader(MLPRegressor, regressors.read_network),
+        _Reader(loaded("xgboost", "XGBRegressor"), xgboost_trees.read_regressor, as_codes),
     ]
+
+
+def _reader_of(estimator: Any) -> _Reader:
+    if isinstance(estimator, Adapter):
+        kind = type(estimator)
+        return _Reader(kind, kind.read, kind.intake, kind.origins)
+    methods = ("predict", "predict_proba", "decision_function")
+    for reader in _readers():
+        if behaves_as(estimator, reader.kinds, *methods):
+            return reader
+    raise NotCompilable(f"there is no reader for {type(estimator).__name__}")
 
 
 def compile_model(
@@ -98,16 +128,16 @@ def read_model(
         inputs = dict(zip(estimator.columns_, black_box.inputs, strict=True))
         return rules.read(estimator.condition_, inputs, columns, favorable == classes[1])
 
-    methods = ("predict", "predict_proba", "decision_function")
-    reader = next(
-        (each for each in _readers() if behaves_as(estimator, each.kinds, *methods)), None
-    )
-    if reader is None:
-        raise NotCompilable(f"there is no reader for {type(estimator).__name__}")
+    reader = _reader_of(estimator)
     if len(classes) < 2 and not behaves_as(estimator, trees.KINDS):
         raise NotCompilable("it knows only one class")
     position = classes.index(favorable)
-    question = question_for(parts.wrappers, classes, position, _response_precision(estimator))
+    if parts.wrappers and isinstance(cutoff := parts.wrappers[0], CutRegressor):
+        question = Question(
+            1, "decision_function", cutoff.cut if position else cutoff.cut.negated()
+        )
+    else:
+        question = question_for(parts.wrappers, classes, position, _response_precision(estimator))
     try:
         features = tabulate(
             steps,
@@ -115,6 +145,7 @@ def read_model(
             {name: columns[name] for name in black_box.inputs},
             black_box.as_input,
             partial(reader.intake, estimator),
+            reader.origins(estimator),
         )
     except (ValueError, TypeError) as error:
         raise NotCompilable(f"its steps fail on some values ({type(error).__name__})") from error
@@ -122,6 +153,8 @@ def read_model(
 
 
 def _response_precision(estimator: Any) -> float:
+    if isinstance(estimator, Adapter):
+        return estimator.precision
     if xgboost_of(estimator) is not None:
         return SINGLE
     weights = getattr(estimator, "coefs_", [getattr(estimator, "coef_", np.zeros(0))])

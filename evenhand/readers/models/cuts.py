@@ -10,8 +10,9 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 from scipy.special import expit
 
 from evenhand.readers.preprocessing.pipelines import NotCompilable
@@ -22,6 +23,7 @@ DOUBLE, SINGLE = 2.0**-53, 2.0**-24
 Link = Callable[[float], tuple[float, float]]
 
 _FARTHEST = 1e100
+_UNDERFLOW = 1e-37
 
 
 def rounding_of_sum(terms: int, precision: float) -> float:
@@ -111,6 +113,18 @@ def logistic(precision: float, steepness: float = 1.0) -> Link:
     return link
 
 
+def rising(function: Callable[[Any], Any], precision: float = DOUBLE, floor: float = 0) -> Link:
+    """A function that never falls, computed to a few roundings of its own size plus `floor`."""
+
+    def link(score: float) -> tuple[float, float]:
+        with np.errstate(over="ignore"):
+            value = float(function(score))
+        slack = 16 * precision * (abs(value) + floor) + _UNDERFLOW
+        return (value - slack, value + slack) if math.isfinite(value) else (value, value)
+
+    return link
+
+
 def softmax_slack(precision: float) -> float:
     """Scores that differ by more than this keep their order through a softmax."""
     return 16 * precision
@@ -122,8 +136,27 @@ def dividing(divisor: float) -> Link:
 
 
 @dataclass(frozen=True)
+class Lead:
+    """A cut on one of a model's scores, less a rival score if there is one."""
+
+    own: int
+    rival: int | None
+    cut: Cut
+
+    def signs(self, scores: int) -> Any:
+        signs = np.zeros(scores)
+        signs[self.own] = 1
+        if self.rival is not None:
+            signs[self.rival] = -1
+        return signs
+
+
+@dataclass(frozen=True)
 class Question:
-    """Whether an estimator predicts a class, or whether that class's response passes a cut."""
+    """Whether an estimator predicts a class, or whether that class's response passes a cut.
+
+    A regressor's prediction is asked about as the `decision_function` of class 1.
+    """
 
     label: int
     """The position of the class."""
@@ -143,6 +176,11 @@ class Question:
                 raise NotCompilable("its probabilities are no known function of its score")
             cut = cut.before(link)
         return cut if self.label else cut.mirrored()
+
+    def leads(self, classes: int, slack: float = 0.0) -> list[Lead]:
+        """The first of the highest scores wins, unless two are within `slack`."""
+        own = self.label
+        return [Lead(own, rival, Cut.leading(own, rival, slack)) for rival in self.rivals(classes)]
 
     def rivals(self, classes: int) -> list[int]:
         """The classes to beat, in a model that has a score for each."""

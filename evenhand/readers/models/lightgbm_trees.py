@@ -18,6 +18,7 @@ from evenhand.readers.models.cuts import (
     Question,
     dividing,
     logistic,
+    rising,
     softmax_slack,
 )
 from evenhand.readers.models.splits import Nodes, set_bits
@@ -25,6 +26,9 @@ from evenhand.readers.models.tree_sums import Boosted
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 
 _COUNTS_AS_ZERO = float(np.float32(1e-35))
+_OF_CLASSES = ("binary", "cross_entropy", "multiclass")
+_PLAIN_SCORES = ("regression", "regression_l1", "huber", "fair", "quantile", "mape")
+_EXPONENTIAL_SCORES = ("poisson", "gamma", "tweedie")
 _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2
 
 
@@ -54,8 +58,11 @@ def intake(estimator: Any, matrix: Any) -> Any:
 def read(estimator: Any, features: Features, question: Question) -> Model:
     header, trees = sections_of(lightgbm_of(estimator))
     objective, *settings = header.get("objective", "custom").split()
-    if objective not in ("binary", "cross_entropy", "multiclass"):
+    is_classifier = hasattr(estimator, "classes_")
+    if objective not in (_OF_CLASSES if is_classifier else _PLAIN_SCORES + _EXPONENTIAL_SCORES):
         raise NotCompilable(f"there is no reader for LightGBM's objective {objective}")
+    if "sqrt" in settings:
+        raise NotCompilable("there is no reader for LightGBM's reg_sqrt")
     if any(tree.get("is_linear") == "1" for tree in trees):
         raise NotCompilable("there is no reader for LightGBM's linear_tree")
     if getattr(estimator, "pred_early_stop", False):
@@ -80,6 +87,9 @@ def read(estimator: Any, features: Features, question: Question) -> Model:
     )
     # A random forest averages its trees, but not in its raw score.
     rounds = len(trees) // scores if "average_output" in header else 1
+    if not is_classifier:
+        cut = question.cut if objective in _PLAIN_SCORES else question.cut.before(rising(np.exp))
+        return boosted.of_two(cut.before(dividing(rounds)))
     if objective == "multiclass":
         return boosted.of_many(question, rounds * softmax_slack(DOUBLE))
     steepness = float(dict(each.split(":") for each in settings).get("sigmoid", 1))

@@ -5,7 +5,8 @@ of their magnitudes. Each column's share of the score is moved down and up by th
 rounded outward. No weight is dropped.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import reduce
 from typing import Any
@@ -20,7 +21,7 @@ from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Floats
 from evenhand.readers.estimators.features import Features, precision_of
-from evenhand.readers.models.cuts import Cut, Link, Question, logistic
+from evenhand.readers.models.cuts import DOUBLE, Cut, Lead, Link, Question, logistic
 from evenhand.readers.preprocessing.pipelines import NotCompilable, as_array
 
 KINDS = (
@@ -66,6 +67,38 @@ def read(estimator: Any, features: Features, question: Question) -> Model:
     second_wins = Cut.at_least(0) if hasattr(estimator, "kernel") else Cut.above(0)
     cut = question.on_score(second_wins, _link(estimator, scores.precision))
     return Model(margins=(margin(scores, features, 1, 0, cut),))
+
+
+def read_leads(scores: Scores, features: Features, leads: Sequence[Lead]) -> Model:
+    """Favors a row if every one of the leads holds."""
+    weights, sizes = (
+        np.vstack([each, 0 * each[0]]) for each in (scores.weights, scores.magnitudes)
+    )
+    padded = replace(scores, weights=weights, magnitudes=sizes)
+    pairs = ((each.own, -1 if each.rival is None else each.rival, each.cut) for each in leads)
+    return Model(margins=tuple(margin(padded, features, *each) for each in pairs))
+
+
+def read_points(
+    points: Sequence[Floats], bases: Floats, features: Features, leads: Sequence[Lead]
+) -> Model:
+    """Each feature adds points (values of its column, scores) to the bases."""
+    count = len(bases)
+    spread = replace(
+        features,
+        sources=[name for name in features.sources for _ in range(count)],
+        positions={
+            name: (own[:, None] * count + np.arange(count)).ravel()
+            for name, own in features.positions.items()
+        },
+        tables={
+            name: sparse.csc_array(np.hstack([points[at] for at in own]))
+            for name, own in features.positions.items()
+        },
+        precision=DOUBLE,
+    )
+    weights = np.column_stack([np.tile(np.eye(count), len(points)), bases])
+    return read_leads(Scores(weights, np.abs(weights), 0, DOUBLE), spread, leads)
 
 
 def _link(estimator: Any, precision: float) -> Link | None:

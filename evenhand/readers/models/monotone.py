@@ -13,6 +13,7 @@ import pandas as pd
 
 from evenhand.ir.conditions import Between, atoms
 from evenhand.ir.schema import Floats
+from evenhand.readers.estimators.adapters import Adapter
 from evenhand.readers.estimators.boosters import lightgbm_of, xgboost_of
 from evenhand.readers.estimators.inputs import booster_categories, fitted_names
 from evenhand.readers.estimators.wrappers import parts_of
@@ -61,6 +62,12 @@ def known_edges(model: Any, inputs: Sequence[str], name: str) -> Floats:
             )
         starts = (stage.traits.defined_from for stage in feature.acting[:1])
         edges += [start for start in starts if start is not None]
+    if isinstance(parts.estimator, Adapter):
+        for position, feature in enumerate(lineage.features):
+            if name in feature.sources and len(own := parts.estimator.edges(position)):
+                if feature.acting:
+                    raise NotCompilable(f"the model bins the column {name!r} after another step")
+                edges += list(own)
     return np.array(edges, dtype=float)
 
 
@@ -107,6 +114,8 @@ def sides_of_gap_marks(model: Any, inputs: Sequence[str]) -> Callable[[Floats], 
 
 
 def _categorical_features(estimator: Any) -> list[int]:
+    if isinstance(estimator, Adapter):
+        return list(estimator.categories())
     if (booster := xgboost_of(estimator)) is not None:
         return [at for at, kind in enumerate(booster.feature_types or ()) if kind == "c"]
     if (booster := lightgbm_of(estimator)) is not None:

@@ -1,10 +1,11 @@
-"""Claim: a ReLU network whose `error` bounds the rounding of an MLPClassifier's own arithmetic.
+"""Claim: a ReLU network whose `error` bounds the rounding of the model's own arithmetic.
 
 Intervals bound every unit over all the columns' values. A layer passes on the errors of its
 inputs, times its weights, and adds the rounding of its own sums. A ReLU adds none.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -20,6 +21,7 @@ from evenhand.readers.models import linear
 from evenhand.readers.models.cuts import (
     DOUBLE,
     Cut,
+    Lead,
     Question,
     logistic,
     rounding_of_sum,
@@ -32,34 +34,72 @@ KINDS = (MLPClassifier,)
 _MOST_INPUT_CELLS = 50_000_000
 
 
-def read(estimator: Any, features: Features, question: Question) -> Model:
-    weights = [each.astype(float) for each in estimator.coefs_]
-    biases = [each.astype(float) for each in estimator.intercepts_]
-    precision, classes = precision_of(estimator.coefs_[0].dtype), len(estimator.classes_)
-    if classes == 2:
-        link = logistic(precision)
-        cuts = {0: question.on_score(Cut.above(0.5).before(link), link)}
-    else:
-        slack = softmax_slack(precision)
-        cuts = {each: Cut.leading(question.label, each, slack) for each in question.rivals(classes)}
-    if estimator.activation == "identity" or len(weights) == 1:
-        scores = _collapsed(weights, biases, precision)
-        own = 1 if classes == 2 else question.label
-        leads = (linear.margin(scores, features, own, rival, cut) for rival, cut in cuts.items())
-        return Model(margins=tuple(leads))
-    if estimator.activation != "relu":
-        raise NotCompilable(f"there is no reader for the activation {estimator.activation}")
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """An affine map (inputs, outputs), with the biases as the last row."""
 
+    weights: Floats
+    magnitudes: Floats
+    """What the model's arithmetic adds up for each weight, signs aside."""
+    terms: int = 0
+    """Its roundings, other than those of one sum over the inputs."""
+
+    @classmethod
+    def of(cls, matrix: Any, bias: Any, terms: int = 0) -> "Layer":
+        weights = np.vstack([matrix, np.broadcast_to(bias, matrix.shape[1])]).astype(float)
+        return cls(weights, np.abs(weights), terms)
+
+    @classmethod
+    def scaling(cls, factors: Any, offsets: Any = 0.0) -> "Layer":
+        return cls.of(np.diag(factors), offsets, terms=2)
+
+    def then(self, other: "Layer") -> "Layer":
+        """Both maps as one. Twice the second's roundings cover those of this product too."""
+        last = np.eye(len(self.weights))[:, -1]
+        terms = 2 * int(np.count_nonzero(other.magnitudes, axis=0).max()) + 2
+        return Layer(
+            np.column_stack([self.weights, last]) @ other.weights,
+            np.column_stack([self.magnitudes, last]) @ other.magnitudes,
+            self.terms + other.terms + terms,
+        )
+
+
+def read(estimator: Any, features: Features, question: Question) -> Model:
+    precision, scores = precision_of(estimator.coefs_[0].dtype), estimator.n_outputs_
+    if scores == 1:
+        link = logistic(precision)
+        leads = [Lead(0, None, question.on_score(Cut.above(0.5).before(link), link))]
+    else:
+        leads = question.leads(len(estimator.classes_), softmax_slack(precision))
+    layers = list(map(Layer.of, estimator.coefs_, estimator.intercepts_))
+    if estimator.activation == "identity":
+        layers = [reduce(Layer.then, layers)]
+    if estimator.activation != "relu" and len(layers) > 1:
+        raise NotCompilable(
+            f"there is no reader for the activation {estimator.activation}, as there is for relu"
+        )
+    return read_layers(layers, precision, features, leads)
+
+
+def read_layers(
+    layers: Sequence[Layer], precision: float, features: Features, leads: Sequence[Lead]
+) -> Model:
+    """With a ReLU between each two layers. Favors a row if every one of the leads holds."""
+    first = layers[0]
+    if len(layers) == 1:
+        scores = linear.Scores(first.weights.T, first.magnitudes.T, first.terms, precision)
+        return linear.read_leads(scores, features, leads)
     if sum(np.prod(table.shape) for table in features.tables.values()) > _MOST_INPUT_CELLS:
         raise NotCompilable(f"its columns' features fill over {_MOST_INPUT_CELLS:,} cells")
     inputs: dict[Key, Floats] = {name: own.toarray() for name, own in features.tables.items()}
-    weights[0] = weights[0][np.concatenate([features.positions[name] for name in features.tables])]
-    sizes, errors = _outputs(inputs, weights, biases, precision)
+    order = np.concatenate([*(features.positions[name] for name in features.tables), [-1]])
+    layers = [Layer(first.weights[order], first.magnitudes[order], first.terms), *layers[1:]]
+    weights, biases = [each.weights[:-1] for each in layers], [each.weights[-1] for each in layers]
+    sizes, errors = _outputs(inputs, layers, precision)
     if not np.isfinite(sizes + errors).all():
         raise NotCompilable("its scores are not all finite")
 
-    def lead(rival: int, cut: Cut) -> ReluNetwork:
-        signs = np.ones(1) if classes == 2 else np.eye(classes)[[question.label, rival]].T @ [1, -1]
+    def lead(signs: Floats, cut: Cut) -> ReluNetwork:
         size, error = float(sizes @ np.abs(signs)), float(errors @ np.abs(signs))
         reach = 2 * (size + error) + 1
         possibly, surely = np.clip([cut.possibly, cut.surely], -reach, reach).tolist()
@@ -71,43 +111,30 @@ def read(estimator: Any, features: Features, question: Question) -> Model:
         )
         return network.negated() if cut.inverted else network
 
-    return Model(scores=tuple(lead(rival, cut) for rival, cut in cuts.items()))
-
-
-def _collapsed(weights: list[Floats], biases: list[Floats], precision: float) -> linear.Scores:
-    """Layers with nothing between them are one linear model."""
-
-    def product(layers: list[tuple[Floats, Floats]]) -> Floats:
-        joined = (
-            np.block([[own, np.zeros((len(own), 1))], [bias, np.ones(1)]]) for own, bias in layers
-        )
-        return np.asarray(reduce(np.matmul, joined)[:, :-1].T)
-
-    layers = list(zip(weights, biases, strict=True))
-    magnitudes = product([(np.abs(own), np.abs(bias)) for own, bias in layers])
-    terms = sum(len(bias) + 2 for bias in biases)
-    return linear.Scores.of(product(layers), magnitudes, terms, precision)
+    return Model(scores=tuple(lead(each.signs(len(sizes)), each.cut) for each in leads))
 
 
 def _outputs(
-    inputs: Mapping[Key, Floats], weights: list[Floats], biases: list[Floats], precision: float
+    inputs: Mapping[Key, Floats], layers: Sequence[Layer], precision: float
 ) -> tuple[Floats, Floats]:
     """For each output, the most that its sum's terms come to, signs aside, and its error."""
-    low, high, size, terms = biases[0].copy(), biases[0].copy(), np.abs(biases[0]), 0
-    starts = np.cumsum([table.shape[1] for table in inputs.values()])
-    for table, own in zip(inputs.values(), np.split(weights[0], starts[:-1]), strict=True):
+    first, start = layers[0], 0
+    low, high, size, terms = first.weights[-1], first.weights[-1], first.magnitudes[-1], first.terms
+    for table in inputs.values():
+        rows, start = slice(start, start + table.shape[1]), start + table.shape[1]
         # A single feature is at its extremes at its ends.
         table = np.array([table.min(0), table.max(0)]) if table.shape[1] == 1 else table
-        shares = table @ own
+        shares = table @ first.weights[rows]
         low, high = low + shares.min(axis=0), high + shares.max(axis=0)
-        size = size + (np.abs(table) @ np.abs(own)).max(axis=0)
+        size = size + (np.abs(table) @ first.magnitudes[rows]).max(axis=0)
         terms += int(np.count_nonzero(table, axis=1).max())
     # The spare terms cover the bias, and the rounding of these bounds themselves.
     error = rounding_of_sum(terms + 4, precision) * size
-    for own, bias in zip(weights[1:], biases[1:], strict=True):
+    for layer in layers[1:]:
+        own, bias = layer.weights[:-1], layer.weights[-1]
         low, high = np.maximum(low - 2 * error, 0), np.maximum(high + 2 * error, 0)
-        size = high @ np.abs(own) + np.abs(bias)
-        error = error @ np.abs(own) + rounding_of_sum(len(own) + 4, precision) * size
+        size = np.r_[high, 1] @ layer.magnitudes
+        error = error @ np.abs(own) + rounding_of_sum(len(own) + layer.terms + 4, precision) * size
         middle, radius = (low + high) / 2 @ own + bias, (high - low) / 2 @ np.abs(own)
         low, high = middle - radius, middle + radius
     return size, error

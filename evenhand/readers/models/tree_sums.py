@@ -15,7 +15,7 @@ from evenhand.ir.models import Model
 from evenhand.ir.schema import Floats
 from evenhand.ir.scores import TreeSum
 from evenhand.readers.estimators.features import Features
-from evenhand.readers.models.cuts import DOUBLE, Cut, Question, rounding_of_sum
+from evenhand.readers.models.cuts import DOUBLE, Cut, Lead, Question, rounding_of_sum
 from evenhand.readers.models.splits import Grove, Nodes, read_grove
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 
@@ -81,3 +81,29 @@ class Boosted:
         bases = np.array([sign * self.bases[score] for score, sign in signs.items()], dtype=float)
         base_error = float((share * np.abs(bases) + self.base_error).sum())
         return tree_sum(grove, values, share * np.abs(values), cut, float(bases.sum()), base_error)
+
+
+@dataclass(frozen=True, eq=False)
+class SharedTrees:
+    """Each tree adds to all of the scores."""
+
+    trees: Sequence[Nodes]
+    values: Sequence[Floats]
+    """For each tree, what its nodes add if they are leaves: (nodes, scores)."""
+    bases: Floats
+    features: Features
+    seen: Callable[[int], Floats] | None = None
+    precision: float = DOUBLE
+
+    def model(self, leads: Sequence[Lead]) -> Model:
+        """Favors a row if every one of the leads holds."""
+        grove = read_grove(self.trees, self.features, self.seen)
+        share = rounding_of_sum(len(self.trees) + _OTHER_ROUNDINGS, self.precision)
+
+        def total(signs: Floats, cut: Cut) -> TreeSum:
+            values = grove.at_leaves([own @ signs for own in self.values])
+            sizes = grove.at_leaves([np.abs(own) @ np.abs(signs) for own in self.values])
+            base, size = float(self.bases @ signs), float(np.abs(self.bases) @ np.abs(signs))
+            return tree_sum(grove, values, share * sizes, cut, base, share * size)
+
+        return Model(scores=tuple(total(each.signs(len(self.bases)), each.cut) for each in leads))

@@ -24,6 +24,9 @@ from evenhand.readers.models.tree_sums import Boosted
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 
 _SUREST_BASE = 1e-6
+_PLAIN_SCORES = tuple(
+    f"reg:{loss}error" for loss in ("absolute", "pseudohuber", "quantile", "squared", "squaredlog")
+)
 
 
 def base_scores(learner: Any) -> Floats:
@@ -43,8 +46,6 @@ def missing_number(estimator: Any) -> float:
 def read(estimator: Any, features: Features, question: Question) -> Model:
     learner = learner_of(xgboost_of(estimator))
     objective = learner["objective"]["name"]
-    if learner["gradient_booster"]["name"] == "gblinear":
-        raise NotCompilable("there is no reader for XGBoost's gblinear")
     if objective not in NativeXGBoost.objectives:
         raise NotCompilable(f"there is no reader for XGBoost's objective {objective}")
     boosted = _boosted(estimator, learner, features)
@@ -59,7 +60,17 @@ def read(estimator: Any, features: Features, question: Question) -> Model:
     return boosted.of_two(question.on_score(Cut.above(0.5).before(link), link))
 
 
+def read_regressor(estimator: Any, features: Features, question: Question) -> Model:
+    learner = learner_of(xgboost_of(estimator))
+    if (objective := learner["objective"]["name"]) not in _PLAIN_SCORES + LOGISTIC:
+        raise NotCompilable(f"there is no reader for XGBoost's objective {objective}")
+    cut = question.cut.before(logistic(SINGLE)) if objective in LOGISTIC else question.cut
+    return _boosted(estimator, learner, features).of_two(cut)
+
+
 def _boosted(estimator: Any, learner: Any, features: Features) -> Boosted:
+    if learner["gradient_booster"]["name"] == "gblinear":
+        raise NotCompilable("there is no reader for XGBoost's gblinear, as there is for gbtree")
     forest = forest_of(learner)
     # XGBClassifier stops at the best iteration. A Booster uses every tree.
     best = getattr(estimator, "best_iteration", None)
