@@ -27,8 +27,8 @@ def provable(report: _Report, request: Any, prove: Callable[[], Record]) -> _Rep
     """The report, with `prove` behind its `save_proof`."""
 
     def text(provenance: Provenance | None) -> str:
-        for name, field in declared(type(request)).items():
-            if name not in _COVERED and _is_given(getattr(request, name), field.parameter.default):
+        for name in given_options(request):
+            if name not in _COVERED:
                 raise refusal(f"the option {name}")
         for each in provenance.inputs if provenance else ():
             is_model = each.name in ("model", "other") and each.kind == "object" and each.sha256
@@ -38,6 +38,14 @@ def provable(report: _Report, request: Any, prove: Callable[[], Record]) -> _Rep
 
     object.__setattr__(report, "_proof_text", text)
     return report
+
+
+def given_options(request: Any) -> list[str]:
+    """The options that do not have their default."""
+    fields = declared(type(request)).items()
+    return [
+        name for name, own in fields if _is_given(getattr(request, name), own.parameter.default)
+    ]
 
 
 def _is_given(value: Any, default: Any) -> bool:

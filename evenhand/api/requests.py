@@ -82,6 +82,14 @@ class VerifyRequest(shared.MetricLimits):
         str | None, Option("A column of row weights, for rates, intervals and population.", COLUMN)
     ] = None
     features: shared.FeatureNames = None
+    shift: Annotated[
+        str | None,
+        Option(
+            "How tomorrow's people may differ, such as `drift(income, -20%, 0%) + reweight(1.5, "
+            "region)`. The verdict is then about every such shift at once.",
+            TEXT("TERMS"),
+        ),
+    ] = None
     population: Annotated[
         "str | Path | DeclaredPopulation | LearnedPopulation",
         Option(

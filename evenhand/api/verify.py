@@ -15,6 +15,7 @@ from evenhand.api.calls import verb
 from evenhand.api.inputs import ResolvedInputs
 from evenhand.api.proving import provable
 from evenhand.api.requests import VerifyRequest, is_population_file
+from evenhand.api.shift import for_today, requested_shift
 from evenhand.ir.bounds import as_written
 from evenhand.ir.declared import DeclaredPopulation, is_continuous
 from evenhand.ir.distributions import Bins
@@ -56,7 +57,10 @@ from evenhand.support.errors import (
 )
 from evenhand.verifiers.groups.bands import Bands
 from evenhand.verifiers.groups.omissions import count_unknowns, find_omissions
+from evenhand.verifiers.groups.reasons import why_trained_is_unknown
 from evenhand.verifiers.groups.results import USUAL_RISK, Settings, read_limits
+from evenhand.verifiers.groups.shift.cells import cells_of, values_table
+from evenhand.verifiers.groups.shift.verify import people_of, under_shift, verify_shift
 from evenhand.verifiers.groups.verify import Resources, verify_declared, verify_rows
 
 _FOR_ROWS = ("structure", "weights", "unknown", "min_group_size", "min_group_share", "explain")
@@ -115,6 +119,7 @@ def _on_rows(
     request, table, kind = inputs.request, inputs.table, str(inputs.request.population)
     grouping = read_grouping(table, request.protected, request.bins, request.unknown or ())
     control = read_reference(grouping, request.reference)
+    shift = requested_shift(request, table, "the table")
     settings = replace(settings, protected=list(grouping), reference=control)
     may_search = _may_search(grouping, settings, request)
     listed = [] if may_search else split_into_groups(grouping, settings.protected)
@@ -152,8 +157,19 @@ def _on_rows(
     sign = overlap.sign
     if settings.confidence is not None and request.id is None and not sign:
         sign = sign_of_training(request.model, table[list(subject.black_box.inputs)])
+    today = for_today(request, resources, is_declared=False)
     found = verify_rows(
-        subject, people, settings, resources, explain=request.explain, training_sign=sign
+        subject, people, settings, today, explain=request.explain, training_sign=sign
+    )
+    shifted = shift and verify_shift(
+        decider.model,
+        subject,
+        people_of(table, outcomes, found.result, settings),
+        shift,
+        found.result,
+        settings,
+        resources,
+        caveat=sign and why_trained_is_unknown(sign),
     )
     circumstances = Circumstances(
         favorable=decider.side or outcomes.favorable,
@@ -169,7 +185,8 @@ def _on_rows(
         omissions=find_omissions(found.result.groups, outcomes.truth, settings, overlap.fresh),
         outcomes=outcomes,
     )
-    report = VerifyReport(found.result, found.settings, circumstances, people, found.attribution)
+    result = under_shift(shifted, settings) if shifted else found.result
+    report = VerifyReport(result, found.settings, circumstances, people, found.attribution, shifted)
     return provable(report, request, partial(learned_proof, subject, people, found))
 
 
@@ -202,6 +219,7 @@ def _may_search(grouping: pd.DataFrame, settings: Settings, request: VerifyReque
         "the population 'rows'": request.population == "rows",
         "structure": request.structure is not None,
         "explain": request.explain,
+        "shift": request.shift is not None,
         "weights": request.weights is not None,
         "a census": settings.confidence is None,
         "a reference group": settings.reference is not None,
@@ -254,15 +272,29 @@ def _under_population(
     truth = {}
     if label:
         truth[label] = inputs.truth(domain.columns[label].values, good, black_box.classes)
+    shift = None
+    if request.shift is not None:
+        shift = requested_shift(request, values_table(population, domain), "the population")
+    is_learned = population.learned and not request.assume_population
     found = verify_declared(
         grouped,
         domain,
         list(variables.values()),
         truth,
         replace(settings, protected=protected, confidence=None, is_declared=True),
-        resources,
+        for_today(request, resources, is_declared=True),
         reference=request.reference,
-        is_learned=population.learned and not request.assume_population,
+        is_learned=is_learned,
+    )
+    shifted = shift and verify_shift(
+        decider.model,
+        domain.subject,
+        cells_of(grouped, domain, shift, list(variables.values()), truth, found.result),
+        shift,
+        found.result,
+        found.settings,
+        resources,
+        is_learned=is_learned,
     )
     values = pd.DataFrame({name: domain.columns[name].values for name in black_box.inputs})
     circumstances = Circumstances(
@@ -278,6 +310,7 @@ def _under_population(
         is_assumed=request.assume_population and population.learned,
         outcomes=domain.subject.outcomes,
     )
-    report = VerifyReport(found.result, found.settings, circumstances, population)
+    result = under_shift(shifted, found.settings) if shifted else found.result
+    report = VerifyReport(result, found.settings, circumstances, population, shifted=shifted)
     prove = partial(declared_proof, grouped, domain, list(variables.values()), truth, found)
     return provable(report, request, prove)

@@ -13,14 +13,21 @@ from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
 from evenhand.reports import verify_charts, verify_text
 from evenhand.reports.cutoffs import cutoff_fields, cutoff_notes
-from evenhand.reports.document import Block, Notes
+from evenhand.reports.document import Block, Finding, Notes
 from evenhand.reports.report import Report
+from evenhand.reports.shift import (
+    shift_assumptions,
+    shift_finding,
+    with_shift_fields,
+    witness_table,
+)
 from evenhand.reports.verify_fields import figure_fields, result_fields
-from evenhand.reports.verify_words import who_is_left_out
+from evenhand.reports.verify_words import summary, who_is_left_out
 from evenhand.solvers.goal import SolverGoal
-from evenhand.support.errors import listing
+from evenhand.support.errors import InputError, listing
 from evenhand.verifiers.groups.omissions import Omission, Unknowns
 from evenhand.verifiers.groups.results import Attribution, Result, Settings, View
+from evenhand.verifiers.groups.shift.results import ShiftResult
 
 if TYPE_CHECKING:  # It loads scikit-learn, which a program does not need.
     from evenhand.readers.estimators.cutoffs import Cutoff
@@ -66,6 +73,7 @@ class VerifyReport(Report):
     circumstances: Circumstances
     population: Population
     attribution: Sequence[Attribution] = ()
+    shifted: ShiftResult | None = None
 
     kind = "verify"
     title = "Does the model treat groups alike?"
@@ -115,12 +123,24 @@ class VerifyReport(Report):
             cutoff_notes(facts.cutoff, confidence),
             self._notes_on_rows(),
             self._notes_on_width(),
+            shift_assumptions(self.shifted, self.settings) if self.shifted else [],
         )
         return [*lines, *facts.remarks, *(line for own in notes for line in own)]
 
     def tables(self, *, witnesses: bool = False) -> dict[str, pd.DataFrame]:
         single_rows = {"rows_left_out": self.rows_left_out()} if witnesses else {}
         return super().tables(witnesses=witnesses) | single_rows
+
+    @property
+    def shift_margin(self) -> float | None:
+        """The most times the shift, up to 4, that is still certified. None if not even 0 is."""
+        return self.shifted.margin if self.shifted else None
+
+    def shifted_rows(self) -> pd.DataFrame:
+        """The witness of a refutation under a shift: the moved table, with a `weight` column."""
+        if not (self.shifted and self.shifted.witnesses):
+            raise InputError("There are shifted rows only where a shift refutes a requirement.")
+        return witness_table(self.shifted, self.settings)
 
     def rows_left_out(self) -> pd.DataFrame:
         """Each row that some figure leaves out: its position from 0, of what, and why."""
@@ -229,6 +249,10 @@ class VerifyReport(Report):
             self._is_compiled,
             self._scope(),
         )
+        if shifted := self.shifted:
+            today = summary(shifted.today, self.settings, self.circumstances.decision)
+            text = " ".join([shift_finding(shifted, self.settings), today, *self._scope()])
+            shown[0] = Finding(text, self.verdict)
         shown[1:1] = verify_charts.charts(self.result, self.settings, self.circumstances.decision)
         if self.attribution:
             shown.append(verify_text.attribution(self.attribution, self.result, self._is_compiled))
@@ -243,7 +267,7 @@ class VerifyReport(Report):
             "draws": self._draws,
             "random_state": None if facts.random_state is None else int(facts.random_state),
         }
-        return {
+        fields = {
             "verdict": self.verdict.value,
             "reason": result.reason,
             "rows_needed": result.rows_needed,
@@ -271,3 +295,4 @@ class VerifyReport(Report):
             ],
             "assumptions": self.assumptions,
         }
+        return with_shift_fields(fields, self.shifted, self.settings) if self.shifted else fields

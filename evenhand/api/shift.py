@@ -1,0 +1,59 @@
+"""The `shift` option of `verify`: what it combines with, and what today's proofs may spend."""
+
+from dataclasses import replace
+
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from evenhand.api.proving import given_options
+from evenhand.api.requests import VerifyRequest
+from evenhand.ir.metrics import Metric
+from evenhand.ir.shift import Shift
+from evenhand.readers.languages.shift import read_shift
+from evenhand.support.errors import InputError
+from evenhand.verifiers.groups.verify import Resources
+
+# The verdict under a shift is right with these. Any other option is refused if given.
+_COMBINED = {
+    "shift", "model", "data", "protected", "favorable", "threshold", "label", "favorable_label",
+    "weights", "features", "bins", "population", "structure", "reference", "unknown", "train", "id",
+    "min_group_size", "min_group_share", "groups", "assume_population", "missing_groups",
+    "confidence", "bands", "explain", "max_width", "solver", "export", "time_limit", "n_jobs",
+    "random_state", "columns", *(metric.option for metric in Metric),
+}  # fmt: skip
+_EFFORT_FOR_TODAY = 0.05
+
+
+def requested_shift(request: VerifyRequest, table: pd.DataFrame, table_name: str) -> Shift | None:
+    if request.shift is None:
+        return None
+    for name in given_options(request):
+        if name not in _COMBINED:
+            raise InputError(f"shift cannot be combined with {name}.")
+    if is_list_like(request.favorable):
+        raise InputError("shift needs a single favorable outcome.")
+    if request.threshold is not None:
+        try:
+            float(request.threshold)
+        except (TypeError, ValueError):
+            raise InputError(
+                "With shift, threshold must be a number: a cut-off that the rows choose would "
+                "shift with them."
+            ) from None
+    protected = [request.protected] if isinstance(request.protected, str) else request.protected
+    fixed = dict.fromkeys(protected, "it is protected")
+    for name, role in ((request.label, "it is the label"), (request.weights, "it holds weights")):
+        fixed |= {name: role} if name else {}
+    return read_shift(request.shift, table, fixed, request.label, table_name)
+
+
+def for_today(request: VerifyRequest, resources: Resources, *, is_declared: bool) -> Resources:
+    """Under a shift, the proofs of today's rates leave most of the time to it. On rows they decide
+    nothing, so they also get less work, unless `max_width` asks for more."""
+    if request.shift is None:
+        return resources
+    goal = resources.goal.share(1, waiting=3)
+    if request.max_width is None and not is_declared:
+        goal = replace(goal, effort=_EFFORT_FOR_TODAY)
+    time_limit = resources.time_limit and resources.time_limit / 3
+    return replace(resources, goal=goal, time_limit=time_limit)
