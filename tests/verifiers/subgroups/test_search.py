@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from evenhand.support.clock import NEVER
-from evenhand.verifiers.subgroups import prove, subsets, tables
+from evenhand.verifiers.subgroups import branch_and_bound, subsets, tables
 from evenhand.verifiers.subgroups.axes import Categories, Ranges
 from evenhand.verifiers.subgroups.gaps import Split, radius_for
 from evenhand.verifiers.subgroups.incumbent import Incumbent
@@ -73,7 +73,7 @@ def use_bounds_alone(monkeypatch):
     monkeypatch.setattr(tables, "hill_climb", lambda grid, *_: list(range(len(grid.axes))))
     monkeypatch.setattr(subsets, "_MOST_LISTED_VALUES", 4)
     monkeypatch.setattr(subsets, "_BATCH", 100)
-    monkeypatch.setattr(prove, "_BATCH", 16)
+    monkeypatch.setattr(branch_and_bound, "_BATCH", 16)
 
 
 def check_against_brute_force(seed, risk, monkeypatch):
@@ -143,7 +143,7 @@ def test_a_search_that_runs_out_claims_only_what_it_covered(monkeypatch):
 def test_columns_that_are_too_large_to_search_are_not_claimed(limit, monkeypatch):
     axes, _, hits, support = random_case(2)
     use_bounds_alone(monkeypatch)
-    monkeypatch.setattr(prove, limit, 4)
+    monkeypatch.setattr(branch_and_bound, limit, 4)
     assert search(TableSpace(axes, support, None), hits, None)[0] < 2
 
 
@@ -154,7 +154,7 @@ def test_like_columns_that_are_searched_together_keep_their_own_rules(seed, monk
     hits = random.random(300) < 0.2 + 0.5 * (slots[seed % 2 + 1 :: 2] > 0).all(axis=0)
     axes = [Ranges.of(pd.Series(own, name=f"x{at}"), 10) for at, own in enumerate(slots)]
     use_bounds_alone(monkeypatch)
-    monkeypatch.setattr(prove, "_BATCH", 100)
+    monkeypatch.setattr(branch_and_bound, "_BATCH", 100)
     space = TableSpace(axes, 0.05, 3)
     ends, _ = brute_force(space, [[(0,), (1,), (2,), (0, 1), (1, 2)]] * 5, hits, RISK)
     top = max(ends.values())
