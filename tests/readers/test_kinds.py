@@ -1,5 +1,7 @@
 """Every kind of ensemble and network, against its own `predict` on the whole population."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,11 +13,13 @@ from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
 from evenhand.ir.schema import Column
+from evenhand.readers.estimators.cutoffs import Decider, cut_scores
 from evenhand.readers.estimators.features import tabulate
 from evenhand.readers.models import xgboost_trees
 from evenhand.readers.models.cuts import Cut, Question
 from evenhand.verifiers.groups.results import View
 from tests.oracles import contains, rate_by_predicting
+from tests.readers.libraries import CUTOFF, LIBRARIES, OF_MANY_CLASSES, case_of, complete
 from tests.readers.models import (
     INPUTS,
     NUMBERS,
@@ -69,6 +73,30 @@ def test_verified_contains_the_enumerated_rate(kind):
         learner = report.population.learner
         assert contains(bounds, rate_by_predicting(model, INPUTS, 1, learner, each.group.rows))
         assert bounds.width <= 0.005
+
+
+@pytest.mark.parametrize("kind", LIBRARIES)
+def test_other_libraries_bounds_contain_the_enumerated_rate(kind):
+    case, table = case_of(kind), complete(1).head(60)
+    report = eh.verify(case.model, table, protected="group", **case.options)
+    own, learner = SimpleNamespace(predict=case.decide), report.population.learner
+    for each in report.result.groups:
+        bounds = each.rate.figure[View.VERIFIED]
+        assert bounds, report.circumstances.why_not_compiled
+        assert contains(bounds, rate_by_predicting(own, case.inputs, 1, learner, each.group.rows))
+        assert bounds.width <= 0.005
+
+
+@pytest.mark.parametrize(
+    ("kind", "classes"), [*((k, 2) for k in LIBRARIES), *((k, 3) for k in OF_MANY_CLASSES)]
+)
+def test_other_libraries_decide_as_their_own_predict_does(kind, classes):
+    case, table = case_of(kind, classes), complete(classes=classes)
+    assert len(set(case.decide(table))) > 1
+    given = Decider(case.model, table, "high", case.inputs)
+    model = cut_scores(given, CUTOFF).model if case.is_regressor else case.model
+    for favorable in range(classes):
+        compiled_exactly(model, table, favorable, case.decide, case.inputs)
 
 
 @pytest.mark.parametrize("kind", ["forest", "extra trees", "histogram", "xgboost", "lightgbm"])
