@@ -6,6 +6,7 @@ from .api.compare import compare as compare
 from .api.individual import verify_individual as verify_individual
 from .api.mitigate import mitigate as mitigate
 from .api.programs import verify_program as verify_program
+from .api.properties import verify_property as verify_property
 from .api.scan import scan as scan
 from .api.solve import solve as solve
 from .api.verify import verify as verify
@@ -31,6 +32,7 @@ from .reports.certify import CertifyReport as CertifyReport
 from .reports.change import ChangeReport as ChangeReport
 from .reports.individual import IndividualReport as IndividualReport
 from .reports.mitigate import MitigationReport as MitigationReport
+from .reports.properties import PropertyReport as PropertyReport
 from .reports.report import Report as Report
 from .reports.scan import ScanReport as ScanReport
 from .reports.solve import SolveReport as SolveReport

@@ -173,6 +173,8 @@ _COMMANDS = [
             "", typed_as="verify"),
     Command("individual", "individual:verify_individual", requests.IndividualRequest,
             loaders.OneModel, "Would other protected values change anyone's decision?"),
+    Command("property", "properties:verify_property", requests.PropertyRequest, loaders.OneModel,
+            "Are these people always favored, those never, and does more of a column never hurt?"),
     Command("scan", "scan:scan", requests.ScanRequest, loaders.OneModel,
             "Which subgroups does this black box treat differently?"),
     Command("compare", "compare:compare", requests.CompareRequest, loaders.TwoModels,

@@ -246,6 +246,37 @@ class IndividualRequest(Request):
     n_jobs: shared.Jobs = None
 
 
+def _condition(text: str) -> Option:
+    return Option(text, TEXT("CONDITION"))
+
+
+@dataclass(frozen=True, eq=False)
+class PropertyRequest(Request):
+    """Prove that the model keeps some rules on every input, or find an input that breaks one.
+
+    The inputs range as in `verify_individual`. What cannot be compiled can be refuted, but never
+    certified.
+    """
+
+    model: shared.FittedModel
+    data: shared.Data
+    _: KW_ONLY
+    favorable: shared.Favorable = None
+    always: Annotated[
+        str | None, _condition('Who must get the favorable decision: "income > 90000".')
+    ] = None
+    never: Annotated[str | None, _condition('Who must not get it: "age < 21".')] = None
+    increasing: Annotated[
+        Sequence[str], Option("Raising one of these, all else equal, must never lose it.", COLUMNS)
+    ] = ()
+    decreasing: Annotated[
+        Sequence[str], Option("Lowering one of these, all else equal, must never lose it.", COLUMNS)
+    ] = ()
+    threshold: shared.ScoreThreshold = None
+    features: shared.FeatureNames = None
+    time_limit: shared.TimeLimit = 60.0
+
+
 @dataclass(frozen=True, eq=False)
 class CompareRequest(Request):
     """Prove that two models favor the same inputs, or find one where they differ.

@@ -20,7 +20,7 @@ from evenhand.ir.events import Event
 from evenhand.learners.baselines import with_preparation
 from evenhand.readers.models import ranges
 from evenhand.verifiers.agreement import verify
-from evenhand.verifiers.agreement.difference import Sides
+from evenhand.verifiers.common.difference import Sides
 from tests.solvers.formulas import without_engines
 from tests.verifiers.individuals.test_brute_force import COLUMNS, KINDS, case
 

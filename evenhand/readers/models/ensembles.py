@@ -32,14 +32,15 @@ def read_forest(estimator: Any, features: Features, question: Question) -> Model
 
     own, own_errors = votes(question.label)
     if question.method != "predict":
-        return Model(
-            scores=(tree_sum(grove, own, own_errors, question.cut.before(dividing(count))),)
-        )
+        cut = question.cut.before(dividing(count))
+        return Model(scores=(tree_sum(grove, own, own_errors, cut, addends=[own]),))
     leads = []
     for rival in question.rivals(len(estimator.classes_)):
         shares, errors = votes(rival)
         cut = Cut.leading(question.label, rival)
-        leads.append(tree_sum(grove, own - shares, own_errors + errors, cut))
+        leads.append(
+            tree_sum(grove, own - shares, own_errors + errors, cut, addends=[own, -shares])
+        )
     return Model(scores=tuple(leads))
 
 

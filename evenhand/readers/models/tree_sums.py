@@ -11,6 +11,7 @@ from fractions import Fraction
 import numpy as np
 
 from evenhand.ir.events import LEAF
+from evenhand.ir.float_sums import FloatSum
 from evenhand.ir.models import Model
 from evenhand.ir.schema import Floats
 from evenhand.ir.scores import TreeSum
@@ -26,9 +27,18 @@ _OTHER_ROUNDINGS = 6
 
 
 def tree_sum(
-    grove: Grove, values: Floats, errors: Floats, cut: Cut, base: float = 0, base_error: float = 0
+    grove: Grove,
+    values: Floats,
+    errors: Floats,
+    cut: Cut,
+    base: float = 0,
+    base_error: float = 0,
+    addends: Sequence[Floats] = (),
 ) -> TreeSum:
-    """The cut on a score that is `base` plus the values of the leaves, each within its error."""
+    """The cut on a score that is `base` plus the values of the leaves, each within its error.
+
+    `addends` are those of `FloatSum`, in favor of a high score.
+    """
     largest = float(np.maximum.reduceat(np.abs(values) + errors, grove.roots).sum())
     if not np.isfinite(largest + base + base_error):
         raise NotCompilable("its scores are not all finite")
@@ -42,7 +52,8 @@ def tree_sum(
     nodes = grove.branches
     first_tree = slice(*np.r_[grove.roots, len(low)][:2])
     low[first_tree] -= (surely - possibly) * (nodes.test[first_tree] == LEAF)
-    total = TreeSum(nodes.events, nodes.test, nodes.yes, nodes.no, grove.roots, low, high, possibly)
+    shape = nodes.events, nodes.test, nodes.yes, nodes.no, grove.roots
+    total = FloatSum(*shape, low, high, possibly, float(np.ldexp(unit, -shift)), addends)
     return total.negated() if cut.inverted else total
 
 
@@ -80,7 +91,10 @@ class Boosted:
         share = rounding_of_sum(terms, self.precision)
         bases = np.array([sign * self.bases[score] for score, sign in signs.items()], dtype=float)
         base_error = float((share * np.abs(bases) + self.base_error).sum())
-        return tree_sum(grove, values, share * np.abs(values), cut, float(bases.sum()), base_error)
+        # With more classes, a third one's score may change how a softmax rounds.
+        addends = [values] if len(signs) == 1 else []
+        errors = share * np.abs(values)
+        return tree_sum(grove, values, errors, cut, float(bases.sum()), base_error, addends)
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,9 +23,9 @@ from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.readers.subjects import Subject
 from evenhand.support.clock import Deadline, OutOfTime
 from evenhand.support.errors import InputError
-from evenhand.verifiers.agreement.difference import Sides, find_difference
 from evenhand.verifiers.agreement.shares import prove_shares
 from evenhand.verifiers.common.cells import Target, compile_on_ranges
+from evenhand.verifiers.common.difference import Sides, find_difference
 from evenhand.verifiers.common.search import Undecided, times_alone
 from evenhand.verifiers.common.shares import InputVerdict, ShareSettings, count_shares
 

@@ -6,12 +6,14 @@ values at the cell's two ends.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from evenhand.encoders.models import on_runs, thresholds_of
 from evenhand.ir.axes import Axes
+from evenhand.ir.conditions import Condition, atoms
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Column, Floats, Integers, Value
@@ -29,6 +31,15 @@ class Target:
     model: Any
     black_box: BlackBox
     label: Value
+
+    @classmethod
+    def of_condition(cls, condition: Condition) -> "Target":
+        """The condition as a model of rules, and the inputs on which it holds."""
+        names = tuple(dict.fromkeys(atom.column for atom in atoms(condition)))
+        black_box = BlackBox(
+            "the condition", names, (False, True), condition.holds, is_known_row_by_row=True
+        )
+        return cls(SimpleNamespace(condition_=condition, columns_=names), black_box, True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,8 +140,10 @@ def compile_on_ranges(
         return [ranged[0].model], ranged[0].points, obstacles
     # More points leave a model's own cells whole, since each test changes between two neighbors.
     points = {
-        name: np.unique(np.concatenate([each.points.get(name, []) for each in ranged]))
-        for name in axes
+        name: np.unique(
+            np.concatenate([axis.seen[:1], *(each.points.get(name, []) for each in ranged)])
+        )
+        for name, axis in axes.items()
     }
     no_rows = np.zeros(0, dtype=np.int64)
     columns = {name: Column(axes[name].cells(own), no_rows) for name, own in points.items()}

@@ -1,50 +1,35 @@
 """Claim: twins that get different decisions lie in cells that satisfy one of these sets of sums.
 
 One twin possibly gets the class and the other possibly does not, their cells are within the
-tolerances, and each has its tied columns at one level. Two more sums follow from that, and spare
-the search the trees that both twins go through alike: the score falls from the one to the other,
-and somewhere they take different paths.
+tolerances, and each has its tied columns at one level.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import cached_property
-from itertools import islice, product
+from itertools import product
 
 import numpy as np
 
-from evenhand.encoders.models import renamed, ways
-from evenhand.ir.events import LEAF, PBConstraint
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Floats, Integers, Value
-from evenhand.ir.scores import Threshold, TreeSum
 from evenhand.readers.models.ranges import Points
 from evenhand.solvers import MOST_ADDED, find_model
-from evenhand.solvers.feasibility import constraints
 from evenhand.solvers.feasibility.constraints import (
     Box,
     ReluConstraint,
     SumConstraint,
-    Term,
-    TreeWalker,
-    joint_leaves,
-    scaled_sum,
 )
 from evenhand.support.clock import OutOfTime
 from evenhand.verifiers.common.borders import HALVINGS
-from evenhand.verifiers.common.cells import CellModel, Cells, Target
-from evenhand.verifiers.common.search import Candidate, Undecided
+from evenhand.verifiers.common.cells import Cells, Target
+from evenhand.verifiers.common.pairs import PairSums
+from evenhand.verifiers.common.search import Candidate
 from evenhand.verifiers.individuals import trials
 from evenhand.verifiers.individuals.problem import Block, Pair, TwinProblem
 
-_MOST_PAIRS_OF_LEAVES = 500_000
-_MOST_CELLS = 2**13
 _STEPS_FOR_A_ROW = 20_000
-
-_Paths = list[list[tuple[int, int, Box]]]
-"""For each tree in which twins may part, the nodes that they reach, and in which cells."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +52,6 @@ class TwinQuery:
         return self.of(self.problem, self.label, cuts)
 
     @property
-    def model(self) -> CellModel:
-        return self.cells.models[0]
-
-    @property
     def copies(self) -> Sequence[Mapping[Key, Key]]:
         return {}, self.second
 
@@ -79,10 +60,9 @@ class TwinQuery:
         varying = [*self.problem.protected, *self.problem.tolerance]
         return {name: (name, "twin") for name in varying if self.cells.matters(name)}
 
-    @cached_property
+    @property
     def sizes(self) -> dict[Key, int]:
-        sizes: dict[Key, int] = {name: len(own) for name, own in self.cells.first.items()}
-        return sizes | {twin: sizes[name] for name, twin in self.second.items()}
+        return self._sums.sizes
 
     @cached_property
     def near(self) -> dict[str, list[int]]:
@@ -91,40 +71,17 @@ class TwinQuery:
         names = (name for name in self.problem.tolerance if name in self.second)
         return {name: self._reached(name, first[name], last[name]) for name in names}
 
+    @cached_property
+    def _sums(self) -> PairSums:
+        return PairSums(self.cells, self.second, self.near, self.problem.deadline)
+
     def cases(self, *, surely: bool = False) -> Iterator[list[SumConstraint | ReluConstraint]]:
-        """The sets of sums. With `surely`, a score within rounding of its threshold fails them."""
-        for name in self.second:
-            if self.sizes[name] > _MOST_CELLS:
-                raise Undecided(f"the model tells over {_MOST_CELLS:,} values of {name!r} apart")
-        parts, inverted = self.model.parts, self.model.inverted
-        shared = [
-            SumConstraint(
-                [[(0, {name: 1 << at, self.second[name]: to}) for at, to in enumerate(own)]],
-                {},
-                0,
-                True,
-            )
-            for name, own in self.near.items()
-        ]
-        shared += [
+        at_levels = [
             SumConstraint([[(0, box) for box in self._level_boxes(block, names)]], is_relation=True)
             for block, names in product(self.problem.tied, self.copies)
             if len(block.names) > 1
         ]
-        for way, other_way in product(ways(parts, not inverted), ways(parts, inverted)):
-            other_way = {n: renamed(part, self.second) for n, part in other_way.items()}
-            if surely:
-                way, other_way = (
-                    {number: constraints.under_approximation(part) for number, part in each.items()}
-                    for each in (way, other_way)
-                )
-            falls = [self._fall(n, way[n], other_way[n]) for n in way.keys() & other_way.keys()]
-            yield [
-                *shared,
-                *filter(None, [self._parting, *falls]),
-                *(self._possibly(part, n, {}) for n, part in way.items()),
-                *(self._possibly(part, n, self.second) for n, part in other_way.items()),
-            ]
+        return self._sums.cases(at_levels, surely=surely)
 
     def _pair_in(self, found: Candidate) -> Pair:
         """Twins in these cells, as near to each other as they can be."""
@@ -221,85 +178,3 @@ class TwinQuery:
         starts = self.cells.holding(name, axis.moved(lows, -reach)).tolist()
         stops = self.cells.holding(name, axis.moved(highs, reach)).tolist()
         return [(2 << stop) - (1 << start) for start, stop in zip(starts, stops, strict=True)]
-
-    def _possibly(
-        self, part: Threshold, number: int, names: Mapping[Key, Key]
-    ) -> SumConstraint | ReluConstraint:
-        ends = self.model.ends[number]
-        return constraints.as_constraint(part, self.sizes, ends and renamed(ends, names))
-
-    def _fall(self, number: int, own: Threshold, other: Threshold) -> SumConstraint | None:
-        """The total of a threshold for one twin, and of its negation for the other."""
-        if isinstance(own, PBConstraint) and isinstance(other, PBConstraint):
-            weights = scaled_sum(own.high, Fraction(1), other.high)
-            return SumConstraint(weights=weights, bound=own.bound + other.bound)
-        if not (isinstance(own, TreeSum) and isinstance(other, TreeSum) and self._paths):
-            return None
-        # Where both take one path, a tree adds at most the width of one of its leaves.
-        widths = np.maximum.reduceat(own.high + other.high, own.roots).tolist()
-        values, other_values = own.high.tolist(), other.high.tolist()
-        terms: list[Term] = [
-            [(0 if a == b else values[a] + other_values[b] - width, box) for a, b, box in paths]
-            for paths, width in zip(self._paths[number], widths, strict=True)
-            if len(paths) > 1
-        ]
-        return SumConstraint(terms, bound=own.bound + other.bound - sum(widths))
-
-    @cached_property
-    def _parting(self) -> SumConstraint | None:
-        """That the model does not compute the very same thing for both."""
-        if not self.cells.is_stepwise:
-            return SumConstraint(
-                [self._unequal(n) for n in self.cells.first if n in self.second], bound=1
-            )
-        if not self._paths:
-            return None
-        trees = (paths for part in self._paths for paths in part if len(paths) > 1)
-        return SumConstraint(
-            [[(int(a != b), box) for a, b, box in paths] for paths in trees], bound=1
-        )
-
-    def _unequal(self, name: str) -> Term:
-        whole, is_wide = (1 << self.sizes[name]) - 1, self.cells.first[name] < self.cells.last[name]
-        others = [whole if wide else whole ^ 1 << cell for cell, wide in enumerate(is_wide)]
-        apart = [(1, {name: 1 << at, self.second[name]: to}) for at, to in enumerate(others)]
-        return [*apart, (0, {})]
-
-    @cached_property
-    def _paths(self) -> list[_Paths] | None:
-        """For each part. None if they are too many, and the search must do without."""
-        parts, left = [], _MOST_PAIRS_OF_LEAVES
-        for part in self.model.parts:
-            assert isinstance(part, TreeSum)
-            paths = []
-            for walk in self._walks(part):
-                self.problem.deadline.check()
-                paths.append(list(islice(walk, left)))
-                if (left := left - len(paths[-1])) <= 0:
-                    return None
-            parts.append(paths)
-        return parts
-
-    def _walks(self, part: TreeSum) -> Iterator[Iterator[tuple[int, int, Box]]]:
-        twin = renamed(part, self.second)
-        assert isinstance(twin, TreeSum)
-        may_part = np.array([event.key in self.second for event in part.events] + [False])
-        below = may_part[part.test].tolist()
-        tests = np.flatnonzero(part.test != LEAF)[::-1]
-        for node, yes, no in zip(
-            *(each.tolist() for each in (tests, part.yes[tests], part.no[tests])), strict=True
-        ):
-            below[node] = below[node] or below[yes] or below[no]
-        first, second = TreeWalker(part, self.sizes), TreeWalker(twin, self.sizes)
-        for tree in range(len(part.roots)):
-            yield joint_leaves(
-                first, second, tree, lambda a, b: a == b and not below[a], self._may_be_near
-            )
-
-    def _may_be_near(self, box: Box) -> bool:
-        for name, near in self.near.items():
-            if (own := box.get(name)) and (other := box.get(self.second[name])):
-                least, most = near[(own & -own).bit_length() - 1], near[own.bit_length() - 1]
-                if not other & ((1 << most.bit_length()) - (least & -least)):
-                    return False
-        return True

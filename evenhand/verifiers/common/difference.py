@@ -2,6 +2,7 @@
 
 One side possibly favors it and the other possibly does not, so every tie is a candidate, which
 `predict` settles. A formula has no `predict`, and is taken at its word only where it is sure.
+An input that both sides favor is found in the same way.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -36,6 +37,8 @@ from evenhand.verifiers.common.search import Candidate, Undecided, find_witness,
 
 _MOST_REPLAYED = 3
 
+FIRST_ONLY, SECOND_ONLY, BOTH = 1, 2, 3
+
 
 @dataclass(frozen=True, eq=False)
 class Sides:
@@ -45,6 +48,8 @@ class Sides:
     favors: Sequence[Callable[[Floats], Flags]]
     times_alone: int
     deadline: Deadline
+    sought: tuple[int, ...] = (FIRST_ONLY, SECOND_ONLY)
+    """The answers of `decide` that make an input a witness."""
 
     def decide(self, inputs: Floats) -> Integers:
         """For each input: 0 if neither favors it, 1 or 2 if just that side does, 3 if both do."""
@@ -52,9 +57,9 @@ class Sides:
         return first + 2 * second
 
     def attempt(self, inputs: Floats) -> tuple[Integers, Floats | None]:
-        """The decisions, and an input on which the sides differ whenever they are asked."""
+        """The decisions, and an input that is a witness whenever the sides are asked."""
         decisions = self.decide(inputs)
-        for at in np.flatnonzero(decisions % 3)[:_MOST_REPLAYED]:
+        for at in np.flatnonzero(np.isin(decisions, self.sought))[:_MOST_REPLAYED]:
             if replays(self.decide, inputs[[at]], decisions[[at]], self.times_alone):
                 return decisions, inputs[[at]]
         return decisions, None
@@ -122,10 +127,10 @@ class DifferenceQuery:
 
     def cases(self, *, surely: bool = False) -> Iterator[list[SumConstraint | ReluConstraint]]:
         first, second = self.cells.models
-        for favors in (True, False):
+        for sought in self.sides.sought:
             for way, other_way in product(
-                ways(first.parts, favors != first.inverted),
-                ways(second.parts, favors == second.inverted),
+                ways(first.parts, bool(sought & FIRST_ONLY) != first.inverted),
+                ways(second.parts, bool(sought & SECOND_ONLY) != second.inverted),
             ):
                 way = _clear_of_rounding(way) if surely else way
                 if surely or not self.targets:
@@ -158,7 +163,8 @@ class DifferenceQuery:
         # The order of a sum, and so a tie, may depend on whether a row is asked about alone.
         point = self._corners(found)[:1]
         decision = self.sides.decide(point)
-        return not decision[0] % 3 and replays(self.sides.decide, point, decision, times=0)
+        is_witness = decision[0] in self.sides.sought
+        return not is_witness and replays(self.sides.decide, point, decision, times=0)
 
     def _corners(self, found: Candidate) -> Floats:
         """The inputs at the first and at the last value of each cell."""

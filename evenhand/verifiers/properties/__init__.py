@@ -1,0 +1,1 @@
+"""Are these people always favored, those never, and does more of a column never hurt?"""
