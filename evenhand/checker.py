@@ -625,6 +625,7 @@ class Proof:
             if any(at for _, at, _ in wanted):
                 lines.append(f"  input 2 is input 1 but for these moves: {moves!a}")
         if verdict == "certified" and witness is None:
+            require(len(self.steps) == len(cases), "each forbidden case needs its steps")
             for (wanted, moves), steps in zip(read, self.steps, strict=True):
                 self._rule_out(wanted, moves, steps)
         else:

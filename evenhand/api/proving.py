@@ -6,10 +6,7 @@ from typing import Any, TypeVar
 from evenhand import checker
 from evenhand.api.options import declared
 from evenhand.proofs.records import Record, checked_text, refusal
-from evenhand.readers.digests import object_digest
-from evenhand.reports.provenance import Provenance
 from evenhand.reports.report import Report
-from evenhand.support.errors import InputError
 
 _Report = TypeVar("_Report", bound=Report)
 
@@ -26,14 +23,10 @@ _COVERED = {
 def provable(report: _Report, request: Any, prove: Callable[[], Record]) -> _Report:
     """The report, with `prove` behind its `save_proof`."""
 
-    def text(provenance: Provenance | None) -> str:
+    def text() -> str:
         for name in given_options(request):
             if name not in _COVERED:
                 raise refusal(f"the option {name}")
-        for each in provenance.inputs if provenance else ():
-            is_model = each.name in ("model", "other") and each.kind == "object" and each.sha256
-            if is_model and each.sha256 != object_digest(getattr(request, each.name)):
-                raise InputError("The model has changed since it was verified. Verify it again.")
         return checked_text(prove)
 
     object.__setattr__(report, "_proof_text", text)

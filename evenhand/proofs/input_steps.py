@@ -115,7 +115,10 @@ class InputSearch:
         bounded = (key for key, move in self._moves.items() if move != "any")
         if choice := next(filter(None, (self._halved(key, pair) for key in bounded)), None):
             return choice
-        raise refusal("a verdict that rests on `predict`, for scores too near the threshold")
+        raise refusal(
+            "this case: the search found no proof. The verdict may rest on `predict`, for scores "
+            "within rounding of the threshold"
+        )
 
     def _narrowed(self, pair: _Pair, key: Key, side: int, mask: int) -> _Pair:
         own = {**pair[side], key: pair[side][key] & mask}

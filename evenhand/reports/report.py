@@ -29,7 +29,7 @@ class Report(ABC):
     """What the report was made from, if that was recorded. It is no part of the result."""
     dropped_lines: Sequence[DroppedLines] = ()
     """The lines of the tables' files that were not read as rows."""
-    _proof_text: "Callable[[Provenance | None], str] | None" = None
+    _proof_text: Callable[[], str] | None = None
 
     @property
     @abstractmethod
@@ -94,7 +94,7 @@ class Report(ABC):
                 f"Proof files do not cover this {self.kind!r} report. They come from verify, "
                 "verify_individual, verify_property and compare, and not from a copy of a report."
             )
-        write_text(path, self._proof_text(self.provenance))
+        write_text(path, self._proof_text())
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the means to a proof, which hold the user's model."""
