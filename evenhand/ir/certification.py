@@ -1,13 +1,14 @@
 """The question that every certifier of training data answers, and the form of its answer."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, Protocol
 
 import pandas as pd
 
 from evenhand.ir.bias import Bias
+from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.ir.verdict import Basis, Verdict
 from evenhand.support.clock import NEVER, Deadline
 
@@ -45,6 +46,22 @@ class UnknownReason(StrEnum):
     STRATA = (
         "The flips could turn the vote for some K, and they also move the stratified folds in too "
         "many ways to try. KFold, fewer flips, or a grid without that K would help."
+    )
+    UNCONVERGED = (
+        "The solver did not converge with iterations to spare, so nothing is known of where it "
+        "stops. Scale the features, or raise max_iter."
+    )
+    UNBOUNDED = (
+        "The changes may move the weights too far to bound. A smaller budget, a stronger penalty "
+        "or a lower tol may decide it."
+    )
+    LOOSE = (
+        "The bound on its score crosses the boundary, but no change that does so was found. A "
+        "smaller budget or a lower tol may decide it."
+    )
+    ROUNDING = (
+        "The worst flips bring its score within the solver's accuracy of the boundary. Dense "
+        "features or a lower tol may decide it."
     )
 
 
@@ -112,6 +129,18 @@ class RowResult:
         return cls(prediction, Verdict.UNKNOWN, reason=str(outcome), radius=radius)
 
 
+class JointBounds(Protocol):
+    """About some test rows together, since one training table must serve them all."""
+
+    def most(self, weights: Floats) -> tuple[float, list[Witness]]:
+        """An upper bound on the total weight of those that an allowed table favors, and changes
+        that may come near it. The changes are not yet replayed."""
+
+
+JointAnalysis = Callable[[Callable[[Sequence[Any]], Flags], Integers, Deadline], JointBounds]
+"""From a test of which classes are favorable, the positions of the test rows, and a deadline."""
+
+
 @dataclass(frozen=True)
 class Certification:
     rows: tuple[RowResult, ...]
@@ -121,3 +150,4 @@ class Certification:
     basis: tuple[Basis, ...] = (Basis.PROOF,)
     details: Mapping[str, Any] = field(default_factory=dict)
     """Facts particular to the method, as values that JSON can hold."""
+    joint: JointAnalysis | None = field(default=None, compare=False)

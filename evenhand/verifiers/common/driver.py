@@ -57,6 +57,10 @@ CERTIFIERS = (
         "evenhand.verifiers.neighbors:certify_neighbors",
         rebuilds_learner=True,
     ),
+    Certifier("sklearn.linear_model:RidgeClassifier", "evenhand.verifiers.linear:certify_linear"),
+    Certifier(
+        "sklearn.linear_model:LogisticRegression", "evenhand.verifiers.linear:certify_linear"
+    ),
     Certifier(
         "evenhand.learners.voting:VotingEnsemble",
         "evenhand.verifiers.poisoning:certify_poisoning",

@@ -20,6 +20,7 @@ from evenhand.support.workers import spread
 from evenhand.verifiers.common.replay import fit_as_given
 from evenhand.verifiers.common.rows import RowBatch, Variants, decide_rows
 from evenhand.verifiers.trees.budget import BiasBudget
+from evenhand.verifiers.trees.joint import TreeSums
 from evenhand.verifiers.trees.problem import MODELLED_CHANGES, Problem, require_modelled_tree
 from evenhand.verifiers.trees.search import Effort, search
 
@@ -50,7 +51,7 @@ def certify_tree(task: Task) -> Certification:
         rows = within_modelled_budget(rows, lineage, variants.task, MODELLED_CHANGES)
     details = {"criterion": problem.tree.criterion, "max_depth": problem.tree.max_depth}
     details["random_state"] = _seed(problem)
-    return Certification(rows, "decision tree", _assumptions(task), details=details)
+    return Certification(rows, "decision tree", _assumptions(task), details=details, joint=partial(TreeSums, problem))
 
 
 def _decide(
