@@ -3,34 +3,48 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from fractions import Fraction
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from evenhand.api.calls import verb
 from evenhand.api.inputs import ResolvedInputs, require_training_labels, seed_of
 from evenhand.api.requests import CertifyRequest
 from evenhand.ir.certification import Task
-from evenhand.ir.groups import split_into_groups
-from evenhand.ir.schema import is_numeric, require_columns
+from evenhand.ir.groups import Group, split_into_groups
+from evenhand.ir.schema import Column, is_numeric, plain, require_columns, require_value
+from evenhand.ir.verdict import Basis
 from evenhand.readers.languages.bias import read_bias
+from evenhand.readers.outcomes import read_truth
 from evenhand.readers.preprocessing.pipelines import seeded
 from evenhand.readers.tables.cells import refuse_numbers_as_text
 from evenhand.readers.tables.names import as_named
+from evenhand.readers.tables.overlap import find_overlap
 from evenhand.readers.tables.tolerances import read_tolerances
 from evenhand.reports.certify import CertifyReport
 from evenhand.support.clock import Deadline
 from evenhand.support.errors import InputError, listing
-from evenhand.verifiers.common.driver import certifier_for, run_certifier
+from evenhand.verifiers.common.driver import certifier_for, part_of, run_certifier
+from evenhand.verifiers.groups.results import read_limits
+from evenhand.verifiers.retrained.rates import Requirements
+from evenhand.verifiers.retrained.verify import certify_fairness
 
 _MOST_BUDGETS = 200
+_SAMPLE = (
+    "For the fairness verdict, the test rows are an independent sample of people. A witness is "
+    "chosen with those rows in view, so confirm a narrow refutation on fresh ones."
+)
 _AMOUNT = re.compile(r"(?P<count>[0-9]{1,12})|(?P<share>[0-9]{0,3}\.?[0-9]{1,20})\s*%")
 
 
 @verb(CertifyRequest)
 def certify(request: CertifyRequest) -> CertifyReport:
     deadline, seed = Deadline.after(request.time_limit), seed_of(request.random_state)
-    certifier_for(request.learner)  # Refuses a learner before any table is read.
+    certifier = certifier_for(request.learner)  # Refuses a learner before any table is read.
     resolved = ResolvedInputs.read(request, request.train)
     request, train, test = resolved.request, resolved.table, resolved.second_table(request.test)
     label, (protected,) = request.label, as_named(test, request.protected)
@@ -61,8 +75,51 @@ def certify(request: CertifyRequest) -> CertifyReport:
     splitting = require_columns(test, protected, "protected", "the test table")
     groups = split_into_groups(test, splitting) if splitting else []
     budgets = _budgets(request.curve, task)
-    result, reaches = run_certifier(task, budgets)
-    return CertifyReport(task, result, groups, request.require, reaches, budgets)
+    asked = _requirements(request, task, groups)
+    if asked and certifier.gives_all_radii:
+        raise InputError("A fairness verdict is for trees, neighbors and linear models alone.")
+    for_rows = replace(task, deadline=part_of(deadline, 2)) if asked else task
+    result, reaches = run_certifier(for_rows, budgets)
+    fairness = asked and certify_fairness(task, result, asked)
+    result = replace(result, joint=None)
+    if asked and asked.confidence is not None:
+        basis, assumptions = (*result.basis, Basis.STATISTICS), (*result.assumptions, _SAMPLE)
+        result = replace(result, basis=basis, assumptions=assumptions)
+    return CertifyReport(task, result, groups, request.require, reaches, budgets, fairness)
+
+
+def _requirements(request: CertifyRequest, task: Task, groups: list[Group]) -> Requirements | None:
+    given = [name for name, limit in request.limits.items() if limit is not None]
+    if not given and request.favorable is None and request.missing_groups == "bound":
+        return None
+    if not (given and groups) or request.favorable is None:
+        raise InputError(
+            "A fairness verdict needs protected, favorable and a requirement such as min_ratio."
+        )
+    if task.vary or task.tolerance:
+        raise InputError(
+            "A fairness verdict is about the test rows as they are. Drop vary and tolerance."
+        )
+    limits = read_limits(task.label, **request.limits)
+    classes = list(map(plain, Column.of(task.train[task.label]).values.array))
+    wanted: Any = request.favorable if is_list_like(request.favorable) else [request.favorable]
+    good = {require_value(each, classes, "favorable", "the classes") for each in wanted}
+    if not 0 < len(good) < len(classes):
+        raise InputError("favorable must name some of the classes, and not all of them.")
+    favorable, truth = tuple(classes[at] for at in sorted(good)), ()
+    if any(metric.needs_label for metric in limits):
+        require_columns(task.test, [task.label], "label", "the test table")
+        each = [read_truth(task.test[task.label], own, classes) for own in favorable]
+        truth = np.any([own[0] for own in each], axis=0), np.all([own[1] for own in each], axis=0)
+    caveat = None
+    if request.confidence and (
+        sign := find_overlap(task.test, task.train, task.features, None).sign
+    ):
+        caveat = f"The requirements hold, but the test table seems to have training rows: {sign}."
+    bounds_missing = request.missing_groups == "bound"
+    return Requirements(
+        groups, favorable, limits, request.confidence, truth, bounds_missing, caveat
+    )
 
 
 def _budgets(curve: Sequence[int | str], task: Task) -> list[int]:

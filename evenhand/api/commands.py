@@ -100,7 +100,9 @@ class Command:
         """Arguments first, then what is required, the rest, and the format of tables."""
         keys = {key.name: key for key in keys_of(self.loader)}
         for key in keys_of(self.request):
-            if key.field not in self.loader.omits:
+            if key.field in self.loader.uninherited:
+                keys.setdefault(key.name, replace(key, option=replace(key.option, inherited=False)))
+            elif key.field not in self.loader.omits:
                 keys.setdefault(key.name, key)
 
         def rank(key: CommandKey) -> tuple[bool, ...]:
@@ -190,6 +192,9 @@ _COMMANDS = [
             "columns are one-hot encoded, and gaps in numbers count as lower than any value seen."),
     Command("certify knn", "certify:certify", requests.CertifyRequest, loaders.NeighborsLoader,
             "Certify the predictions of a nearest-neighbor classifier."),
+    Command("certify linear", "certify:certify", requests.CertifyRequest, loaders.LinearLoader,
+            "Certify a logistic or ridge classifier against flipped and fake training rows.\n\n"
+            "Numbers are standardized, and text columns are one-hot encoded."),
     Command("certify bagflip", "certify:certify", requests.CertifyRequest, loaders.EnsembleLoader,
             "Certify a vote among many models against poisoned rows and backdoors."),
 ]  # fmt: skip

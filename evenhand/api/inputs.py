@@ -10,7 +10,7 @@ import pandas as pd
 
 from evenhand.api.options import Request, declared
 from evenhand.ir.schema import Flags, Integers, Value, plain, require_columns, require_value
-from evenhand.readers.estimators.classes import read_labels
+from evenhand.readers.estimators.classes import read_training_labels
 from evenhand.readers.estimators.cutoffs import Decider, cut_scores
 from evenhand.readers.estimators.spelling import read_table_for
 from evenhand.readers.outcomes import read_truth
@@ -84,7 +84,7 @@ def _read(request: Request, data: TableSource) -> pd.DataFrame:
 def require_training_labels(train: pd.DataFrame, label: str, classes: Sequence[Any] = ()) -> None:
     """A row without a label can be judged, but not learned from."""
     require_columns(train, [label], "label", "the training table")
-    if gaps := int(read_labels(train[label], classes).isna().sum()):
+    if gaps := int(read_training_labels(train[label], classes).isna().sum()):
         raise InputError(f"label: the column {label!r} is empty in {gaps:,} of the training rows.")
 
 

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 Arguments = Mapping[str, Any]
 _KINDS = "tree, forest, boosting, logistic, svm, sgd, ridge, rules or mlp"
+_FAIRNESS = ("favorable", "missing_groups", *declared(shared.MetricLimits))
 _MODEL = Option("A fitted model, saved with skops or by XGBoost or LightGBM.", FILE)
 
 
@@ -41,6 +42,8 @@ _MODEL = Option("A fitted model, saved with skops or by XGBoost or LightGBM.", F
 class Loader(Request):
     omits: ClassVar[Sequence[str]] = ()
     """The request's fields that the command does not take."""
+    uninherited: ClassVar[Sequence[str]] = ()
+    """Those that its check does not take from an audit's shared keys. See `Option.inherited`."""
     headers: list[list[str]] = field(default_factory=list, init=False, compare=False)
     """The column names of each table that was read."""
     remarks: list[str] = field(default_factory=list, init=False, compare=False)
@@ -210,7 +213,7 @@ def _choice(text: str, *choices: str) -> Option:
 
 @dataclass(frozen=True, kw_only=True)
 class TreeLoader(LearnerLoader):
-    omits = ("tolerance", "confidence")
+    omits, uninherited = ("tolerance",), (*_FAIRNESS, "confidence")
     max_depth: Annotated[
         int, Option("The depth of the tree.", COUNT, at_least(1), aliases=("--depth",))
     ] = 2
@@ -234,7 +237,7 @@ def _whole_numbers(option: str, text: str) -> list[int]:
 
 @dataclass(frozen=True, kw_only=True)
 class NeighborsLoader(LearnerLoader):
-    omits = ("confidence",)
+    uninherited = TreeLoader.uninherited
     neighbors: Annotated[
         Sequence[int],
         Option(
@@ -265,8 +268,27 @@ class NeighborsLoader(LearnerLoader):
 
 
 @dataclass(frozen=True, kw_only=True)
+class LinearLoader(LearnerLoader):
+    omits, uninherited = TreeLoader.omits, TreeLoader.uninherited
+    kind: Annotated[str, _choice("The classifier", "logistic", "ridge")] = "logistic"
+    alpha: Annotated[
+        float, Option("The strength of the L2 penalty: ridge's alpha, or 1 / C.", NUMBER("N"))
+    ] = 1.0
+    scaler: Annotated[str, _choice("For numbers", "standard", "minmax", "robust", "none")] = (
+        "standard"
+    )
+
+    def learner(self, inputs: "pd.DataFrame", labels: "pd.Series", test: "pd.DataFrame") -> Any:
+        from evenhand.learners.baselines import scaled_linear
+
+        if not 0 < self.alpha < float("inf"):
+            raise InputError(f"--alpha must be a finite number above 0, not {self.alpha:g}.")
+        return scaled_linear(inputs, self.kind, self.alpha, self.scaler)
+
+
+@dataclass(frozen=True, kw_only=True)
 class EnsembleLoader(LearnerLoader):
-    omits = ("vary", "tolerance", "refute", "radius")
+    omits = ("vary", "tolerance", "refute", "radius", *_FAIRNESS)
     base: Annotated[str, Option(f"Each model: {_KINDS}.", TEXT("KIND"))] = "tree"
     partitions: Annotated[
         int | None, Option("Use N disjoint parts in place of BagFlip; covers miss and fake.", COUNT)

@@ -43,6 +43,15 @@ if TYPE_CHECKING:
 
 _MOST_BYTES_OF_TERMS = 1_000_000
 _LATER_CENSUS = override(none_flag=replace(shared.CENSUS, inherited=False))
+_MissingGroups = Annotated[
+    Literal["bound", "ignore"],
+    Option(
+        '"bound": a certificate must hold however the people with a missing protected value '
+        'fall into the groups. "ignore" judges only those whose group is known.',
+        TEXT("HOW"),
+        one_of("bound", "ignore"),
+    ),
+]
 
 
 def is_population_file(value: object) -> bool:
@@ -122,15 +131,7 @@ class VerifyRequest(shared.MetricLimits):
         Sequence[object] | None,
         Option('Protected values that count as missing, such as "Declined to say".', VALUES),
     ] = None
-    missing_groups: Annotated[
-        Literal["bound", "ignore"],
-        Option(
-            '"bound": a certificate must hold however the people with a missing protected value '
-            'fall into the groups. "ignore" judges only those whose group is known.',
-            TEXT("HOW"),
-            one_of("bound", "ignore"),
-        ),
-    ] = "bound"
+    missing_groups: _MissingGroups = "bound"
     train: Annotated[
         "TableSource | None",
         Option(
@@ -412,11 +413,12 @@ class MitigateRequest(SubgroupRequest):
 
 
 @dataclass(frozen=True, eq=False)
-class CertifyRequest(Request):
+class CertifyRequest(shared.MetricLimits):
     """Decide, for each test row, whether its prediction survives every allowed change.
 
-    `features` are by default every column but the label. `protected` splits the results, and only
-    statistical certificates depend on `confidence`. A learner without a seed gets `random_state`.
+    `features` are by default every column but the label. `protected` splits the results. With
+    `favorable` and a requirement such as `min_ratio`, every retrained model must also treat those
+    groups of test rows alike. A learner without a seed gets `random_state`.
     """
 
     learner: Annotated[Any, Option("The unfitted classifier or Pipeline that you really train.")]
@@ -437,6 +439,11 @@ class CertifyRequest(Request):
     require: Annotated[
         float | None, Option('The share of certified rows that "certified" needs.', NUMBER, share)
     ] = None
+    favorable: Annotated[shared.Favorable, override(help="The good class, for a requirement.")] = (
+        None
+    )
+    min_ratio: shared.MinRatio = None
+    missing_groups: _MissingGroups = "bound"
     refute: Annotated[bool, Option("Search for a witness for each uncertified row.", FLAG)] = True
     radius: Annotated[bool, Option("Find each row's largest certified budget.", FLAG)] = False
     curve: Annotated[
@@ -447,7 +454,7 @@ class CertifyRequest(Request):
             VALUES("BUDGETS"),
         ),
     ] = ()
-    confidence: Annotated[shared.Confidence, override(none_flag=None)] = 0.95
+    confidence: Annotated[shared.Confidence, _LATER_CENSUS] = 0.95
     time_limit: shared.TimeLimit = None
     n_jobs: shared.Jobs = None
     random_state: shared.Seed = 0

@@ -20,7 +20,7 @@ from sklearn.utils import get_tags
 from evenhand.ir.groups import require_distinct_spellings
 from evenhand.ir.schema import Column, find_value, is_numeric, require_columns
 from evenhand.learners.rules import RuleClassifier
-from evenhand.readers.estimators.classes import read_labels
+from evenhand.readers.estimators.classes import read_training_labels
 from evenhand.readers.tables.cells import refuse_numbers_as_text
 from evenhand.support.errors import InputError, first_line, require_choice, require_count
 
@@ -74,7 +74,7 @@ def fit_on_half(
 
     require_clean(table[inputs])
 
-    labelled = np.flatnonzero(read_labels(table[label]).notna())
+    labelled = np.flatnonzero(read_training_labels(table[label]).notna())
     chosen = np.random.default_rng(seed).permutation(labelled)[: len(labelled) // 2]
     train = table.iloc[np.sort(chosen)]
     classes = Column.of(train[label]).values
@@ -112,9 +112,20 @@ def encoded_tree(inputs: pd.DataFrame, test: pd.DataFrame, **parameters: Any) ->
 
 
 def scaled_neighbors(inputs: pd.DataFrame, k: int, metric: str, scaler: str) -> Pipeline:
+    return _scaled(KNeighborsClassifier(k, metric=metric), inputs, scaler)
+
+
+def scaled_linear(inputs: pd.DataFrame, kind: str, alpha: float, scaler: str) -> Pipeline:
+    """Solved accurately, since a certificate must cover wherever the solver may stop."""
+    logistic = LogisticRegression(C=1 / alpha, solver="newton-cholesky", tol=1e-6)
+    classifier = RidgeClassifier(alpha) if kind == "ridge" else logistic
+    return _scaled(classifier, inputs, scaler).set_params(prepare__sparse_threshold=0)
+
+
+def _scaled(classifier: Any, inputs: pd.DataFrame, scaler: str) -> Pipeline:
     scalers = {"standard": StandardScaler, "minmax": MinMaxScaler, "robust": RobustScaler}
     step = "passthrough" if scaler == "none" else scalers[scaler]()
-    pipeline = with_preparation(KNeighborsClassifier(k, metric=metric), inputs)
+    pipeline = with_preparation(classifier, inputs)
     return pipeline.set_params(prepare__numbers__standardscaler=step)
 
 

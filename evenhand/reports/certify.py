@@ -22,9 +22,11 @@ from evenhand.reports.certify_charts import Limits, curve_chart, share_chart
 from evenhand.reports.charts import Shares
 from evenhand.reports.document import Block, Finding, Notes, Table, percent
 from evenhand.reports.report import Report
+from evenhand.reports.retrained import fairness_fields, fairness_finding
 from evenhand.reports.witnesses import witness_fields, witness_records, witness_table
 from evenhand.support.errors import InputError, require_count
 from evenhand.verifiers.common.driver import Reach
+from evenhand.verifiers.retrained.verify import FairnessUnderBias
 
 _EVERYONE = "all rows"
 _CURVE_POINTS_SHOWN = 8
@@ -48,6 +50,7 @@ class CertifyReport(Report):
     reaches: Sequence[Reach]
     budgets: Sequence[int] = ()
     """Those that a curve was asked for."""
+    fairness: FairnessUnderBias | None = None
 
     kind = "certify"
     title = "Do the predictions survive biased training data?"
@@ -58,6 +61,11 @@ class CertifyReport(Report):
 
     @property
     def verdict(self) -> Verdict | None:
+        verdicts = [*filter(None, [self._share_verdict, self.fairness and self.fairness.verdict])]
+        return Verdict.of_all(verdicts) if verdicts else None
+
+    @property
+    def _share_verdict(self) -> Verdict | None:
         if self.require is None:
             return None
         counts, total = Counter(row.verdict for row in self.rows), len(self.rows)
@@ -143,6 +151,7 @@ class CertifyReport(Report):
                 {"group": dict(group.values), "rows": len(group.rows), **self._shares(group.rows)}
                 for group in self.groups
             ],
+            **({"fairness": fairness_fields(self.fairness)} if self.fairness else {}),
             "curve": self.curve().to_dict("records") if self._has_curve else None,
             "rows": [self._row_fields(*both) for both in zip(self.rows, self.reaches, strict=True)],
         }
@@ -166,6 +175,10 @@ class CertifyReport(Report):
             {"test_row": position} | {k: v for k, v in row.items() if not k.endswith("witness")}
             for position, row in enumerate(fields["rows"])
         ]
+        if fairness := fields.get("fairness"):
+            del fairness["witness"]
+            for figures in fairness["metrics"].values():
+                del figures["reached_by"]
         if self._has_curve:
             fields["group_curves"] = list(self._group_curves())
             fields["curve"] = self.curve().drop(columns=[name for name, _ in self._members[1:]])
@@ -216,6 +229,7 @@ class CertifyReport(Report):
         changes += [f"any value of {name}" for name in task.vary]
         changes += [f"{name} moved by up to {amount:g}" for name, amount in task.tolerance.items()]
         required = "" if self.require is None else f" The requirement is {percent(self.require)}."
+        required += f" {fairness_finding(self.fairness)}" if self.fairness else ""
         return (
             f"{counts[Verdict.CERTIFIED]:,} of {len(self.rows):,} predictions "
             f"({percent(counts[Verdict.CERTIFIED] / len(self.rows))}) are certified to survive "

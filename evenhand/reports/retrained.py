@@ -59,7 +59,9 @@ def fairness_finding(found: FairnessUnderBias) -> str:
     for metric in (each for each in asked.limits if each in found.metrics):
         proved = found.metrics[metric].proved
         low, high = proved.lower * 1000 // 1 / 1000, -(-proved.upper * 1000 // 1) / 1000
-        lines.append(f"On the test rows, {metric.words.lower()} stays from {low:.3f} to {high:.3f}.")
+        lines.append(
+            f"On the test rows, {metric.words.lower()} stays from {low:.3f} to {high:.3f}."
+        )
     if asked.unplaced and not asked.bounds_missing:
         lines.append("People whose group is missing are left out.")
     return " ".join([*lines, *filter(None, [found.reason])])

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import SGDClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
@@ -14,7 +14,7 @@ FITTED = DecisionTreeClassifier().fit(TABLE[["age"]], TABLE["y"])
     ("arguments", "message"),
     [
         ({"learner": DecisionTreeClassifier}, "must be a scikit-learn classifier"),
-        ({"learner": LogisticRegression()}, "LogisticRegression cannot be certified"),
+        ({"learner": SGDClassifier()}, "SGDClassifier cannot be certified"),
         ({"learner": FrozenEstimator(FITTED)}, "never retrained"),
         ({"label": "ages"}, "Did you mean 'age'"),
         ({"train": TABLE.assign(y=[0, None, 1, 1])}, "empty in 1 of"),

@@ -29,7 +29,13 @@ OWN = {
     "verify_individual": {},
     "compare": {},
     "mitigate": {"train": TRAIN, "test": LOANS, "time_limit": 0},
-    "certify": {"train": TRAIN[:60], "test": LOANS[:3], "features": INPUTS, "bias": "flip(1)"},
+    "certify": {
+        "train": TRAIN[:60],
+        "test": LOANS[:3],
+        "features": INPUTS,
+        "bias": "flip(1)",
+        "favorable": None,
+    },
 }
 
 

@@ -125,3 +125,10 @@ def read_labels(labels: pd.Series, classes: Iterable[Any] = ()) -> pd.Series:
     known = labels.mask(is_gap[column.codes])
     is_categorical = isinstance(known.dtype, pd.CategoricalDtype)
     return known.cat.remove_unused_categories() if is_categorical else known.infer_objects()
+
+
+def read_training_labels(labels: pd.Series, classes: Iterable[Any] = ()) -> pd.Series:
+    """As `read_labels`. A learner needs two classes, so "None" beside one other label is one."""
+    values = list(map(plain, labels.dropna().unique()))
+    nones = [value for value in values if str(value).strip().casefold() in ("none", "nil")]
+    return read_labels(labels, [*classes, *nones * (len(values) == 2)])

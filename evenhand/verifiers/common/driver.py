@@ -133,7 +133,7 @@ def over_budgets(
     learner. Unless the learner itself, really fitted, makes them all, nothing is decided.
     """
     others = list(_middle_first(sorted(set(budgets) - {task.bias.count()})))
-    result = _run(certifier, replace(task, deadline=_part(task.deadline, 2 if others else 1)))
+    result = _run(certifier, replace(task, deadline=part_of(task.deadline, 2 if others else 1)))
     is_over = task.deadline.passed and not any(
         row.verdict is not Verdict.UNKNOWN or row.radius is not None for row in result.rows
     )
@@ -155,7 +155,7 @@ def over_budgets(
             test=task.test.iloc[rows].reset_index(drop=True),
             bias=task.bias.scaled_to(budget),
             radius=False,
-            deadline=_part(task.deadline, len(others) - done),
+            deadline=part_of(task.deadline, len(others) - done),
         )
         for at, row in zip(rows, _run(certifier, smaller).rows, strict=True):
             if row.prediction == result.rows[at].prediction:  # A run that was cut short has none.
@@ -221,7 +221,7 @@ def _middle_first(budgets: list[int]) -> Iterator[int]:
         yield from _middle_first(budgets[middle + 1 :])
 
 
-def _part(deadline: Deadline, parts: int) -> Deadline:
+def part_of(deadline: Deadline, parts: int) -> Deadline:
     return (
         deadline if deadline == NEVER or parts == 1 else Deadline.after(deadline.remaining / parts)
     )

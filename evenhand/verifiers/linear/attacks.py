@@ -69,9 +69,7 @@ class Attack:
             added += table.iloc[[best]].to_dict("records") * count
             design = np.vstack([design, *[rows[best]] * count])
             targets = np.append(targets, [own[best]] * count)
-        flipped = [
-            (row, classes[self.pair[int(effects[row] > 0)]]) for row in flips.tolist()
-        ]
+        flipped = [(row, classes[self.pair[int(effects[row] > 0)]]) for row in flips.tolist()]
         witness = Witness(tuple(flipped), tuple(removals.tolist()), tuple(added))
         return witness, replace(fit, design=design, targets=targets)
 

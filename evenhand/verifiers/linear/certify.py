@@ -86,7 +86,9 @@ class _LinearProver:
                     outcomes |= self._prove(batch.bias, batch.rows[at : at + _ROWS_AT_ONCE])
         return outcomes
 
-    def joint(self, is_favored: Callable[[Sequence[Any]], Flags], rows: Integers, deadline: Deadline) -> LinearSums:
+    def joint(
+        self, is_favored: Callable[[Sequence[Any]], Flags], rows: Integers, deadline: Deadline
+    ) -> LinearSums:
         relaxation = None
         with suppress(OutOfTime):
             relaxation = self._relaxation((0, 1), self.task.bias) if self.linear.converges else None

@@ -7,9 +7,13 @@ to spare for the solver's tolerances, so its dual bound holds wherever the searc
 """
 
 import math
+import os
 from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -68,7 +72,7 @@ class LinearSums:
         scale, size = np.abs(turned).max(), program.matrix.shape[1]
         costs = np.r_[np.zeros(size - len(turned)), -turned / scale]
         nodes = min(_WORK // program.matrix.nnz, _MOST_NODES)
-        found = milp(
+        found = _solve(
             costs,
             integrality=np.arange(size) >= size - len(turned),
             bounds=Bounds(*program.limits),
@@ -155,7 +159,7 @@ class LinearSums:
         limits[:, -binaries:] = turned
         ends, slack = program.ends.copy(), np.zeros((program.matrix.shape[0], 1))
         slack[-2 * binaries : -binaries, 0], ends[1, -binaries:] = -turned, np.inf
-        found = milp(
+        found = _solve(
             np.r_[np.zeros(len(point)), -1],
             bounds=Bounds(*np.column_stack([limits, [-np.inf, 1]])),
             constraints=LinearConstraint(sparse.hstack([program.matrix, slack]), *ends),
@@ -173,6 +177,17 @@ class LinearSums:
             both = (np.array(sorted(each), np.intp) for each in (flips, removals))
             witnesses.append(self.attack.witness(*both))
         return witnesses
+
+
+def _solve(costs: Floats, options: dict[str, float], **program: Any) -> Any:
+    """HiGHS may print a line of its own, which would spoil a report on standard output."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # There is no standard output.
+            stack.callback(os.close, saved := os.dup(1))
+            stack.callback(os.dup2, saved, 1)
+            with Path(os.devnull).open("wb") as nowhere:
+                os.dup2(nowhere.fileno(), 1)
+        return milp(costs, options={**options, "presolve": False}, **program)
 
 
 def _knapsack(effects: Floats, caps: Floats, uses: Floats, counts: Floats) -> Floats:

@@ -80,7 +80,9 @@ class Requirements:
     @cached_property
     def may_form_group(self) -> bool:
         """Whether someone with a gap may belong to a group of which no one is known."""
-        seen = {name: {g.values[name] for g in self.groups} - {None} for name in self.known[0].values}
+        seen = {
+            name: {g.values[name] for g in self.groups} - {None} for name in self.known[0].values
+        }
         ways = [
             math.prod(len(seen[name]) for name, value in group.values.items() if value is None)
             for group in self.unplaced
@@ -109,7 +111,9 @@ class Requirements:
             counts = self.counts(kind, favored, favored).tolist()
             rates = [Fraction(hits, rows) for hits, rows, _, _ in counts if rows]
             if len(rates) > 1 and (max(rates) or not metric.is_ratio):
-                values.append(min(rates) / max(rates) if metric.is_ratio else max(rates) - min(rates))
+                values.append(
+                    min(rates) / max(rates) if metric.is_ratio else max(rates) - min(rates)
+                )
         return max(values, default=None)
 
     def are_broken_by(self, favored: Flags) -> bool:
@@ -131,7 +135,9 @@ class Requirements:
         """Whether `verify` certifies a requirement at each pair's corners (k, 4)."""
         floor = self.limits[metric] if metric.is_ratio else -self.limits[metric]
         every = np.concatenate(corners)
-        is_undefined = not every[:, [1, 3]].all() or (metric.is_ratio and not every[:, ::2].any(1).all())
+        is_undefined = not every[:, [1, 3]].all() or (
+            metric.is_ratio and not every[:, ::2].any(1).all()
+        )
         if is_undefined or least_contrast(every, metric) < floor:
             return False
         if self.confidence is None:
@@ -139,7 +145,9 @@ class Requirements:
         tested = np.concatenate([list(_merged(each)) for each in corners])
         low, high = Shares.counted(*tested.T[:2]), Shares.counted(*tested.T[2:])
         pairs, risk = np.column_stack([range(len(tested))] * 2), (1 - self.confidence) / 2
-        return Fraction(lower_limits(low, high, pairs, risk, is_ratio=metric.is_ratio).min()) >= floor
+        return (
+            Fraction(lower_limits(low, high, pairs, risk, is_ratio=metric.is_ratio).min()) >= floor
+        )
 
     def _meets(self, metric: Metric, value: Fraction) -> bool:
         return value >= self.limits[metric] if metric.is_ratio else value <= self.limits[metric]
@@ -154,7 +162,9 @@ class Requirements:
         if kind is RateKind.PREDICTIVE_VALUE:
             misses = surely & self.truth[1], possibly & self.truth[1]
         flags = (hits[0], misses[0], hits[1], misses[1])
-        return np.array([np.bincount(self._codes[own], minlength=len(self.groups)) for own in flags])
+        return np.array(
+            [np.bincount(self._codes[own], minlength=len(self.groups)) for own in flags]
+        )
 
     @cached_property
     def _codes(self) -> Integers:

@@ -38,7 +38,9 @@ class Retrainings:
 
     def run(self, changes: Iterable[Witness]) -> bool:
         """Retrain after each change that is new. False if time ran out first."""
-        new = [each for key, each in {_key(c): c for c in changes}.items() if key not in self._found]
+        new = [
+            each for key, each in {_key(c): c for c in changes}.items() if key not in self._found
+        ]
         batches = [(self.task, new[at : at + _BATCH]) for at in range(0, len(new), _BATCH)]
         found = spread(_retrain, batches, self.task.n_jobs if len(batches) > 1 else 1)
         for (_, batch), results in zip(batches, list(found), strict=True):

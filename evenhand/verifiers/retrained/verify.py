@@ -146,24 +146,30 @@ class _Analysis:
         if not breaking:
             return None
         best = self.tried.trimmed(min(breaking, key=size))
-        smaller = sorted((x for x in self.tried.models if size(x[0]) < size(best)), key=lambda x: size(x[0]))
+        smaller = sorted(
+            (x for x in self.tried.models if size(x[0]) < size(best)), key=lambda x: size(x[0])
+        )
         return next((change for change, own in smaller if self.asked.are_broken_by(own)), best)
 
     def why_not_certified(self, metrics: Mapping[Metric, MetricUnderBias]) -> str | None:
         asked = self.asked
 
         def hold(corners_of: "partial[Integers]") -> bool:
-            return all(asked.hold_at(m, list(map(corners_of, asked.pairs(m)))) for m in asked.limits)
+            return all(
+                asked.hold_at(m, list(map(corners_of, asked.pairs(m)))) for m in asked.limits
+            )
 
         def meet(ranges: Mapping[Metric, Bounds]) -> bool:
-            verdicts = (metric.verdict(ranges[metric], limit) for metric, limit in asked.limits.items())
+            verdicts = (
+                metric.verdict(ranges[metric], limit) for metric, limit in asked.limits.items()
+            )
             return Verdict.of_all(verdicts) is Verdict.CERTIFIED
 
         if hold(partial(self._corners)):
-            if asked.unplaced and asked.bounds_missing:
-                if asked.may_form_group or not hold(partial(self._corners, with_missing=True)):
-                    return _MISSING
-            return asked.caveat
+            if not (asked.unplaced and asked.bounds_missing):
+                return asked.caveat
+            is_safe = not asked.may_form_group and hold(partial(self._corners, with_missing=True))
+            return asked.caveat if is_safe else _MISSING
         if not hold(partial(self._corner_of, self.given)):
             return _FAILS_AS_GIVEN
         if self.task.deadline.passed:
@@ -179,7 +185,9 @@ class _Analysis:
     def _joint(self) -> JointBounds | None:
         if self.result.joint is None:
             return None
-        return self.result.joint(self.tried.favored, np.flatnonzero(self.is_open), self.task.deadline)
+        return self.result.joint(
+            self.tried.favored, np.flatnonzero(self.is_open), self.task.deadline
+        )
 
     def _cut(self, metric: Metric, pair: GroupPair) -> bool:
         """Bound `slope * high rate - low rate`, and try to reach that. False if it is no use.
@@ -214,20 +222,28 @@ class _Analysis:
 
     def _corners(self, pair: GroupPair, *, with_missing: bool = False) -> Integers:
         if pair.kind not in self._counts:
-            self._counts[pair.kind] = np.array([self.asked.counts(pair.kind, *s) for s in self.spans])
+            self._counts[pair.kind] = np.array(
+                [self.asked.counts(pair.kind, *s) for s in self.spans]
+            )
         counts, cuts = self._counts[pair.kind], self.cuts.get(pair, {})
         corners = np.hstack([counts[:, pair.low, :2], counts[:, pair.high, 2:]])
         if corners[0, 1] and corners[0, 3] and min(cuts.values(), default=math.inf) < math.inf:
-            corners = staircase(counts[0, pair.low], counts[0, pair.high], np.array([*cuts.items()]))
+            corners = staircase(
+                counts[0, pair.low], counts[0, pair.high], np.array([*cuts.items()])
+            )
         if with_missing:
             corners = corners + [self.asked.joining(pair, *span) for span in self.spans]
         return np.asarray(np.unique(corners, axis=0))
 
     def _corner_of(self, favored: Flags, pair: GroupPair) -> Integers:
-        return self.asked.counts(pair.kind, favored, favored)[[pair.low, pair.high], :2].reshape(1, 4)
+        return self.asked.counts(pair.kind, favored, favored)[[pair.low, pair.high], :2].reshape(
+            1, 4
+        )
 
     def _least(self, metric: Metric, pair: GroupPair) -> Fraction | float:
         return least_contrast(self._corners(pair), metric)
 
     def _reached(self, metric: Metric, pair: GroupPair) -> Fraction | float:
-        return least_contrast(np.vstack([self._corner_of(own, pair) for _, own in self.tried.models]), metric)
+        return least_contrast(
+            np.vstack([self._corner_of(own, pair) for _, own in self.tried.models]), metric
+        )

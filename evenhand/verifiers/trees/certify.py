@@ -51,7 +51,9 @@ def certify_tree(task: Task) -> Certification:
         rows = within_modelled_budget(rows, lineage, variants.task, MODELLED_CHANGES)
     details = {"criterion": problem.tree.criterion, "max_depth": problem.tree.max_depth}
     details["random_state"] = _seed(problem)
-    return Certification(rows, "decision tree", _assumptions(task), details=details, joint=partial(TreeSums, problem))
+    return Certification(
+        rows, "decision tree", _assumptions(task), details=details, joint=partial(TreeSums, problem)
+    )
 
 
 def _decide(

@@ -88,7 +88,9 @@ class TreeSums:
         targets = list(range(self._budget.classes))
         return self._visit(Path.start(self._budget), self.problem.order, self.rows, targets)
 
-    def _visit(self, path: Path, order: Positions, queries: Integers, targets: list[int]) -> _Choices:
+    def _visit(
+        self, path: Path, order: Positions, queries: Integers, targets: list[int]
+    ) -> _Choices:
         budget, level, size = self._budget, len(path.steps), order.shape[1]
         if not size or level >= _DEEPEST or not self._charge(4 * order.size * WORK_PER_VALUE):
             return _Choices(queries, is_free=True)
@@ -139,7 +141,9 @@ class TreeSums:
         order = narrow(step.order, column, step.gap.low, step.left, step.size)
         return self._visit(next(iter(found.values())).path, order, queries, list(found))
 
-    def _leaves(self, path: Path, targets: list[int], most: int | None = None) -> dict[int, Attempt]:
+    def _leaves(
+        self, path: Path, targets: list[int], most: int | None = None
+    ) -> dict[int, Attempt]:
         found = {each: self._attempt(path, Goal(each, True, most)) for each in targets}
         return {each: leaf for each, leaf in found.items() if leaf}
 
