@@ -30,9 +30,10 @@ MOST_BYTES = 50_000_000
 MOST_WORK = 100_000_000  # In units of about one pass through an inner loop.
 STATUS = {"certified": 0, "refuted": 1, "unknown": 3}
 TRUSTED = """Taken on trust:
-  That the proof's model is the real one. --replay tests this on rows.
+  That the proof's models and conditions are the real ones. --replay tests the models on rows.
   That each real score lies between the proof's low and high ones, and that it rounds alike
-  wherever it adds up the same leaves and the weights of the same values.
+  wherever it adds up the same leaves and the weights of the same values. If the proof gives
+  a score's `adds` or `directions`, that rounding and the inside of a cell keep to their order.
   That the population, the columns' values and the question above are the ones that you care about.
   Nothing is checked about statistics, or about how well a population fits real people."""
 COMPARED = {
@@ -43,6 +44,8 @@ COMPARED = {
     "min_opportunity_ratio": ["true_positive_rate"],
     "max_predictive_difference": ["positive_predictive_value"],
 }
+
+WAYS = {"up": 1, "down": -1}
 
 Box = dict[str, int]  # For each column, a set of positions among its values, as a bit mask.
 Pair = tuple[Box, Box]  # A box for each of two inputs.
@@ -106,6 +109,10 @@ def mask_of(runs: Any, size: int, budget: Budget) -> int:
 
 def positions(mask: int) -> list[int]:
     return [at for at, bit in enumerate(reversed(f"{mask:b}")) if bit == "1"]
+
+
+def is_at_most(numbers: Sequence[float], others: Sequence[float]) -> bool:
+    return all(number <= other for number, other in zip(numbers, others, strict=True))
 
 
 def stored(number: float, bits: int) -> Any:
@@ -177,15 +184,22 @@ class Score:
     """A sum of trees and of weights, which holds if it is `at_least` a bound.
 
     Each term is known to lie from `low` to `high`, which allows for the real model's rounding.
+    A leaf may also say what it `adds` to the real sums. `directions` has, for some weighted
+    columns, the way "up" or "down" in which their term never falls.
     """
 
     def __init__(self, record: Any, columns: dict[str, Column], budget: Budget) -> None:
-        bound, trees, weights = fields(record, "at_least", "trees", "weights")
+        names = "at_least", "trees", "weights", "directions"
+        bound, trees, weights, self.directions = fields(record, *names)
         self.bound, self.columns, self.budget = whole(bound), columns, budget
         self.trees = [[self._node(*each, len(tree)) for each in enumerate(tree)] for tree in trees]
         self.weights = {name: [self._ends(*e) for e in own] for name, own in weights.items()}
         for name, own in self.weights.items():
             require(len(own) == columns[name].size, "a column needs a weight for each value")
+        for name, direction in self.directions.items():
+            own = self.weights[name][: len(columns[name].present)][:: WAYS[direction]]
+            require(all(is_at_most(*each) for each in pairwise(own)), "weights go another way")
+        self.adds = [[node.get("adds") for node in tree] for tree in trees]
         self.used = {n[0] for tree in self.trees for n in tree if len(n) > 2} | set(self.weights)
         self.node_cost = 1 + max((columns[name].size for name in self.used), default=0) // 16384
 
@@ -195,7 +209,7 @@ class Score:
     def _node(self, at: int, node: Any, count: int) -> tuple[Any, ...]:
         """A leaf is (low, high). A test is (column, mask, its complement, yes, no)."""
         if "column" not in node:
-            return self._ends(*fields(node, "low", "high"))
+            return self._ends(*fields({"adds": None} | node, "low", "high", "adds")[:2])
         name, runs, yes, no = fields(node, "column", "in", "yes", "no")
         mask = mask_of(runs, self.columns[name].size, self.budget)
         return name, mask, ~mask, whole(yes, at + 1, count), whole(no, at + 1, count)
@@ -230,25 +244,35 @@ class Score:
     def cannot_fall(self, pair: Pair, moves: dict[str, Any], start: int) -> bool:
         """Whether it holds for the other input wherever it does for the input `start`.
 
-        Otherwise some term differs, and the one's high score is above the other's low score. So
-        each term gets its greatest fall: where the inputs share it, and where they do not.
+        It does if every term is kept: the same, or known to be no lower. Otherwise the one's high
+        score must be above the other's low score. So each term gets its greatest fall: where it
+        is kept, and where it is not.
         """
         terms: list[tuple[int, list[int]]] = []
         for name, weights in self.weights.items():
             own, other = pair[start][name], pair[1 - start][name]
             self.budget.spend(len(weights))
-            shared = max((weights[at][1] - weights[at][0] for at in positions(own)), default=0)
+            width = max(weights[at][1] - weights[at][0] for at in positions(own))
+            fall = self._weight_range(name, own)[1] - self._weight_range(name, other)[0]
             cells = self.columns[name].cells[own.bit_length() - 1 : own.bit_length()]
             is_one_value = own == other and own.bit_count() == 1 and all(a == b for a, b in cells)
-            fall = self._weight_range(name, own)[1] - self._weight_range(name, other)[0]
-            terms.append((shared, [fall] if name in moves and not is_one_value else []))
-        for tree in self.trees:
-            ends = set(self._leaf_pairs(tree, pair, moves))
-            falls = [(e[0] == e[1], tree[e[start]][1] - tree[e[1 - start]][0]) for e in ends]
-            shared = max((fall for is_same, fall in falls if is_same), default=0)
-            terms.append((shared, [fall for is_same, fall in falls if not is_same]))
-        total = sum(max([shared, *apart]) for shared, apart in terms)
-        return all(total - max(s, *apart) + max(apart) <= 0 for s, apart in terms if apart)
+            way = WAYS.get(moves.get(name, ""), 0) * (1 - 2 * start)
+            if name not in moves or is_one_value:
+                terms.append((width, []))
+            elif way == WAYS.get(self.directions.get(name)):
+                terms.append((fall, []))
+            else:
+                terms.append((width, [fall]))
+        for tree, adds in zip(self.trees, self.adds, strict=True):
+            falls: dict[bool, list[int]] = {True: [0], False: []}
+            for ends in set(self._leaf_pairs(tree, pair, moves)):
+                a, b = ends[start], ends[1 - start]
+                self.budget.spend(len(adds[a] or ()))
+                rises = adds[a] and is_at_most([*tree[a], *adds[a]], [*tree[b], *adds[b]])
+                falls[a == b or bool(rises)].append(tree[a][1] - tree[b][0])
+            terms.append((max(falls[True]), falls[False]))
+        total = sum(max([kept, *rest]) for kept, rest in terms)
+        return all(total - max(kept, *rest) + max(rest) <= 0 for kept, rest in terms if rest)
 
     def _leaf_pairs(self, tree: Any, pair: Pair, moves: Any) -> Iterator[tuple[int, int]]:
         """The leaves that the two inputs can reach together."""

@@ -1,13 +1,17 @@
 """Does the model keep these rules on every input?"""
 
+from functools import partial
+
 import pandas as pd
 
 from evenhand.api.calls import verb
 from evenhand.api.inputs import ResolvedInputs
+from evenhand.api.proving import provable
 from evenhand.api.requests import PropertyRequest
 from evenhand.ir.axes import Axis
 from evenhand.ir.conditions import atoms
 from evenhand.ir.schema import Column, require_columns
+from evenhand.proofs.inputs import property_proof
 from evenhand.readers.estimators.decisions import classes_of, read_black_box, read_favorable
 from evenhand.readers.estimators.spelling import mismatches
 from evenhand.readers.languages.terms import TermParser
@@ -42,13 +46,14 @@ def verify_property(request: PropertyRequest) -> PropertyReport:
         if each.condition is None:
             _require_order(each, axes[each.subject])
     problem = PropertyProblem(Target(model, black_box, favorable), axes)
-    return PropertyReport(
+    report = PropertyReport(
         problem,
         properties,
         verify_properties(problem, properties, deadline),
         decider.cutoff.rule if decider.cutoff else None,
         mismatches(model, table, black_box.inputs),
     )
+    return provable(report, request, partial(property_proof, problem, properties, report.results))
 
 
 def _properties(request: PropertyRequest, table: pd.DataFrame) -> list[Property]:

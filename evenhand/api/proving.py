@@ -16,7 +16,8 @@ _COVERED = {
     "weights", "features", "bins", "population", "structure", "reference", "unknown", "train", "id",
     "min_group_size", "min_group_share", "groups", "tolerance", "assume_population",
     "missing_groups", "confidence", "bands", "explain", "shares", "max_width", "solver", "export",
-    "time_limit", "n_jobs", "random_state", *checker.COMPARED,
+    "time_limit", "n_jobs", "random_state", "always", "never", "increasing", "decreasing",
+    *checker.COMPARED,
 }  # fmt: skip
 
 

@@ -14,7 +14,7 @@ from evenhand.ir.events import LEAF, Event, PBConstraint
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Flags
 from evenhand.ir.scores import TreeSum
-from evenhand.proofs.records import Record, Sum, runs_of
+from evenhand.proofs.records import NO_ORDER, Order, Record, Sum, runs_of
 
 MaskBox = Mapping[Key, int]
 Split = tuple[Key, int]
@@ -50,12 +50,19 @@ def split_step(split: Split, side: int = 0) -> Record:
 class TreeRanges:
     """A sum of trees, bounded by each tree's least and greatest leaf that a box may reach."""
 
-    def __init__(self, part: TreeSum, sizes: Mapping[Key, int]) -> None:
+    def __init__(self, part: TreeSum, sizes: Mapping[Key, int], order: Order) -> None:
         splits = [(event.key, event_mask(event, sizes[event.key])) for event in part.events]
         self.bound, self.roots = part.bound, part.roots.tolist()
         self.splits = [None if test == LEAF else splits[test] for test in part.test.tolist()]
         self.yes, self.no = part.yes.tolist(), part.no.tolist()
         self.leaves = list(zip(part.low.tolist(), part.high.tolist(), strict=True))
+        self._addends = order.addends(part)
+
+    def keeps(self, leaf: int, other: int) -> bool:
+        """Whether a tree is known to add no less at the other leaf."""
+        (a, b), (c, d) = self.leaves[leaf], self.leaves[other]
+        rises = bool(self._addends) and all(own[leaf] <= own[other] for own in self._addends)
+        return leaf == other or (rises and a <= c and b <= d)
 
     def _ranges(self, box: MaskBox) -> tuple[dict[int, tuple[int, int]], dict[int, int]]:
         """Each reached node's range. Also, for each test that the box leaves open, those above."""
@@ -103,7 +110,8 @@ class TreeRanges:
 class WeightRanges:
     """A linear score, bounded by each column's least and greatest weight in a box."""
 
-    def __init__(self, part: PBConstraint) -> None:
+    def __init__(self, part: PBConstraint, order: Order) -> None:
+        self.directions = order.directions
         self.bound, self.low, self.high = part.bound, part.low, part.high
         self._known: dict[Split, tuple[int, int]] = {}
 
@@ -137,11 +145,16 @@ class BoxModel:
     inverted: bool
 
     @classmethod
-    def of(cls, parts: Sequence[Sum], inverted: bool, sizes: Mapping[Key, int]) -> "BoxModel":
-        return cls(
-            [TreeRanges(p, sizes) if isinstance(p, TreeSum) else WeightRanges(p) for p in parts],
-            bool(inverted),
-        )
+    def of(
+        cls, parts: Sequence[Sum], inverted: bool, sizes: Mapping[Key, int], order: Order = NO_ORDER
+    ) -> "BoxModel":
+        scores = [
+            TreeRanges(part, sizes, order)
+            if isinstance(part, TreeSum)
+            else WeightRanges(part, order)
+            for part in parts
+        ]
+        return cls(scores, bool(inverted))
 
     def holds(self, box: MaskBox) -> bool | None:
         """None unless the ranges settle it for all of the box."""

@@ -42,7 +42,7 @@ class Forbidden:
 
 @dataclass(frozen=True, eq=False)
 class _Term:
-    """One term's greatest fall between two inputs: if they share it, and if they may not."""
+    """One term's greatest fall between two inputs: where it is known to be kept, and elsewhere."""
 
     shared: int
     apart: int | None = None
@@ -104,14 +104,9 @@ class InputSearch:
             choices += [term.choice for own in falls for term in own[:1] if term.choice]
         if choices:
             return choices[0]
-        merits = {
-            (split, at): merit
-            for (model, at, _), own in zip(self._conditions, settled, strict=True)
-            if own is None
-            for split, merit in model.merits(pair[at], lambda _: 0.5).items()
-        }
-        if merits:
-            return max(merits, key=merits.__getitem__)
+        for (model, at, _), own in zip(self._conditions, settled, strict=True):
+            if own is None and (merits := model.merits(pair[at], lambda _: 0.5)):
+                return max(merits, key=merits.__getitem__), at
         bounded = (key for key, move in self._moves.items() if move != "any")
         if choice := next(filter(None, (self._halved(key, pair) for key in bounded)), None):
             return choice
@@ -170,13 +165,16 @@ class InputSearch:
         if key not in self._moves or (own == other and own.bit_count() == 1 and not is_wide):
             return _Term(shared)
         fall = score.column_range(key, own)[1] - score.column_range(key, other)[0]
+        move, direction = self._moves[key], score.directions.get(key, "")
+        if ({"up": "down", "down": "up"}.get(str(move)) if start else move) == direction:
+            return _Term(fall)
         return _Term(shared, fall, self._halved(key, pair))
 
     def _tree_term(self, score: TreeRanges, root: int, pair: _Pair, start: int) -> _Term:
         shared, worst = 0, _Term(0)
         for *ends, choice in self._leaf_pairs(score, root, pair):
             fall = score.leaves[ends[start]][1] - score.leaves[ends[1 - start]][0]
-            if ends[0] == ends[1]:
+            if score.keeps(ends[start], ends[1 - start]):
                 shared = max(shared, fall)
             elif worst.apart is None or fall > worst.apart:
                 worst = _Term(0, fall, choice)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, cast
 
@@ -10,14 +11,31 @@ import numpy as np
 from evenhand import checker
 from evenhand.encoders.models import thresholds_of
 from evenhand.ir.events import LEAF, Edges, PBConstraint
+from evenhand.ir.float_sums import FloatSum
 from evenhand.ir.models import Model
 from evenhand.ir.network import BayesNet, Key
-from evenhand.ir.schema import Value, plain
+from evenhand.ir.schema import Floats, Value, plain
 from evenhand.ir.scores import ReluNetwork, Threshold, TreeSum
 from evenhand.support.errors import InputError
 
 Record = dict[str, Any]
 Sum = TreeSum | PBConstraint
+
+
+@dataclass(frozen=True)
+class Order:
+    """What is known of a model's scores beyond their brackets, for a claim of monotony."""
+
+    is_kept: bool = False
+    """Whether the decision follows the sums of the leaves, even where rounding decides."""
+    directions: Mapping[Key, str] = field(default_factory=dict)
+    """For some columns of a lone linear score, the way in which their term never falls."""
+
+    def addends(self, part: TreeSum) -> Sequence[Floats]:
+        return part.addends if self.is_kept and isinstance(part, FloatSum) else ()
+
+
+NO_ORDER = Order()
 
 
 def refusal(what: str) -> InputError:
@@ -27,7 +45,7 @@ def refusal(what: str) -> InputError:
 def require_covered(model: Model, columns: Collection[str]) -> None:
     """Refuse all but trees and sums whose terms each read one of the columns."""
     for part in thresholds_of(model):
-        if type(part) not in (TreeSum, PBConstraint):
+        if type(part) not in (TreeSum, FloatSum, PBConstraint):
             is_network = isinstance(part, ReluNetwork)
             raise refusal("neural networks" if is_network else f"a {type(part).__name__}")
     if not set(model.columns) <= set(columns):
@@ -54,31 +72,35 @@ def model_record(
     parts: Sequence[Sum],
     inverted: bool,
     sizes: Mapping[Key, int],
+    order: Order = NO_ORDER,
 ) -> Record:
     """`decides` has a classifier's outcomes of which the model is true. A condition has none."""
-    scores = [_score_record(part, sizes) for part in parts]
+    scores = [_score_record(part, sizes, order) for part in parts]
     return {"name": name, "decides": decides, "inverted": bool(inverted), "scores": scores}
 
 
-def _score_record(part: Sum, sizes: Mapping[Key, int]) -> Record:
+def _score_record(part: Sum, sizes: Mapping[Key, int], order: Order) -> Record:
+    directions = {str(key): way for key, way in order.directions.items()}
+    record = {"at_least": int(part.bound), "trees": [], "weights": {}, "directions": directions}
     if isinstance(part, PBConstraint):
         weights = {str(k): np.column_stack([part.low[k], part.high[k]]).tolist() for k in part.keys}
-        return {"at_least": int(part.bound), "trees": [], "weights": weights}
+        return record | {"weights": weights}
     tests = [{"column": str(e.key), "in": runs_of(e.edges, sizes[e.key])} for e in part.events]
     test, yes, no, low, high = (
         each.tolist() for each in (part.test, part.yes, part.no, part.low, part.high)
     )
-    trees = []
+    trees, addends = [], order.addends(part)
     for root in part.roots.tolist():
-        order, nodes = [root], []
-        for node in order:  # It grows, so that parents come first.
+        reached, nodes = [root], []
+        for node in reached:  # It grows, so that parents come first.
             if test[node] == LEAF:
-                nodes.append({"low": low[node], "high": high[node]})
+                adds = {"adds": [float(each[node]) for each in addends]} if addends else {}
+                nodes.append({"low": low[node], "high": high[node], **adds})
             else:
-                nodes.append({**tests[test[node]], "yes": len(order), "no": len(order) + 1})
-                order += [yes[node], no[node]]
+                nodes.append({**tests[test[node]], "yes": len(reached), "no": len(reached) + 1})
+                reached += [yes[node], no[node]]
         trees.append(nodes)
-    return {"at_least": int(part.bound), "trees": trees, "weights": {}}
+    return record | {"trees": trees}
 
 
 def variable_name(key: Key) -> str:

@@ -20,6 +20,7 @@ from tests.proofs.cases import INPUTS, accepts, fitted, proof_of, table
 from tests.proofs.meaning import is_true
 
 ROWS = table(0)
+RISING = {"favorable": 1, "increasing": ["a"], "always": "a > 4 and b > 2 and c > 0"}
 STEP = eh.Rules("a > 2 or (a > 3 and s == 1) or (b > 2 and c > 1)", then=1, otherwise=0)
 
 
@@ -41,6 +42,8 @@ def proofs(tmp_path_factory):
         "twins": twins(STEP, protected=["s"]),
         "boosted twins": twins(fitted("boosted", blind), protected=["s"]),
         "refuted twins": twins(fitted("linear", ROWS), tolerance={"a": 1}),
+        "linear order": eh.verify_property(fitted("linear", ROWS), ROWS, **RISING),
+        "boosted order": eh.verify_property(fitted("boosted", ROWS), ROWS, **RISING),
         "agreement": eh.compare(STEP, eh.Rules("a > 2 or (c > 1 and b > 2)", then=1, otherwise=0),
                                 ROWS, favorable=1),
     }  # fmt: skip
@@ -66,7 +69,7 @@ def step_lists(proof):
 def change_claim(proof, pick):
     claim = proof["claim"]
     if "verdict" in claim and pick([True, False]):
-        claim["forbidden"][0]["moves"] = {pick(INPUTS): pick(["any", "up", "down", 0.5, 2])}
+        pick(claim["forbidden"])["moves"] = {pick(INPUTS): pick(["any", "up", "down", 0.5, 2])}
     elif "verdict" in claim:
         claim["verdict"] = "refuted" if claim["witness"] is None else "certified"
         claim["witness"] = (
@@ -83,7 +86,8 @@ def change_claim(proof, pick):
 
 def change_leaf(proof, pick):
     leaves = nodes_of(proof, "low")
-    pick(leaves).update(pick(leaves))
+    other = pick(leaves)
+    pick(leaves).update(low=other["low"], high=other["high"])
 
 
 def change_split(proof, pick):
@@ -113,13 +117,13 @@ def change_with_a_step(proof, pick):
     )
 
 
-TREES = ["tree rates", "boosted rates", "twins", "boosted twins", "agreement"]
+TREES = ["tree rates", "boosted rates", "twins", "boosted twins", "boosted order", "agreement"]
 CHANGES = {
-    change_claim: [*TREES, "linear rates", "refuted twins"],
+    change_claim: [*TREES, "linear rates", "linear order", "refuted twins"],
     change_leaf: TREES,
     change_split: TREES,
     change_with_a_step: TREES,
-    change_weight: ["linear rates", "refuted twins"],
+    change_weight: ["linear rates", "linear order", "refuted twins"],
     change_mass: ["tree rates", "linear rates", "boosted rates"],
 }
 

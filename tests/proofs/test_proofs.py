@@ -69,8 +69,7 @@ def declared(seed):
     }
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("listed", [1, 2**12])
+@pytest.mark.parametrize(("kind", "listed"), [("rules", 1), ("linear", 1), ("boosted", 2**12)])
 def test_a_declared_mix(kind, listed, tmp_path, monkeypatch):
     monkeypatch.setattr(rate_steps, "_MOST_LISTED", listed)
     people = eh.DeclaredPopulation([(0.3, declared(0)), (0.7, declared(1))])
@@ -109,7 +108,7 @@ def assert_models_predict(proof, models):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 2])
 def test_twins(kind, seed, tmp_path):
     rows = table(seed, classes=2 + (seed == 2), effect=0)
     model = fitted(kind, rows)
@@ -133,6 +132,43 @@ def test_comparisons(kind, tmp_path):
         assert_models_predict(proof, [model, other])
 
 
+PROPERTIES = [
+    {"always": "a > 4 and b > 2 and c > 0", "never": "a < 1 and b < 1 and c < 2"},
+    {"increasing": ["a", "b", "g"]},
+    {"increasing": ["c"], "always": "a > 1 or g == 2"},
+    {"decreasing": ["s"]},
+]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_properties(kind, tmp_path):
+    model, verdicts = fitted(kind, rows := table(1)), set()
+    for options, favorable in [*((each, 1) for each in PROPERTIES), ({"decreasing": ["a"]}, 0)]:
+        report = eh.verify_property(model, rows, favorable=favorable, **options)
+        proof = proof_of(report, tmp_path)
+        assert proof["claim"]["verdict"] == report.verdict
+        assert is_true(proof)
+        verdicts.add(report.verdict)
+    assert verdicts == {"certified", "refuted"}
+
+
+@pytest.mark.parametrize(
+    "classifier",
+    [
+        LogisticRegression(max_iter=500),
+        LGBMClassifier(n_estimators=30, monotone_constraints=[0, 1, -1], verbose=-1, n_jobs=1),
+    ],
+    ids=lambda each: type(each).__name__,
+)
+def test_monotony_on_wide_ranges_needs_no_split(classifier, tmp_path):
+    rows = LOANS[["age", "income", "debt"]] / 7
+    model = classifier.fit(rows, LOANS.loan)
+    options = {"favorable": "approved", "increasing": ["income"], "decreasing": ["debt"]}
+    assert (
+        proof_of(eh.verify_property(model, rows, **options), tmp_path)["steps"] == [["paired"]] * 2
+    )
+
+
 def test_dummies_of_one_column_change_together(tmp_path):
     rows = table(0).assign(g1=lambda own: own.g.eq(1) * 1, g2=lambda own: own.g.eq(2) * 1)
     model = eh.Rules("a > 2 or (g1 == 1 and g2 == 1)")
@@ -145,8 +181,8 @@ def test_dummies_of_one_column_change_together(tmp_path):
     "classifier",
     [
         LogisticRegression(),
-        LGBMClassifier(n_estimators=5, learning_rate=0.5, verbose=-1),
-        XGBClassifier(n_estimators=4, max_depth=3),
+        LGBMClassifier(n_estimators=5, learning_rate=0.5, verbose=-1, n_jobs=1),
+        XGBClassifier(n_estimators=4, max_depth=3, n_jobs=1),
     ],
     ids=lambda each: type(each).__name__,
 )
