@@ -54,6 +54,8 @@ def for_today(request: VerifyRequest, resources: Resources, *, is_declared: bool
         return resources
     goal = resources.goal.share(1, waiting=3)
     if request.max_width is None and not is_declared:
-        goal = replace(goal, effort=_EFFORT_FOR_TODAY)
-    time_limit = resources.time_limit and resources.time_limit / 3
-    return replace(resources, goal=goal, time_limit=time_limit)
+        # With no time for estimates, either.
+        return replace(resources, goal=replace(goal, effort=_EFFORT_FOR_TODAY), time_limit=0)
+    return replace(
+        resources, goal=goal, time_limit=resources.time_limit and resources.time_limit / 3
+    )

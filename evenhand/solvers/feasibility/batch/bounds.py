@@ -21,6 +21,7 @@ from evenhand.solvers.ensembles.crown import back_substitute
 from evenhand.support.jit import compiled
 
 _MARGIN = 1e-10
+_NO_EDGE = 2**31 - 1
 _NUMBERS_IN_A_BATCH = 2**20
 
 
@@ -77,7 +78,11 @@ class _TreeBounder:
         self._score = score
         self._edges = np.fromiter(chain.from_iterable(e.edges for e in score.events), np.int32)
         own = (columns[score.test], starts[score.test], starts[score.test + 1])
-        self._nodes = np.column_stack([score.test, *own, score.no, score.yes]).astype(np.int32)
+        firsts = np.array(
+            [(*each.edges, _NO_EDGE, _NO_EDGE)[:2] for each in score.events] + [(0, 0)]
+        )
+        nodes = [score.test, *own, score.no, score.yes, firsts[score.test]]
+        self._nodes = np.column_stack(nodes).astype(np.int32)
         self._fixed = np.array(list(fixed.values()), dtype=np.int32, ndmin=2).T.copy()
 
     def __call__(self, boxes: Boxes) -> ScoreBounds:
@@ -109,8 +114,9 @@ def _reachable_leaves(
 ) -> None:
     """Fills `found` (4, boxes) with the least and greatest sums, and the column and cut to split.
 
-    A node is its event, the event's column, where its edges start and stop, and its two children.
-    The split is at the open test that comes first in the trees with the widest ranges.
+    A node is its event, the event's column, where its edges start and stop, its two children, and
+    its first two edges, which most tests need alone. The split is at the open test that comes first
+    in the trees with the widest ranges.
     """
     free = lows.shape[1]
     low = np.empty(free + fixed.shape[1], np.int64)
@@ -128,15 +134,19 @@ def _reachable_leaves(
                 depth -= 1
                 node = stack[depth]
                 while nodes[node, 0] != LEAF:
-                    column, passed, inside = nodes[node, 1], 0, -1
-                    for at in range(nodes[node, 2], nodes[node, 3]):
-                        if edges[at] > low[column]:
-                            inside = edges[at] if edges[at] <= high[column] else -1
-                            break
-                        passed ^= 1
-                    if inside >= 0:
+                    start, end = low[nodes[node, 1]], high[nodes[node, 1]]
+                    one, two = nodes[node, 6], nodes[node, 7]
+                    passed = np.int64(one <= start) ^ np.int64(two <= start)
+                    above = one if one > start else two
+                    if nodes[node, 3] - nodes[node, 2] > 2 and two <= start:
+                        for at in range(nodes[node, 2] + 2, nodes[node, 3]):
+                            above = edges[at]
+                            if above > start:
+                                break
+                            passed ^= 1
+                    if np.uint64(above - start - 1) < np.uint64(end - start):  # In the range.
                         if first_open < 0:
-                            first_open, cut = node, inside - 1
+                            first_open, cut = node, above - 1
                         stack[depth] = nodes[node, 5 - passed]
                         depth += 1
                     node = nodes[node, 4 + passed]

@@ -226,7 +226,8 @@ def _decider(
     if why is None and mover.is_input.any():
         for size in (LARGEST_SIZE, 2, 1):
             try:
-                solver = BoxSolver(model, subject, mover, shift.scaled(size), resources.goal)
+                with np.errstate(all="ignore"):
+                    solver = BoxSolver(model, subject, mover, shift.scaled(size), resources.goal)
                 return Prover(solver, mover, resources.n_jobs), size
             except (NotCompilable, InputError) as obstacle:
                 if size == 1 and isinstance(obstacle, InputError):
