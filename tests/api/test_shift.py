@@ -223,8 +223,8 @@ def test_the_command_and_an_audit(command, tmp_path, monkeypatch):
     TABLE.to_csv("people.csv", index=False)
     skops.io.dump(TREE, "tree.skops")
     shift = "drift(income, -20%, 0%)"
-    words = "verify people.csv --model tree.skops --protected sex --favorable 1 --census".split()
-    outcome = command(*words, "--shift", shift, "--json")
+    words = "verify people.csv --model tree.skops --protected sex --favorable 1 --census"
+    outcome = command(*words.split(), "--shift", shift, "--json")
     assert (outcome.status, outcome.json["shift"]) == (1, shift)
     (tmp_path / "audit.toml").write_text(
         'data = "people.csv"\nmodel = "tree.skops"\nprotected = ["sex"]\nfavorable = 1\n'
