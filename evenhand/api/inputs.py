@@ -52,15 +52,19 @@ class ResolvedInputs(Generic[_Request]):
         given = vars(self.request)
         scores = Decider(given["model"], self.table, given["favorable"], given["features"])
         decider = cut_scores(scores, given["threshold"], weights)
+        self.require_label(are_scores=bool(decider.side))
+        return decider
+
+    def require_label(self, *, are_scores: bool) -> None:
+        given = vars(self.request)
         if (label := given.get("label")) is not None:
             require_columns(self.table, [label], "label")
-            if decider.side and given["favorable_label"] is None:
+            if are_scores and given["favorable_label"] is None:
                 values = listing(map(plain, self.table[label].dropna().unique()))
                 raise InputError(
                     f"With scores, favorable_label is required: which value of {label!r} is the "
                     f"good outcome? It has {values}."
                 )
-        return decider
 
     def truth(self, labels: pd.Series, good: Value, classes: Sequence[Any]) -> tuple[Flags, Flags]:
         """Which labels are favorable, and which are not. A gap is neither.

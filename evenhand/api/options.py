@@ -78,7 +78,7 @@ def _text(value: object) -> str:
 
 
 def _cuts(option: str, text: str) -> dict[str, Any]:
-    return {n: own if own == "each" else own.split(":") for n, own in pairs(option, text).items()}
+    return {n: own if own.isalpha() else own.split(":") for n, own in pairs(option, text).items()}
 
 
 def _colon_lists(option: str, text: str) -> Any:
@@ -112,7 +112,7 @@ class Form:
         """The value as it would be typed."""
         if isinstance(value, dict):
             return joined(f"{column}={_text(each)}" for column, each in value.items())
-        if isinstance(value, list) and self.separator == ",":
+        if isinstance(value, list) and self.separator != ":":
             return joined(map(_text, value))
         return _text(value) if self.typed_as is str else self.typed_as(value)
 
@@ -241,15 +241,13 @@ Protected = Annotated[
 Favorable = Annotated[
     object, Option('The good outcome. For scores, the side that is good: "high" or "low".', VALUE)
 ]
-ScoreThreshold = Annotated[
-    float | Literal["median"] | None,
-    Option(
-        'Turns scores into decisions. "high" scores are those of at least this number, and "low" '
-        'ones those below it. With "median", they are strictly above or below the rows\' median. '
-        "A classifier's score is its probability of `favorable`, and high is good.",
-        VALUE("SCORE"),
-    ),
-]
+THRESHOLD = Option(
+    'Turns scores into decisions. "high" scores are those of at least this number, and "low" ones '
+    'those below it. With "median", they are strictly above or below the rows\' median. A '
+    "classifier's score is its probability of `favorable`, and high is good.",
+    VALUE("SCORE"),
+)
+ScoreThreshold = Annotated[float | Literal["median"] | None, THRESHOLD]
 Label = Annotated[str | None, Option("The column of true outcomes.", COLUMN)]
 FavorableLabel = Annotated[
     object,
@@ -344,7 +342,7 @@ MaxDifference = Annotated[float | None, limit(Metric.STATISTICAL_PARITY)]
 
 @dataclass(frozen=True, kw_only=True)
 class MetricLimits(Request):
-    """One field for each row of `Metric`."""
+    """One field for each row of `Metric` that compares rates."""
 
     min_ratio: MinRatio = 0.8
     max_difference: MaxDifference = None
@@ -355,4 +353,4 @@ class MetricLimits(Request):
 
     @property
     def limits(self) -> dict[str, float | None]:
-        return {metric.option: getattr(self, metric.option) for metric in Metric}
+        return {metric.option: getattr(self, metric.option) for metric in Metric if metric.rates}

@@ -17,7 +17,7 @@ _COVERED = {
     "min_group_size", "min_group_share", "groups", "tolerance", "assume_population",
     "missing_groups", "confidence", "bands", "explain", "shares", "max_width", "solver", "export",
     "time_limit", "n_jobs", "random_state", "always", "never", "increasing", "decreasing",
-    *checker.COMPARED,
+    "counts", "cluster", *checker.COMPARED,
 }  # fmt: skip
 
 

@@ -21,6 +21,7 @@ from evenhand.api.options import (
     NUMBER,
     PAIRS,
     TEXT,
+    VALUE,
     VALUES,
     Option,
     Request,
@@ -62,6 +63,10 @@ def _edges(option: str, text: str) -> dict[str, list[str]] | None:
     return {child: parents.split(":") for child, parents in pairs(option, text).items()} or None
 
 
+def _numbers(_: str, text: str) -> list[str]:
+    return names(text.replace(":", ","))
+
+
 def _terms(option: str, path: Path) -> dict[str, Any]:
     text = read_text(path, _MOST_BYTES_OF_TERMS)
     try:
@@ -83,8 +88,56 @@ class VerifyRequest(shared.MetricLimits):
     data: Annotated["TableSource | None", shared.DATA] = None
     _: KW_ONLY
     protected: shared.Protected
-    favorable: shared.Favorable = None
-    threshold: shared.ScoreThreshold = None
+    favorable: Annotated[
+        shared.Favorable,
+        override(
+            help='The good outcome, or several. For scores, the good side: "high" or "low".',
+            form=VALUE("VALUES", wanted=VALUES.wanted, fits=VALUES.fits),
+        ),
+    ] = None
+    threshold: Annotated[
+        float | Literal["median", "all"] | None,
+        replace(shared.THRESHOLD, help=f'{shared.THRESHOLD.help} "all" judges every cut-off.'),
+    ] = None
+    top: Annotated[
+        str | float | None,
+        Option(
+            'In place of `threshold`: the share with the best scores, such as "10%", is favorable. '
+            "It is taken within each stratum, and includes all who tie at the cut.",
+            VALUE("SHARE"),
+        ),
+    ] = None
+    max_mean_difference: Annotated[
+        float | None,
+        Option(
+            'With `threshold="all"`: require that the groups\' means differ by at most this.',
+            NUMBER("AMOUNT"),
+        ),
+    ] = None
+    amount_range: Annotated[
+        Sequence[float] | None,
+        Option(
+            "The least and the most that an amount can be. A sample's means need it for a verdict.",
+            VALUES("LOW:HIGH", parse=_numbers),
+        ),
+    ] = None
+    within: Annotated[
+        Sequence[str],
+        Option(
+            "Compare groups only inside the strata that these columns make. `bins` cuts numbers, "
+            'and dates by "year", "quarter", "month", "week" or "day".',
+            COLUMNS,
+        ),
+    ] = ()
+    pooled: Annotated[
+        bool, Option("Judge the standardized rates alone, and not every stratum.", FLAG)
+    ] = False
+    cluster: Annotated[
+        str | None, Option("Rows that share a value of this column are not independent.", COLUMN)
+    ] = None
+    counts: Annotated[
+        str | None, Option("A column with the number of people that each row stands for.", COLUMN)
+    ] = None
     label: shared.Label = None
     favorable_label: shared.FavorableLabel = None
     weights: Annotated[
@@ -123,7 +176,7 @@ class VerifyRequest(shared.MetricLimits):
         Sequence[float] | None,
         Option(
             "Ratios at which bands start, such as 0.8 and 0.9. Each group is shown with its band.",
-            VALUES("RATIOS", parse=lambda _, text: names(text.replace(":", ","))),
+            VALUES("RATIOS", parse=_numbers),
         ),
     ] = None
     bins: shared.GroupBins = None

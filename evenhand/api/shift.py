@@ -19,7 +19,7 @@ _COMBINED = {
     "weights", "features", "bins", "population", "structure", "reference", "unknown", "train", "id",
     "min_group_size", "min_group_share", "groups", "assume_population", "missing_groups",
     "confidence", "bands", "explain", "max_width", "solver", "export", "time_limit", "n_jobs",
-    "random_state", "columns", *(metric.option for metric in Metric),
+    "random_state", "columns", "counts", *(metric.option for metric in Metric),
 }  # fmt: skip
 _EFFORT_FOR_TODAY = 0.05
 

@@ -1,7 +1,7 @@
 """Does a fitted model treat groups alike?"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,13 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from evenhand.api.calls import verb
+from evenhand.api.decisions import (
+    are_amounts,
+    read_amount_range,
+    read_decisions,
+    read_requirements,
+    with_favorable_read,
+)
 from evenhand.api.inputs import ResolvedInputs
 from evenhand.api.proving import provable
 from evenhand.api.requests import VerifyRequest, is_population_file
@@ -32,19 +39,19 @@ from evenhand.readers.estimators.cutoffs import (
 from evenhand.readers.estimators.inputs import fitted_names
 from evenhand.readers.estimators.spelling import mismatches
 from evenhand.readers.estimators.training import sign_of_training
-from evenhand.readers.outcomes import labels_of
 from evenhand.readers.populations.domains import read_domain
 from evenhand.readers.populations.learners import LEARNERS, StructuredLearner, read_structure
 from evenhand.readers.populations.pooled import PooledLearner
-from evenhand.readers.subjects import Subject, read_subject
 from evenhand.readers.tables.overlap import Overlap, find_overlap
 from evenhand.readers.tables.protected import (
+    Cuts,
     are_too_many_to_list,
     by_column,
     largest_groups,
     read_grouping,
     read_reference,
 )
+from evenhand.readers.tables.strata import read_clusters, read_counts, read_strata
 from evenhand.readers.tables.weights import read_weights
 from evenhand.reports.export import write_queries
 from evenhand.reports.verify import Circumstances, VerifyReport
@@ -80,7 +87,7 @@ def verify(request: VerifyRequest) -> VerifyReport:
         raise InputError("id needs train, the table of people to leave out.")
     settings = Settings(
         request.protected,
-        read_limits(request.label, **request.limits),
+        read_limits(request.label, **read_requirements(request)),
         None,
         confidence,
         request.min_group_size,
@@ -88,6 +95,8 @@ def verify(request: VerifyRequest) -> VerifyReport:
         bands=None if request.bands is None else Bands.at(request.bands),
         risk=USUAL_RISK if confidence is None else 1 - as_written(confidence),
         missing_groups=request.missing_groups,
+        is_pooled=request.pooled,
+        amount_range=read_amount_range(request.amount_range),
     )
     unknown: Any = () if request.unknown is None else request.unknown
     request = replace(request, unknown=list(unknown) if is_list_like(unknown) else [unknown])
@@ -114,25 +123,33 @@ def verify(request: VerifyRequest) -> VerifyReport:
 def _on_rows(
     inputs: ResolvedInputs[VerifyRequest], settings: Settings, resources: Resources
 ) -> VerifyReport:
+    origins = np.arange(len(inputs.table))
+    if inputs.request.counts is not None:
+        origins = read_counts(inputs.table, inputs.request.counts)
+        inputs = replace(inputs, table=inputs.table.take(origins).reset_index(drop=True))
     if (overlap := _overlap(inputs)).left_out:
         inputs = replace(inputs, table=inputs.table[overlap.fresh].reset_index(drop=True))
+    inputs = with_favorable_read(inputs)
     request, table, kind = inputs.request, inputs.table, str(inputs.request.population)
-    grouping = read_grouping(table, request.protected, request.bins, request.unknown or ())
+    grouping, within, stratum_bins = _grouping(request, table)
     control = read_reference(grouping, request.reference)
     shift = requested_shift(request, table, "the table")
-    settings = replace(settings, protected=list(grouping), reference=control)
+    settings = replace(settings, protected=list(grouping), reference=control, within=within)
     may_search = _may_search(grouping, settings, request)
     listed = [] if may_search else split_into_groups(grouping, settings.protected)
     if request.weights is not None:
         settings = replace(settings, weights=read_weights(table, request.weights, listed))
+    if request.cluster is not None:
+        settings = replace(settings, clusters=read_clusters(table, request.cluster, listed))
+    strata = read_strata(table, within, stratum_bins, len(listed))
     units = settings.weights.units if settings.weights else None
     edges = read_structure(
         table, {} if request.structure is None else request.structure, settings.protected
     )
     named = [name for child, parents in edges.items() for name in (child, *parents)]
 
-    decider = inputs.decider(units)
-    subject = _read_subject(inputs, decider, [*grouping, *named])
+    decisions = read_decisions(inputs, units, strata, [*grouping, *named])
+    subject, settings = decisions.subject, replace(settings, has_chosen_cut=bool(decisions.cut))
     outcomes, columns, compiled = subject.outcomes, subject.columns, subject.compiled
     if outcomes.behavior is Behavior.RANDOM and settings.confidence is None:
         # Even everyone's decisions are then one draw among many.
@@ -159,10 +176,18 @@ def _on_rows(
         sign = sign_of_training(request.model, table[list(subject.black_box.inputs)])
     today = for_today(request, resources, is_declared=False)
     found = verify_rows(
-        subject, people, settings, today, explain=request.explain, training_sign=sign
+        subject,
+        people,
+        settings,
+        today,
+        explain=request.explain,
+        training_sign=sign,
+        strata=strata,
+        cut=decisions.cut,
+        amounts=decisions.amounts,
     )
     shifted = shift and verify_shift(
-        decider.model,
+        decisions.model,
         subject,
         people_of(table, outcomes, found.result, settings),
         shift,
@@ -172,17 +197,21 @@ def _on_rows(
         caveat=sign and why_trained_is_unknown(sign),
     )
     circumstances = Circumstances(
-        favorable=decider.side or outcomes.favorable,
+        favorable=decisions.favorable,
         subject=subject.black_box.name,
         why_not_compiled=subject.why_not_compiled,
         training_sign=sign,
         remarks=mismatches(request.model, table, subject.black_box.inputs),
         goal=resources.goal,
         timed_out=found.timed_out,
-        cutoff=decider.cutoff,
+        cutoff=decisions.cutoff,
+        top=decisions.top,
+        counts=request.counts,
         random_state=request.random_state,
         unknowns=count_unknowns(grouping),
-        omissions=find_omissions(found.result.groups, outcomes.truth, settings, overlap.fresh),
+        omissions=find_omissions(
+            found.result.groups, outcomes.truth, settings, overlap.fresh, origins
+        ),
         outcomes=outcomes,
     )
     result = under_shift(shifted, settings) if shifted else found.result
@@ -199,18 +228,17 @@ def _overlap(inputs: ResolvedInputs[VerifyRequest]) -> Overlap:
     return find_overlap(table, train, [name for name in names if name in table], request.id)
 
 
-def _read_subject(
-    inputs: ResolvedInputs[VerifyRequest], decider: Decider, also: Sequence[str]
-) -> Subject:
-    subject = read_subject(
-        decider.model, decider.table, decider.favorable, features=decider.features, also=also
-    )
-    if inputs.request.label is None:
-        return subject
-    labels, outcomes = inputs.table[inputs.request.label], subject.outcomes
-    truth = inputs.truth(labels, outcomes.favorable, [outcomes.favorable, *outcomes.unfavorable])
-    outcomes = replace(outcomes, truth=truth, unfavorable_labels=labels_of(labels, truth[1]))
-    return replace(subject, outcomes=outcomes)
+def _grouping(request: VerifyRequest, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str], Cuts]:
+    """The protected columns as groups, the columns that make strata, and the bins of those."""
+    within, bins, others = require_columns(table, request.within or (), "within"), request.bins, {}
+    if within and isinstance(bins, Mapping):
+        others = {name: own for name, own in bins.items() if name in within}
+        bins = {name: own for name, own in bins.items() if name not in within}
+    grouping = read_grouping(table, request.protected, bins, request.unknown or ())
+    decided = [request.model] if isinstance(request.model, str) else []
+    if both := [name for name in within if name in (*grouping, *decided)]:
+        raise InputError(f"within cannot name {both[0]!r}, which is protected or is the decision.")
+    return grouping, within, others
 
 
 def _may_search(grouping: pd.DataFrame, settings: Settings, request: VerifyRequest) -> bool:
@@ -221,6 +249,8 @@ def _may_search(grouping: pd.DataFrame, settings: Settings, request: VerifyReque
         "explain": request.explain,
         "shift": request.shift is not None,
         "weights": request.weights is not None,
+        "within": bool(settings.within),
+        "cluster": request.cluster is not None,
         "a census": settings.confidence is None,
         "a reference group": settings.reference is not None,
         "a minimum group size": settings.min_group_size or settings.min_group_share,
@@ -243,6 +273,9 @@ def _under_population(
 ) -> VerifyReport:
     for_rows = {name: getattr(request, name) for name in (*_FOR_ROWS, "export")}
     for_rows |= {"groups": request.groups == "search", "train": request.train is not None}
+    for_rows |= {name: getattr(request, name) is not None for name in ("top", "cluster", "counts")}
+    for_rows |= {"within": request.within, "threshold='all'": are_amounts(request)}
+    for_rows |= {"A list of favorable values": is_list_like(request.favorable)}
     if unusable := [name for name, given in for_rows.items() if given]:
         raise InputError(f"{unusable[0]} does not apply to a declared population.")
     inputs = ResolvedInputs.of(request, header := pd.DataFrame(columns=population.columns))

@@ -29,7 +29,8 @@ class Metric(StrEnum):
     """A row holds the metric's name in JSON, the option that limits it, and the rates compared.
 
     An option that starts with `min_` limits the lowest rate over the highest. One that starts with
-    `max_` limits the highest rate minus the lowest, for each of the rates.
+    `max_` limits the highest rate minus the lowest, for each of the rates. A row with no rates
+    compares the means of amounts.
     """
 
     DISPARATE_IMPACT = "disparate_impact", "min_ratio", RateKind.SELECTION
@@ -43,6 +44,7 @@ class Metric(StrEnum):
     EQUAL_OPPORTUNITY = "equal_opportunity", "max_opportunity_difference", RateKind.TRUE_POSITIVE
     OPPORTUNITY_RATIO = "opportunity_ratio", "min_opportunity_ratio", RateKind.TRUE_POSITIVE
     PREDICTIVE_PARITY = "predictive_parity", "max_predictive_difference", RateKind.PREDICTIVE_VALUE
+    MEAN_DIFFERENCE = "mean_difference", "max_mean_difference"
 
     option: str
     _rates: tuple[RateKind, ...]
@@ -62,7 +64,7 @@ class Metric(StrEnum):
 
     @property
     def needs_label(self) -> bool:
-        return self.rates != (RateKind.SELECTION,)
+        return any(kind is not RateKind.SELECTION for kind in self.rates)
 
     @property
     def direction(self) -> str:
@@ -75,7 +77,7 @@ class Metric(StrEnum):
 
     @property
     def meaning(self) -> str:
-        rates = " or ".join(kind.words for kind in self.rates)
+        rates = " or ".join(kind.words for kind in self.rates) or "mean amount"
         if self.is_ratio:
             return f"the lowest {rates} over the highest (1 is even)"
         return f"the widest gap in {rates} (0 is even)"

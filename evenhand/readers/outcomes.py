@@ -29,6 +29,8 @@ class Outcomes:
     """The other decisions that the model declares or made."""
     unfavorable_labels: tuple[Value, ...] = ()
     """The labels that count as not favorable."""
+    pooled: tuple[Value, ...] = ()
+    """The good decisions, if there are several. `favorable` then stands for them all."""
 
 
 def read_outcomes(

@@ -1,17 +1,28 @@
 """A model together with a table: its decisions on the rows, and its compiled form if it has one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from evenhand.ir.models import Model
-from evenhand.ir.schema import Column, Columns, require_columns
-from evenhand.readers.estimators.decisions import Behavior, BlackBox, read_black_box
+from evenhand.ir.schema import Column, Columns, Flags, plain, require_columns
+from evenhand.readers.estimators.classes import other_than
+from evenhand.readers.estimators.cutoffs import Scores
+from evenhand.readers.estimators.decisions import (
+    Behavior,
+    BlackBox,
+    classes_of,
+    equal_to,
+    read_black_box,
+    read_favorable,
+)
 from evenhand.readers.models.compiling import compile_model
 from evenhand.readers.outcomes import Outcomes, read_outcomes
 from evenhand.readers.preprocessing.pipelines import NotCompilable
+from evenhand.support.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,3 +56,43 @@ def read_subject(
     except NotCompilable as obstacle:
         return Subject(black_box, outcomes, columns, None, str(obstacle))
     return Subject(black_box, outcomes, columns, compiled, None)
+
+
+def read_pooled_subject(
+    model: Any,
+    table: pd.DataFrame,
+    favorable: Sequence[object],
+    features: Sequence[str] | None,
+    also: Sequence[str],
+) -> Subject:
+    """With several good decisions. It is compiled if they leave just one that is not."""
+    box = read_black_box(model, table, features)
+    classes = list(map(plain, classes_of(box, box.decide(table), favorable[0])))
+    goods = tuple(dict.fromkeys(read_favorable(each, classes) for each in favorable))
+    if not (others := tuple(each for each in classes if each not in goods)):
+        raise InputError(f"favorable names every decision from {box.name}, so none is unfavorable.")
+
+    def favors(rows: pd.DataFrame) -> Flags:
+        decisions = box.decide(rows)
+        return np.asarray(np.any([equal_to(decisions, good) for good in goods], axis=0))
+
+    pooled, favored = replace(box, classes=(False, True), call=favors), favors(table)
+    outcomes = Outcomes(True, favored, (), pooled.behavior(table), others, pooled=goods)
+    subject = Subject(pooled, outcomes, Columns(table, [*box.inputs, *also]), None, None)
+    if len(others) > 1 and not box.is_column:
+        return replace(subject, why_not_compiled="there are several decisions on either side")
+    rest = read_subject(model, table, others[0], features=features, also=also)
+    compiled = rest.compiled and replace(rest.compiled, inverted=not rest.compiled.inverted)
+    return replace(subject, compiled=compiled, why_not_compiled=rest.why_not_compiled)
+
+
+def scored_subject(
+    scores: Scores, table: pd.DataFrame, favored: Flags, also: Sequence[str], why_not_compiled: str
+) -> Subject:
+    """Where no fixed rule turns one row's score into its decision."""
+    box = scores.box
+    # In single precision, the rounding of a sum does not pass for a dependence on other rows.
+    rounded = replace(box, call=lambda rows: np.asarray(box.decide(rows), dtype=np.float32))
+    others = other_than(scores.favorable, box.classes) if scores.side is None else ()
+    outcomes = Outcomes(scores.favorable, favored, (), rounded.behavior(table), others)
+    return Subject(box, outcomes, Columns(table, [*box.inputs, *also]), None, why_not_compiled)

@@ -10,7 +10,7 @@ from evenhand.support.redaction import shown
 
 Record = Mapping[str, Any]
 
-_RANGES = ("interval", "verified", "bounds", "highest_rate", "lowest_rate")
+_RANGES = ("interval", "mean_interval", "verified", "bounds", "highest_rate", "lowest_rate")
 _PERSONAL = ("witness", "witnesses")
 _NULLABLE = {"integer": "Int64", "boolean": "boolean", "empty": "float64"}
 
@@ -23,6 +23,8 @@ def frames_of(fields: Record, *, witnesses: bool = False) -> dict[str, pd.DataFr
             frames[name] = pd.DataFrame({"assumption": pd.Series(lines, dtype="str")})
         elif name == "metrics":
             frames[name] = frame_of({"metric": key, **each} for key, each in value.items())
+        elif name == "strata" and value:
+            frames |= _strata_frames(value)
         elif isinstance(value, pd.DataFrame):
             frames[name] = value
         elif isinstance(value, list) and value and isinstance(value[0], dict):
@@ -32,6 +34,13 @@ def frames_of(fields: Record, *, witnesses: bool = False) -> dict[str, pd.DataFr
         elif value != []:
             summary[name] = value
     return {"summary": frame_of([summary]), **frames}
+
+
+def _strata_frames(strata: list[Record]) -> dict[str, pd.DataFrame]:
+    """One row for each stratum, and one for each of its groups."""
+    groups = [{"stratum": each["stratum"], **group} for each in strata for group in each["groups"]]
+    own = [{key: value for key, value in each.items() if key != "groups"} for each in strata]
+    return {"strata": frame_of(own), "strata_groups": frame_of(groups)}
 
 
 def frame_of(records: Iterable[Record]) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
 from evenhand.reports import verify_charts, verify_text
 from evenhand.reports.cutoffs import cutoff_fields, cutoff_notes
+from evenhand.reports.designs import design_assumptions, design_finding
 from evenhand.reports.document import Block, Finding, Notes
 from evenhand.reports.report import Report
 from evenhand.reports.shift import (
@@ -25,6 +26,7 @@ from evenhand.reports.verify_fields import figure_fields, result_fields
 from evenhand.reports.verify_words import summary, who_is_left_out
 from evenhand.solvers.goal import SolverGoal
 from evenhand.support.errors import InputError, listing
+from evenhand.verifiers.groups.cuts import TopShare
 from evenhand.verifiers.groups.omissions import Omission, Unknowns
 from evenhand.verifiers.groups.results import Attribution, Result, Settings, View
 from evenhand.verifiers.groups.shift.results import ShiftResult
@@ -43,7 +45,7 @@ _BEHAVIORS = {
 class Circumstances:
     """What a reader should know about how the result came about."""
 
-    favorable: Value
+    favorable: Value | list[Value]
     subject: str
     why_not_compiled: str | None
     training_sign: str | None
@@ -57,10 +59,15 @@ class Circumstances:
     is_assumed: bool = False
     """Whether a learned population was adopted as declared."""
     outcomes: "Outcomes | None" = None
+    top: TopShare | None = None
+    counts: str | None = None
+    """The column that says how many people each row stands for."""
 
     @property
     def decision(self) -> Value:
         """What to call the favorable decision in a sentence."""
+        if isinstance(self.favorable, list):
+            return " or ".join(map(str, self.favorable))
         return self.cutoff.rule if self.cutoff and self.cutoff.side else self.favorable
 
 
@@ -120,7 +127,8 @@ class VerifyReport(Report):
         if facts.training_sign:
             lines.append(f"Nothing is certified on training rows, and {facts.training_sign}.")
         notes = (
-            cutoff_notes(facts.cutoff, confidence),
+            cutoff_notes(facts.cutoff, None),
+            design_assumptions(self.result, self.settings),
             self._notes_on_rows(),
             self._notes_on_width(),
             shift_assumptions(self.shifted, self.settings) if self.shifted else [],
@@ -176,7 +184,8 @@ class VerifyReport(Report):
     def _scope(self) -> list[str]:
         """What the finding must say about whom it covers."""
         facts = self.circumstances
-        lines = who_is_left_out(self.result, self.settings, facts.omissions)
+        lines = list(design_finding(self.result, self.settings, facts.top))
+        lines += who_is_left_out(self.result, self.settings, facts.omissions)
         if self._behavior != "row_by_row":
             lines.append(_BEHAVIORS[self._behavior])
         if facts.is_assumed:
@@ -192,6 +201,8 @@ class VerifyReport(Report):
             for kind, values in self._unfavorable().items()
             if values
         ]
+        if facts.counts is not None:
+            lines.append(f"The column {facts.counts!r} says how many rows each line stands for.")
         if weights := self.settings.weights:
             lines.append(
                 f"Rows count by their weight in the column {weights.column!r}, which is taken as "
@@ -281,6 +292,8 @@ class VerifyReport(Report):
             "unfavorable_labels": self._unfavorable()["labels"],
             "behavior": self._behavior,
             "threshold": cutoff_fields(facts.cutoff),
+            "top": facts.top and asdict(facts.top) | {"share": float(facts.top.share)},
+            "counts": facts.counts,
             **result_fields(result, self.settings),
             "unknowns": unknowns and {"rows": unknowns.rows, "by_column": dict(unknowns.by_column)},
             "left_out": [

@@ -4,13 +4,14 @@ from fractions import Fraction
 from typing import Any
 
 from evenhand.ir.bounds import Bounds
-from evenhand.ir.metrics import Metric
+from evenhand.ir.metrics import Metric, RateKind
 from evenhand.verifiers.groups.results import (
     Figure,
     GroupResult,
     Rate,
     Result,
     Settings,
+    StratumResult,
     View,
 )
 
@@ -27,16 +28,7 @@ def result_fields(result: Result, settings: Settings) -> dict[str, Any]:
     return {
         "rows": sum(each.rate.rows for each in result.groups),
         "groups": [_group_fields(each, total, result, settings) for each in result.groups],
-        "metrics": {
-            metric.value: {
-                **figure_fields(figure),
-                "with_missing": _ends(result.with_missing.get(metric, figure[View.OBSERVED])),
-                "direction": metric.direction,
-                "limit": float(settings.limits[metric]) if metric in settings.limits else None,
-                "verdict": (verdict := result.overall.verdicts.get(metric)) and verdict.value,
-            }
-            for metric, figure in result.overall.figures.items()
-        },
+        "metrics": _metric_fields(result, settings),
         "most_favored": most and dict(most),
         "least_favored": least and dict(least),
         "search": extremes
@@ -57,6 +49,40 @@ def result_fields(result: Result, settings: Settings) -> dict[str, Any]:
         "bands": settings.bands and list(settings.bands.names),
         "missing_groups": settings.missing_groups,
         "weights": settings.weights and settings.weights.column,
+        "cluster": settings.clusters
+        and {"column": settings.clusters.column, "clusters": settings.clusters.count},
+        "widest_cut": result.widest_cut,
+        "amount_range": settings.amount_range and list(settings.amount_range),
+        "within": list(settings.within),
+        "pooled": settings.is_pooled,
+        "strata": [_stratum_fields(each, settings) for each in result.strata],
+    }
+
+
+def _metric_fields(result: Result, settings: Settings) -> dict[str, Any]:
+    return {
+        metric.value: {
+            **figure_fields(figure),
+            "with_missing": _ends(result.with_missing.get(metric, figure[View.OBSERVED])),
+            "direction": metric.direction,
+            "limit": float(settings.limits[metric]) if metric in settings.limits else None,
+            "verdict": (verdict := result.overall.verdicts.get(metric)) and verdict.value,
+        }
+        for metric, figure in result.overall.figures.items()
+    }
+
+
+def _stratum_fields(stratum: StratumResult, settings: Settings) -> dict[str, Any]:
+    result, total = stratum.result, sum(each.rate.size for each in stratum.result.groups)
+    return {
+        "stratum": dict(stratum.values),
+        "rows": stratum.rows,
+        "verdict": result.overall.verdict.value,
+        "population_verdict": result.overall.population_verdict.value,
+        "lacking": [dict(each.values) for each in stratum.lacking],
+        "widest_cut": result.widest_cut,
+        "groups": [_group_fields(g, total, result, settings) for g in result.groups if g.rate.rows],
+        "metrics": _metric_fields(result, settings),
     }
 
 
@@ -93,8 +119,18 @@ def _group_fields(
     if bands := settings.bands:
         fields["band"] = bands.holding(ratio[settings.leading_view])
         fields["possible_bands"] = list(bands.touched_by(ratio[settings.deciding_view]))
+    if mixed := each.standardized:
+        by_kind = {kind.key: figure_fields(rate.figure) for kind, rate in mixed.rates.items()}
+        fields["standardized"] = by_kind.pop(RateKind.SELECTION.key) | by_kind | _mean_fields(mixed)
+    fields |= _mean_fields(each)
     by_label = list(each.rates.items())[1:]
     return fields | {kind.key: _rate_fields(rate) for kind, rate in by_label}
+
+
+def _mean_fields(each: GroupResult) -> dict[str, Any]:
+    if (mean := each.mean) is None:
+        return {}
+    return {"mean": _middle(mean[View.OBSERVED]), "mean_interval": _ends(mean[View.INTERVAL])}
 
 
 def _rate_fields(rate: Rate) -> dict[str, Any]:

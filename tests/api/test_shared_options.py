@@ -59,7 +59,8 @@ def test_the_threshold_may_be_the_median(verb):
     scores = TREE.predict_proba(LOANS[INPUTS])[:, 0]
     above = sorted(score for score in scores if score > sorted(scores)[len(scores) // 2])[0]
     key = {"verify": "metrics", "scan": "findings", "verify_individual": "verdict"}[verb]
-    assert ask(verb, threshold="median")[key] == ask(verb, threshold=above - 1e-6)[key]
+    at_median, fixed = (ask(verb, threshold=t, confidence=None) for t in ("median", above - 1e-6))
+    assert at_median[key] == fixed[key]
 
 
 @pytest.mark.parametrize("verb", taking("confidence"))
@@ -104,7 +105,7 @@ def test_a_bad_value_gets_one_message(option, value):
 
 
 def test_every_metric_has_its_limit():
-    assert set(declared(MetricLimits)) == {metric.option for metric in Metric}
+    assert set(declared(MetricLimits)) == {metric.option for metric in Metric if metric.rates}
     assert set(declared(MetricLimits)) <= set(COMMANDS["verify"].keys)
 
 

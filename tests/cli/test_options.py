@@ -13,6 +13,7 @@ from evenhand.api.commands import COMMANDS, Invocation
 LOANS = eh.loan_applications(300)
 VERIFY = ("verify", "loans.csv", "--decision", "loan", "--favorable", "approved", "--json")
 LISTS = {
+    "amount_range",
     "bands",
     "bins",
     "categorical",
@@ -30,6 +31,7 @@ LISTS = {
     "tolerance",
     "unknown",
     "vary",
+    "within",
 }
 
 

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from evenhand.ir.schema import Floats, Integers
+from evenhand.ir.schema import Floats, Integers, Value, plain
 from evenhand.readers.estimators.adapters import Adapter
-from evenhand.readers.estimators.decisions import gives_scores, name_of, read_black_box
+from evenhand.readers.estimators.decisions import BlackBox, gives_scores, name_of, read_black_box
 from evenhand.readers.estimators.inputs import as_input, fitted_names, takes_bare_array
 from evenhand.readers.estimators.known import Derived
 from evenhand.readers.estimators.libraries import adapted
 from evenhand.readers.estimators.thresholds import at_threshold
-from evenhand.readers.estimators.wrappers import CutRegressor
+from evenhand.readers.estimators.wrappers import CutRegressor, Thresholded
 from evenhand.readers.models.cuts import Cut
 from evenhand.readers.tables.numbers import read_numbers
 from evenhand.support.errors import InputError
@@ -35,7 +35,8 @@ _RELATIONS = {
 
 @dataclass(frozen=True)
 class Cutoff:
-    value: float
+    value: float | None
+    """None if it is no one number."""
     is_median: bool
     rule: str
     """Which scores are favorable, such as "decile below 5"."""
@@ -58,21 +59,75 @@ class Decider:
         return self.cutoff.side if self.cutoff else None
 
 
+@dataclass(frozen=True, eq=False)
+class Scores:
+    box: BlackBox
+    """It answers with scores."""
+    merits: Floats
+    """The rows' scores, negated if low ones are good."""
+    name: str
+    side: str | None
+    """As in `Cutoff`."""
+    favorable: Value
+    """The class whose probability they are, or else True."""
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.side == "low" else 1
+
+
 def cut_scores(given: Decider, threshold: object, weights: Integers | None = None) -> Decider:
     """A classifier decides by the probability of `favorable`. Anything else gives scores, and
     then decides True on the side that `favorable` names."""
     if threshold is None:
         return given
     number = read_threshold(threshold)
+    scorer = _scorer(given)
+    return (
+        _cut_plain(scorer, number, weights) if scorer else cut_probabilities(given, number, weights)
+    )
+
+
+def read_scores(given: Decider, default_side: str | None = None) -> Scores:
+    """The scores that a threshold would cut."""
+    if (scorer := _scorer(given)) is None:
+        model = at_threshold(given.model, 0.5, given.favorable)
+        box, good = _probabilities(model, given), plain(model.classes_[model.position])
+        box = replace(box, name=name_of(given.model))
+        chances = read_numbers(box.decide(given.table), "threshold", box.name)
+        return Scores(box, chances, f"the probability of {good!r}", None, good)
+    box = read_black_box(scorer.model, scorer.table, scorer.features)
+    side = _side(default_side if given.favorable is None else given.favorable, box)
+    cells = given.table[given.model] if box.is_column else box.decide(given.table)
+    merits = read_numbers(cells, "threshold", box.name) * (1 if side == "high" else -1)
+    return Scores(box, merits, str(given.model) if box.is_column else "score", side, True)
+
+
+def _scorer(given: Decider) -> Decider | None:
+    """What gives plain scores. None for a classifier."""
     model = adapted(given.model)
     has_side = str(given.favorable).strip().casefold() in ("high", "low")
     if isinstance(model, Adapter) and model.gives_one_probability and has_side:
         model = model.as_scores() if model.classes_.dtype.kind == "i" else model
     if gives_scores(model):
-        return _cut_plain(_as_function(replace(given, model=model)), number, weights)
-    if hasattr(model, "classes_") or isinstance(model, BaseEstimator):
-        return cut_probabilities(given, number, weights)
-    return _cut_plain(given, number, weights)
+        return _as_function(replace(given, model=model))
+    return None if hasattr(model, "classes_") or isinstance(model, BaseEstimator) else given
+
+
+def _probabilities(model: Thresholded, given: Decider) -> BlackBox:
+    box = read_black_box(model, given.table, given.features)
+    return replace(
+        box, call=lambda rows: model.predict_proba(box.as_input(rows))[:, model.position]
+    )
+
+
+def _side(favorable: object, box: BlackBox) -> str:
+    if (side := str(favorable).strip().casefold()) not in ("high", "low"):
+        raise InputError(
+            f"With a threshold, favorable must say which scores from {box.name} are the good "
+            f"ones: 'high' or 'low', not {favorable!r}."
+        )
+    return side
 
 
 def read_threshold(threshold: object) -> float | None:
@@ -105,10 +160,7 @@ def cut_probabilities(
     model = at_threshold(given.model, 0.5 if number is None else number, given.favorable)
     name, value = f"the probability of {given.favorable!r}", number
     if value is None:
-        box = read_black_box(model, given.table, given.features)
-        form = box.as_input
-        box = replace(box, call=lambda rows: model.predict_proba(form(rows))[:, model.position])
-        chances = box.decide(given.table).to_numpy()
+        chances = _probabilities(model, given).decide(given.table).to_numpy()
         if (value := median(chances.astype(float), weights)) == 1:
             raise InputError(f"threshold: the median of {name} is 1, so nobody can be above it.")
         # Halfway to the next score, the rounding of tied scores cannot put them on either side.
@@ -136,12 +188,7 @@ def _as_function(given: Decider) -> Decider:
 
 def _cut_plain(given: Decider, number: float | None, weights: Integers | None) -> Decider:
     box = read_black_box(given.model, given.table, given.features)
-    side = str(given.favorable).strip().casefold()
-    if side not in ("high", "low"):
-        raise InputError(
-            f"With a threshold, favorable must say which scores from {box.name} are the good "
-            f"ones: 'high' or 'low', not {given.favorable!r}."
-        )
+    side = _side(given.favorable, box)
 
     def scores_of(rows: pd.DataFrame) -> pd.Series:
         return rows[given.model] if box.is_column else box.decide(rows)

@@ -38,7 +38,7 @@ def read_grouping(
         raise InputError("protected must name at least one column.")
     cuts = by_column("bins", bins, table[names])
     grouping = pd.DataFrame(
-        {name: _grouping(_known(table[name], unknown), cuts.get(name)) for name in names}
+        {name: in_bins(_known(table[name], unknown), cuts.get(name)) for name in names}
     )
     complete = grouping.dropna()
     if not any(len(Column.of(complete[name])) > 1 for name in names):
@@ -96,14 +96,14 @@ def _known(cells: pd.Series, unknown: Sequence[object]) -> pd.Series:
     return cells.mask(np.isin(column.codes, positions)) if positions else cells
 
 
-def _grouping(cells: pd.Series, cuts: Any) -> pd.Series:
+def in_bins(cells: pd.Series, cuts: Any, role: str = "protected") -> pd.Series:
     if isinstance(cuts, str) and cuts == "each":
         return cells
     if cuts is None:
         if is_numeric(cells) and (count := cells.nunique()) > _MOST_CODES:
             example = ":".join(f"{cut:g}" for cut in cells.quantile([1 / 3, 2 / 3]).unique())
             raise InputError(
-                f"protected: {cells.name!r} has {count:,} different numbers. Give bins for it, "
+                f"{role}: {cells.name!r} has {count:,} different numbers. Give bins for it, "
                 f"such as --bins {cells.name}={example}, or 'each' to make every number a group."
             )
         return cells

@@ -11,10 +11,18 @@ from evenhand.ir.groups import Group
 from evenhand.ir.metrics import RateKind
 from evenhand.ir.schema import Flags, Integers, Value
 from evenhand.stats.intervals import intervals
-from evenhand.stats.weights import weighted_intervals
+from evenhand.stats.weights import Weighed, weighted_intervals
 from evenhand.verifiers.groups.metrics import Rates
 from evenhand.verifiers.groups.predictive import with_predictive_values
-from evenhand.verifiers.groups.results import ESTIMATES, NO_FIGURE, GroupRates, Rate, Settings, View
+from evenhand.verifiers.groups.results import (
+    ESTIMATES,
+    NO_FIGURE,
+    GroupRates,
+    Rate,
+    Settings,
+    Tally,
+    View,
+)
 
 
 def row_sets(groups: Sequence[Group], truth: Sequence[Flags]) -> list[Integers]:
@@ -32,8 +40,23 @@ def count_rates(
     verified: Rates,
     favored: Flags,
     settings: Settings,
+    like: Sequence[GroupRates] = (),
 ) -> list[GroupRates]:
-    """`rows` and `verified` are in the order of `row_sets`."""
+    """`rows` and `verified` are in the order of `row_sets`. For a part of a table, `like` has the
+    same groups in the whole, which settle who is left out."""
+    found = bare_rates(groups, rows, verified, favored, settings, like)
+    return list(map(with_predictive_values, _measured(found, settings)))
+
+
+def bare_rates(
+    groups: Sequence[Group],
+    rows: Sequence[Integers],
+    verified: Rates,
+    favored: Flags,
+    settings: Settings,
+    like: Sequence[GroupRates] = (),
+) -> list[GroupRates]:
+    """As `count_rates`, without the figures that come from the rows."""
     size = len(groups)
     counted = [
         count(own, favored[own], settings, bounds)
@@ -43,7 +66,7 @@ def count_rates(
     found = []
     for at, group in enumerate(groups):
         rate, *odds = counted[at::size]
-        left_out = _why_left_out(group, rate, total, settings)
+        left_out = like[at].left_out if like else _why_left_out(group, rate, total, settings)
         is_control = bool(
             settings.reference
             and not left_out
@@ -52,7 +75,14 @@ def count_rates(
         precision = _precision(rows[at::size][1:], favored, settings) if odds else None
         shares = tuple(Bounds.exactly(Fraction(each.size) / (rate.size or 1)) for each in odds)
         found.append(GroupRates(group, rate, tuple(odds), left_out, is_control, precision, shares))
-    return list(map(with_predictive_values, _measured(found, settings)))
+    return found
+
+
+def measured(tally: Tally, settings: Settings) -> Tally:
+    """With the figures that come from the rows."""
+    family = _family(RateKind.SELECTION, tally.groups, settings)
+    reference = tally.reference and _with_intervals([tally.reference], settings, family)[0]
+    return Tally(_measured(tally.groups, settings), reference)
 
 
 def declared_rates(
@@ -112,6 +142,10 @@ def count(rows: Integers, hits: Flags, settings: Settings, verified: Bounds | No
     weighed = settings.weights.weigh(rows, hits) if settings.weights else None
     if weighed and not weighed.total:
         verified = None
+    if settings.clusters and settings.clusters.count < len(settings.clusters.numbers):
+        units = settings.weights.units[rows] if settings.weights else np.ones(len(rows))
+        weighed = weighed or Weighed.counted(int(hits.sum()), len(rows))
+        weighed = weighed.in_clusters(settings.clusters.numbers[rows], units.astype(float))
     return Rate(int(hits.sum()), len(rows), {**NO_FIGURE, View.VERIFIED: verified}, weighed)
 
 
@@ -192,8 +226,8 @@ def _span(lowest: Rate, highest: Rate) -> Rate:
 def _as_counted(rates: Sequence[Rate], settings: Settings, family: int) -> list[Rate]:
     observed = [None if rate.share is None else Bounds.exactly(rate.share) for rate in rates]
     ranges: Rates = observed
-    if settings.confidence is not None and settings.weights:
-        weighed = [rate.weighed for rate in rates if rate.weighed]
+    if settings.confidence is not None and any(rate.weighed for rate in rates):
+        weighed = [rate.as_weighed for rate in rates]
         ranges = weighted_intervals(weighed, settings.confidence, family)
     elif settings.confidence is not None:
         hits, rows = np.array([(rate.favored, rate.rows) for rate in rates]).T

@@ -36,6 +36,7 @@ from evenhand.verifiers.groups.results import (
     Rate,
     Result,
     Settings,
+    Tally,
     View,
 )
 from evenhand.verifiers.groups.significance import with_significance
@@ -45,7 +46,7 @@ _GROWTH = 1.05
 _MOST_STEPS = 256
 _MOST_ADVISED = 500
 
-_Compared = Mapping[Metric, Ranges]
+Compared = Mapping[Metric, Ranges]
 
 
 def judge(
@@ -55,25 +56,28 @@ def judge(
     *,
     caveat: str | None = None,
     missing: MissingGroups | None = None,
+    ranges: Compared | None = None,
+    placed_ranges: Compared | None = None,
 ) -> Result:
     """The figures, the verdicts, and the reason for an unknown one.
 
     `caveat` is a reason why nothing can be certified on these rows. `missing` holds the people
-    whose group is not known.
+    whose group is not known. Confidence ranges may be given, for the known and for `missing`.
     """
-    result = with_significance(assess(groups, extremes, settings), settings)
+    result = with_significance(assess(groups, extremes, settings, ranges=ranges), settings)
     among_known = result.overall.verdict
-    if missing:
-        result = _with_missing(result, missing, settings)
+    if missing and missing.candidates:
+        result = with_missing(result, Tally(*missing.bounds()), settings, placed_ranges)
     if caveat:
-        result = _withhold(result, lambda verdict, *_: verdict is Verdict.CERTIFIED)
+        result = uncertified(result)
     if result.overall.verdict is not Verdict.UNKNOWN:
         return result
     if caveat and among_known is Verdict.CERTIFIED:
         return replace(result, reason=caveat)
 
     bounded = missing if settings.missing_groups == "bound" else None
-    if settings.confidence and not result.overall.contradicted and len(groups) <= _MOST_ADVISED:
+    may_advise = not (ranges or result.overall.contradicted) and len(groups) <= _MOST_ADVISED
+    if settings.confidence and may_advise:
         result = replace(result, rows_needed=_rows_needed(groups, bounded, settings))
     reasons = [why_unknown(result, settings)] * (among_known is Verdict.UNKNOWN)
     if bounded and ((fewest := bounded.fewest_to_break()) is not None or not reasons):
@@ -107,16 +111,22 @@ def _withhold(result: Result, applies: Callable[[Verdict, Metric, Group | None],
     return replace(result, groups=groups, overall=withheld(result.overall, None))
 
 
-def _with_missing(result: Result, missing: MissingGroups, settings: Settings) -> Result:
+def uncertified(result: Result) -> Result:
+    return _withhold(result, lambda verdict, *_: verdict is Verdict.CERTIFIED)
+
+
+def with_missing(
+    result: Result, spans: Tally, settings: Settings, ranges: Compared | None = None
+) -> Result:
     """A certificate among the known stands only if it holds for every placement of the others."""
-    if not missing.candidates:
-        return result
-    spans, reference = missing.bounds()
-    placed = assess(spans, None, settings, reference)
+    placed = assess(spans.groups, None, settings, spans.reference, ranges)
     figures = {metric: own[View.OBSERVED] for metric, own in placed.overall.figures.items()}
     result = replace(result, with_missing=figures)
-    if settings.missing_groups == "ignore":
-        return result
+    return result if settings.missing_groups == "ignore" else confirmed(result, placed)
+
+
+def confirmed(result: Result, placed: Result) -> Result:
+    """With only those certificates that the other result gives too."""
     by_group = {tuple(each.group.values.items()): each.judgement for each in placed.groups}
 
     def is_unsure(verdict: Verdict, metric: Metric, group: Group | None) -> bool:
@@ -151,11 +161,16 @@ def assess(
     extremes: Extremes | None,
     settings: Settings,
     reference: Rate | None = None,
+    ranges: Compared | None = None,
 ) -> Result:
     """The figures and verdicts, without the reason. By default the control groups are pooled."""
     reference = reference or _reference(groups, settings)
     names = settings.metrics(has_label=groups[0].precision is not None)
-    compared = {view: _compare(view, names, groups, extremes, reference, settings) for view in View}
+    compared = {
+        view: (view is View.INTERVAL and ranges)
+        or _compare(view, names, groups, extremes, reference, settings)
+        for view in View
+    }
 
     results = []
     for position, each in enumerate(groups):
@@ -184,7 +199,7 @@ def _reference(groups: Sequence[GroupRates], settings: Settings) -> Rate | None:
 
 
 def _overall(
-    compared: Mapping[View, _Compared],
+    compared: Mapping[View, Compared],
     groups: Sequence[GroupRates],
     settings: Settings,
 ) -> Judgement:
@@ -203,7 +218,7 @@ def _compare(
     extremes: Extremes | None,
     reference: Rate | None,
     settings: Settings,
-) -> _Compared:
+) -> Compared:
     if view is View.INTERVAL and settings.confidence is not None:
         return metric_ranges(names, groups, reference, settings, settings.confidence)
     nothing = Ranges(None, [None] * len(groups))

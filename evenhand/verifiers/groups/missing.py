@@ -18,7 +18,7 @@ from evenhand.ir.metrics import Metric, RateKind
 from evenhand.ir.schema import Flags, Floats, Integers, Value
 from evenhand.support.errors import InputError
 from evenhand.verifiers.groups.counting import count, scaled, why_too_small
-from evenhand.verifiers.groups.results import GroupRates, Rate, Settings
+from evenhand.verifiers.groups.results import GroupRates, Rate, Settings, Tally
 
 _MOST_PLACEMENTS = 200_000
 _MOST_PAIRED = 6
@@ -74,8 +74,12 @@ class MissingGroups:
         favored: Flags,
         truth: Sequence[Flags],
         settings: Settings,
+        like: "MissingGroups | None" = None,
     ) -> "MissingGroups | None":
-        """None if everyone's group is known, or if not all groups are listed."""
+        """None if everyone's group is known, or if not all groups are listed.
+
+        For a part of a table, `like` is the whole's, which settles the groups that could count.
+        """
         unplaced = [each for each in groups if each.group.has_gap]
         if not unplaced or any(each.group.is_remainder for each in groups):
             return None
@@ -115,11 +119,12 @@ class MissingGroups:
 
         total = sum(each.rate.size for each in groups)
         counted = {}
+        settled = like and {tuple(each.rates.group.values.values()) for each in like.candidates}
         for key in reaching:
             each = candidate({key}, dict(zip(settings.protected, key, strict=True)))
             sides = (side for own in each.possible for side in own.counts[RateKind.SELECTION])
             largest = sum(sides, each.rates.rate)
-            if not why_too_small(largest, total, settings):
+            if not why_too_small(largest, total, settings) if settled is None else key in settled:
                 counted[key] = each
         control = {key for key, each in counted.items() if each.rates.is_control}
         return cls(
@@ -129,6 +134,11 @@ class MissingGroups:
             settings,
             float(total),
         )
+
+    def spans(self) -> Tally:
+        """The rates between their extremes over every placement, with no figures."""
+        control = self.control.between_extremes().rate if self.control else None
+        return Tally([each.between_extremes() for each in self.candidates], control)
 
     def bounds(self, factor: float = 1) -> tuple[list[GroupRates], Rate | None]:
         """The groups and the reference rate, with figures that span every placement.

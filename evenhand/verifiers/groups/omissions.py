@@ -32,9 +32,13 @@ def count_unknowns(grouping: pd.DataFrame) -> Unknowns:
 
 
 def find_omissions(
-    groups: Sequence[GroupRates], truth: Sequence[Flags], settings: Settings, fresh: Flags
+    groups: Sequence[GroupRates],
+    truth: Sequence[Flags],
+    settings: Settings,
+    fresh: Flags,
+    origins: Integers,
 ) -> list[Omission]:
-    """`fresh` marks the rows of the given table that the model was not trained on."""
+    """`fresh` marks the people whom the model was not trained on, and `origins` has their rows."""
     by_reason: dict[str, list[Integers]] = {}
     for each in groups:
         if each.left_out:
@@ -52,4 +56,4 @@ def find_omissions(
     positions = np.flatnonzero(fresh)
     found = [replace(each, rows=positions[each.rows]) for each in found]
     found.append(Omission("all figures", "the model was trained on them", np.flatnonzero(~fresh)))
-    return [each for each in found if len(each.rows)]
+    return [replace(each, rows=origins[each.rows]) for each in found if len(each.rows)]

@@ -12,8 +12,9 @@ from itertools import product
 from evenhand.encoders.models import Encoding, encode
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.formula import Formula, Quantifier
+from evenhand.ir.groups import Group
 from evenhand.ir.metrics import RateKind
-from evenhand.ir.population import LearnedPopulation
+from evenhand.ir.population import LearnedPopulation, Learner
 from evenhand.ir.schema import Flags, Integers, Value
 from evenhand.readers.populations.pooled import PooledLearner
 from evenhand.readers.subjects import Subject
@@ -49,6 +50,29 @@ def find_rates(
             goal = goal.share(3)
         verified = prove_rates(encoding, learner, _provable(people, rows), goal, n_jobs)
     return count_rates(people.groups, rows, verified, subject.outcomes.favored, settings), extremes
+
+
+def find_rates_in_parts(
+    subject: Subject,
+    learner: Learner,
+    parts: Sequence[Sequence[Group]],
+    like: Sequence[GroupRates],
+    settings: Settings,
+    goal: SolverGoal,
+    n_jobs: int | None,
+) -> list[list[GroupRates]]:
+    """For each part of the table, the rates of the groups that are `like` in the whole."""
+    rows = [row_sets(groups, subject.outcomes.truth) for groups in parts]
+    every = [own for part in rows for own in part]
+    verified: Sequence[Bounds | None] = [None] * len(every)
+    if subject.compiled:
+        encoding = encode(subject.compiled, subject.columns)
+        verified = prove_rates(encoding, learner, every, goal, n_jobs)
+    proved, favored = iter(verified), subject.outcomes.favored
+    return [
+        count_rates(groups, own, [next(proved) for _ in own], favored, settings, like)
+        for groups, own in zip(parts, rows, strict=True)
+    ]
 
 
 def queries(

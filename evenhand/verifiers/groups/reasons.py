@@ -57,6 +57,68 @@ def why_unknown(result: Result, settings: Settings) -> str:
     )
 
 
+def why_strata_are_unknown(result: Result, settings: Settings) -> str:
+    if sum(not each.left_out for each in result.groups) < 2:
+        return why_unknown(result, settings)
+    sentences = []
+    if any(each.lacking for each in result.strata):
+        sentences.append(
+            "Where a stratum lacks a group, nothing shows how that group would fare. Merge such "
+            "strata with others, or leave their rows out."
+        )
+    complete = [each for each in result.strata if not each.lacking]
+    undecided = [each for each in complete if each.result.overall.verdict is Verdict.UNKNOWN]
+    has_gaps = settings.missing_groups == "bound" and any(g.group.has_gap for g in result.groups)
+    causes = [
+        *["too few rows"] * (settings.confidence is not None),
+        "a rate or ratio that is undefined",
+        *["the people whose group is missing"] * has_gaps,
+        *["a proof that disagrees with the rows"]
+        * any(own.overall.contradicted for own in (result, *(each.result for each in undecided))),
+    ]
+    because = f"because of {', or '.join(causes)}"
+    if settings.is_pooled:
+        return " ".join([*sentences, f"The standardized rates leave it open, {because}."])
+    if undecided:
+        named = [f"{group_name(each.values)} ({each.rows:,} rows)" for each in undecided]
+        sentences.append(
+            f"Every stratum must be certified, and {len(undecided):,} of {len(result.strata):,} "
+            f"are left open, {because}: {first_few(named)}. For thin strata, pooled=True judges "
+            "the standardized rates alone."
+        )
+    return " ".join(sentences)
+
+
+def why_amounts_are_unknown(result: Result, settings: Settings) -> str:
+    if sum(not each.left_out for each in result.groups) < 2:
+        return why_unknown(result, settings)
+    if (
+        Metric.MEAN_DIFFERENCE in settings.limits
+        and settings.confidence
+        and not settings.amount_range
+    ):
+        return (
+            "A rare huge amount, which a sample may miss, defeats any test of means. Give "
+            "amount_range, the least and the most that an amount can be, or judge these rows as "
+            "a census. max_difference needs neither."
+        )
+    if result.strata:
+        return why_strata_are_unknown(result, settings)
+    gaps = [each for each in result.groups if each.group.has_gap]
+    ranges = {metric: result.overall.figures[metric][View.INTERVAL] for metric in settings.limits}
+    if gaps and all(own and own.upper <= settings.limits[m] for m, own in ranges.items()):
+        return why_missing_matter(result, sum(each.rate.rows for each in gaps), None)
+    return (
+        "There are too few rows to tell. More rows would decide it, and a minimum group size "
+        "might. If these rows are everyone of interest, judge them as a census."
+    )
+
+
+def first_few(names: Sequence[str]) -> str:
+    more = [f"{len(names) - _MOST_NAMED:,} more"] * (len(names) > _MOST_NAMED)
+    return "; ".join([*names[:_MOST_NAMED], *more])
+
+
 def why_missing_matter(result: Result, people: int, fewest: int | None) -> str:
     """`fewest` of the people whose group is missing would break a requirement on the rows."""
     effect = "Depending on their groups, a requirement may fail or be undefined"

@@ -10,7 +10,7 @@ from evenhand.ir.groups import Group
 from evenhand.ir.metrics import Metric, RateKind
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Verdict
-from evenhand.stats.weights import Weighed, Weights
+from evenhand.stats.weights import Clusters, Weighed, Weights
 from evenhand.support.errors import InputError, require_number
 from evenhand.verifiers.groups.bands import Bands
 
@@ -41,7 +41,7 @@ def read_limits(label: str | None, **arguments: float | None) -> dict[Metric, Fr
         raise InputError(f"Set one of {', '.join(arguments)}.")
     metrics = {metric.option: metric for metric in Metric}
     for name, limit in given.items():
-        require_number(name, limit, 0, 1)
+        require_number(name, limit, 0, 1 if metrics[name].rates else 1e300)
         if label is None and metrics[name].needs_label:
             raise InputError(f"{name} needs label, the column of true outcomes.")
     return {metrics[name]: as_written(limit) for name, limit in given.items()}
@@ -64,6 +64,15 @@ class Settings:
     """Of tests and estimates, which a census and a declared population have too."""
     missing_groups: str = "bound"
     """"bound" or "ignore": whether a certificate must cover the people whose group is missing."""
+    clusters: Clusters | None = None
+    within: Sequence[str] = ()
+    """The columns that make the strata."""
+    is_pooled: bool = False
+    """Whether the standardized rates decide alone."""
+    has_chosen_cut: bool = False
+    """Whether the rows chose the cut-off, as they do a median."""
+    amount_range: tuple[float, float] | None = None
+    """The least and the most that anyone's amount can be."""
 
     @property
     def leading_view(self) -> View:
@@ -79,8 +88,8 @@ class Settings:
             metric
             for metric in Metric
             if metric in self.limits
-            or not metric.needs_label
-            or (has_label and not metric.is_ratio)
+            or (metric.rates and not metric.needs_label)
+            or (metric.rates and has_label and not metric.is_ratio)
         ]
 
     @property
@@ -115,6 +124,10 @@ class Rate:
     @property
     def share(self) -> Fraction | None:
         return Fraction(self.hits) / self.size if self.size else None
+
+    @property
+    def as_weighed(self) -> Weighed:
+        return self.weighed or Weighed.counted(self.favored, self.rows)
 
     def __add__(self, other: "Rate") -> "Rate":
         """The counts of both together, with no figure."""
@@ -174,10 +187,22 @@ class GroupRates:
 
 
 @dataclass(frozen=True)
+class Tally:
+    """The rates that one comparison of groups is made from."""
+
+    groups: Sequence[GroupRates]
+    reference: Rate | None
+
+
+@dataclass(frozen=True)
 class GroupResult(GroupRates):
     judgement: Judgement
     p_value: float | None = None
     """Of Fisher's exact test against the reference or the most favored group."""
+    standardized: "GroupResult | None" = None
+    """With strata, its rates at the table's mix of them. The judgement's figures are of these."""
+    mean: Figure | None = None
+    """Of amounts."""
 
     def is_below_min_ratio(self, settings: Settings) -> bool | None:
         """Whether the ratio on the rows is strictly below it, whatever the range allows."""
@@ -225,6 +250,9 @@ class Result:
     significance: Significance | None = None
     with_missing: Mapping[Metric, Bounds | None] = field(default_factory=dict)
     """Each metric on the rows, however the people whose group is missing fall into groups."""
+    strata: Sequence["StratumResult"] = ()
+    widest_cut: float | None = None
+    """For amounts, the cut-off with the widest gap. The groups' rates are those beyond it."""
 
     def base(self, settings: Settings) -> tuple[Mapping[str, Value], Rate] | None:
         """The group whose rate is the denominator of every ratio, and that rate."""
@@ -232,6 +260,18 @@ class Result:
             return (settings.reference, self.reference) if self.reference else None
         best = self.most_favored
         return (best.group.values, best.rate) if best else None
+
+
+@dataclass(frozen=True)
+class StratumResult:
+    values: Mapping[str, Value]
+    result: Result
+    lacking: Sequence[Group]
+    """The groups that count in the table, and have nobody here."""
+
+    @property
+    def rows(self) -> int:
+        return sum(each.rate.rows for each in self.result.groups)
 
 
 @dataclass(frozen=True)

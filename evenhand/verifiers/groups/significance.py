@@ -19,7 +19,7 @@ _TIED = 1 + 1e-7
 
 def with_significance(result: Result, settings: Settings) -> Result:
     """Test each group against the reference, or else the most favored. It decides no verdict."""
-    if not (compared := result.base(settings)) or settings.is_declared or settings.weights:
+    if not (compared := result.base(settings)) or settings.is_declared or compared[1].weighed:
         return result
     best, base = result.most_favored, compared[1]
     tested = {

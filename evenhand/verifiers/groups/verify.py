@@ -8,6 +8,7 @@ import pandas as pd
 from evenhand.ir.bounds import ANY_PROBABILITY
 from evenhand.ir.declared import DeclaredPopulation
 from evenhand.ir.events import Event, Tree
+from evenhand.ir.groups import Group
 from evenhand.ir.models import Model
 from evenhand.ir.population import LearnedPopulation
 from evenhand.ir.schema import Flags
@@ -18,8 +19,10 @@ from evenhand.readers.tables.protected import read_reference
 from evenhand.solvers.goal import SolverGoal
 from evenhand.support.clock import Deadline
 from evenhand.support.errors import InputError
+from evenhand.verifiers.groups.amounts import AmountJudge, Amounts
 from evenhand.verifiers.groups.attribution import attribute
 from evenhand.verifiers.groups.counting import declared_rates
+from evenhand.verifiers.groups.cuts import ChosenCut
 from evenhand.verifiers.groups.declared import prove_declared
 from evenhand.verifiers.groups.estimates import (
     draw_counts,
@@ -27,11 +30,13 @@ from evenhand.verifiers.groups.estimates import (
     wide_rates,
     with_estimates,
 )
-from evenhand.verifiers.groups.judging import judge, judge_declared
+from evenhand.verifiers.groups.judging import judge_declared
 from evenhand.verifiers.groups.missing import MissingGroups
-from evenhand.verifiers.groups.proofs import find_rates
+from evenhand.verifiers.groups.parts import WholeTable
+from evenhand.verifiers.groups.proofs import find_rates, find_rates_in_parts
 from evenhand.verifiers.groups.reasons import NOT_INDEPENDENT, why_trained_is_unknown
 from evenhand.verifiers.groups.results import Attribution, Result, Settings
+from evenhand.verifiers.groups.strata import groups_by_stratum, judge_strata
 
 _SECONDS_FOR_ESTIMATES = 2
 
@@ -67,10 +72,23 @@ def verify_rows(
     *,
     explain: bool,
     training_sign: str | None,
+    strata: Sequence[Group] = (),
+    cut: ChosenCut | None = None,
+    amounts: Amounts | None = None,
 ) -> Verification:
-    """Judge a model on a table's groups. `training_sign` says why it may have seen the rows."""
+    """Judge a model on a table's groups. `training_sign` says why it may have seen the rows.
+
+    `cut` is one that the rows chose. `amounts` are judged in place of the subject's decisions.
+    """
     outcomes, goal, n_jobs = subject.outcomes, resources.goal, resources.n_jobs
-    rates, extremes = find_rates(subject, people, settings, goal, n_jobs)
+    own = goal.share(len(strata) + 1, waiting=2) if strata else goal
+    rates, extremes = find_rates(subject, people, settings, own, n_jobs)
+    by_stratum = []
+    if strata and not amounts:
+        parts = groups_by_stratum(people.groups, strata)
+        by_stratum = find_rates_in_parts(
+            subject, people.learner, parts, rates, settings, goal, n_jobs
+        )
     attribution = attribute(subject, people, settings, goal, n_jobs) if explain else []
     timed_out, deadline = goal.deadline.passed, resources.deadline_after_proofs()
     counts = draw_counts(subject, people, wide_rates(rates, goal), resources.random_state, deadline)
@@ -79,7 +97,17 @@ def verify_rows(
         caveat = NOT_INDEPENDENT
     missing = MissingGroups.of(rates, outcomes.favored, outcomes.truth, settings)
     rates = with_estimates(rates, counts, settings)
-    result = judge(rates, extremes, settings, caveat=caveat, missing=missing)
+    table = WholeTable(
+        rates, missing, outcomes.favored, outcomes.truth, settings, cut, len(strata) or 1
+    )
+    if amounts:
+        bounded = missing if settings.missing_groups == "bound" else None
+        auditor = AmountJudge(amounts.merits, amounts.sign, rates, bounded, settings)
+        result = auditor.judge(strata, caveat)
+    elif strata:
+        result = judge_strata(table, strata, by_stratum, caveat)
+    else:
+        result = table.judge(extremes, caveat)
     return Verification(result, settings, timed_out, attribution)
 
 

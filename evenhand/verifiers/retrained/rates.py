@@ -71,7 +71,9 @@ class Requirements:
 
     @property
     def metrics(self) -> list[Metric]:
-        return [each for each in Metric if each in self.limits or not each.needs_label]
+        return [
+            each for each in Metric if each in self.limits or each.rates == (RateKind.SELECTION,)
+        ]
 
     def pairs(self, metric: Metric) -> list[GroupPair]:
         both = list(permutations(range(len(self.known)), 2))
