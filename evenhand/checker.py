@@ -612,7 +612,7 @@ class Proof:
                 require(model.holds(own) is is_favored, f"a box is not all {step}, as a step says")
                 masses[is_favored] += network.mass(own)
             elif step != "open":
-                count = whole(*fields(step, "sum_table"), 1, 2**12 + 1)
+                count = whole(fields(step, "sum_table")[0], 1, 2**12 + 1)
                 # All scores hold unless one may fail, and they do not if any one fails.
                 most = network.mass(own) + network.lost
                 holding, failing = most, Fraction(0)
@@ -623,7 +623,7 @@ class Proof:
                     holding -= most - network.reaching(own, lows, score.bound, count)
                     failing = max(failing, network.reaching(own, highs, 1 - score.bound, count))
                 require(model.scores, "a sum table needs a score")
-                masses[not model.inverted] += max(holding, 0)
+                masses[not model.inverted] += max(holding, Fraction(0))
                 masses[model.inverted] += failing
         return [masses[True], masses[False], network.mass(box) + network.lost]
 
@@ -641,8 +641,8 @@ class Proof:
                     require(is_amount and column.holds_numbers, "a tolerance needs numbers")
                 is_in_order = column.is_sorted or not column.holds_numbers
                 require(move == "any" or is_in_order, "a column's numbers are out of order")
-            wanted = [fields(each, "model", "input", "is") for each in conditions]
-            wanted = [(self.models[whole(m, 0)], whole(at, 0, 2), bool(it)) for m, at, it in wanted]
+            asked = [fields(each, "model", "input", "is") for each in conditions]
+            wanted = [(self.models[whole(m, 0)], whole(at, 0, 2), bool(it)) for m, at, it in asked]
             read.append((wanted, moves))
             lines.append("Forbidden: inputs such that")
             lines += [f"  of input {at + 1} it is {it} that {model}" for model, at, it in wanted]

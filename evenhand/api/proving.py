@@ -28,15 +28,24 @@ def provable(report: _Report, request: Any, prove: Callable[[], Record]) -> _Rep
         for name in given_options(request):
             if name not in _COVERED:
                 raise refusal(f"the option {name}")
-        return checked_text(prove)
+        return checked_text(lambda: _with_threshold(prove(), request))
 
     object.__setattr__(report, "_proof_text", text)
     return report
 
 
+def _with_threshold(proof: Record, request: Any) -> Record:
+    """A model's name says where its scores were cut, since its classes alone would not."""
+    if (threshold := getattr(request, "threshold", None)) is not None:
+        for model in filter(lambda each: each["decides"], proof["model"]["models"]):
+            model["name"] += f" (threshold {threshold}, favorable {request.favorable})"
+    return proof
+
+
 def given_options(request: Any) -> list[str]:
     """The options that do not have their default."""
-    fields = declared(type(request)).items()
+    kind: type = type(request)
+    fields = declared(kind).items()
     return [
         name for name, own in fields if _is_given(getattr(request, name), own.parameter.default)
     ]

@@ -23,6 +23,9 @@ Merits = dict[Split, float]
 ShareOf = Callable[[Split], float]
 """About how much of the box lies on that side."""
 
+MOST_VISITS = 60_000_000
+"""Of nodes and weights, in the search for one proof. That is about a minute."""
+
 _DEPTH_DISCOUNT = 0.3
 
 
@@ -56,7 +59,7 @@ class TreeRanges:
         self.splits = [None if test == LEAF else splits[test] for test in part.test.tolist()]
         self.yes, self.no = part.yes.tolist(), part.no.tolist()
         self.leaves = list(zip(part.low.tolist(), part.high.tolist(), strict=True))
-        self._addends = order.addends(part)
+        self._addends, self.visits = order.addends(part), 0
 
     def keeps(self, leaf: int, other: int) -> bool:
         """Whether a tree is known to add no less at the other leaf."""
@@ -77,6 +80,7 @@ class TreeRanges:
                 else:
                     depths[node] = depth
                     reached += [(self.yes[node], depth + 1), (self.no[node], depth + 1)]
+        self.visits += len(reached)
         ranges: dict[int, tuple[int, int]] = {}
         for node, _ in reversed(reached):
             if node in depths:
@@ -111,7 +115,7 @@ class WeightRanges:
     """A linear score, bounded by each column's least and greatest weight in a box."""
 
     def __init__(self, part: PBConstraint, order: Order) -> None:
-        self.directions = order.directions
+        self.directions, self.visits = order.directions, 0
         self.bound, self.low, self.high = part.bound, part.low, part.high
         self._known: dict[Split, tuple[int, int]] = {}
 
@@ -123,12 +127,14 @@ class WeightRanges:
         return self._known[key, mask]
 
     def range(self, box: MaskBox) -> tuple[int, int]:
+        self.visits += len(self.low)
         ranges = [self.column_range(key, box[key]) for key in self.low]
         return sum(low for low, _ in ranges), sum(high for _, high in ranges)
 
     def merits(self, box: MaskBox, share_of: ShareOf) -> Merits:
         """Each column is halved by its weights."""
         merits = {}
+        self.visits += sum(20 + len(own) // 100 for own in self.low.values())
         for key, lows in self.low.items():
             flags, middles = flags_of(box[key], len(lows)), lows + self.high[key]
             least, most = int(middles[flags].min()), int(middles[flags].max())
@@ -155,6 +161,10 @@ class BoxModel:
             for part in parts
         ]
         return cls(scores, bool(inverted))
+
+    @property
+    def visits(self) -> int:
+        return sum(score.visits for score in self.scores)
 
     def holds(self, box: MaskBox) -> bool | None:
         """None unless the ranges settle it for all of the box."""

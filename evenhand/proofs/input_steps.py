@@ -9,6 +9,7 @@ import numpy as np
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Floats
 from evenhand.proofs.boxes import (
+    MOST_VISITS,
     BoxModel,
     MaskBox,
     Split,
@@ -24,7 +25,6 @@ Move = str | float
 """How input 1 may differ from input 0 in a column: "any", "up", "down", or by up to an amount."""
 
 _MOST_STEPS = 200_000
-_MOST_WORK = 20_000_000
 
 _Pair = tuple[MaskBox, MaskBox]
 _Choice = tuple[Split, int]
@@ -70,14 +70,14 @@ class InputSearch:
             for same, to, other in self._conditions
             if model is same and it != model.inverted and other == model.inverted
         ]
-        self._work = 0
 
     def steps(self) -> list[Any]:
         everything: MaskBox = {name: (1 << len(own)) - 1 for name, own in self._first.items()}
         steps: list[Any] = []
         pending = [(everything, everything)]
         while pending:
-            if len(steps) > _MOST_STEPS or self._work > _MOST_WORK:
+            visits = max(model.visits for model, _, _ in self._conditions)
+            if len(steps) > _MOST_STEPS or visits > MOST_VISITS:
                 raise refusal("this case: its proof has more steps than the checker has time for")
             if isinstance(found := self._next(pair := pending.pop()), str):
                 steps.append(found)
@@ -91,8 +91,6 @@ class InputSearch:
         """Why the boxes hold no such inputs, or else how to split them."""
         if not all(self._may_move(key, pair) for key in self._moves):
             return "apart"
-        for model, _, _ in self._conditions:
-            self._work += sum(len(getattr(score, "splits", pair[0])) for score in model.scores) // 8
         settled = [model.holds(pair[at]) for model, at, _ in self._conditions]
         if any(own is (not it) for own, (_, _, it) in zip(settled, self._conditions, strict=True)):
             return "unmet"
@@ -104,8 +102,8 @@ class InputSearch:
             choices += [term.choice for own in falls for term in own[:1] if term.choice]
         if choices:
             return choices[0]
-        for (model, at, _), own in zip(self._conditions, settled, strict=True):
-            if own is None and (merits := model.merits(pair[at], lambda _: 0.5)):
+        for (model, at, _), holds in zip(self._conditions, settled, strict=True):
+            if holds is None and (merits := model.merits(pair[at], lambda _: 0.5)):
                 return max(merits, key=merits.__getitem__), at
         bounded = (key for key, move in self._moves.items() if move != "any")
         if choice := next(filter(None, (self._halved(key, pair) for key in bounded)), None):
@@ -159,6 +157,7 @@ class InputSearch:
 
     def _weight_term(self, score: WeightRanges, key: Key, pair: _Pair, start: int) -> _Term:
         own, other = pair[start][key], pair[1 - start][key]
+        score.visits += 20 + len(score.low[key]) // 100
         flags = flags_of(own, len(score.low[key]))
         shared = int((score.high[key] - score.low[key])[flags].max())
         is_wide = as_mask(self._first[str(key)] < self._last[str(key)]) & own
@@ -185,7 +184,7 @@ class InputSearch:
         pending: list[tuple[int, int, _Pair, _Choice | None]] = [(root, root, pair, None)]
         while pending:
             a, b, pair, choice = pending.pop()
-            self._work += 4
+            score.visits += 6
             side = int(not score.splits[a] or (b < a and bool(score.splits[b])))
             node = (a, b)[side]
             if not (split := score.splits[node]):

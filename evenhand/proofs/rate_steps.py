@@ -11,6 +11,7 @@ import numpy as np
 from evenhand.ir.network import BayesNet, Key, draw
 from evenhand.ir.schema import Integers
 from evenhand.proofs.boxes import (
+    MOST_VISITS,
     BoxModel,
     MaskBox,
     Split,
@@ -22,7 +23,8 @@ from evenhand.proofs.boxes import (
 from evenhand.solvers.inference.enumeration import list_outcomes
 
 _MOST_LISTED = 2**12
-_DRAWS = 2**14
+_DRAWS_IN_ALL = 2**15
+_FEWEST_DRAWS = 2**7
 _TABLE_STEPS = (256, 1024, 4096)
 _SPLITS_IN_ALL = (2**10, 2**11, 2**12, 2**13, 2**14, 2**15)
 _SPLITS_FOR_TREES = 2**13
@@ -36,7 +38,7 @@ class RateSearch:
         self._model, self._network, self._given = model, network, given
         self._root = StepNode("open")
         self._open: list[tuple[float, int, StepNode, MaskBox, Integers]] = []
-        self._ticket, self._splits = count(), 0
+        self._ticket, self._splits, self._visits = count(), 0, 0
         self._drawn: Mapping[Key, Integers] | None = None
         roots = [len(cpt.counts) for cpt in network.values() if not cpt.parents]
         rows = max([0, *roots]) * all(_is_function(network, key) for key in list(network)[1:])
@@ -52,16 +54,20 @@ class RateSearch:
         splits = _SPLITS_IN_ALL[round_]
         if len(scores) == 1 and len(getattr(scores[0], "roots", ())) == 1:
             splits = max(splits, _SPLITS_FOR_TREES)  # One tree is usually proved exactly.
-        self._start()
+        self._start(max(_DRAWS_IN_ALL // searches, _FEWEST_DRAWS))
         while self._open and self._splits < splits // searches:
+            if self._visits > MOST_VISITS // searches:
+                break
+            before = self._model.visits
             self._split_largest()
+            self._visits += self._model.visits - before
         return self._root.in_preorder()
 
-    def _start(self) -> None:
+    def _start(self, draws: int) -> None:
         if self._drawn is None:
-            self._drawn = draw(self._network, _DRAWS, np.random.default_rng(0))
+            self._drawn = draw(self._network, draws, np.random.default_rng(0))
             box = {key: (1 << int(cpt.size)) - 1 for key, cpt in self._network.items()}
-            people = np.arange(_DRAWS)
+            people = np.arange(draws)
             for split in self._given.items():
                 people = people[self._inside(split, people)]
             self._add(self._root, {**box, **self._given}, people, 1.0)

@@ -118,7 +118,7 @@ def _proof(
         "limits": {metric.option: float(limit) for metric, limit in settings.limits.items()},
         "groups": [{"group": dict(g.group.values), "role": _role(g)} for g in result.groups],
     }
-    favorable = [subject.outcomes.favorable]
+    favorable = list(subject.outcomes.pooled or [subject.outcomes.favorable])
     proof = records.proof_record(
         claim,
         {name: records.listed_column(column.values.array) for name, column in used.items()},

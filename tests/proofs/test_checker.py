@@ -148,13 +148,14 @@ def test_a_missing_branch_is_rejected(name, proofs):
             checker.Proof(proof).check()
 
 
-def test_the_verdict_must_follow_from_the_claimed_rates(proofs):
+def test_the_verdict_must_follow_from_the_claimed_rates(proofs, tmp_path, command):
     proof = copy.deepcopy(proofs["tree rates"])
     proof["claim"]["groups"][0]["verified"] = [0, 1]
     with pytest.raises(checker.Rejected, match="limits give the population_verdict unknown"):
         checker.Proof(proof).check()
     proof["claim"]["population_verdict"] = "unknown"
-    assert accepts(proof)
+    (path := tmp_path / "proof.json").write_text(json.dumps(proof))
+    assert command("check-proof", path).status == 3
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,13 @@ def test_a_declared_mix(kind, listed, tmp_path, monkeypatch):
     assert proof["claim"]["population_verdict"] == report.verdict != "unknown"
 
 
+def test_several_favorable_classes(tmp_path):
+    model = fitted("tree", rows := table(0, classes=3))
+    proof = proof_of(eh.verify(model, rows, protected=["s"], favorable=[0, 2]), tmp_path)
+    assert proof["model"]["models"][0]["decides"] == [0, 2]
+    assert_models_predict(proof, [model])
+
+
 def test_a_ratio_exactly_at_its_limit_is_claimed_in_fractions(tmp_path):
     rows = pd.DataFrame({"s": [0] * 3 + [1] * 3, "x": [1, 0, 0, 1, 1, 0]})
     options = {"protected": ["s"], "favorable": True, "population": "rows", "min_ratio": 0.5}
@@ -199,7 +206,9 @@ def test_pipelines_on_text_gaps_and_wide_ranges(classifier, tmp_path):
     assert verdicts == [report.verdict for report in reports]
     assert verdicts[:2] == ["certified", "refuted"]
     report = eh.verify(model, rows, protected=["sex"], favorable=1, threshold=0.4, min_ratio=0.2)
-    assert proof_of(report, tmp_path)["claim"]["population_verdict"] == "certified"
+    proof = proof_of(report, tmp_path)
+    assert proof["claim"]["population_verdict"] == "certified"
+    assert "threshold 0.4" in proof["model"]["models"][0]["name"]
 
 
 def by_groups(model, rows, **options):
@@ -219,6 +228,8 @@ def test_the_rest_is_refused_by_name(tmp_path):
         "a search for the extreme groups": by_groups(tree, rows, groups="search"),
         "continuous variables, such as 'c'": by_groups(tree, None, population=continuous),
         "the option shift": by_groups(tree, rows, shift="reweight(1.1)"),
+        "the option within": by_groups(tree, rows, within=["g"]),
+        "every cut-off is judged": by_groups(tree, rows, threshold="all", max_difference=0.1),
         "a black box": eh.verify_individual(lambda own: own.s > 0, rows, protected=["s"]),
         "an unknown verdict": eh.verify_individual(lambda own: own.a > 0, rows, protected=["s"]),
         "this 'agreement' report": eh.check_encoding(tree, rows, favorable=1),
@@ -227,6 +238,14 @@ def test_the_rest_is_refused_by_name(tmp_path):
         with pytest.raises(eh.InputError, match=f"do not cover.*{words}"):
             report.save_proof(tmp_path / "proof.json")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_search_gives_up_at_its_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(rate_steps, "_MOST_LISTED", 1)
+    monkeypatch.setattr(rate_steps, "MOST_VISITS", 10)
+    report = by_groups(fitted("boosted", rows := table(0)), rows, population="independent")
+    with pytest.raises(eh.InputError, match="no proof that the checker has time for"):
+        report.save_proof(tmp_path / "proof.json")
 
 
 def test_a_model_that_was_fitted_again_cannot_borrow_a_certificate(tmp_path):
