@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from evenhand.ir.expressions import Expression, evaluate, inputs_of
 from evenhand.ir.schema import Flags, Value
 
 
@@ -42,6 +43,19 @@ class Between:
         above = numbers >= self.low if self.includes_low else numbers > self.low
         below = numbers <= self.high if self.includes_high else numbers < self.high
         return np.asarray(above & below)
+
+
+@dataclass(frozen=True)
+class Computed:
+    """A test on arithmetic over columns. The test's column is that arithmetic, as it was typed."""
+
+    expression: Expression
+    test: "OneOf | Between"
+
+    def holds(self, table: pd.DataFrame) -> Flags:
+        names = inputs_of(self.expression)
+        numbers = {name: table[name].to_numpy(dtype=float, na_value=np.nan) for name in names}
+        return self.test.holds(pd.DataFrame({self.test.column: evaluate(self.expression, numbers)}))
 
 
 @dataclass(frozen=True)
@@ -104,14 +118,16 @@ class AnyOf:
         return ~AllOf(tuple(map(Not, self.parts))).holds(table)
 
 
-Condition = OneOf | Between | SpelledAs | Mentions | Not | AllOf | AnyOf
+Condition = OneOf | Between | Computed | SpelledAs | Mentions | Not | AllOf | AnyOf
 
 ALWAYS = AllOf(())
 
 
 def atoms(condition: Condition) -> list[OneOf | Between]:
-    """The tests on single columns that a condition is made of."""
+    """The tests on single columns that a condition is made of. Arithmetic asks for any number."""
     match condition:
+        case Computed(expression):
+            return [Between(name, includes_high=True) for name in inputs_of(expression)]
         case Not(part):
             return atoms(part)
         case AllOf(parts) | AnyOf(parts):
@@ -120,3 +136,12 @@ def atoms(condition: Condition) -> list[OneOf | Between]:
             raise TypeError(f"{condition} tests text, not values.")
         case _:
             return [condition]
+
+
+def computed_tests(condition: Condition) -> list[Computed]:
+    match condition:
+        case Not(part):
+            return computed_tests(part)
+        case AllOf(parts) | AnyOf(parts):
+            return [test for part in parts for test in computed_tests(part)]
+    return [condition] if isinstance(condition, Computed) else []

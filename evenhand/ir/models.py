@@ -23,6 +23,9 @@ class Model:
     inverted: bool = False
     scores: tuple[Score, ...] = ()
     """The lead of an ensemble or a network over each rival class."""
+    is_coarse: bool = False
+    """Whether its parts leave more open than rounding does. Their bounds hold all the same, but
+    two inputs that they treat alike may get different decisions."""
 
     @property
     def columns(self) -> list[Key]:

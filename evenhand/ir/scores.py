@@ -7,8 +7,11 @@ and possibly for a few more.
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evenhand.ir.events import LEAF, Branches, PBConstraint, Tree
 from evenhand.ir.network import Assignments, Key
@@ -61,6 +64,86 @@ class TreeSum(Branches):
 
     def negated(self) -> "TreeSum":
         return replace(self, low=-self.high, high=-self.low, bound=1 - self.bound)
+
+
+@dataclass(frozen=True, eq=False)
+class Staircase:
+    """Bounds on a function of a whole number that never falls."""
+
+    points: Integers
+    """In order. The first and the last enclose every number that it is given."""
+    low: Integers
+    """At each point, and so from there on."""
+    high: Integers
+    """At each point, and so up to there."""
+
+    def at_least(self, totals: NDArray[Any]) -> Integers:
+        return self.low[np.maximum(np.searchsorted(self.points, totals, "right") - 1, 0)]
+
+    def at_most(self, totals: NDArray[Any]) -> Integers:
+        return self.high.take(np.searchsorted(self.points, totals), mode="clip")
+
+    def mirrored(self) -> "Staircase":
+        """The negative of the function, of the negative of the number."""
+        return Staircase(-self.points[::-1], -self.high[::-1], -self.low[::-1])
+
+
+@dataclass(frozen=True, eq=False)
+class LinkedSum(TreeSum):
+    """Runs of trees are summed apart. Each sum goes through a link, and those add up to `needed`.
+
+    As a plain `TreeSum` it possibly holds everywhere and surely nowhere. So whatever does not know
+    of links stays right, and decides nothing.
+    """
+
+    leaves: tuple[Integers, Integers]
+    """The low values that are summed, and the high ones."""
+    firsts: Integers
+    """The first tree of each run."""
+    links: Sequence[Staircase]
+    needed: int
+
+    @cached_property
+    def unlinked(self) -> TreeSum:
+        """The same trees with the values that are summed. Its bound means nothing."""
+        return TreeSum(self.events, self.test, self.yes, self.no, self.roots, *self.leaves, 0)
+
+    def decided(self, least: Sequence[Any], most: Sequence[Any]) -> tuple[Flags, Flags]:
+        """From bounds on each run's sum: where it surely holds, and where it possibly does."""
+        low = sum(link.at_least(own) for link, own in zip(self.links, least, strict=True))
+        high = sum(link.at_most(own) for link, own in zip(self.links, most, strict=True))
+        return np.asarray(low >= self.needed), np.asarray(high >= self.needed)
+
+    def holds(self, outcomes: Assignments, count: int) -> tuple[Flags, Flags]:
+        runs = (replace(self.unlinked, roots=own) for own in np.split(self.roots, self.firsts[1:]))
+        return self.decided(*zip(*(run.totals(outcomes, count) for run in runs), strict=True))
+
+    def negated(self) -> "LinkedSum":
+        return replace(
+            self,
+            leaves=(-self.leaves[1], -self.leaves[0]),
+            links=[link.mirrored() for link in self.links],
+            needed=1 - self.needed,
+        )
+
+
+def joined(sums: Sequence[TreeSum]) -> TreeSum:
+    """All their trees in one sum, which must reach the total of their bounds."""
+    starts = np.cumsum([0, *(len(each.test) for each in sums[:-1])])
+    events = {event: 0 for each in sums for event in each.events}
+    events = {event: number for number, event in enumerate(events)}
+    placed = list(zip(sums, starts, strict=True))
+    numbers = [np.array([*map(events.__getitem__, each.events), LEAF])[each.test] for each in sums]
+    return TreeSum(
+        list(events),
+        np.concatenate(numbers),
+        np.concatenate([each.yes + start for each, start in placed]),
+        np.concatenate([each.no + start for each, start in placed]),
+        np.concatenate([each.roots + start for each, start in placed]),
+        np.concatenate([each.low for each in sums]),
+        np.concatenate([each.high for each in sums]),
+        sum(each.bound for each in sums),
+    )
 
 
 def counting(trees: Sequence[Tree]) -> TreeSum:

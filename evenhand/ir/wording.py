@@ -13,6 +13,7 @@ from evenhand.ir.conditions import (
     AllOf,
     AnyOf,
     Between,
+    Computed,
     Condition,
     Mentions,
     Not,
@@ -40,6 +41,8 @@ def to_words(condition: Condition) -> str:
             return f"{column} is not {_alternatives(values)}"
         case Between():
             return _range_words(condition)
+        case Computed(_, test):
+            return to_words(test)
         case Mentions(column, term):
             return f'{column} mentions "{term}"'
         case Not(part):
@@ -95,6 +98,8 @@ def _query(condition: Condition) -> str:
             return f"{spelled}.isin([{', '.join(map(_literal, texts))}])"
         case Between():
             return _range_query(condition)
+        case Computed():
+            raise _Unnameable
         case Mentions(column, term):
             pattern = _literal(term_pattern([term]))
             return f"{_name(column)}.astype('object').str.contains({pattern}, na=False)"

@@ -21,7 +21,7 @@ from evenhand.ir.conditions import AllOf, AnyOf, Between, Condition, Not, OneOf,
 from evenhand.ir.schema import is_numeric, plain
 from evenhand.ir.wording import to_words
 from evenhand.learners.covering import cover
-from evenhand.readers.languages.conditions import read_condition
+from evenhand.readers.languages.conditions import read_rules
 from evenhand.support.errors import InputError, require_choice, require_count, require_number
 
 _MOST_CATEGORIES = 40
@@ -31,13 +31,14 @@ class Rules:
     """A classifier written by hand, such as ``Rules("age >= 21 and (debt == 0 or pay > 900)")``.
 
     It decides `then` where the condition holds, and `otherwise` elsewhere. The condition joins
-    comparisons with and, or, not, so CNF and DNF are both at home. It is parsed, never run.
+    comparisons with and, or, not, so CNF and DNF are both at home. They may hold arithmetic, such
+    as ``debt / income < 0.4``. It is parsed, never run.
     """
 
     def __init__(self, condition: str, *, then: object = True, otherwise: object = False) -> None:
         if plain(then) == plain(otherwise):
             raise InputError(f"then and otherwise must differ, but both are {then!r}.")
-        self.condition_ = read_condition(condition, "rules")
+        self.condition_ = read_rules(condition)
         self.columns_ = list(dict.fromkeys(atom.column for atom in atoms(self.condition_)))
         self.feature_names_in_ = np.array(self.columns_, dtype=object)
         self.classes_ = pd.Series([otherwise, then]).to_numpy()

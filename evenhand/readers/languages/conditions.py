@@ -9,10 +9,12 @@ import math
 import re
 import sys
 import warnings
+from functools import partial
 from itertools import pairwise
 from typing import NoReturn
 
-from evenhand.ir.conditions import AllOf, AnyOf, Between, Condition, Not, OneOf
+from evenhand.ir.conditions import AllOf, AnyOf, Between, Computed, Condition, Not, OneOf
+from evenhand.ir.expressions import Expression, Input, applied, inputs_of
 from evenhand.ir.schema import Value
 from evenhand.support.errors import InputError
 
@@ -23,10 +25,18 @@ _TEXT = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _RESERVED = sorted(set(keyword.kwlist) - {"and", "or", "not", "in", "is", "True", "False", "None"})
 _NOT_PYTHON = re.compile(rf"({_TEXT})|`[^`]*`|\b(?:{'|'.join(_RESERVED)})\b|\s*%|#|\s")
 _MIRRORED = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}
+_OPERATORS = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"}
+_FUNCTIONS = {("min", 2): "minimum", ("max", 2): "maximum", ("abs", 1): "absolute"}
 
 
 def read_condition(text: str, role: str) -> Condition:
     parser = ConditionParser(text, role, example="age < 30 or debt == 0")
+    return parser.condition(parser.expression(), 0)
+
+
+def read_rules(text: str) -> Condition:
+    """As `read_condition`, with arithmetic on columns."""
+    parser = _RuleParser(text, "rules", example="age < 30 or debt / income < 0.4")
     return parser.condition(parser.expression(), 0)
 
 
@@ -137,3 +147,54 @@ class ConditionParser:
     def fail_at(self, position: int, cause: str) -> NoReturn:
         spot = self.text[position : position + 24]
         raise InputError(f"{self.role}, character {position + 1}, at {spot!r}: {cause}")
+
+
+class _RuleParser(ConditionParser):
+    def comparison(self, left: ast.expr, operator: ast.cmpop, right: ast.expr) -> Condition:
+        relation = type(operator)
+        has_arithmetic = any(
+            isinstance(node, ast.BinOp | ast.Call)
+            or (isinstance(node, ast.UnaryOp) and not isinstance(node.operand, ast.Constant))
+            for node in (left, right)
+        )
+        # Two bare names with == are most often text that lacks its quotes.
+        are_columns = isinstance(left, ast.Name) and isinstance(right, ast.Name)
+        if not (has_arithmetic or (are_columns and relation in _MIRRORED)):
+            return super().comparison(left, operator, right)
+        if relation not in (*_MIRRORED, ast.Eq, ast.NotEq):
+            self.fail(right, "compare arithmetic with ==, !=, <, <=, > or >=.")
+        own, other = self.number(left, 0), self.number(right, 0)
+        if not inputs_of(own) + inputs_of(other):
+            self.fail(left, "expected a column. Put a name with spaces or dashes in `backticks`.")
+        if not isinstance(other, float):
+            # A difference has the sign of the comparison, however it rounds.
+            name = f"{self.source(left)} - ({self.source(right)})"
+            own, other = applied("subtract", own, other), 0.0
+        else:
+            name = self.source(left)
+        test: OneOf | Between = OneOf(name, (other,))
+        if relation in (ast.Lt, ast.LtE):
+            test = Between(name, high=other, includes_high=relation is ast.LtE)
+        elif relation in _MIRRORED:
+            test = Between(name, other, math.inf, relation is ast.GtE, includes_high=True)
+        return Not(Computed(own, test)) if relation is ast.NotEq else Computed(own, test)
+
+    def number(self, node: ast.expr, depth: int) -> Expression:
+        if depth > MOST_NESTING:
+            self.fail(node, f"arithmetic nests at most {MOST_NESTING} deep.")
+        part = partial(self.number, depth=depth + 1)
+        match node:
+            case ast.Name():
+                return Input(self.column(node))
+            case ast.BinOp(left, ast.Div(), right):  # Adding zero takes away the sign of a zero.
+                return applied("divide", part(left), applied("add", part(right), 0.0))
+            case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
+                return applied(_OPERATORS[type(operator)], part(left), part(right))
+            case ast.Call(ast.Name(name), operands, []) if (name, len(operands)) in _FUNCTIONS:
+                return applied(_FUNCTIONS[name, len(operands)], *map(part, operands))
+            case ast.UnaryOp(ast.USub(), operand) if not isinstance(operand, ast.Constant):
+                return applied("negative", part(operand))
+            case ast.Constant() | ast.UnaryOp():
+                if isinstance(number := self.literal(node), int | float):
+                    return float(number)
+        self.fail(node, "expected numbers and columns, with + - * /, min(a, b), max(a, b) or abs(a).")

@@ -3,16 +3,22 @@
 import math
 from collections.abc import Mapping
 from itertools import product
+from typing import Any
 
-from evenhand.ir.conditions import AllOf, AnyOf, Condition, Not
+import numpy as np
+import pandas as pd
+
+from evenhand.ir.conditions import AllOf, AnyOf, Between, Computed, Condition, Not, atoms, computed_tests
 from evenhand.ir.events import Event, Tree
+from evenhand.ir.expressions import Input, substituted
 from evenhand.ir.models import Model
 from evenhand.ir.schema import Column, Flags
+from evenhand.readers.models.joint import Joint, on_columns
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 
 _MOST_CLAUSES = 10_000
 
-_Clause = dict[str, Flags]
+_Clause = dict[Any, Flags]
 """For some columns, the values that satisfy it."""
 
 
@@ -26,16 +32,36 @@ def read(
 
     `inputs` gives the table's column for each of the condition's.
     """
-    own = {name: columns[column] for name, column in inputs.items()}
+    own: dict[Any, Column] = {name: columns[column] for name, column in inputs.items()}
+    keys: dict[Any, Any] = dict(inputs)
+    joints = {}
+    for test in computed_tests(condition):
+        joint = _joint(test, inputs, columns)
+        joints[test], keys[test] = joint, test
+        own[test] = Column(pd.Series(joint.points), np.zeros(0, dtype=np.int64))
     counts = {holds: _clause_count(condition, holds) for holds in (favors_true, not favors_true)}
     holds = min(counts, key=counts.__getitem__)
     if counts[holds] > _MOST_CLAUSES:
         raise NotCompilable(f"its condition takes over {_MOST_CLAUSES:,} clauses either way")
     trees = (
-        Tree.any_of([Event.where(inputs[name], flags) for name, flags in clause.items()])
+        Tree.any_of([Event.where(keys[name], flags) for name, flags in clause.items()])
         for clause in _clauses(condition, holds, own)
     )
-    return Model(trees=tuple(trees), inverted=holds != favors_true)
+    model = Model(trees=tuple(trees), inverted=holds != favors_true)
+    return on_columns(model, joints, columns) if joints else model
+
+
+def _joint(test: Computed, inputs: Mapping[str, str], columns: Mapping[str, Column]) -> Joint:
+    """Its points are the test's numbers, and the floats beside them."""
+    expression = substituted(test.expression, lambda name: Input((inputs[name], 0)))
+    tables = {
+        (inputs[atom.column], 0): columns[inputs[atom.column]].values.to_numpy(float, na_value=np.nan)
+        for atom in atoms(test)
+    }
+    own = test.test
+    ends = np.array([own.low, own.high] if isinstance(own, Between) else own.values, dtype=float)
+    beside = np.nextafter(ends, [[-np.inf], [np.inf]])
+    return Joint.of(expression, tables).on(np.r_[ends, beside.ravel()])
 
 
 def _clause_count(condition: Condition, holds: bool) -> int:
@@ -50,7 +76,7 @@ def _clause_count(condition: Condition, holds: bool) -> int:
             return 1
 
 
-def _clauses(condition: Condition, holds: bool, columns: Mapping[str, Column]) -> list[_Clause]:
+def _clauses(condition: Condition, holds: bool, columns: Mapping[Any, Column]) -> list[_Clause]:
     match condition:
         case Not(part):
             return _clauses(part, not holds, columns)
@@ -59,6 +85,9 @@ def _clauses(condition: Condition, holds: bool, columns: Mapping[str, Column]) -
             if isinstance(condition, AllOf) == holds:
                 return [clause for clauses in each for clause in clauses]
             return [_either(clauses) for clauses in product(*each)]
+        case Computed(_, test):
+            values = columns[condition].values.to_frame(test.column)
+            return [{condition: test.holds(values) == holds}]
         case _:
             values = columns[condition.column].values.to_frame(condition.column)
             return [{condition.column: condition.holds(values) == holds}]

@@ -12,8 +12,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
 
+from evenhand.ir.expressions import Expression, Input, inputs_of
+from evenhand.readers.preprocessing.mixing import LinearMap, linear_map, products, values_under
 from evenhand.readers.preprocessing.pipelines import NotCompilable, transformed
-from evenhand.readers.preprocessing.traits import WEIGHT, Traits, Values, traits_of, unlisted_option
+from evenhand.readers.preprocessing.tracing import trace
+from evenhand.readers.preprocessing.traits import STEPS, WEIGHT, Traits, Values, traits_of, unlisted_option
 
 Feed = Callable[[pd.DataFrame], Any]
 """From a table of the user's columns to what a step gets of it."""
@@ -50,11 +53,27 @@ class Stage:
         return self.visit.traits
 
 
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """The step that made a feature out of others."""
+
+    visit: Visit
+    output: int
+    formula: Expression | LinearMap
+    """In terms of the positions of the step's inputs."""
+
+
 @dataclass(frozen=True)
 class Feature:
     sources: frozenset[str]
     """The user's columns that it depends on."""
     stages: tuple[Stage, ...] = ()
+    origin: Origin | None = None
+    """Only in a `TracedLineage`, for a projection or several columns. The stages come after it."""
+
+    @property
+    def is_projected(self) -> bool:
+        return self.origin is not None and isinstance(self.origin.formula, LinearMap)
 
     @property
     def acting(self) -> list[Stage]:
@@ -154,15 +173,96 @@ class Lineage:
                 features = [_passed(weighted, at) for at in range(len(features))]
             outputs += features
             taken += own
-        in_place = [each for each in self.visits[first:] if not getattr(each.step, "copy", True)]
-        if in_place and len(set(taken)) < len(taken):
-            self.lost = f"{in_place[0].name} with copy=False overwrites another branch's columns"
+        if len(set(taken)) < len(taken):
+            self._share_inputs(step, self.visits[first:])
         return outputs
+
+    def _share_inputs(self, container: Any, visits: Sequence[Visit]) -> None:
+        if in_place := [each for each in visits if not getattr(each.step, "copy", True)]:
+            self.lost = f"{in_place[0].name} with copy=False overwrites another branch's columns"
+
+
+class TracedLineage(Lineage):
+    """Also follows linear maps, products and traced functions.
+
+    It describes the steps as they are fitted, so nothing that reasons about refitting may use it.
+    """
+
+    def __init__(self, steps: Sequence[Any], columns: Sequence[str]) -> None:
+        self.formulas: dict[Visit, Sequence[Expression]] = {}
+        """For each step that computes its outputs by expressions."""
+        self._writers: set[Visit] = set()
+        super().__init__(steps, columns)
+
+    def sources(self) -> list[str]:
+        for feature in self.outputs():
+            if feature.origin is not None:
+                raise NotCompilable(
+                    f"the step {feature.origin.visit.name} mixes columns, which this model's "
+                    "reader does not follow"
+                )
+        return [name for feature in self.features for name in feature.sources]
+
+    def outputs(self) -> list[Feature]:
+        """The features. Raises NotCompilable if they cannot be followed."""
+        if self.lost:
+            raise NotCompilable(self.lost)
+        return self.features
+
+    def unprojected(self) -> list[Feature]:
+        """The features, with a linear map's inputs in place of its outputs."""
+
+        def inputs(features: Sequence[Feature]) -> list[Feature]:
+            maps = {each.origin.visit: 0 for each in features if each.origin and each.is_projected}
+            own = [each for each in features if not each.is_projected]
+            return own + [each for visit in maps for each in inputs(visit.inputs)]
+
+        return inputs(self.outputs())
+
+    def _mixed(self, visit: Visit) -> list[Feature]:
+        try:
+            if (matrix := linear_map(visit.step)) is not None:
+                sources = frozenset(name for each in visit.inputs for name in each.sources)
+                outputs = range(matrix.weights.shape[1])
+                return [Feature(sources, (), Origin(visit, at, matrix)) for at in outputs]
+            self.formulas[visit] = self._formulas(visit)
+        except NotCompilable as obstacle:
+            self.lost = f"the step {visit.name} may mix columns{str(obstacle) and ': '}{obstacle}"
+            return []
+        return [_computed(visit, at, each) for at, each in enumerate(self.formulas[visit])]
+
+    def _formulas(self, visit: Visit) -> Sequence[Expression]:
+        if visit.traits is STEPS["PolynomialFeatures"]:
+            return products(visit.step)
+        if visit.traits.options != STEPS["FunctionTransformer"].options:
+            raise NotCompilable
+        formulas, writes = trace(visit.step, len(visit.inputs))
+        if writes:
+            self._writers.add(visit)
+        return formulas
+
+    def _share_inputs(self, container: Any, visits: Sequence[Visit]) -> None:
+        super()._share_inputs(container, visits)
+        if type(container) is FeatureUnion and self._writers.intersection(visits):
+            self.lost = "a function writes into a frame that another branch reads; copy it first"
+
+
+def _computed(visit: Visit, output: int, formula: Expression) -> Feature:
+    used = inputs_of(formula) or [0]
+    first = visit.inputs[used[0]]
+    if isinstance(formula, Input):
+        return first
+    sources = frozenset(name for at in used for name in visit.inputs[at].sources)
+    if len(sources) > 1 or any(visit.inputs[at].origin for at in used):
+        return Feature(sources, (), Origin(visit, output, formula))
+    values, defined_from = values_under(formula)
+    traits = replace(visit.traits, values=values, defined_from=defined_from)
+    return Feature(sources, (*first.stages, Stage(replace(visit, traits=traits), used[0])))
 
 
 def feature_sources(steps: Sequence[Any], columns: Sequence[str]) -> list[str]:
     """For each feature that the fitted steps put out, the one column that it depends on."""
-    return Lineage(steps, columns).sources()
+    return TracedLineage(steps, columns).sources()
 
 
 def steps_by_column(
@@ -170,20 +270,22 @@ def steps_by_column(
 ) -> dict[str, list[tuple[Any, int]]]:
     """For each column, the fitted transformers that it passes through, and its position in each.
 
-    The lists end at the first step that may mix columns.
+    A list ends where the column is mixed with others, or goes through a function's arithmetic.
     """
     passed: dict[str, list[tuple[Any, int]]] = {}
-    for visit in Lineage(steps, columns).visits:
+    lineage = TracedLineage(steps, columns)
+    for visit in lineage.visits:
         for position, feature in enumerate(visit.inputs):
-            passed.setdefault(min(feature.sources), []).append((visit.step, position))
-        if visit.traits.outputs is None:
-            break
+            is_computed = any(stage.traits.outputs is None for stage in feature.stages)
+            is_kept = Input(position) in lineage.formulas.get(visit, ())
+            if not (feature.origin or is_computed or is_kept):
+                passed.setdefault(min(feature.sources), []).append((visit.step, position))
     return passed
 
 
 def _passed(visit: Visit, position: int, is_flag: bool = False) -> Feature:
     feature = visit.inputs[position]
-    return Feature(feature.sources, (*feature.stages, Stage(visit, int(position), is_flag)))
+    return replace(feature, stages=(*feature.stages, Stage(visit, int(position), is_flag)))
 
 
 def _through(feed: Feed, step: Any) -> Feed:

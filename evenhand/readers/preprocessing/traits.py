@@ -243,6 +243,9 @@ _OPTIONS = {name: traits.options for name, traits in STEPS.items()} | {
     "verbose verbose_feature_names_out force_int_remainder_cols",
     "FeatureUnion": "transformer_list n_jobs transformer_weights verbose verbose_feature_names_out",
     "FrozenEstimator": "estimator",
+    "GaussianRandomProjection": "n_components eps compute_inverse_components random_state",
+    "SparseRandomProjection": "n_components density eps dense_output compute_inverse_components "
+    "random_state",
     "GridSearchCV": "estimator param_grid scoring n_jobs refit cv verbose pre_dispatch "
     "error_score return_train_score",
     "KNeighborsClassifier": "n_neighbors weights algorithm leaf_size p metric metric_params n_jobs",
@@ -289,3 +292,8 @@ def _of_function(traits: Traits, step: Any) -> Traits:
 
 def _name(part: Any) -> str:
     return type(part).__name__ if type(part).__module__.startswith("sklearn.") else ""
+
+
+def listed_name(part: Any) -> str:
+    """The name of a class of scikit-learn's own whose options are all known. Otherwise empty."""
+    return "" if unlisted_option(part) else _name(part)
