@@ -17,18 +17,18 @@ _FEW_ROUNDINGS = 2.0**-48
 
 
 @dataclass(frozen=True)
-class Input:
+class Operand:
     key: Hashable
 
 
 @dataclass(frozen=True)
-class Operation:
+class Applied:
     name: str
     """A key of `FUNCTIONS`."""
     operands: tuple["Expression", ...]
 
 
-Expression = Input | Operation | float
+Expression = Operand | Applied | float
 
 # The functions that never fall, each with the number below which it gives a gap.
 RISING = {
@@ -54,37 +54,37 @@ class Enclosure(NamedTuple):
     may_be_gap: Flags
 
 
-def applied(name: str, *operands: Expression) -> Operation:
-    return Operation(name, operands)
+def applied(name: str, *operands: Expression) -> Applied:
+    return Applied(name, operands)
 
 
 def inputs_of(expression: Expression) -> list[Any]:
     """The keys, each once, from left to right."""
-    if isinstance(expression, Operation):
+    if isinstance(expression, Applied):
         return list(dict.fromkeys(key for each in expression.operands for key in inputs_of(each)))
-    return [expression.key] if isinstance(expression, Input) else []
+    return [expression.key] if isinstance(expression, Operand) else []
 
 
 def substituted(expression: Expression, replacement: Callable[[Any], Expression]) -> Expression:
-    if isinstance(expression, Operation):
+    if isinstance(expression, Applied):
         operands = (substituted(each, replacement) for each in expression.operands)
         return applied(expression.name, *operands)
-    return replacement(expression.key) if isinstance(expression, Input) else expression
+    return replacement(expression.key) if isinstance(expression, Operand) else expression
 
 
 def evaluate(expression: Expression, values: Mapping[Any, Floats]) -> Floats:
     """A comparison gives 0 or 1."""
-    if not isinstance(expression, Operation):
-        return values[expression.key] if isinstance(expression, Input) else np.array(expression)
+    if not isinstance(expression, Applied):
+        return values[expression.key] if isinstance(expression, Operand) else np.array(expression)
     with np.errstate(all="ignore"):
         operands = (evaluate(each, values) for each in expression.operands)
         return np.asarray(FUNCTIONS[expression.name](*operands), dtype=float)
 
 
 def enclose(expression: Expression, inputs: Callable[[Any], Enclosure]) -> Enclosure:
-    if isinstance(expression, Input):
+    if isinstance(expression, Operand):
         return inputs(expression.key)
-    if not isinstance(expression, Operation):
+    if not isinstance(expression, Applied):
         number = np.array([expression], dtype=float)
         return Enclosure(number, number, np.isnan(number))
     operands = [enclose(each, inputs) for each in expression.operands]
@@ -149,7 +149,7 @@ def _chosen(*operands: Enclosure) -> Enclosure:
     )
 
 
-def _of_two(operation: Operation, left: Enclosure, right: Enclosure) -> Enclosure:
+def _of_two(operation: Applied, left: Enclosure, right: Enclosure) -> Enclosure:
     name, function = operation.name, FUNCTIONS[operation.name]
     corners = np.array([function(a, b + 0.0) for a in left[:2] for b in right[:2]])
     low, high = corners.min(axis=0), corners.max(axis=0)
@@ -175,6 +175,6 @@ def _of_two(operation: Operation, left: Enclosure, right: Enclosure) -> Enclosur
 
 
 def _has_plain_zero(expression: Expression) -> bool:
-    if not isinstance(expression, Operation):
-        return isinstance(expression, Input)
+    if not isinstance(expression, Applied):
+        return isinstance(expression, Operand)
     return expression.name == "add" and expression.operands[1] == 0.0

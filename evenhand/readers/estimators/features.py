@@ -67,14 +67,23 @@ def tabulate(
     """
     sources = feature_sources(steps, fitted_on)
     sources = sources if origins is None else [sources[at] for at in origins]
+    return tabulate_outputs(
+        sources, columns, lambda rows: intake(transformed(steps, as_input(rows)))
+    )
+
+
+def tabulate_outputs(
+    sources: list[str], columns: Mapping[str, Column], run: Callable[[pd.DataFrame], Any]
+) -> Features:
+    """Of what `run` makes of rows. A source that is none of the columns gets no table."""
     positions = pd.Series(sources).groupby(sources, sort=False).indices
-    blocks: dict[str, list[Any]] = {name: [] for name in positions}
-    longest = max(len(columns[name]) for name in positions)
+    blocks: dict[str, list[Any]] = {name: [] for name in positions if name in columns}
+    longest = max((len(columns[name]) for name in blocks), default=1)
     batch, precision = max(_CELLS_IN_A_BATCH // len(sources), 1), 0.0
     for start in range(0, longest, batch):
         numbers = np.arange(start, min(start + batch, longest))
         codes = {name: numbers % len(column) for name, column in columns.items()}
-        matrix = intake(transformed(steps, as_input(rows_of(columns, codes))))
+        matrix = run(rows_of(columns, codes))
         if matrix.shape[1] != len(sources):
             raise NotCompilable("its features could not be traced back to the columns")
         if isinstance(matrix, pd.DataFrame):
@@ -84,9 +93,9 @@ def tabulate(
         else:
             matrix = sparse.csr_array(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
             precision = precision_of(matrix.dtype)
-        for name, own in positions.items():
+        for name, own in blocks.items():
             if (left := len(columns[name]) - start) > 0:
-                blocks[name].append(sparse.csc_array(matrix[:left][:, own].astype(float)))
+                own.append(sparse.csc_array(matrix[:left][:, positions[name]].astype(float)))
     tables = {
         name: parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csc")
         for name, parts in blocks.items()

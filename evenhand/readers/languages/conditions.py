@@ -14,7 +14,7 @@ from itertools import pairwise
 from typing import NoReturn
 
 from evenhand.ir.conditions import AllOf, AnyOf, Between, Computed, Condition, Not, OneOf
-from evenhand.ir.expressions import Expression, Input, applied, inputs_of
+from evenhand.ir.expressions import Expression, Operand, applied, inputs_of
 from evenhand.ir.schema import Value
 from evenhand.support.errors import InputError
 
@@ -185,7 +185,7 @@ class _RuleParser(ConditionParser):
         part = partial(self.number, depth=depth + 1)
         match node:
             case ast.Name():
-                return Input(self.column(node))
+                return Operand(self.column(node))
             case ast.BinOp(left, ast.Div(), right):  # Adding zero takes away the sign of a zero.
                 return applied("divide", part(left), applied("add", part(right), 0.0))
             case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
@@ -197,4 +197,6 @@ class _RuleParser(ConditionParser):
             case ast.Constant() | ast.UnaryOp():
                 if isinstance(number := self.literal(node), int | float):
                     return float(number)
-        self.fail(node, "expected numbers and columns, with + - * /, min(a, b), max(a, b) or abs(a).")
+        self.fail(
+            node, "expected numbers and columns, with + - * /, min(a, b), max(a, b) or abs(a)."
+        )

@@ -1,8 +1,9 @@
 """A fitted model to a compiled one, checked against the model's own `predict`."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from evenhand.readers.estimators.categories import as_codes
 from evenhand.readers.estimators.decisions import BlackBox, equal_to
 from evenhand.readers.estimators.features import Features, precision_of, rows_of, tabulate
 from evenhand.readers.estimators.inputs import fitted_names
-from evenhand.readers.estimators.wrappers import CutRegressor, parts_of
+from evenhand.readers.estimators.wrappers import CutRegressor, Parts, parts_of
 from evenhand.readers.models import (
     ensembles,
     lightgbm_trees,
@@ -32,9 +33,19 @@ from evenhand.readers.models import (
     trees,
     xgboost_trees,
 )
-from evenhand.readers.models.cuts import SINGLE, Question
+from evenhand.readers.models.averages import read_average
+from evenhand.readers.models.cuts import SINGLE, Cut, Question
+from evenhand.readers.models.joint import on_columns
+from evenhand.readers.models.mixed import MixedFeatures, Mixer
+from evenhand.readers.models.monotone import categorical_features
 from evenhand.readers.models.probes import probes, rows_to_check
-from evenhand.readers.models.questions import question_for
+from evenhand.readers.models.questions import (
+    before_calibration,
+    is_average,
+    members_of,
+    on_second_probability,
+    question_for,
+)
 from evenhand.readers.preprocessing.pipelines import NotCompilable, behaves_as
 from evenhand.support.errors import InputError
 
@@ -47,6 +58,9 @@ class _Reader:
     """What the estimator does to its input before it uses it."""
     origins: Callable[[Any], Any] = lambda estimator: None
     """If that makes other features, the input behind each of them."""
+
+
+_WEIGHING = (linear.read, networks.read, regressors.read_linear, regressors.read_network)
 
 
 def _readers() -> list[_Reader]:
@@ -128,28 +142,64 @@ def read_model(
         inputs = dict(zip(estimator.columns_, black_box.inputs, strict=True))
         return rules.read(estimator.condition_, inputs, columns, favorable == classes[1])
 
-    reader = _reader_of(estimator)
+    _reader_of(estimator)  # A lack of one is the first thing to report.
     if len(classes) < 2 and not behaves_as(estimator, trees.KINDS):
         raise NotCompilable("it knows only one class")
-    position = classes.index(favorable)
+    position, names = classes.index(favorable), fitted_names(model, black_box.inputs)
+    own = {name: columns[name] for name in black_box.inputs}
+    precision = _response_precision(estimator)
+
+    def read(parts: Parts, question: Question) -> Model:
+        mixer = Mixer(parts.steps, names or black_box.inputs, own, black_box.as_input)
+        return _read_estimator(parts.estimator, mixer, question)
+
+    def read_member(member: Any, cut: Cut) -> Model:
+        inner = parts_of(member.estimator)
+        if any(map(is_average, inner.wrappers)):
+            raise NotCompilable("it averages calibrated models that are averages themselves")
+        question = before_calibration(Question(1, "predict_proba", cut), member, precision)
+        outer = steps[: len(steps) - len(parts_of(members[0].estimator).steps)]
+        question = question_for(inner.wrappers, classes, question, precision)
+        return read(replace(inner, steps=outer + inner.steps), question)
+
     if parts.wrappers and isinstance(cutoff := parts.wrappers[0], CutRegressor):
-        question = Question(
-            1, "decision_function", cutoff.cut if position else cutoff.cut.negated()
-        )
-    else:
-        question = question_for(parts.wrappers, classes, position, _response_precision(estimator))
+        cut = cutoff.cut if position else cutoff.cut.negated()
+        return read(parts, Question(1, "decision_function", cut))
+    around = list(takewhile(lambda wrapper: not is_average(wrapper), parts.wrappers))
+    if len(around) == len(parts.wrappers):
+        return read(parts, question_for(around, classes, Question(position), precision))
+    members = members_of(parts.wrappers[len(around)])
+    cut = on_second_probability(question_for(around, classes, Question(position), precision))
+    return read_average([partial(read_member, each) for each in members], cut, own)
+
+
+def _read_estimator(estimator: Any, mixer: Mixer, question: Question) -> Model:
+    reader = _reader_of(estimator)
+    intake = partial(reader.intake, estimator)
+    is_weighing = reader.read in _WEIGHING
     try:
-        features = tabulate(
-            steps,
-            fitted_names(model, black_box.inputs) or black_box.inputs,
-            {name: columns[name] for name in black_box.inputs},
-            black_box.as_input,
-            partial(reader.intake, estimator),
-            reader.origins(estimator),
-        )
+        mixer.check()
+        if not mixer.is_mixed or isinstance(estimator, Adapter):
+            origins = reader.origins(estimator)
+            features = tabulate(
+                mixer.steps, mixer.fitted_on, mixer.columns, mixer.as_input, intake, origins
+            )
+        else:
+            features = mixer.features(intake, for_trees=not is_weighing)
     except (ValueError, TypeError) as error:
         raise NotCompilable(f"its steps fail on some values ({type(error).__name__})") from error
-    return reader.read(estimator, features, question)
+    if is_weighing or not isinstance(features, MixedFeatures):
+        return reader.read(estimator, features, question)
+    categorical = {features.sources[at] for at in categorical_features(estimator)}
+    marks_gaps = xgboost_of(estimator) is not None and (
+        features.is_sparse or not np.isnan(xgboost_trees.missing_number(estimator))
+    )
+    if marks_gaps or not categorical.isdisjoint(features.joints):
+        raise NotCompilable(
+            "it takes a feature of several columns for categories, or some of its numbers for "
+            "gaps, as XGBoost does with a sparse matrix"
+        )
+    return on_columns(reader.read(estimator, features, question), features.joints, mixer.columns)
 
 
 def _response_precision(estimator: Any) -> float:

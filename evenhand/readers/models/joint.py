@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 
 from evenhand.ir.events import LEAF, Event, Tree
-from evenhand.ir.expressions import Enclosure, Expression, Input, enclose, inputs_of
+from evenhand.ir.expressions import Enclosure, Expression, Operand, enclose, inputs_of
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Column, Flags, Floats, Integers
 from evenhand.ir.scores import TreeSum, counting
-from evenhand.readers.models.partitions import Boxes, Judged, Partition, partition
+from evenhand.readers.models.partitions import Judged, Partition, Runs, partition
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 
 _MOST_POINTS = 2**16
@@ -44,7 +44,7 @@ class Joint:
 
     @classmethod
     def of_one(cls, column: str, table: Floats) -> "Joint":
-        return cls(Input((column, 0)), {(column, 0): table})
+        return cls(Operand((column, 0)), {(column, 0): table})
 
     @cached_property
     def sizes(self) -> dict[str, int]:
@@ -62,15 +62,15 @@ class Joint:
             starts = np.indices(sizes).reshape(len(sizes), -1).T
         else:
             starts = np.random.default_rng(0).integers(0, sizes, (_MOST_POINTS, len(sizes)))
-        return self.on(np.concatenate(self.over(Boxes(list(self.sizes), starts, starts + 1))[:2]))
+        return self.on(np.concatenate(self.over(Runs(list(self.sizes), starts, starts + 1))[:2]))
 
-    def over(self, boxes: Boxes) -> Enclosure:
+    def over(self, boxes: Runs) -> Enclosure:
         inputs = {key: boxes.enclosure(key[0], table) for key, table in self.tables.items()}
         found = enclose(self.expression, inputs.__getitem__)
         return Enclosure(*(np.broadcast_to(each, len(boxes.starts)) for each in found))
 
-    def outcomes(self, events: Sequence[Event], which: Integers, boxes: Boxes) -> Flags:
-        """(2, boxes): whether each box's event, on the points, may hold, and whether it may fail."""
+    def outcomes(self, events: Sequence[Event], which: Integers, boxes: Runs) -> Flags:
+        """(2, boxes): whether each box's event on the points may hold, and whether it may fail."""
         low, high, may_be_gap = self.over(boxes)
         numbers, gap = self.points[:-1], len(self.points) - 1
         first, last = numbers.searchsorted(low, "right") - 1, numbers.searchsorted(high)
@@ -86,13 +86,10 @@ class Joint:
 
 def on_columns(model: Model, joints: Mapping[Any, Joint], columns: Mapping[str, Column]) -> Model:
     """The model with tests on the columns in place of its tests on the `joints`."""
-    sums = [counting(model.trees)] if model.trees else []
-    for score in model.scores:
-        if type(score) is not TreeSum:
-            break
-        sums.append(score)
-    if model.margins or len(sums) < len(model.scores) + bool(model.trees):
+    sums = [each for each in model.scores if isinstance(each, TreeSum)]
+    if model.margins or len(sums) < len(model.scores):
         raise NotCompilable("a feature of several columns is followed into trees or a linear model")
+    sums += [counting(model.trees)] if model.trees else []
     lowered = [_lowered(each, joints, columns) for each in sums]
     scores, is_coarse = [each for each, _ in lowered], any(flag for _, flag in lowered)
     if not model.scores and scores and scores[0].is_exact:
@@ -109,7 +106,9 @@ def _as_trees(count: TreeSum) -> tuple[Tree, ...]:
         used = np.unique(test[test != LEAF])
         test = np.where(test == LEAF, LEAF, used.searchsorted(test))
         yes, no = count.yes[start:stop] - start, count.no[start:stop] - start
-        trees.append(Tree([count.events[n] for n in used], test, yes, no, count.low[start:stop] > 0))
+        trees.append(
+            Tree([count.events[n] for n in used], test, yes, no, count.low[start:stop] > 0)
+        )
     return tuple(trees)
 
 
@@ -119,16 +118,20 @@ def _lowered(
     if not (used := [key for key in score.keys if key in joints]):
         return score, False
     own = {name: columns[name] for key in used for name in joints[key].sizes}
-    reads = np.array([[name in joints[key].sizes for name in own] for key in used] + [[False] * len(own)])
+    reads = np.array(
+        [[name in joints[key].sizes for name in own] for key in used] + [[False] * len(own)]
+    )
     number = {key: at for at, key in enumerate(used)}
     joint_at = np.array([number.get(event.key, -1) for event in score.events] + [-1])[score.test]
     least, most = score.low.tolist(), score.high.tolist()
     tests = np.flatnonzero(score.test != LEAF)[::-1]
-    for node, yes, no in zip(*(e.tolist() for e in (tests, score.yes[tests], score.no[tests])), strict=True):
+    for node, yes, no in zip(
+        *(e.tolist() for e in (tests, score.yes[tests], score.no[tests])), strict=True
+    ):
         least[node], most[node] = min(least[yes], least[no]), max(most[yes], most[no])
     ends = np.array([least, most], dtype=float)
 
-    def judge(nodes: Integers, boxes: Boxes) -> Judged:
+    def judge(nodes: Integers, boxes: Runs) -> Judged:
         """Follows the tests on joints that a box decides."""
         nodes, going = nodes.copy(), np.arange(len(nodes))
         while len(going := going[joint_at[nodes[going]] >= 0]):
@@ -143,12 +146,10 @@ def _lowered(
         return Judged(nodes, ends[0, nodes], ends[1, nodes], reads[joint_at[nodes]])
 
     keys: list[Key] = [*(key for key in score.keys if key not in joints), *own]
-    grove, low, high, is_coarse = partition(score.roots, judge, own, score, list(dict.fromkeys(keys)))
-    nodes = grove.branches
+    found = partition(score.roots, judge, own, score, list(dict.fromkeys(keys)))
     # Rounding, or a point that was not sampled, may leave a test open in a box of single values.
-    is_coarse |= bool(((nodes.test == LEAF) & (score.test[grove.origin] != LEAF) & (low < high)).any())
-    values = low.astype(np.int64), high.astype(np.int64)
-    return TreeSum(nodes.events, nodes.test, nodes.yes, nodes.no, grove.roots, *values, score.bound), is_coarse
+    is_open = (score.test[found.grove.origin] != LEAF) & (found.low < found.high)
+    return found.as_sum(score.bound), found.is_coarse or bool(is_open.any())
 
 
 def weighted_trees(
@@ -164,7 +165,7 @@ def weighted_trees(
     members = list(groups.values())
     own = {name: columns[name] for joint, _, _ in terms for name in joint.sizes}
 
-    def judge(tasks: Integers, boxes: Boxes) -> Judged:
+    def judge(tasks: Integers, boxes: Runs) -> Judged:
         low, high = np.zeros((2, len(tasks)))
         varying = np.zeros(boxes.starts.shape, dtype=bool)
         for task in np.unique(tasks).tolist():

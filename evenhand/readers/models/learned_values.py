@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,9 @@ from evenhand.readers.estimators.boosters import (
 )
 from evenhand.readers.estimators.decisions import BlackBox
 from evenhand.readers.estimators.inputs import estimator_categories, fitted_names
-from evenhand.readers.estimators.wrappers import parts_of
+from evenhand.readers.estimators.wrappers import Parts, parts_of
 from evenhand.readers.models.compiling import read_model
-from evenhand.readers.models.monotone import coded_columns
+from evenhand.readers.models.monotone import coded_columns, why_not_by_column
 from evenhand.readers.preprocessing.lineage import feature_sources, steps_by_column
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.support.errors import InputError
@@ -88,6 +89,8 @@ def _trees_on(
     model: Any, black_box: BlackBox, table: pd.DataFrame, values: Sequence[pd.Series]
 ) -> list[Branches]:
     """The model's trees, compiled on the `values` of some columns and one of each other."""
+    if why := why_not_by_column(model, black_box.inputs):
+        raise NotCompilable(why)
     columns = {name: Column.of(table[name].iloc[:1]) for name in black_box.inputs}
     columns |= {own.name: Column(own, columns[own.name].codes) for own in values}
     compiled = read_model(model, black_box, columns, plain(black_box.classes[-1]))
@@ -106,9 +109,8 @@ def _categories(model: Any, table: pd.DataFrame, inputs: Sequence[str]) -> dict[
                 known.setdefault(columns[atom.column], []).extend(atom.values)
         return known
     known = estimator_categories(model, table, names)
-    visits = steps_by_column(parts.steps, names)
     coded = coded_columns(model, table[list(inputs)])
-    for name in coded:
+    for visits, name in product((steps_by_column(own, names) for own in _chains(parts)), coded):
         for step, position in visits.get(name, ()):
             if hasattr(step, "categories_"):
                 known.setdefault(name, []).extend(step.categories_[position])
@@ -122,6 +124,15 @@ def _categories(model: Any, table: pd.DataFrame, inputs: Sequence[str]) -> dict[
         if isinstance(table[name].dtype, pd.CategoricalDtype):
             known[name] = list(table[name].cat.categories)
     return known
+
+
+def _chains(parts: Parts) -> list[list[Any]]:
+    """The steps before the estimator, and those of the other members of an average."""
+    members = (
+        each for own in parts.wrappers for each in getattr(own, "calibrated_classifiers_", ())[1:]
+    )
+    inner = [parts_of(member.estimator).steps for member in members]
+    return [parts.steps, *(parts.steps[: -len(own)] + own for own in inner if own)]
 
 
 def _booster_codes(estimator: Any) -> dict[int, list[int]]:

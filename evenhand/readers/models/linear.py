@@ -20,8 +20,13 @@ from evenhand.ir.events import PBConstraint
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Floats
+from evenhand.ir.scores import TreeSum
 from evenhand.readers.estimators.features import Features, precision_of
 from evenhand.readers.models.cuts import DOUBLE, Cut, Lead, Link, Question, logistic
+from evenhand.readers.models.joint import Joint, weighted_trees
+from evenhand.readers.models.mixed import MixedFeatures
+from evenhand.readers.models.tree_sums import tree_sum
+from evenhand.readers.preprocessing.mixing import LinearMap
 from evenhand.readers.preprocessing.pipelines import NotCompilable, as_array
 
 KINDS = (
@@ -60,23 +65,61 @@ class Scores:
 
 
 def read(estimator: Any, features: Features, question: Question) -> Model:
-    scores, own = _scores(estimator), question.label
+    scores = _scores(estimator)
     if len(scores.weights) > 2:
-        cuts = {rival: Cut.leading(own, rival) for rival in question.rivals(len(scores.weights))}
-        return Model(margins=tuple(margin(scores, features, own, *each) for each in cuts.items()))
+        return read_leads(scores, features, question.leads(len(scores.weights)))
     second_wins = Cut.at_least(0) if hasattr(estimator, "kernel") else Cut.above(0)
     cut = question.on_score(second_wins, _link(estimator, scores.precision))
-    return Model(margins=(margin(scores, features, 1, 0, cut),))
+    return read_leads(scores, features, [Lead(1, 0, cut)])
 
 
 def read_leads(scores: Scores, features: Features, leads: Sequence[Lead]) -> Model:
     """Favors a row if every one of the leads holds."""
+    if isinstance(features, MixedFeatures) and (projection := features.projection):
+        own = LinearMap(scores.weights.T, scores.magnitudes.T, scores.extra_terms)
+        whole = projection.then(own)
+        scores = Scores(whole.weights.T, whole.magnitudes.T, whole.terms, scores.precision)
     weights, sizes = (
         np.vstack([each, 0 * each[0]]) for each in (scores.weights, scores.magnitudes)
     )
     padded = replace(scores, weights=weights, magnitudes=sizes)
     pairs = ((each.own, -1 if each.rival is None else each.rival, each.cut) for each in leads)
+    if isinstance(features, MixedFeatures) and features.joints:
+        sums, flags = zip(*(_with_joints(padded, features, *each) for each in pairs), strict=True)
+        return Model(scores=sums, is_coarse=any(flags))
     return Model(margins=tuple(margin(padded, features, *each) for each in pairs))
+
+
+def _with_joints(
+    scores: Scores, features: MixedFeatures, favorable: int, rival: int, cut: Cut
+) -> tuple[TreeSum, bool]:
+    """As `margin`, but by trees. Also whether they are coarse."""
+    difference = scores.weights[favorable] - scores.weights[rival]
+    magnitude = scores.magnitudes[[favorable, rival]].sum(0)
+    precision = max(scores.precision, features.precision)
+    error = 2 * (scores.extra_terms + len(difference) + 8) * precision
+    terms, size = [], magnitude[-1]
+    for name, own in features.positions.items():
+        if name in features.joints and magnitude[own[0]]:
+            terms.append((features.joints[name], difference[own[0]], error * magnitude[own[0]]))
+        elif magnitude[own].any():
+            table = features.tables[name]
+            terms.append((Joint.of_one(name, table @ difference[own]), 1.0, error))
+            size += (abs(table) @ magnitude[own]).max()
+    first = next(iter(features.columns))
+    terms = terms or [(Joint.of_one(first, np.zeros(len(features.columns[first]))), 1.0, 0.0)]
+    grove, low, high, is_coarse = weighted_trees(terms, features.columns)
+    # Where a feature has no bounds, its leaf outweighs all the others, and any cut that matters.
+    is_known = np.isfinite(high - low)
+    low, high = (np.where(is_known, each, 0) for each in (low, high))
+    reach = np.maximum.reduceat(np.maximum(-low, high), grove.roots).sum() + size
+    ends = [abs(end) for end in (cut.possibly, cut.surely) if np.isfinite(end)]
+    if not (is_known.all() or ends):
+        raise NotCompilable("a feature of several columns may be infinite or a gap")
+    errors = np.where(is_known, (high - low) / 2, 2 * (reach + max(ends, default=0)) + 1)
+    errors += 4 * DOUBLE * (np.abs(low) + np.abs(high))
+    total = tree_sum(grove, (low + high) / 2, errors, cut, difference[-1], error * size)
+    return total, is_coarse or not is_known.all()
 
 
 def read_points(

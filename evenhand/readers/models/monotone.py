@@ -11,26 +11,43 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.conditions import Between, atoms
+from evenhand.ir.conditions import Between, atoms, computed_tests
 from evenhand.ir.schema import Floats
 from evenhand.readers.estimators.adapters import Adapter
 from evenhand.readers.estimators.boosters import lightgbm_of, xgboost_of
 from evenhand.readers.estimators.inputs import booster_categories, fitted_names
 from evenhand.readers.estimators.wrappers import parts_of
 from evenhand.readers.models import lightgbm_trees
+from evenhand.readers.models.questions import is_average
 from evenhand.readers.models.splits import as_float32
 from evenhand.readers.models.xgboost_trees import missing_number
 from evenhand.readers.preprocessing.lineage import (
     Feature,
-    Lineage,
+    TracedLineage,
 )
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.readers.preprocessing.traits import WEIGHT, Learns, Values
 
 
+def why_not_by_column(model: Any, inputs: Sequence[str]) -> str | None:
+    """If the model is known only at the very values that it is compiled on, why that is."""
+    parts = parts_of(model)
+    if any(map(is_average, parts.wrappers)):
+        return "it averages several calibrated models; with ensemble=False it has one"
+    if hasattr(parts.estimator, "condition_"):
+        return (
+            "its rules compute with columns" if computed_tests(parts.estimator.condition_) else None
+        )
+    lineage = TracedLineage(parts.steps, fitted_names(model, inputs) or inputs)
+    origin = next((each.origin for each in lineage.unprojected() if each.origin), None)
+    return origin and f"the step {origin.visit.name} makes a feature of several columns"
+
+
 def known_edges(model: Any, inputs: Sequence[str], name: str) -> Floats:
     """Where steps and rules cut a column. Raises NotCompilable if more could change unseen."""
     parts = parts_of(model)
+    if why := why_not_by_column(model, inputs):
+        raise NotCompilable(why)
     edges: list[Any] = []
     if hasattr(parts.estimator, "condition_"):
         columns = dict(zip(parts.estimator.columns_, inputs, strict=True))
@@ -38,9 +55,8 @@ def known_edges(model: Any, inputs: Sequence[str], name: str) -> Floats:
             if columns[atom.column] == name:
                 edges += [atom.low, atom.high] if isinstance(atom, Between) else atom.values
         return np.array([edge for edge in edges if isinstance(edge, int | float)], dtype=float)
-    lineage = Lineage(parts.steps, fitted_names(model, inputs) or inputs)
-    pairs = zip(lineage.sources(), lineage.features, strict=True)
-    features = [feature for source, feature in pairs if source == name]
+    lineage = TracedLineage(parts.steps, fitted_names(model, inputs) or inputs)
+    features = [feature for feature in lineage.unprojected() if name in feature.sources]
     # A flag for gaps is the same for all the numbers that no step makes a gap of.
     numbers = [each for each in features if not any(stage.is_flag for stage in each.stages)]
     firsts = {each.acting[0] for each in numbers if each.acting}
@@ -74,19 +90,20 @@ def known_edges(model: Any, inputs: Sequence[str], name: str) -> Floats:
 def coded_columns(model: Any, rows: pd.DataFrame) -> set[str]:
     """Of the model's inputs, those that it takes for categories, whatever their type."""
     parts, inputs = parts_of(model), list(rows.columns)
-    lineage = Lineage(parts.steps, fitted_names(model, inputs) or inputs)
+    lineage = TracedLineage(parts.steps, fitted_names(model, inputs) or inputs)
     coded = {
         name
         for visit in lineage.visits
         for feature in visit.inputs
         for name in feature.sources
         if visit.traits.values is Values.CODED
+        and feature.origin is None
         and all(stage.traits.learns is Learns.FILL for stage in feature.acting)
         and not any(stage.is_flag for stage in feature.stages)
     }
     with suppress(NotCompilable):
         sources = lineage.sources()
-        for at in _categorical_features(parts.estimator):
+        for at in categorical_features(parts.estimator):
             if all(s.traits.values is not Values.BINNED for s in lineage.features[at].stages):
                 coded.add(sources[at])
     return coded | set(booster_categories(model, rows))
@@ -108,12 +125,12 @@ def sides_of_gap_marks(model: Any, inputs: Sequence[str]) -> Callable[[Floats], 
             return lambda values: (
                 np.sign(values) + np.nan_to_num(np.sign(as_float32(values) - mark))
             )
-    features = Lineage(parts.steps, fitted_names(model, inputs) or inputs).features
+    features = TracedLineage(parts.steps, fitted_names(model, inputs) or inputs).unprojected()
     later = (stage for feature in features for stage in feature.acting[1:])
     return np.zeros_like if any(s.traits.defined_from is not None for s in later) else None
 
 
-def _categorical_features(estimator: Any) -> list[int]:
+def categorical_features(estimator: Any) -> list[int]:
     if isinstance(estimator, Adapter):
         return list(estimator.categories())
     if (booster := xgboost_of(estimator)) is not None:

@@ -27,6 +27,7 @@ from evenhand.readers.models.cuts import (
     rounding_of_sum,
     softmax_slack,
 )
+from evenhand.readers.models.mixed import MixedFeatures
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 
 KINDS = (MLPClassifier,)
@@ -89,6 +90,14 @@ def read_layers(
     if len(layers) == 1:
         scores = linear.Scores(first.weights.T, first.magnitudes.T, first.terms, precision)
         return linear.read_leads(scores, features, leads)
+    if isinstance(features, MixedFeatures):
+        if features.joints:
+            raise NotCompilable(
+                "a feature of several columns is followed into trees or a linear model"
+            )
+        if own := features.projection:
+            first = Layer(own.weights, own.magnitudes, own.terms).then(first)
+            precision = max(precision, features.precision)
     if sum(np.prod(table.shape) for table in features.tables.values()) > _MOST_INPUT_CELLS:
         raise NotCompilable(f"its columns' features fill over {_MOST_INPUT_CELLS:,} cells")
     inputs: dict[Key, Floats] = {name: own.toarray() for name, own in features.tables.items()}

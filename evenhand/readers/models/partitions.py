@@ -15,6 +15,7 @@ from evenhand.ir.events import LEAF, Branches, Event
 from evenhand.ir.expressions import Enclosure
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Column, Flags, Floats, Integers
+from evenhand.ir.scores import TreeSum
 from evenhand.readers.models.splits import Grove
 
 MOST_NEW_NODES = 2**14
@@ -22,27 +23,29 @@ _FEWEST_IN_A_ROUND = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Boxes:
+class Runs:
     """Each has a run of every column's values. The arrays are (boxes, columns)."""
 
     names: Sequence[str]
     starts: Integers
     stops: Integers
 
-    def __getitem__(self, chosen: Any) -> "Boxes":
-        return Boxes(self.names, self.starts[chosen], self.stops[chosen])
+    def __getitem__(self, chosen: Any) -> "Runs":
+        return Runs(self.names, self.starts[chosen], self.stops[chosen])
 
     def enclosure(self, name: str, table: Floats) -> Enclosure:
         """Of a number that is given for each value of one column."""
         at = self.names.index(name)
         runs, which = np.unique((self.starts[:, at] << 32) + self.stops[:, at], return_inverse=True)
         ends, padded = np.column_stack([runs >> 32, runs & 2**32 - 1]).ravel(), np.r_[table, 0.0]
-        low, high, most = (f.reduceat(padded, ends)[::2][which] for f in (np.fmin, np.fmax, np.maximum))
+        low, high, most = (
+            f.reduceat(padded, ends)[::2][which] for f in (np.fmin, np.fmax, np.maximum)
+        )
         return Enclosure(low, high, np.isnan(most))
 
 
 class Judged(NamedTuple):
-    """What is known in some boxes. A task is whatever tells the functions, or their parts, apart."""
+    """What is known in some boxes. A task numbers a function, or a part of one."""
 
     tasks: Integers
     low: Floats
@@ -51,7 +54,7 @@ class Judged(NamedTuple):
     """(boxes, columns): those whose halving may help."""
 
 
-Judge = Callable[[Integers, Boxes], Judged]
+Judge = Callable[[Integers, Runs], Judged]
 
 
 class Partition(NamedTuple):
@@ -61,6 +64,13 @@ class Partition(NamedTuple):
     high: Floats
     """Both are 0 at a test."""
     is_coarse: bool
+
+    def as_sum(self, bound: int) -> TreeSum:
+        """For leaves that are whole numbers."""
+        nodes, ends = self.grove.branches, (self.low.astype(np.int64), self.high.astype(np.int64))
+        return TreeSum(
+            nodes.events, nodes.test, nodes.yes, nodes.no, self.grove.roots, *ends, bound
+        )
 
 
 def partition(
@@ -86,10 +96,13 @@ def partition(
     low, high = np.zeros(size), np.zeros(size)
     task[:count], tree[:count], new = tasks, range(count), slice(0, count)
     while True:
-        boxes = Boxes(names, starts[new], stops[new])
+        boxes = Runs(names, starts[new], stops[new])
         task[new], low[new], high[new], varying = judge(task[new], boxes)
         shares = np.column_stack(
-            [own[b] - own[a] for own, a, b in zip(below, boxes.starts.T, boxes.stops.T, strict=True)]
+            [
+                own[b] - own[a]
+                for own, a, b in zip(below, boxes.starts.T, boxes.stops.T, strict=True)
+            ]
         )
         shares = np.where(varying & (boxes.stops - boxes.starts > 1), shares, 0)
         along[new] = np.where(shares.any(axis=1), shares.argmax(axis=1), -1)
@@ -107,7 +120,9 @@ def partition(
         child[chosen] = range(new.start, new.stop, 2)
         for own in (starts, stops, task, tree, mass):
             own[new] = np.repeat(own[chosen], 2, axis=0)
-        for node, yes, at in zip(*(each.tolist() for each in (chosen, child[chosen], along[chosen])), strict=True):
+        for node, yes, at in zip(
+            *(each.tolist() for each in (chosen, child[chosen], along[chosen])), strict=True
+        ):
             if at < 0 and tests is not None:
                 event, share = tests.events[tests.test[task[node]]], 0.5
                 task[yes : yes + 2] = tests.yes[task[node]], tests.no[task[node]]

@@ -8,7 +8,7 @@ from evenhand.ir.events import LEAF, Branches, PBConstraint, total
 from evenhand.ir.models import Model
 from evenhand.ir.network import Assignments, Key
 from evenhand.ir.schema import Integers
-from evenhand.ir.scores import ReluNetwork, Score, TreeSum
+from evenhand.ir.scores import LinkedSum, ReluNetwork, Score, TreeSum
 
 _ROWS_NEAR_A_MARGIN = 16
 _EDGES_OF_A_TEST = 4
@@ -90,6 +90,7 @@ def _at_score(
     score: Score, values: Assignments, sizes: Mapping[Key, int], count: int
 ) -> Iterator[_Change]:
     """Only near the boundary does one misread split or weight change a decision."""
+    score = score.unlinked if isinstance(score, LinkedSum) else score
     rows = spread(count, _ROWS_SEARCHED)
     searched = {key: values[key][rows] for key in score.keys}
     surplus = (

@@ -29,16 +29,29 @@ CALIBRATES_LOGITS = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 1
 
 
 def question_for(
-    wrappers: Sequence[Any], classes: Sequence[Any], favorable: int, precision: float
+    wrappers: Sequence[Any], classes: Sequence[Any], question: Question, precision: float
 ) -> Question:
-    """`precision` is that of the least precise response that the estimator may give."""
-    question = Question(favorable)
+    """From the question to the outermost wrapper. None of them may average several models.
+
+    `precision` is that of the least precise response that the estimator may give.
+    """
     for wrapper in wrappers:
         if isinstance(wrapper, CalibratedClassifierCV):
-            question = _before_calibration(question, wrapper, precision)
+            (member,) = members_of(wrapper)
+            question = before_calibration(question, member, precision)
         elif question.method == "predict":  # A threshold passes the other methods on.
-            question = _before_threshold(favorable, wrapper, classes, precision)
+            question = _before_threshold(question.label, wrapper, classes, precision)
     return question
+
+
+def members_of(calibration: Any) -> list[Any]:
+    if len(calibration.classes_) != 2:
+        raise NotCompilable("CalibratedClassifierCV is compiled only for two classes")
+    return list(calibration.calibrated_classifiers_)
+
+
+def is_average(wrapper: Any) -> bool:
+    return len(getattr(wrapper, "calibrated_classifiers_", ())) > 1
 
 
 def _before_threshold(
@@ -67,15 +80,7 @@ def _before_threshold(
     return Question(label, method, Cut(min(ends), max(ends), inverted=label != favorable))
 
 
-def _before_calibration(question: Question, wrapper: Any, precision: float) -> Question:
-    if (count := len(wrapper.calibrated_classifiers_)) > 1:
-        raise NotCompilable(
-            f"CalibratedClassifierCV averages {count} calibrated models; with ensemble=False or "
-            "a FrozenEstimator it has one"
-        )
-    if len(wrapper.classes_) != 2:
-        raise NotCompilable("CalibratedClassifierCV is compiled only for two classes")
-    (member,) = wrapper.calibrated_classifiers_
+def before_calibration(question: Question, member: Any, precision: float) -> Question:
     (calibrator,) = member.calibrators
     if CALIBRATES_LOGITS:
         has_score = not hasattr(member.estimator, "predict_proba")
@@ -85,7 +90,7 @@ def _before_calibration(question: Question, wrapper: Any, precision: float) -> Q
         link = logistic(precision, float(calibrator.beta_) * (2 if has_score else 1))
         cut = question.on_score(Cut.above(0.5).before(link), link)
     else:
-        cut = _on_second_probability(question)
+        cut = on_second_probability(question)
         if member.method == "isotonic":
             cut = cut.before(_isotonic(calibrator))
         else:
@@ -101,7 +106,7 @@ def _before_calibration(question: Question, wrapper: Any, precision: float) -> Q
     )
 
 
-def _on_second_probability(question: Question) -> Cut:
+def on_second_probability(question: Question) -> Cut:
     """The first class gets exactly one less the second's, in double precision."""
     if question.method == "predict" or question.label:
         return question.on_score(Cut.above(0.5), lambda chance: (chance, chance))

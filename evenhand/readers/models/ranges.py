@@ -21,7 +21,7 @@ from evenhand.readers.estimators.features import rows_of, tabulate
 from evenhand.readers.estimators.inputs import fitted_names
 from evenhand.readers.estimators.wrappers import parts_of
 from evenhand.readers.models.compiling import compile_model, read_model
-from evenhand.readers.models.monotone import known_edges, sides_of_gap_marks
+from evenhand.readers.models.monotone import known_edges, sides_of_gap_marks, why_not_by_column
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.support.clock import Deadline
 
@@ -52,6 +52,12 @@ def is_stepwise(model: Model) -> bool:
     return not model.margins and all(isinstance(score, TreeSum) for score in model.scores)
 
 
+def require_fine(model: Model) -> None:
+    """A search takes inputs that a model's parts treat alike to be decided alike."""
+    if model.is_coarse:
+        raise NotCompilable("its columns have too many joint values to decide each of them")
+
+
 def read_on_ranges(
     model: Any, black_box: BlackBox, axes: Axes, label: Value, cuts: Points, deadline: Deadline
 ) -> Ranged:
@@ -76,6 +82,8 @@ def read_on_ranges(
                 obstacles[name] = str(obstacle)
                 continue
         points[name] = np.unique(axis.at_most(axis.low + np.arange(count)))
+    if obstacles and (why := why_not_by_column(model, black_box.inputs)):
+        raise NotCompilable(f"the numbers between those that occur are not covered, since {why}")
     axes = {n: replace(a, kind=ValueKind.LISTED) if n in obstacles else a for n, a in axes.items()}
 
     def columns() -> dict[str, Column]:
@@ -107,6 +115,7 @@ def read_on_ranges(
     rows = rows_of(final, {name: column.codes for name, column in final.items()})
     favored = equal_to(black_box.decide(rows), label)
     compiled = compile_model(model, black_box, final, label, favored)
+    require_fine(compiled)
     return Ranged(compiled, {n: _with_gap(a, points[n]) for n, a in axes.items()}, axes, obstacles)
 
 

@@ -8,9 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.conditions import AllOf, AnyOf, Between, Computed, Condition, Not, atoms, computed_tests
+from evenhand.ir.conditions import (
+    AllOf,
+    AnyOf,
+    Between,
+    Computed,
+    Condition,
+    Not,
+    atoms,
+    computed_tests,
+)
 from evenhand.ir.events import Event, Tree
-from evenhand.ir.expressions import Input, substituted
+from evenhand.ir.expressions import Operand, substituted
 from evenhand.ir.models import Model
 from evenhand.ir.schema import Column, Flags
 from evenhand.readers.models.joint import Joint, on_columns
@@ -53,9 +62,11 @@ def read(
 
 def _joint(test: Computed, inputs: Mapping[str, str], columns: Mapping[str, Column]) -> Joint:
     """Its points are the test's numbers, and the floats beside them."""
-    expression = substituted(test.expression, lambda name: Input((inputs[name], 0)))
+    expression = substituted(test.expression, lambda name: Operand((inputs[name], 0)))
     tables = {
-        (inputs[atom.column], 0): columns[inputs[atom.column]].values.to_numpy(float, na_value=np.nan)
+        (inputs[atom.column], 0): columns[inputs[atom.column]].values.to_numpy(
+            float, na_value=np.nan
+        )
         for atom in atoms(test)
     }
     own = test.test

@@ -12,11 +12,18 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
 
-from evenhand.ir.expressions import Expression, Input, inputs_of
+from evenhand.ir.expressions import Expression, Operand, inputs_of
 from evenhand.readers.preprocessing.mixing import LinearMap, linear_map, products, values_under
 from evenhand.readers.preprocessing.pipelines import NotCompilable, transformed
 from evenhand.readers.preprocessing.tracing import trace
-from evenhand.readers.preprocessing.traits import STEPS, WEIGHT, Traits, Values, traits_of, unlisted_option
+from evenhand.readers.preprocessing.traits import (
+    STEPS,
+    WEIGHT,
+    Traits,
+    Values,
+    traits_of,
+    unlisted_option,
+)
 
 Feed = Callable[[pd.DataFrame], Any]
 """From a table of the user's columns to what a step gets of it."""
@@ -250,7 +257,7 @@ class TracedLineage(Lineage):
 def _computed(visit: Visit, output: int, formula: Expression) -> Feature:
     used = inputs_of(formula) or [0]
     first = visit.inputs[used[0]]
-    if isinstance(formula, Input):
+    if isinstance(formula, Operand):
         return first
     sources = frozenset(name for at in used for name in visit.inputs[at].sources)
     if len(sources) > 1 or any(visit.inputs[at].origin for at in used):
@@ -277,7 +284,7 @@ def steps_by_column(
     for visit in lineage.visits:
         for position, feature in enumerate(visit.inputs):
             is_computed = any(stage.traits.outputs is None for stage in feature.stages)
-            is_kept = Input(position) in lineage.formulas.get(visit, ())
+            is_kept = Operand(position) in lineage.formulas.get(visit, ())
             if not (feature.origin or is_computed or is_kept):
                 passed.setdefault(min(feature.sources), []).append((visit.step, position))
     return passed

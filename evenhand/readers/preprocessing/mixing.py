@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.ir.expressions import RISING, Expression, Input, Operation, applied, inputs_of
+from evenhand.ir.expressions import RISING, Applied, Expression, Operand, applied, inputs_of
 from evenhand.ir.schema import Floats
 from evenhand.readers.preprocessing.pipelines import NotCompilable, as_array
 from evenhand.readers.preprocessing.traits import INCREASING, Values, listed_name
@@ -24,8 +24,19 @@ class LinearMap:
     magnitudes: Floats
     """What the steps' arithmetic adds up for each weight, signs aside."""
     terms: int
-    """Bounds the number of roundings on the way to one output."""
+    """Its roundings, other than those of one sum over the inputs."""
     dtype: Any = np.float64
+    """The least precise type among its parameters."""
+
+    def then(self, other: "LinearMap") -> "LinearMap":
+        """Both maps as one. Twice the second's roundings cover those of this product too."""
+        last = np.eye(1, len(self.weights), len(self.weights) - 1)[0]
+        return LinearMap(
+            np.column_stack([self.weights, last]) @ other.weights,
+            np.column_stack([self.magnitudes, last]) @ other.magnitudes,
+            self.terms + 2 * (other.terms + len(other.weights)),
+            min(self.dtype, other.dtype, key=lambda kind: np.dtype(kind).itemsize),
+        )
 
 
 def linear_map(step: Any) -> LinearMap | None:
@@ -42,7 +53,7 @@ def linear_map(step: Any) -> LinearMap | None:
     return LinearMap(
         np.vstack([weights, -mean @ weights]),
         np.vstack([np.abs(weights), np.abs(mean) @ np.abs(weights)]),
-        len(matrix) + 6,
+        6,
         matrix.dtype,
     )
 
@@ -53,7 +64,9 @@ def products(step: Any) -> list[Expression]:
         raise NotCompilable(f"it makes over {_MOST_PRODUCTS:,} products")
 
     def product(powers: Any) -> Expression:
-        factors: list[Expression] = [Input(int(at)) for at in np.repeat(range(len(powers)), powers)]
+        factors: list[Expression] = [
+            Operand(int(at)) for at in np.repeat(range(len(powers)), powers)
+        ]
         whole = reduce(lambda left, right: applied("multiply", left, right), factors or [1.0])
         return applied("rounded", whole) if len(factors) > 2 else whole
 
@@ -99,10 +112,12 @@ def through(step: Any, at: int, is_flag: bool, number: Expression) -> Expression
 def values_under(formula: Expression) -> tuple[Values, float | None]:
     """What a function of one input does to a number, and below which it makes a gap."""
     names = []
-    while isinstance(formula, Operation):
+    while isinstance(formula, Applied):
         varying = [each for each in formula.operands if inputs_of(each)]
         constants = [each for each in formula.operands if not inputs_of(each)]
-        is_ordered = len(varying) == 1 and (formula.name != "divide" or formula.operands[1] in constants)
+        is_ordered = len(varying) == 1 and (
+            formula.name != "divide" or formula.operands[1] in constants
+        )
         if not is_ordered or not all(isinstance(c, float) and np.isfinite(c) for c in constants):
             return Values.ANY, None
         if formula.name in ("multiply", "divide") and 0.0 in constants:

@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.expressions import EXACT_INTEGERS, RISING, Expression, Input, applied
+from evenhand.ir.expressions import EXACT_INTEGERS, RISING, Expression, Operand, applied
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.support.errors import first_line
 
@@ -40,7 +40,7 @@ def trace(step: Any, width: int) -> tuple[list[Expression], bool]:
     names = None if step.validate else getattr(step, "feature_names_in_", None)
     if getattr(step, "n_features_in_", None) != width:
         _refuse("an input that is not a table")
-    columns = [_Cell(Input(at)) for at in range(width)]
+    columns = [_Cell(Operand(at)) for at in range(width)]
     given = _Array(columns) if names is None else _Frame(columns, list(names))
     try:
         result = _admitted(step.func)(given, **_admitted(step.kw_args or {}))
@@ -392,7 +392,9 @@ def _confined(function: FunctionType, admit: Callable[[Any], Any]) -> FunctionTy
             if name in function.__globals__:
                 names[name] = admit(function.__globals__[name])
             else:
-                names[name] = getattr(builtins, name) if name in _BUILTINS.split() else _refuse(name)
+                names[name] = (
+                    getattr(builtins, name) if name in _BUILTINS.split() else _refuse(name)
+                )
     closure = tuple(CellType(admit(each.cell_contents)) for each in function.__closure__ or ())
     copy = FunctionType(function.__code__, names, None, admit(function.__defaults__), closure)
     copy.__kwdefaults__ = admit(function.__kwdefaults__)

@@ -11,7 +11,7 @@ from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.events import PBConstraint, Tree
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import BayesNet
-from evenhand.ir.scores import ReluNetwork, Score, TreeSum, counting
+from evenhand.ir.scores import LinkedSum, ReluNetwork, Score, TreeSum, counting
 from evenhand.solvers.ensembles import grids, splitting
 from evenhand.solvers.goal import DEFAULT_WIDTH, SolverGoal
 from evenhand.solvers.inference import enumeration
@@ -56,7 +56,7 @@ def solve(formula: Formula, goal: SolverGoal) -> Bounds | None:
 
 def uses_threads(matrix: Matrix, goal: SolverGoal) -> bool:
     """Whether `grids` would go on with the formulas of this matrix."""
-    is_suited = all(isinstance(each, TreeSum) for each in matrix.scores) and not matrix.constraints
+    is_suited = not matrix.constraints and all(isinstance(each, TreeSum) and not isinstance(each, LinkedSum) for each in matrix.scores)
     return bool(matrix.scores) and is_suited and goal.effort == math.inf
 
 

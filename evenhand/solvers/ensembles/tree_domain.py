@@ -17,8 +17,8 @@ from scipy import sparse
 
 from evenhand.ir.events import LEAF
 from evenhand.ir.network import Key
-from evenhand.ir.schema import Floats, Integers
-from evenhand.ir.scores import TreeSum
+from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.ir.scores import LinkedSum, TreeSum
 from evenhand.solvers.ensembles.domains import BoxBounds, OutcomeSets, split_merit
 
 _NODES_IN_CACHE = 2**18
@@ -81,6 +81,8 @@ class TreeSumDomain:
     cost_of_a_set = 1e4
 
     def __init__(self, score: TreeSum, sets: Mapping[Key, OutcomeSets]) -> None:
+        self.linked = score if isinstance(score, LinkedSum) else None
+        score = self.linked.unlinked if self.linked else score
         if score not in _levels:
             _levels[score] = _Levels.of(score)
         self.levels, self.bound, self.sets = _levels[score], score.bound, list(sets.values())
@@ -131,18 +133,28 @@ class TreeSumDomain:
         levels = self.levels
         ends = self._extremes(odds, np.float32)
         least, most = ends[levels.roots].sum(axis=0, dtype=float) * [[1], [-1]]
+        if self.linked:
+            runs = np.add.reduceat(ends[levels.roots], self.linked.firsts, dtype=float)
+            holds, may_hold = self.linked.decided(
+                runs[:, 0] - levels.rounding, levels.rounding - runs[:, 1]
+            )
+            return self._with_split(holds, ~may_hold, odds, ends, most - least)
         if (close := np.minimum(abs(least - self.bound), abs(most - self.bound))).size and (
             close := close <= levels.rounding
         ).any():
             exact = self._extremes(odds[:, :, close], np.float64)[levels.roots].sum(axis=0)
             least[close], most[close] = exact[0], -exact[1]
-        holds, fails = least >= self.bound, most < self.bound
+        return self._with_split(least >= self.bound, most < self.bound, odds, ends, most - least)
+
+    def _with_split(
+        self, holds: Flags, fails: Flags, odds: NDArray[Any], ends: NDArray[Any], widths: Floats
+    ) -> BoxBounds:
         if not len(self.cuts):
             nothing = np.zeros(len(holds), dtype=np.int64)
             return BoxBounds(holds, fails, np.zeros(len(holds)), nothing, nothing)
         merits = split_merit(self._narrowing(odds, ends), odds[0], odds[1])
         best = merits.argmax(axis=0)
-        merit = merits[best, np.arange(len(best))] / (most - least + 1)
+        merit = merits[best, np.arange(len(best))] / (widths + 1)
         return BoxBounds(holds, fails, merit, self.columns[best], self.cuts[best])
 
     def _buffer(self, name: str, *shape: int, kind: Any = np.float32) -> NDArray[Any]:

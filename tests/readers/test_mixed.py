@@ -1,0 +1,270 @@
+"""Linear maps, features of several columns and averaged calibration, against `predict`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import decomposition, ensemble, random_projection
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    KBinsDiscretizer,
+    MinMaxScaler,
+    OneHotEncoder,
+    PolynomialFeatures,
+    StandardScaler,
+)
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+
+import evenhand as eh
+from evenhand.ir.expressions import FUNCTIONS, Enclosure, Operand, applied, enclose, evaluate
+from evenhand.readers.models import averages, partitions
+from evenhand.solvers.inference import enumeration
+from evenhand.verifiers.groups.results import View
+from tests.oracles import contains, rate_by_predicting
+from tests.readers.models import compiled_exactly, fitted, lightgbm, refusal, xgboost
+
+NUMBERS = ["debt", "income", "age"]
+INPUTS = [*NUMBERS, "group"]
+LIMIT = 3
+
+
+def borrowers(seed=0, rows=400):
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "debt": random.integers(0, 12, rows),
+            "income": random.choice([0, *random.uniform(2, 30, 11)], rows),
+            "age": random.integers(20, 25, rows),
+            "group": random.choice(["a", "b"], rows),
+        }
+    )
+    score = table.age / 4 - 3 * table.debt / (table.income + 3) + (table.group == "a")
+    score += random.normal(0, 0.7, rows)
+    return table.assign(y=(score > score.median()).astype(int))
+
+
+def with_ratio(frame):
+    frame = frame.copy()
+    frame["ratio"] = (frame["debt"] / frame.income.replace(0, np.nan)).clip(upper=LIMIT)
+    return frame
+
+
+def ratios_only(frame):
+    ratio = np.where(frame.income > 0, frame.debt / frame.income, 0)
+    return pd.DataFrame(
+        {"ratio": np.log1p(ratio), "over": frame.debt > frame.income, "age": frame.age}
+    )
+
+
+def on_array(array):
+    return np.c_[array, array[:, 0] * array[:, 1] - array[:, 2] ** 2]
+
+
+def encoded(*numeric):
+    return make_column_transformer((make_pipeline(*numeric), NUMBERS), (OneHotEncoder(), ["group"]))
+
+
+def ratio(estimator):
+    steps = FunctionTransformer(with_ratio), SimpleImputer(add_indicator=True), StandardScaler()
+    return make_pipeline(encoded(*steps), estimator)
+
+
+def scaled(*rest):
+    return make_pipeline(encoded(StandardScaler()), *rest)
+
+
+def network():
+    return MLPClassifier((5,), solver="lbfgs", max_iter=30)
+
+
+def boosting():
+    return ensemble.GradientBoostingClassifier(n_estimators=6, learning_rate=0.4)
+
+
+KINDS = {
+    "pca": scaled(decomposition.PCA(3, whiten=True), MinMaxScaler(), LogisticRegression()),
+    "pca of some": make_pipeline(encoded(decomposition.PCA(2), StandardScaler()), LinearSVC()),
+    "two maps": scaled(decomposition.TruncatedSVD(4), decomposition.FastICA(3), network()),
+    "projection": scaled(random_projection.SparseRandomProjection(4), LogisticRegression()),
+    "products": scaled(PolynomialFeatures(), LogisticRegression()),
+    "products and pca": make_pipeline(
+        encoded(StandardScaler(), PolynomialFeatures(3), decomposition.PCA(6)), LogisticRegression()
+    ),
+    "clip": make_pipeline(
+        encoded(FunctionTransformer(np.clip, kw_args={"a_min": 1, "a_max": 22})), network()
+    ),
+    "ratio, linear": ratio(LogisticRegression()),
+    "ratio, tree": ratio(DecisionTreeClassifier(max_depth=5)),
+    "ratio, forest": ratio(ensemble.RandomForestClassifier(5, max_depth=3)),
+    "ratio, xgboost": make_pipeline(encoded(FunctionTransformer(with_ratio)), xgboost()),
+    "new frame": make_pipeline(FunctionTransformer(ratios_only), lightgbm()),
+    "array": make_pipeline(encoded(StandardScaler(), FunctionTransformer(on_array)), boosting()),
+    "sigmoids": CalibratedClassifierCV(scaled(LinearSVC())),
+    "isotonic": scaled(CalibratedClassifierCV(LogisticRegression(), method="isotonic", cv=3)),
+    "calibrated boosting": CalibratedClassifierCV(ratio(boosting()), cv=3),
+    "calibrated tree": scaled(CalibratedClassifierCV(DecisionTreeClassifier(max_depth=3), cv=3)),
+}
+RULES = [
+    "debt / income < 0.5 and age > 21",
+    "debt / income >= 1 or (group == 'a' and 2 * debt - age != -10)",
+    "not min(debt, 5) * age > abs(income - 20) * 9 or debt > income",
+]
+
+
+def model_of(kind, table):
+    return (
+        eh.Rules(kind, then=1, otherwise=0) if kind in RULES else fitted(KINDS[kind], table, INPUTS)
+    )
+
+
+def check_rates(model, table, width):
+    report = eh.verify(model, table, protected="group", favorable=1)
+    for each in report.result.groups:
+        bounds, learner = each.rate.figure[View.VERIFIED], report.population.learner
+        inputs = list(model.feature_names_in_)
+        assert contains(bounds, rate_by_predicting(model, inputs, 1, learner, each.group.rows))
+        assert bounds.width <= width
+
+
+@pytest.mark.parametrize("kind", [*KINDS, *RULES])
+def test_each_kind_decides_as_predict_does(kind):
+    table = borrowers(len(kind))
+    model = model_of(kind, table)
+    compiled_exactly(model, table, 0, undecided=0.01)
+    check_rates(model, table.head(80), 0.02)
+
+
+@pytest.mark.parametrize("kind", ["products", "ratio, linear", "ratio, tree", "array", *RULES[:2]])
+def test_too_few_nodes_cost_only_width(kind, monkeypatch):
+    monkeypatch.setattr(partitions, "MOST_NEW_NODES", 60)
+    table = borrowers()
+    for favorable in (0, 1):
+        assert compiled_exactly(model_of(kind, table), table, favorable, undecided=1).is_coarse
+
+
+@pytest.mark.parametrize("threshold", [0.5, 0.8])
+@pytest.mark.parametrize("kind", ["sigmoids", "isotonic"])
+def test_the_mean_score_brackets_an_average(kind, threshold, monkeypatch):
+    monkeypatch.setattr(averages, "_MOST_JOINT_VALUES", 0)
+    table = borrowers(rows=150)
+    model = FixedThresholdClassifier(FrozenEstimator(model_of(kind, table)), threshold=threshold)
+    assert compiled_exactly(model, table, int(threshold > 0.5), undecided=0.3).margins
+
+
+@pytest.mark.parametrize("kind", ["calibrated boosting", "sigmoids"])
+def test_splitting_bounds_an_average(kind, monkeypatch):
+    monkeypatch.setattr(enumeration, "solve", lambda *_: None)
+    table = borrowers()
+    check_rates(model_of(kind, table), table.head(80), 0.02)
+
+
+def test_enclosures_cover_every_value():
+    random = np.random.default_rng(0)
+    numbers = np.array([-np.inf, -3, -1, -0.1, 0, 0.1, 1, 2, 1e300, np.inf, np.nan])
+    arity = {"where": 3, "fill": 2, "rounded": 1}
+
+    def drawn(depth):
+        if not depth:
+            return (
+                Operand(int(random.integers(2)))
+                if random.random() < 0.8
+                else float(random.choice(numbers))
+            )
+        name = str(random.choice(list(FUNCTIONS)))
+        count = arity.get(name) or FUNCTIONS[name].nin
+        return applied(name, *(drawn(random.integers(depth)) for _ in range(count)))
+
+    first, inside, last = np.sort(random.integers(len(numbers), size=(3, 2, 1500)), axis=0)
+    ends = numbers[first], numbers[np.where(first < 10, np.minimum(last, 9), last)], last == 10
+    for _ in range(600):
+        expression = drawn(3)
+        low, high, may_be_gap = enclose(expression, lambda at: Enclosure(*(e[at] for e in ends)))
+        value = evaluate(expression, dict(enumerate(numbers[inside])))
+        assert np.where(np.isnan(value), may_be_gap, (low <= value) & (value <= high)).all(), (
+            expression
+        )
+
+
+def guarded(frame):
+    try:
+        return frame / 2
+    except Exception:
+        return frame
+
+
+def in_place(frame):
+    frame["debt"] = frame.debt * frame.age
+    return frame
+
+
+@pytest.mark.parametrize(
+    ("function", "named"),
+    [
+        (lambda frame: frame - 0 * frame.mean(), ".mean"),
+        (lambda frame: frame if len(frame) else frame, "len"),
+        (lambda frame: frame * 2 if isinstance(frame, pd.DataFrame) else frame, "isinstance"),
+        (lambda frame: frame + 0 * np.random.rand(), "numpy.random"),
+        (lambda frame: frame.assign(old=(frame.age > 22) + (frame.debt > 3)), "flags"),
+        (lambda frame: frame.apply(lambda row: row, axis=1), ".apply"),
+        (guarded, "try"),
+    ],
+)
+def test_a_function_is_refused_by_what_it_uses(function, named):
+    table = borrowers()
+    model = fitted(make_pipeline(FunctionTransformer(function), LinearSVC()), table, NUMBERS)
+    assert named in refusal(model, table)
+
+
+@pytest.mark.parametrize(
+    ("steps", "named"),
+    [
+        ([decomposition.PCA(2), DecisionTreeClassifier()], "linear model or a network"),
+        ([decomposition.PCA(2), PolynomialFeatures(), LinearSVC()], "outputs of PCA"),
+        ([decomposition.PCA(2), MinMaxScaler(clip=True), LinearSVC()], "MinMaxScaler follows PCA"),
+        ([PolynomialFeatures(), network()], "trees or a linear model"),
+        ([PolynomialFeatures(), KBinsDiscretizer(2), LinearSVC()], "KBinsDiscretizer follows"),
+        ([make_union(FunctionTransformer(in_place), StandardScaler()), LinearSVC()], "copy it"),
+        ([CalibratedClassifierCV(network(), cv=2)], "ensemble=False"),
+    ],
+)
+def test_what_is_not_followed_is_refused_by_name(steps, named):
+    table = borrowers()
+    assert named in refusal(fitted(make_pipeline(*steps), table, NUMBERS), table)
+
+
+def test_small_integers_that_may_wrap_around_are_refused():
+    table = borrowers().astype({"debt": "int8", "age": "int8"})
+    product = FunctionTransformer(lambda frame: frame.assign(both=frame.debt * frame.age))
+    assert refusal(fitted(make_pipeline(product, LinearSVC()), table, NUMBERS), table)
+
+
+@pytest.mark.parametrize("kind", ["pca", "clip", "ratio, tree", "products", "sigmoids", RULES[1]])
+def test_twins_and_differences_are_found(kind):
+    table = borrowers()
+    model = model_of(kind, table)
+    assert eh.verify_individual(model, table, protected="group", favorable=1).verdict == "refuted"
+    other = eh.Rules("debt < 6", then=1, otherwise=0)
+    assert eh.compare(model, other, table, favorable=1).verdict == "refuted"
+
+
+def test_rules_are_compared_on_all_whole_numbers_but_not_between_fractions():
+    table = borrowers().assign(income=lambda own: own.income.round().astype(int) + 1)
+    same = eh.Rules("debt / income < 0.5"), eh.Rules("2 * debt < income")
+    assert eh.compare(*same, table, favorable=True).verdict == "certified"
+    assert eh.compare(*same, borrowers().query("income > 0"), favorable=True).verdict == "unknown"
+
+
+def test_an_effect_between_the_values_that_occur_is_not_certified_away():
+    table = pd.DataFrame({"income": [0.5, 99.5] * 20, "sex": [0, 0, 1, 1] * 10})
+    rules = eh.Rules("abs(income + sex / 1000000 - 41.3) < 0.000000001")
+    assert (
+        eh.verify_individual(rules, table, protected="sex", favorable=True).verdict != "certified"
+    )
