@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
-from sklearn.decomposition import PCA
+from sklearn.decomposition import KernelPCA
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
@@ -118,7 +118,7 @@ class OwnThreshold(LogisticRegression):
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        (fitted(make_pipeline(PCA(), LogisticRegression())), "PCA"),
+        (fitted(make_pipeline(KernelPCA(), LogisticRegression())), "KernelPCA"),
         (fitted(KNeighborsClassifier()), "KNeighborsClassifier"),
         (fitted(OwnThreshold()), "OwnThreshold"),
         (OwnRule(), "OwnRule"),

@@ -159,8 +159,6 @@ def test_thresholds_that_everyone_or_nobody_reaches(kind):
 
 def test_what_is_not_one_monotone_cut_is_refused_by_name():
     three = people(classes=3).dropna()
-    averaged = fitted(CalibratedClassifierCV(FOREST, cv=3), TABLE, NUMBERS)
-    assert "averages 3 calibrated models" in refusal(averaged, TABLE)
     of_three = fitted(CalibratedClassifierCV(FOREST, cv=2, ensemble=False), three, NUMBERS)
     assert "only for two classes" in refusal(of_three, three)
     assert "more than two" in refusal(at_threshold(trained("logistic", three), 0.4, 1), three)

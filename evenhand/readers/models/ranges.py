@@ -52,9 +52,9 @@ def is_stepwise(model: Model) -> bool:
     return not model.margins and all(isinstance(score, TreeSum) for score in model.scores)
 
 
-def require_fine(model: Model) -> None:
+def require_fine(*models: Model) -> None:
     """A search takes inputs that a model's parts treat alike to be decided alike."""
-    if model.is_coarse:
+    if any(model.is_coarse for model in models):
         raise NotCompilable("its columns have too many joint values to decide each of them")
 
 

@@ -56,7 +56,9 @@ def solve(formula: Formula, goal: SolverGoal) -> Bounds | None:
 
 def uses_threads(matrix: Matrix, goal: SolverGoal) -> bool:
     """Whether `grids` would go on with the formulas of this matrix."""
-    is_suited = not matrix.constraints and all(isinstance(each, TreeSum) and not isinstance(each, LinkedSum) for each in matrix.scores)
+    is_suited = not matrix.constraints and all(
+        isinstance(each, TreeSum) and not isinstance(each, LinkedSum) for each in matrix.scores
+    )
     return bool(matrix.scores) and is_suited and goal.effort == math.inf
 
 

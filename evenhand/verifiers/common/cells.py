@@ -20,7 +20,7 @@ from evenhand.ir.schema import Column, Floats, Integers, Value
 from evenhand.ir.scores import ReluNetwork, Threshold, TreeSum, change_points, used_keys
 from evenhand.readers.estimators.decisions import BlackBox
 from evenhand.readers.models.compiling import read_model
-from evenhand.readers.models.ranges import Points, is_stepwise, read_on_ranges
+from evenhand.readers.models.ranges import Points, is_stepwise, read_on_ranges, require_fine
 from evenhand.support.clock import Deadline
 
 
@@ -69,6 +69,7 @@ class Cells:
         cls, models: Sequence[Model], axes: Axes, points: Points, obstacles: Mapping[str, str]
     ) -> "Cells":
         """From models whose outcomes are the `points`, as `compile_on_ranges` gives them."""
+        require_fine(*models)
         parts = [thresholds_of(model) for model in models]
         stepwise = all(map(is_stepwise, models))
         sizes: dict[Key, int] = {name: len(own) for name, own in points.items()}
