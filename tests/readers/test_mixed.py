@@ -209,9 +209,9 @@ def in_place(frame):
     ("function", "named"),
     [
         (lambda frame: frame - 0 * frame.mean(), ".mean"),
-        (lambda frame: frame if len(frame) else frame, "len"),
+        (lambda frame: frame if len(frame) else 2 * frame, "len"),
         (lambda frame: frame * 2 if isinstance(frame, pd.DataFrame) else frame, "isinstance"),
-        (lambda frame: frame + 0 * np.random.rand(), "numpy.random"),
+        (lambda frame: frame + 0 * np.random.default_rng(0).random(), "numpy.random"),
         (lambda frame: frame.assign(old=(frame.age > 22) + (frame.debt > 3)), "flags"),
         (lambda frame: frame.apply(lambda row: row, axis=1), ".apply"),
         (guarded, "try"),
