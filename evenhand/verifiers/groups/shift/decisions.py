@@ -20,6 +20,7 @@ from evenhand.ir.scores import ReluNetwork, TreeSum
 from evenhand.ir.shift import Shift
 from evenhand.readers.estimators.decisions import Behavior, equal_to
 from evenhand.readers.models.compiling import read_model
+from evenhand.readers.models.guesses import likely_cuts
 from evenhand.readers.models.monotone import coded_columns
 from evenhand.readers.models.ranges import is_stepwise, read_on_ranges
 from evenhand.readers.preprocessing.pipelines import NotCompilable
@@ -201,7 +202,8 @@ class BoxSolver:
         ranging = [name for name in self._free if name not in mover.listed]
         if huge := [name for name in ranging if not axes[name].holds_numbers]:
             raise NotCompilable(f"the column {huge[0]!r} would hold numbers that are too large")
-        ranged = read_on_ranges(model, box, self._axes, subject.outcomes.favorable, {}, deadline)
+        cuts = likely_cuts(model, box.inputs)
+        ranged = read_on_ranges(model, box, self._axes, subject.outcomes.favorable, cuts, deadline)
         self._compiled = ranged.model
         self._points = {
             name: np.arange(len(mover.listed[name]), dtype=float) if name in mover.listed else own
@@ -215,7 +217,7 @@ class BoxSolver:
             if name in coded and not joined[name].all():
                 raise NotCompilable(f"it takes the column {name!r} for categories")
         parts = thresholds_of(ranged.model)
-        if not all(type(part) in _BOUNDED and set(part.keys) <= set(axes) for part in parts):
+        if not all(isinstance(part, _BOUNDED) and {*part.keys} <= {*axes} for part in parts):
             raise NotCompilable("it has parts that are not bounded over a range of values")
         self._is_exact = is_stepwise(ranged.model) or all(own.all() for own in joined.values())
         if self._is_exact:
