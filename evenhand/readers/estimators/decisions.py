@@ -20,7 +20,8 @@ from evenhand.readers.estimators.classes import are_opposites, gaps_among, requi
 from evenhand.readers.estimators.inputs import entry_of, fitted_names, input_form, takes_bare_array
 from evenhand.readers.estimators.known import is_known_row_by_row
 from evenhand.readers.estimators.libraries import adapted
-from evenhand.readers.estimators.wrappers import CutRegressor, Thresholded, parts_of
+from evenhand.readers.estimators.mitigators import Mitigator, with_chances
+from evenhand.readers.estimators.wrappers import CutRegressor, Thresholded, parts_of, unwrap_fitted
 from evenhand.readers.tables.cells import refuse_numbers_as_text
 from evenhand.support.errors import InputError, first_line, listing
 
@@ -43,6 +44,8 @@ class BlackBox:
     """Rows in the form that the model was fitted on."""
     is_known_row_by_row: bool = False
     """Whether it is on the list of models that need no probing, and may be asked in batches."""
+    mitigator: Mitigator | None = None
+    """For a model that draws its decisions with known chances."""
 
     def decide(self, table: pd.DataFrame) -> pd.Series:
         """One decision for each row, indexed from 0. An unlisted model gets all rows at once."""
@@ -58,6 +61,8 @@ class BlackBox:
         """How it decides. `decisions`, from `decide(table)`, saves asking about every row again."""
         if self.is_known_row_by_row:
             return Behavior.ROW_BY_ROW
+        if self.mitigator:
+            return Behavior.RANDOM
         decisions = self.decide(table) if decisions is None else decisions
         return find_behavior(
             lambda rows: self.decide(rows).to_numpy(),
@@ -105,14 +110,18 @@ def read_black_box(
             f"name, not {model if isinstance(model, type) else type(model).__name__}."
         )
     listed = None if features is None else require_columns(table, features, "features")
+    model = with_chances(model, table, listed)
     name = name_of(model)
+    if isinstance(model, Mitigator):
+        inputs = tuple(require_columns(table, model.feature_names_in_, f"The inputs of {name}"))
+        return BlackBox(name, inputs, (0, 1), model.predict, mitigator=model)
     if not hasattr(model, "predict"):
         inputs = tuple(listed or table.columns)
         return BlackBox(name, inputs, (), model, is_known_row_by_row=is_known_row_by_row(model))
 
     require_classifier(model)
     inputs = _model_inputs(model, name, table, listed)
-    classes = tuple(getattr(model, "classes_", ()))
+    classes = tuple(getattr(model, "classes_", getattr(unwrap_fitted(model)[1], "classes_", ())))
     form = input_form(model, table[list(inputs)])
     return BlackBox(
         name,
@@ -131,7 +140,7 @@ def name_of(model: Any) -> str:
         return f"{name_of(model.estimator)} at the threshold {model.threshold:g}"
     if isinstance(model, CutRegressor):
         return name_of(model.estimator)
-    if isinstance(model, Adapter):
+    if isinstance(model, Adapter | Mitigator):
         return f"the model {model.name}"
     if isinstance(model, NativeClassifier):
         return "the model Booster"

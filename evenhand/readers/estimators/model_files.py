@@ -130,6 +130,10 @@ def _load(data: bytes, allow_pickle: bool) -> Any:
         return booster
     if _ONNX.match(data):
         return OnnxModel(data)
+    if data.startswith(b"CBM1"):
+        raise InputError(
+            "CatBoost's own file cannot be checked for damage. Load it in Python and pass the model"
+        )
     if zipfile.is_zipfile(io.BytesIO(data)):
         return _load_skops(data)
     if not allow_pickle:
@@ -160,6 +164,9 @@ def _quiet(model: Any) -> Any:
 def _load_skops(data: bytes) -> Any:
     import skops.io  # It imports all of scikit-learn, which is slow.
 
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if any(name.endswith(("/data.pkl", ".weights.h5")) for name in archive.namelist()):
+            raise InputError("it is PyTorch's or Keras's own file. Export the network to ONNX")
     held = skops.io.get_untrusted_types(data=data)
     if unknown := [name for name in held if name not in TRUSTED]:
         raise InputError(

@@ -24,10 +24,11 @@ from sklearn.utils.validation import has_fit_parameter
 from evenhand.ir.schema import Floats, Integers, is_numeric
 from evenhand.readers.estimators.adapters import Adapter
 from evenhand.readers.estimators.boosters import lightgbm_of, xgboost_of
-from evenhand.readers.estimators.inputs import as_input, fitted_names, input_form
+from evenhand.readers.estimators.inputs import as_input, entry_of, fitted_names, input_form
 from evenhand.readers.estimators.leaves import TREE_ENSEMBLES, Leaves, as_float32_matrix, leaves_of
 from evenhand.readers.estimators.libraries import adapted
 from evenhand.readers.estimators.midpoints import chance_of_thresholds
+from evenhand.readers.estimators.mitigators import inner_model, is_mitigator
 from evenhand.readers.estimators.peaks import chance_of_peaks
 from evenhand.readers.estimators.wrappers import parts_of, unwrap_fitted, wrapped_by
 from evenhand.readers.models.ensembles import FORESTS
@@ -55,6 +56,9 @@ Input = Callable[[], Any]
 
 def sign_of_training(model: Any, rows: pd.DataFrame) -> str | None:
     """What shows that `rows` are, or include, training rows. None if nothing does."""
+    if is_mitigator(model):  # Sensitive columns that the model inside does not take come last.
+        model = inner_model(model)
+        rows = rows.iloc[:, : getattr(entry_of(model), "n_features_in_", None)]
     if _has_scaled(parts_of(model).steps, fitted_names(model) or list(rows), rows):
         return "its scaler was fitted on exactly these values"
     may_memorize = False

@@ -80,11 +80,15 @@ def parts_of(model: Any) -> Parts:
 
 
 def unwrap_fitted(model: Any) -> tuple[list[Any], Any]:
-    """As `unwrap`, and also through imbalanced-learn's Pipeline, whose samplers act only in `fit`.
+    """As `unwrap`, and also through fairlearn's GridSearch and imbalanced-learn's Pipeline.
 
-    So this is for predictions alone: what reasons about training must not pass over a sampler.
+    Samplers act only in `fit`. So this is for predictions alone: what reasons about training
+    must not pass over them.
     """
     steps, final = unwrap(model)
+    if type(final) in loaded("fairlearn.reductions", "GridSearch") and hasattr(final, "best_idx_"):
+        inner, final = unwrap_fitted(final.predictors_[final.best_idx_])
+        return steps + inner, final
     if type(final) not in loaded("imblearn.pipeline", "Pipeline"):
         return steps, final
     own = [step for _, step in final.steps[:-1] if not isinstance(step, str | None)]

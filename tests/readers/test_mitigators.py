@@ -1,0 +1,113 @@
+"""fairlearn's mitigators, against their own chances on the whole population."""
+
+import warnings
+from functools import cache
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from fairlearn.postprocessing import ThresholdOptimizer
+from fairlearn.reductions import DemographicParity, ExponentiatedGradient, GridSearch
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+
+import evenhand as eh
+from evenhand.verifiers.groups.results import View
+from tests.readers.libraries import complete
+from tests.readers.models import NUMBERS
+
+TRAIN, TABLE = complete(), complete().sample(200, replace=True, random_state=0)
+TREE = DecisionTreeClassifier(max_depth=3, random_state=0)
+THRESHOLDS = {
+    "probabilities": {"estimator": LogisticRegression()},
+    "scores": {"estimator": LinearSVC(), "constraints": "equalized_odds", "flip": True},
+    "tree": {"estimator": TREE, "constraints": "equalized_odds"},
+    "classes": {"estimator": TREE, "predict_method": "predict"},
+    "regressor": {"estimator": LinearRegression()},
+    "two columns": {"estimator": TREE},
+    "neighbors": {"estimator": KNeighborsClassifier()},
+}
+
+
+@cache
+def mitigated(kind):
+    """The model, its sensitive columns, and its chances of class 1."""
+    sensitive = ["group", "color"] if kind == "two columns" else ["group"]
+    if kind == "gradient":
+        model = ExponentiatedGradient(TREE, DemographicParity(), max_iter=5)
+    else:
+        model = ThresholdOptimizer(**THRESHOLDS[kind])
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(TRAIN[NUMBERS], TRAIN.y, sensitive_features=TRAIN[sensitive])
+
+    def chances(rows):
+        groups = {} if kind == "gradient" else {"sensitive_features": rows[sensitive]}
+        return model._pmf_predict(rows[NUMBERS], **groups)[:, 1]
+
+    return model, sensitive, chances
+
+
+@pytest.mark.parametrize("favorable", [0, 1])
+@pytest.mark.parametrize("kind", [*list(THRESHOLDS)[:-1], "gradient"])
+def test_rates_are_the_mean_chances(kind, favorable):
+    model, sensitive, chances = mitigated(kind)
+    assert (chances(TABLE) % 1).any()
+    options = {"protected": sensitive, "favorable": favorable, "population": "independent"}
+    for each in eh.verify(model, TABLE, **options).result.groups:
+        rows, figure = TABLE.iloc[each.group.rows], each.rate.figure
+        shares = [rows[name].value_counts(normalize=True) for name in NUMBERS]
+        grid = pd.DataFrame(product(*(own.index for own in shares)), columns=NUMBERS)
+        mean = np.outer(*shares).ravel() @ chances(grid.assign(**each.group.values))
+        proved = figure[View.VERIFIED]
+        assert proved.lower - 1e-12 <= abs(1 - favorable - mean) <= proved.upper + 1e-12
+        assert proved.width <= 0.01
+        observed = abs(1 - favorable - chances(rows).mean())
+        assert float(figure[View.OBSERVED].lower) == pytest.approx(observed)
+
+
+@pytest.mark.parametrize("kind", ["probabilities", "neighbors"])
+def test_a_census_is_judged_by_the_chances(kind):
+    options = {"protected": "group", "favorable": 1, "confidence": None}
+    report = eh.verify(mitigated(kind)[0], TRAIN, min_ratio=0.9999, **options)
+    assert report.verdict == "certified"
+
+
+def test_error_rates_and_weights_follow_the_chances():
+    model, _, chances = mitigated("tree")
+    table = TABLE.assign(w=np.arange(len(TABLE)) % 4 + 0.5, p=chances(TABLE))
+    report = eh.verify(model, table, protected="group", favorable=1, label="y", weights="w")
+    for each in report.result.groups:
+        rows = table.iloc[each.group.rows]
+        for rate, own in zip(each.odds, (rows[rows.y == 1], rows[rows.y == 0]), strict=True):
+            assert float(rate.share) == pytest.approx(np.average(own.p, weights=own.w))
+        precision = np.average(rows.y, weights=rows.w * rows.p)
+        assert float(each.precision.share) == pytest.approx(precision)
+
+
+def test_people_without_a_group_make_it_one_draw():
+    table = TABLE.assign(color=TABLE.color.mask(TABLE["size"] == 0))
+    report = eh.verify(mitigated("tree")[0], table, protected="color", favorable=1, confidence=None)
+    assert report.settings.confidence == 0.95
+
+
+def test_sensitive_columns_that_cannot_be_found_are_refused():
+    model, table = mitigated("tree")[0], TABLE.assign(twin=TABLE.group)
+    with pytest.raises(eh.InputError, match="could be"):
+        eh.verify(model, table, protected=["group", "twin"], favorable=1)
+    with pytest.raises(eh.InputError, match="sensitive_features"):
+        eh.verify(model, TABLE.replace({"group": {"a": "c"}}), protected="group", favorable=1)
+
+
+def test_one_draw_proves_nothing_about_twins():
+    report = eh.verify_individual(mitigated("gradient")[0], TABLE, protected="size")
+    assert report.verdict == "unknown"
+
+
+def test_a_grid_search_is_its_best_model():
+    model = GridSearch(TREE, DemographicParity(), grid_size=3)
+    model.fit(TRAIN[NUMBERS], TRAIN.y, sensitive_features=TRAIN.group)
+    for each in eh.verify(model, TABLE, protected="group", favorable=1).result.groups:
+        assert each.rate.figure[View.VERIFIED].is_exact
