@@ -1,5 +1,6 @@
 """Do two models decide alike, and does a model's formula say what the model does?"""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,10 +26,14 @@ def compare(request: CompareRequest) -> AgreementReport:
     deadline = Deadline.after(request.time_limit)
     inputs = ResolvedInputs.read(request, request.data)
     request, table = inputs.request, inputs.table
-    model, other, protected = request.model, request.other, request.protected
+    deciders = (
+        inputs.decider(),
+        replace(inputs, request=replace(request, model=request.other)).decider(),
+    )
+    (model, other), protected = (each.model for each in deciders), request.protected
     first, second = (
-        read_subject(each, table, request.favorable, features=request.features)
-        for each in (model, other)
+        read_subject(each.model, each.table, each.favorable, features=each.features)
+        for each in deciders
     )
     groups = [Group({}, np.arange(len(table)))]
     if len(protected):
@@ -42,7 +47,7 @@ def compare(request: CompareRequest) -> AgreementReport:
     report = AgreementReport(
         result,
         ("The first model", "the second"),
-        first.outcomes.favorable,
+        deciders[0].side or first.outcomes.favorable,
         {name: axis.kind for name, axis in axes.items()},
         request.confidence if result.shares else None,
         LEARNERS[request.population].description if first.compiled and second.compiled else None,

@@ -6,12 +6,14 @@ from copy import copy
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from evenhand.api.options import Request, declared
 from evenhand.ir.schema import Flags, Integers, Value, plain, require_columns, require_value
 from evenhand.readers.estimators.classes import read_training_labels
 from evenhand.readers.estimators.cutoffs import Decider, cut_scores
+from evenhand.readers.estimators.mitigators import with_chances
 from evenhand.readers.estimators.spelling import read_table_for
 from evenhand.readers.outcomes import read_truth
 from evenhand.readers.tables.names import as_named, renamed
@@ -50,7 +52,9 @@ class ResolvedInputs(Generic[_Request]):
     def decider(self, weights: Integers | None = None) -> Decider:
         """The model with `threshold` applied. A median counts each row by its weight."""
         given = vars(self.request)
-        scores = Decider(given["model"], self.table, given["favorable"], given["features"])
+        protected = np.atleast_1d(given.get("protected", ())).tolist()
+        model = with_chances(given["model"], self.table, given["features"], protected)
+        scores = Decider(model, self.table, given["favorable"], given["features"])
         decider = cut_scores(scores, given["threshold"], weights)
         self.require_label(are_scores=bool(decider.side))
         return decider

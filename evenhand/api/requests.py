@@ -344,6 +344,7 @@ class CompareRequest(Request):
     data: shared.Data
     _: KW_ONLY
     favorable: shared.Favorable = None
+    threshold: Annotated[shared.ScoreThreshold, override(inherited=False)] = None
     protected: shared.Protected = ()
     features: shared.FeatureNames = None
     bins: shared.GroupBins = None

@@ -33,7 +33,6 @@ from evenhand.proofs.rates import declared_proof, learned_proof
 from evenhand.readers.estimators.behavior import Behavior
 from evenhand.readers.estimators.cutoffs import (
     Decider,
-    cut_probabilities,
     read_threshold,
 )
 from evenhand.readers.estimators.inputs import fitted_names
@@ -150,8 +149,13 @@ def _on_rows(
 
     decisions = read_decisions(inputs, units, strata, [*grouping, *named])
     subject, settings = decisions.subject, replace(settings, has_chosen_cut=bool(decisions.cut))
+    if request.explain or shift:  # These ask the model about changed rows.
+        subject = replace(subject, mixture=None)
+    elif not (settings.clusters or grouping.isna().any(axis=None)):
+        settings = replace(settings, chances=subject.chances)
     outcomes, columns, compiled = subject.outcomes, subject.columns, subject.compiled
-    if outcomes.behavior is Behavior.RANDOM and settings.confidence is None:
+    is_one_draw = outcomes.behavior is Behavior.RANDOM and settings.chances is None
+    if is_one_draw and settings.confidence is None:
         # Even everyone's decisions are then one draw among many.
         settings = replace(settings, confidence=float(1 - settings.risk))
     if compiled is None and (request.solver or request.export):
@@ -163,9 +167,10 @@ def _on_rows(
     elif request.groups == "search":
         raise _needs_list("a model that cannot be compiled")
     else:
-        learner: Learner = LEARNERS[kind](columns, compiled, weights=units)
+        outline = subject.mixture.outline(columns) if subject.mixture else compiled
+        learner: Learner = LEARNERS[kind](columns, outline, weights=units)
         if request.structure is not None:
-            learner = StructuredLearner(columns, compiled, edges, weights=units)
+            learner = StructuredLearner(columns, outline, edges, weights=units)
         groups = listed or split_into_groups(grouping, settings.protected)
         people = LearnedPopulation(kind, groups, learner, units)
     if request.export is not None:
@@ -199,7 +204,7 @@ def _on_rows(
     circumstances = Circumstances(
         favorable=decisions.favorable,
         subject=subject.black_box.name,
-        why_not_compiled=subject.why_not_compiled,
+        why_not_compiled=None if subject.mixture else subject.why_not_compiled,
         training_sign=sign,
         remarks=mismatches(request.model, table, subject.black_box.inputs),
         goal=resources.goal,
@@ -293,13 +298,13 @@ def _under_population(
 
     decider = Decider(request.model, header, request.favorable, request.features)
     if request.threshold is not None:
-        if (number := read_threshold(request.threshold)) is None:
+        if read_threshold(request.threshold) is None:
             raise InputError(
                 "A declared population has no rows to take a median of. Give a number."
             )
-        decider = cut_probabilities(decider, number)
+        decider = inputs.decider()
     domain = read_domain(
-        decider.model, grouped, request.favorable, request.features, resources.goal.max_width
+        decider.model, grouped, decider.favorable, decider.features, resources.goal.max_width
     )
     black_box, good = domain.subject.black_box, domain.subject.outcomes.favorable
     truth = {}
@@ -331,7 +336,7 @@ def _under_population(
     )
     values = pd.DataFrame({name: domain.columns[name].values for name in black_box.inputs})
     circumstances = Circumstances(
-        favorable=good,
+        favorable=decider.side or good,
         subject=black_box.name,
         why_not_compiled=None,
         training_sign=None,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evenhand.ir.models import Model
-from evenhand.ir.schema import Column, Columns, Flags, plain, require_columns
+from evenhand.ir.schema import Column, Columns, Flags, Floats, plain, require_columns
 from evenhand.readers.estimators.classes import other_than
 from evenhand.readers.estimators.cutoffs import Scores
 from evenhand.readers.estimators.decisions import (
@@ -19,7 +19,9 @@ from evenhand.readers.estimators.decisions import (
     read_black_box,
     read_favorable,
 )
+from evenhand.readers.estimators.mitigators import Mitigator
 from evenhand.readers.models.compiling import compile_model
+from evenhand.readers.models.mixtures import Mixture, read_mixture
 from evenhand.readers.outcomes import Outcomes, read_outcomes
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.support.errors import InputError
@@ -33,6 +35,10 @@ class Subject:
     """The model's inputs and the other columns that were asked for."""
     compiled: Model | None
     why_not_compiled: str | None
+    chances: Floats | None = None
+    """Each row's chance of the favorable decision, for a model that draws with known ones."""
+    mixture: Mixture | None = None
+    """The compiled models that it draws from. They give rates, but decide on no single input."""
 
 
 def read_subject(
@@ -49,6 +55,10 @@ def read_subject(
     black_box = read_black_box(model, table, features)
     outcomes = read_outcomes(black_box, table, favorable, label)
     columns = Columns(table, [*black_box.inputs, *also])
+    if black_box.mitigator:
+        return _by_chances(
+            black_box.mitigator, Subject(black_box, outcomes, columns, None, None), table
+        )
     if outcomes.behavior is not Behavior.ROW_BY_ROW:
         return Subject(black_box, outcomes, columns, None, f"it {outcomes.behavior.words}")
     try:
@@ -56,6 +66,16 @@ def read_subject(
     except NotCompilable as obstacle:
         return Subject(black_box, outcomes, columns, None, str(obstacle))
     return Subject(black_box, outcomes, columns, compiled, None)
+
+
+def _by_chances(mitigator: Mitigator, subject: Subject, table: pd.DataFrame) -> Subject:
+    chances, inverted = mitigator.chances(table), not subject.outcomes.favorable
+    subject = replace(subject, chances=1 - chances if inverted else chances)
+    try:
+        mixture = read_mixture(mitigator, subject.columns, chances, inverted)
+    except NotCompilable as obstacle:
+        return replace(subject, why_not_compiled=str(obstacle))
+    return replace(subject, mixture=mixture, why_not_compiled=f"it {Behavior.RANDOM.words}")
 
 
 def read_pooled_subject(

@@ -244,3 +244,19 @@ def test_memorized_rows_show(kind):
         model = resampling(forest)[1:].fit(train, labels)
     assert sign_of_training(model, train)
     assert sign_of_training(model, fresh) is None
+
+
+def test_regressors_are_compared_at_a_cut_off():
+    table = pd.DataFrame({"x": np.arange(9.0)})
+    line, steeper = (LinearRegression().fit(table, slope * (table.x - 4.5)) for slope in (1, 3))
+    table = table.astype(int)
+    assert eh.compare(line, steeper, table, threshold=0, favorable="high").verdict == "certified"
+    assert eh.compare(line, steeper, table, threshold=1, favorable="high").verdict == "refuted"
+
+
+def test_a_regressor_under_a_declared_population():
+    case = case_of("tree regressor")
+    learned = judged(case.model, **case.options)
+    declared = judged(case.model, None, population=learned.population, **case.options)
+    for own, other in zip(rates(declared), rates(learned), strict=True):
+        assert float(own.lower) == pytest.approx(float(other.lower))

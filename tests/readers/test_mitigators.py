@@ -23,7 +23,7 @@ TRAIN, TABLE = complete(), complete().sample(200, replace=True, random_state=0)
 TREE = DecisionTreeClassifier(max_depth=3, random_state=0)
 THRESHOLDS = {
     "probabilities": {"estimator": LogisticRegression()},
-    "scores": {"estimator": LinearSVC(), "constraints": "equalized_odds", "flip": True},
+    "scores": {"estimator": LinearSVC(), "objective": "balanced_accuracy_score", "flip": True},
     "tree": {"estimator": TREE, "constraints": "equalized_odds"},
     "classes": {"estimator": TREE, "predict_method": "predict"},
     "regressor": {"estimator": LinearRegression()},
@@ -108,6 +108,7 @@ def test_one_draw_proves_nothing_about_twins():
 
 def test_a_grid_search_is_its_best_model():
     model = GridSearch(TREE, DemographicParity(), grid_size=3)
-    model.fit(TRAIN[NUMBERS], TRAIN.y, sensitive_features=TRAIN.group)
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(TRAIN[NUMBERS], TRAIN.y, sensitive_features=TRAIN.group)
     for each in eh.verify(model, TABLE, protected="group", favorable=1).result.groups:
         assert each.rate.figure[View.VERIFIED].is_exact

@@ -193,7 +193,7 @@ def _cut_plain(given: Decider, number: float | None, weights: Integers | None) -
     def scores_of(rows: pd.DataFrame) -> pd.Series:
         return rows[given.model] if box.is_column else box.decide(rows)
 
-    cells = scores_of(given.table)
+    cells = scores_of(given.table) if len(given.table) else pd.Series(dtype=float)
     scores = read_numbers(cells, "threshold", box.name)
     value = edge = median(scores, weights) if number is None else number
     stored = np.asarray(cells.iloc[:1]).dtype

@@ -1,5 +1,6 @@
 """Each group's rates on the rows, with exact intervals that all hold together."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -9,7 +10,7 @@ import numpy as np
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.groups import Group
 from evenhand.ir.metrics import RateKind
-from evenhand.ir.schema import Flags, Integers, Value
+from evenhand.ir.schema import Flags, Floats, Integers, Value
 from evenhand.stats.intervals import intervals
 from evenhand.stats.weights import Weighed, weighted_intervals
 from evenhand.verifiers.groups.metrics import Rates
@@ -23,6 +24,8 @@ from evenhand.verifiers.groups.results import (
     Tally,
     View,
 )
+
+_UNITS_OF_THE_HEAVIEST = 2.0**40
 
 
 def row_sets(groups: Sequence[Group], truth: Sequence[Flags]) -> list[Integers]:
@@ -60,6 +63,8 @@ def bare_rates(
     size = len(groups)
     counted = [
         count(own, favored[own], settings, bounds)
+        if settings.chances is None
+        else _expected(own, settings.chances[own], settings, bounds)
         for own, bounds in zip(rows, verified, strict=True)
     ]
     total = sum(rate.size for rate in counted[:size])
@@ -149,12 +154,34 @@ def count(rows: Integers, hits: Flags, settings: Settings, verified: Bounds | No
     return Rate(int(hits.sum()), len(rows), {**NO_FIGURE, View.VERIFIED: verified}, weighed)
 
 
+def _expected(
+    rows: Integers,
+    chances: Floats,
+    settings: Settings,
+    verified: Bounds | None = None,
+    parts: Floats | float = 1.0,
+) -> Rate:
+    """Each row is a hit with its chance, and counts for its part of its weight."""
+    weights, parts = settings.weights, np.broadcast_to(parts, len(rows))
+    masses = parts * (weights.units[rows] * float(weights.unit) if weights else 1.0)
+    hits, total = (Fraction(math.fsum(own)) for own in (masses * chances, masses))
+    # Like a cluster, a row is then a unit with any value from 0 to 1.
+    units = masses * (_UNITS_OF_THE_HEAVIEST / masses.max()) if total else masses
+    weighed = replace(Weighed.counted(0, 0), hits=hits, total=total).in_clusters(rows, units)
+    figure = {**NO_FIGURE, View.VERIFIED: verified if total else None}
+    return Rate(round(parts @ chances), round(parts.sum()), figure, weighed)
+
+
 def no_rate(settings: Settings) -> Rate:
     """The rate of no rows."""
     return count(np.empty(0, dtype=np.int64), np.empty(0, dtype=bool), settings)
 
 
 def _precision(by_label: Sequence[Integers], favored: Flags, settings: Settings) -> Rate:
+    if settings.chances is not None:
+        rows = np.concatenate(by_label)
+        is_right = np.arange(len(rows)) < len(by_label[0])
+        return _expected(rows, is_right * 1.0, settings, parts=settings.chances[rows])
     right, wrong = (own[favored[own]] for own in by_label)
     rows = np.concatenate([right, wrong])
     return count(rows, np.arange(len(rows)) < len(right), settings)

@@ -15,7 +15,8 @@ from evenhand.ir.formula import Formula, Quantifier
 from evenhand.ir.groups import Group
 from evenhand.ir.metrics import RateKind
 from evenhand.ir.population import LearnedPopulation, Learner
-from evenhand.ir.schema import Flags, Integers, Value
+from evenhand.ir.schema import Column, Flags, Integers, Value
+from evenhand.readers.models.mixtures import Mixture
 from evenhand.readers.populations.pooled import PooledLearner
 from evenhand.readers.subjects import Subject
 from evenhand.solvers import optimize
@@ -49,6 +50,8 @@ def find_rates(
             extremes = _extremes(encoding, learner, goal)
             goal = goal.share(3)
         verified = prove_rates(encoding, learner, _provable(people, rows), goal, n_jobs)
+    elif subject.mixture:
+        verified = _mixed_rates(subject.mixture, subject.columns, learner, rows, goal, n_jobs)
     return count_rates(people.groups, rows, verified, subject.outcomes.favored, settings), extremes
 
 
@@ -68,10 +71,32 @@ def find_rates_in_parts(
     if subject.compiled:
         encoding = encode(subject.compiled, subject.columns)
         verified = prove_rates(encoding, learner, every, goal, n_jobs)
+    elif subject.mixture:
+        verified = _mixed_rates(subject.mixture, subject.columns, learner, every, goal, n_jobs)
     proved, favored = iter(verified), subject.outcomes.favored
     return [
         count_rates(groups, own, [next(proved) for _ in own], favored, settings, like)
         for groups, own in zip(parts, rows, strict=True)
+    ]
+
+
+def _mixed_rates(
+    mixture: Mixture,
+    columns: Mapping[str, Column],
+    learner: Learner,
+    row_sets: Sequence[Integers],
+    goal: SolverGoal,
+    n_jobs: int | None,
+) -> list[Bounds | None]:
+    by_part = []
+    for done, part in enumerate(mixture.parts):
+        reached = [rows if part.reaches(columns, rows) else rows[:0] for rows in row_sets]
+        own = goal.share(len(mixture.parts), waiting=len(mixture.parts) - done)
+        rates = prove_rates(encode(part.whole, columns), learner, reached, own, n_jobs)
+        by_part.append([rate or Bounds.exactly(0) for rate in rates])
+    return [
+        mixture.rate(own) if len(rows) else None
+        for rows, *own in zip(row_sets, *by_part, strict=True)
     ]
 
 

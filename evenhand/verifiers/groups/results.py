@@ -8,7 +8,7 @@ from fractions import Fraction
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds, as_written
 from evenhand.ir.groups import Group
 from evenhand.ir.metrics import Metric, RateKind
-from evenhand.ir.schema import Value
+from evenhand.ir.schema import Floats, Value
 from evenhand.ir.verdict import Verdict
 from evenhand.stats.weights import Clusters, Weighed, Weights
 from evenhand.support.errors import InputError, require_number
@@ -73,6 +73,8 @@ class Settings:
     """Whether the rows chose the cut-off, as they do a median."""
     amount_range: tuple[float, float] | None = None
     """The least and the most that anyone's amount can be."""
+    chances: Floats | None = field(default=None, compare=False)
+    """Each row's chance of the favorable decision, which then counts in place of a draw."""
 
     @property
     def leading_view(self) -> View:
