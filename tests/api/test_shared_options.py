@@ -58,7 +58,7 @@ def test_names_are_respelled(verb):
 def test_the_threshold_may_be_the_median(verb):
     scores = TREE.predict_proba(LOANS[INPUTS])[:, 0]
     above = sorted(score for score in scores if score > sorted(scores)[len(scores) // 2])[0]
-    key = {"verify": "metrics", "scan": "findings", "verify_individual": "verdict"}[verb]
+    key = {"verify": "metrics", "scan": "findings"}.get(verb, "verdict")
     at_median, fixed = (ask(verb, threshold=t, confidence=None) for t in ("median", above - 1e-6))
     assert at_median[key] == fixed[key]
 
