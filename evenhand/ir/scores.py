@@ -108,6 +108,10 @@ class LinkedSum(TreeSum):
         """The same trees with the values that are summed. Its bound means nothing."""
         return TreeSum(self.events, self.test, self.yes, self.no, self.roots, *self.leaves, 0)
 
+    @property
+    def runs(self) -> list[TreeSum]:
+        return [replace(self.unlinked, roots=own) for own in np.split(self.roots, self.firsts[1:])]
+
     def decided(self, least: Sequence[Any], most: Sequence[Any]) -> tuple[Flags, Flags]:
         """From bounds on each run's sum: where it surely holds, and where it possibly does."""
         low = sum(link.at_least(own) for link, own in zip(self.links, least, strict=True))
@@ -115,8 +119,7 @@ class LinkedSum(TreeSum):
         return np.asarray(low >= self.needed), np.asarray(high >= self.needed)
 
     def holds(self, outcomes: Assignments, count: int) -> tuple[Flags, Flags]:
-        runs = (replace(self.unlinked, roots=own) for own in np.split(self.roots, self.firsts[1:]))
-        return self.decided(*zip(*(run.totals(outcomes, count) for run in runs), strict=True))
+        return self.decided(*zip(*(run.totals(outcomes, count) for run in self.runs), strict=True))
 
     def negated(self) -> "LinkedSum":
         return replace(

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn import decomposition, ensemble, random_projection
 from sklearn.calibration import CalibratedClassifierCV
@@ -26,8 +27,12 @@ from sklearn.tree import DecisionTreeClassifier
 import evenhand as eh
 from evenhand.ir.expressions import FUNCTIONS, Enclosure, Operand, applied, enclose, evaluate
 from evenhand.readers.models import averages, partitions
+from evenhand.readers.subjects import read_subject
 from evenhand.solvers.inference import enumeration
 from evenhand.verifiers.groups.results import View
+from evenhand.verifiers.groups.shift import enclosing
+from evenhand.verifiers.groups.shift.decisions import predict
+from evenhand.verifiers.groups.shift.enclosing import Encloser
 from tests.oracles import contains, rate_by_predicting
 from tests.readers.models import compiled_exactly, fitted, lightgbm, refusal, xgboost
 
@@ -268,3 +273,55 @@ def test_an_effect_between_the_values_that_occur_is_not_certified_away():
     assert (
         eh.verify_individual(rules, table, protected="sex", favorable=True).verdict != "certified"
     )
+
+
+@pytest.mark.parametrize(
+    "kind", ["products", "ratio, linear", "new frame", "calibrated boosting", *RULES]
+)
+def test_a_decision_that_a_shift_cannot_reach_is_not_reached(kind, monkeypatch):
+    table, seen = borrowers().query("income > 0").reset_index(drop=True), []
+    decide = Encloser.decide
+
+    def checked(self, rows, low, high):
+        known = decide(self, rows, low, high)
+        for share in np.random.default_rng(0).random((6, *low.shape)):
+            values = self._mover.nearest(low + share * (high - low), low, high)
+            reached = predict(self._subject, self._mover, rows, values).astype(int)
+            assert known.possible[reached, np.arange(len(rows))].all()
+        seen.append(known.is_open.mean())
+        return known
+
+    monkeypatch.setattr(enclosing, "_POINTS", 8)
+    monkeypatch.setattr(Encloser, "decide", checked)
+    shift = "move(income, -5%, 5%) + move(debt, 0, 1)"
+    eh.verify(model_of(kind, table), table, protected="group", favorable=1, shift=shift)
+    assert min(seen) < 0.7
+
+
+def polars_ratio(frame):
+    return frame.select((pl.col("debt") / (pl.col("income") + 1)).alias("ratio"), "age")
+
+
+def test_a_step_of_polars_expressions_is_handed_polars():
+    table = borrowers()
+    frame = pl.from_pandas(table)
+    model = make_pipeline(FunctionTransformer(polars_ratio), LogisticRegression())
+    favored = model.fit(frame[NUMBERS], table.y).predict(frame[NUMBERS])
+    for data in (frame, table):
+        report = eh.verify(model, data, protected="group", favorable=1)
+        assert (
+            report.verdict
+            == eh.verify("own", table.assign(own=favored), protected="group", favorable=1).verdict
+        )
+    assert (read_subject(model, table, 1, features=None).outcomes.favored == favored).all()
+    assert "polars" in refusal(model, table)
+
+
+def test_a_null_that_an_encoder_learned_from_polars_is_not_an_unknown_category():
+    frame = pl.DataFrame({"job": ["a", "b", None, "a"] * 20, "group": ["a"] * 40 + ["b"] * 40})
+    labels = frame["job"].is_null().to_numpy()
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
+    model.fit(frame[["job"]], labels)
+    subject = read_subject(model, eh.read_table(frame), True, features=None)
+    assert (subject.outcomes.favored == labels).all()
+    assert subject.compiled is not None

@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 from evenhand.readers.estimators.adapters import Adapter
 from evenhand.readers.estimators.boosters import lightgbm_of, xgboost_of
 from evenhand.readers.estimators.categories import as_categories, has_categories, learned_categories
+from evenhand.readers.estimators.polars_frames import as_polars, takes_polars
 from evenhand.readers.estimators.wrappers import parts_of
 from evenhand.readers.preprocessing.lineage import feature_sources, steps_by_column
 from evenhand.readers.preprocessing.pipelines import NotCompilable, transformed
@@ -27,6 +28,10 @@ def input_form(model: Any, table: pd.DataFrame) -> Callable[[pd.DataFrame], Any]
     """What gives that form to any rows like those of `table`, which holds the model's inputs."""
     if takes_bare_array(model):
         return lambda rows: rows.to_numpy()
+    if takes_polars(
+        parts_of(model).steps, fitted_names(model, table.columns) or list(table), table
+    ):
+        return as_polars
     estimator, known = parts_of(model).estimator, booster_categories(model, table)
 
     def form(rows: pd.DataFrame) -> pd.DataFrame:

@@ -21,7 +21,7 @@ from evenhand.ir.network import Key
 from evenhand.ir.schema import Column, Floats
 from evenhand.ir.scores import LinkedSum, Staircase, TreeSum, joined
 from evenhand.readers.models.cuts import DOUBLE, Cut, Link
-from evenhand.readers.models.partitions import MOST_NEW_NODES, Judged, Runs, partition
+from evenhand.readers.models.partitions import MOST_NEW_NODES, Judged, Runs, parted_among, partition
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 
 _ONE = 2**40
@@ -93,7 +93,9 @@ def read_average(
     links[0] = replace(links[0], low=links[0].low - (surely - possibly))
     sizes = [len(columns[key]) for key in {key for part in parts for key in part.keys}]
     is_small = math.prod(sizes) <= _MOST_JOINT_VALUES and 2 * sum(sizes) < MOST_NEW_NODES
-    if not is_small and all(isinstance(part, PBConstraint) for part in parts):
+    if not (is_small or parted_among(columns)) and all(
+        isinstance(part, PBConstraint) for part in parts
+    ):
         margin = _on_mean_score(parts, links, possibly, columns)
         return Model(margins=(margin.negated() if cut.inverted else margin,), is_coarse=True)
     sums = [_as_trees(p, columns) if isinstance(p, PBConstraint) else (p, False) for p in parts]

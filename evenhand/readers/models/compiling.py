@@ -37,7 +37,7 @@ from evenhand.readers.models.averages import read_average
 from evenhand.readers.models.cuts import SINGLE, Cut, Question
 from evenhand.readers.models.joint import on_columns
 from evenhand.readers.models.mixed import MixedFeatures, Mixer
-from evenhand.readers.models.monotone import categorical_features
+from evenhand.readers.models.monotone import categorical_features, marks_gaps
 from evenhand.readers.models.probes import probes, rows_to_check
 from evenhand.readers.models.questions import (
     before_calibration,
@@ -188,13 +188,12 @@ def _read_estimator(estimator: Any, mixer: Mixer, question: Question) -> Model:
             features = mixer.features(intake, for_trees=not is_weighing)
     except (ValueError, TypeError) as error:
         raise NotCompilable(f"its steps fail on some values ({type(error).__name__})") from error
+    if mixer.parted and marks_gaps(estimator, features.is_sparse):
+        raise NotCompilable("it takes some numbers for gaps")
     if is_weighing or not isinstance(features, MixedFeatures):
         return reader.read(estimator, features, question)
     categorical = {features.sources[at] for at in categorical_features(estimator)}
-    marks_gaps = xgboost_of(estimator) is not None and (
-        features.is_sparse or not np.isnan(xgboost_trees.missing_number(estimator))
-    )
-    if marks_gaps or not categorical.isdisjoint(features.joints):
+    if marks_gaps(estimator, features.is_sparse) or not categorical.isdisjoint(features.joints):
         raise NotCompilable(
             "it takes a feature of several columns for categories, or some of its numbers for "
             "gaps, as XGBoost does with a sparse matrix"

@@ -23,9 +23,9 @@ from evenhand.readers.estimators.boosters import (
 )
 from evenhand.readers.estimators.decisions import BlackBox
 from evenhand.readers.estimators.inputs import estimator_categories, fitted_names
-from evenhand.readers.estimators.wrappers import Parts, parts_of
+from evenhand.readers.estimators.wrappers import parts_of
 from evenhand.readers.models.compiling import read_model
-from evenhand.readers.models.monotone import coded_columns, why_not_by_column
+from evenhand.readers.models.monotone import chains_of, coded_columns, why_not_by_column
 from evenhand.readers.preprocessing.lineage import feature_sources, steps_by_column
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.support.errors import InputError
@@ -110,7 +110,7 @@ def _categories(model: Any, table: pd.DataFrame, inputs: Sequence[str]) -> dict[
         return known
     known = estimator_categories(model, table, names)
     coded = coded_columns(model, table[list(inputs)])
-    for visits, name in product((steps_by_column(own, names) for own in _chains(parts)), coded):
+    for visits, name in product((steps_by_column(own, names) for own in chains_of(parts)), coded):
         for step, position in visits.get(name, ()):
             if hasattr(step, "categories_"):
                 known.setdefault(name, []).extend(step.categories_[position])
@@ -124,15 +124,6 @@ def _categories(model: Any, table: pd.DataFrame, inputs: Sequence[str]) -> dict[
         if isinstance(table[name].dtype, pd.CategoricalDtype):
             known[name] = list(table[name].cat.categories)
     return known
-
-
-def _chains(parts: Parts) -> list[list[Any]]:
-    """The steps before the estimator, and those of the other members of an average."""
-    members = (
-        each for own in parts.wrappers for each in getattr(own, "calibrated_classifiers_", ())[1:]
-    )
-    inner = [parts_of(member.estimator).steps for member in members]
-    return [parts.steps, *(parts.steps[: -len(own)] + own for own in inner if own)]
 
 
 def _booster_codes(estimator: Any) -> dict[int, list[int]]:

@@ -25,9 +25,16 @@ from evenhand.ir.expressions import (
 from evenhand.ir.schema import Column, Floats
 from evenhand.readers.estimators.features import Features, precision_of, rows_of, tabulate_outputs
 from evenhand.readers.models.joint import Joint, Leaf
+from evenhand.readers.models.partitions import parted_among
 from evenhand.readers.preprocessing.lineage import Feature, TracedLineage, Visit
 from evenhand.readers.preprocessing.mixing import LinearMap, scaling, through
-from evenhand.readers.preprocessing.pipelines import NotCompilable, as_array, transformed
+from evenhand.readers.preprocessing.pipelines import (
+    NotCompilable,
+    as_array,
+    copied,
+    is_polars,
+    transformed,
+)
 from evenhand.readers.preprocessing.traits import Values
 
 _ROWS_CHECKED = 256
@@ -64,7 +71,8 @@ class Mixer:
             columns,
             as_input,
         )
-        self.lineage = TracedLineage(steps, fitted_on)
+        self.parted = parted_among(columns)
+        self.lineage = TracedLineage(steps, fitted_on, self.parted)
         self.is_mixed = any(each.origin for each in self.lineage.outputs())
         self._leaves: dict[Leaf, Floats] = {}
         self._fed: dict[Visit, Any] = {}
@@ -78,6 +86,8 @@ class Mixer:
             # Under this index, a function that loses it would pair the wrong rows.
             rows = self.as_input(rows_of(self.columns, codes).iloc[::-1])
             given, made = visit.feed(rows), visit.step.transform(visit.feed(rows))
+            if is_polars(given) and hasattr(visit.step, "func"):  # Its nulls are not NaN.
+                raise NotCompilable("a function is followed only on pandas frames and arrays")
             if np.shape(made) != (_ROWS_CHECKED, len(formulas)) or not all(
                 _agrees(formula, given, _column(made, at)) for at, formula in enumerate(formulas)
             ):
@@ -99,7 +109,7 @@ class Mixer:
         if sum(each.origin is not None for each in own) > _MOST_JOINTS:
             raise NotCompilable(f"it has over {_MOST_JOINTS} features of several columns")
         joints = {
-            _JOINT.format(at): Joint.of(self._expression(each, place), self._leaves)
+            _JOINT.format(at): self._joint(each, place)
             for at, (each, place) in enumerate(zip(own, places, strict=True))
             if each.origin
         }
@@ -112,7 +122,7 @@ class Mixer:
             if projection is None:
                 return intake(transformed(self.steps, rows))
             fed = {
-                v: v.feed(rows) if v else transformed(self.steps, rows.copy())
+                v: v.feed(rows) if v else transformed(self.steps, copied(rows))
                 for v, _ in dict(places).items()
             }
             return np.column_stack([_numbers(_column(fed[visit], at)) for visit, at in places])
@@ -142,7 +152,8 @@ class Mixer:
         """Of anything that a step or the estimator is given."""
         first = {name: np.zeros(1, dtype=np.int64) for name in self.columns}
         rows = self.as_input(rows_of(self.columns, first))
-        fed = [transformed(self.steps, rows.copy()), *(v.feed(rows) for v in self.lineage.visits)]
+        fed = [transformed(self.steps, copied(rows)), *(v.feed(rows) for v in self.lineage.visits)]
+        fed = [each.to_pandas() if is_polars(each) else each for each in fed]
         kinds = (
             each.select_dtypes("number").dtypes if isinstance(each, pd.DataFrame) else [each.dtype]
             for each in fed
@@ -187,6 +198,13 @@ class Mixer:
             dtypes.append(whole.dtype)
         return LinearMap(weights, magnitudes, terms, max(dtypes, key=precision_of))
 
+    def _joint(self, feature: Feature, place: _Place) -> Joint:
+        number = self._expression(feature, place)
+        if not inputs_of(number):
+            name = min(feature.sources)
+            number = self._leaf(name, np.full(len(self.columns[name]), evaluate(number, {})))
+        return Joint.of(number, self._leaves)
+
     def _expression(self, feature: Feature, place: _Place) -> Expression:
         """In terms of leaves, each of which is as much as depends on one column."""
         if (origin := feature.origin) is None:
@@ -216,7 +234,14 @@ class Mixer:
             return number
         number = applied(number.name, *map(self._folded, number.operands))
         names = {name for name, _ in inputs_of(number)}
-        is_exact = number.name in ("add", "subtract", "multiply", "square", "where", "fill")
+        is_exact = names.isdisjoint(self.parted) and number.name in (
+            "add",
+            "subtract",
+            "multiply",
+            "square",
+            "where",
+            "fill",
+        )
         if (
             len(names) == 1
             and is_exact
@@ -249,6 +274,8 @@ class Mixer:
 
 
 def _column(matrix: Any, at: int) -> pd.Series:
+    if is_polars(matrix):
+        return pd.Series(matrix[:, at].to_numpy())
     if isinstance(matrix, pd.DataFrame):
         return matrix.iloc[:, at]
     if sparse.issparse(matrix):

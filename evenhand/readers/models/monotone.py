@@ -16,7 +16,7 @@ from evenhand.ir.schema import Floats
 from evenhand.readers.estimators.adapters import Adapter
 from evenhand.readers.estimators.boosters import lightgbm_of, xgboost_of
 from evenhand.readers.estimators.inputs import booster_categories, fitted_names
-from evenhand.readers.estimators.wrappers import parts_of
+from evenhand.readers.estimators.wrappers import Parts, parts_of
 from evenhand.readers.models import lightgbm_trees
 from evenhand.readers.models.questions import is_average
 from evenhand.readers.models.splits import as_float32
@@ -85,6 +85,53 @@ def known_edges(model: Any, inputs: Sequence[str], name: str) -> Floats:
                     raise NotCompilable(f"the model bins the column {name!r} after another step")
                 edges += list(own)
     return np.array(edges, dtype=float)
+
+
+def chains_of(parts: Parts) -> list[list[Any]]:
+    """The steps before the estimator, and those of the other members of an average."""
+    members = (
+        each for own in parts.wrappers for each in getattr(own, "calibrated_classifiers_", ())[1:]
+    )
+    inner = [parts_of(member.estimator).steps for member in members]
+    return [parts.steps, *(parts.steps[: -len(own)] + own for own in inner if own)]
+
+
+def starts_of_steps(model: Any, inputs: Sequence[str], name: str) -> Floats:
+    """For a model that is not known by column: the numbers below which steps make gaps of one.
+
+    Raises NotCompilable unless all that is tabulated on it is monotone between those.
+    """
+    parts, starts = parts_of(model), []
+    if hasattr(parts.estimator, "condition_"):
+        own = dict(zip(inputs, parts.estimator.columns_, strict=True))[name]
+        tests = [atom for atom in atoms(parts.estimator.condition_) if atom.column == own]
+        ends = [(t.low, t.high) if isinstance(t, Between) else t.values for t in tests]
+        return np.array([e for each in ends for e in each if isinstance(e, int | float)], float)
+    if isinstance(parts.estimator, Adapter) or categorical_features(parts.estimator):
+        raise NotCompilable(why_not_by_column(model, inputs))
+    for steps in chains_of(parts):
+        lineage = TracedLineage(steps, fitted_names(model, inputs) or inputs, [name])
+        entering = [each for visit in lineage.formulas for each in visit.inputs]
+        final, entering = (
+            [each for each in own if name in each.sources and each.origin is None]
+            for own in (lineage.unprojected(), entering)
+        )
+        if sum(not any(stage.is_flag for stage in each.stages) for each in final) > 1:
+            _refuse_paths(name, final)
+        for feature in final + entering:
+            later = [stage.traits.defined_from for stage in feature.acting[1:]]
+            if not feature.is_monotone or any(start is not None for start in later):
+                _refuse_paths(name, [feature])
+            starts += [stage.traits.defined_from for stage in feature.acting[:1]]
+    return np.array([start for start in starts if start is not None], dtype=float)
+
+
+def marks_gaps(estimator: Any, is_sparse: bool) -> bool:
+    """Whether it takes some numbers for gaps, so that its tests are not monotone."""
+    if (booster := lightgbm_of(estimator)) is not None:
+        return any(np.any(tree.zero_is_gap) for tree in lightgbm_trees.trees_of(booster))
+    is_xgboost = xgboost_of(estimator) is not None
+    return is_xgboost and (is_sparse or not np.isnan(missing_number(estimator)))
 
 
 def coded_columns(model: Any, rows: pd.DataFrame) -> set[str]:

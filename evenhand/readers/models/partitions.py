@@ -23,6 +23,21 @@ _FEWEST_IN_A_ROUND = 16
 
 
 @dataclass(frozen=True, eq=False)
+class Parted(Column):
+    """A column of points, each of which also stands for the numbers up to the next.
+
+    Whatever is tabulated on it must lie, for those numbers, between its values at the two points.
+    """
+
+    is_parted: Flags
+    """For each point, whether there are such numbers."""
+
+
+def parted_among(columns: Mapping[str, Column]) -> list[str]:
+    return [name for name, column in columns.items() if isinstance(column, Parted)]
+
+
+@dataclass(frozen=True, eq=False)
 class Runs:
     """Each has a run of every column's values. The arrays are (boxes, columns)."""
 
@@ -96,8 +111,11 @@ def partition(
     low, high = np.zeros(size), np.zeros(size)
     task[:count], tree[:count], new = tasks, range(count), slice(0, count)
     while True:
-        boxes = Runs(names, starts[new], stops[new])
-        task[new], low[new], high[new], varying = judge(task[new], boxes)
+        boxes, reach = Runs(names, starts[new], stops[new]), stops[new].copy()
+        for at, column in enumerate(columns.values()):
+            if isinstance(column, Parted):
+                reach[:, at] += column.is_parted[reach[:, at] - 1]
+        task[new], low[new], high[new], varying = judge(task[new], Runs(names, starts[new], reach))
         shares = np.column_stack(
             [
                 own[b] - own[a]

@@ -1,6 +1,6 @@
 """The one walk through fitted steps: which steps there are, and where each feature comes from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 from typing import Any
@@ -14,7 +14,7 @@ from sklearn.utils import _safe_indexing
 
 from evenhand.ir.expressions import Expression, Operand, inputs_of
 from evenhand.readers.preprocessing.mixing import LinearMap, linear_map, products, values_under
-from evenhand.readers.preprocessing.pipelines import NotCompilable, transformed
+from evenhand.readers.preprocessing.pipelines import NotCompilable, copied, transformed
 from evenhand.readers.preprocessing.tracing import trace
 from evenhand.readers.preprocessing.traits import (
     STEPS,
@@ -110,7 +110,7 @@ class Lineage:
         self.lost: str | None = None
         """Why the features cannot be followed to the end, if they cannot."""
         inputs = [Feature(frozenset([name])) for name in columns]
-        self.features = self._chain(steps, inputs, lambda table: table.copy(), is_frozen=False)
+        self.features = self._chain(steps, inputs, copied, is_frozen=False)
         """The last step's outputs. They mean nothing if the lineage is lost."""
 
     def sources(self) -> list[str]:
@@ -195,7 +195,11 @@ class TracedLineage(Lineage):
     It describes the steps as they are fitted, so nothing that reasons about refitting may use it.
     """
 
-    def __init__(self, steps: Sequence[Any], columns: Sequence[str]) -> None:
+    def __init__(
+        self, steps: Sequence[Any], columns: Sequence[str], ranging: Collection[str] = ()
+    ) -> None:
+        """What is computed from a `ranging` column gets an origin, even if from it alone."""
+        self._ranging = set(ranging)
         self.formulas: dict[Visit, Sequence[Expression]] = {}
         """For each step that computes its outputs by expressions."""
         self._writers: set[Visit] = set()
@@ -236,7 +240,10 @@ class TracedLineage(Lineage):
         except NotCompilable as obstacle:
             self.lost = f"the step {visit.name} may mix columns{str(obstacle) and ': '}{obstacle}"
             return []
-        return [_computed(visit, at, each) for at, each in enumerate(self.formulas[visit])]
+        return [
+            _computed(visit, at, each, self._ranging)
+            for at, each in enumerate(self.formulas[visit])
+        ]
 
     def _formulas(self, visit: Visit) -> Sequence[Expression]:
         if visit.traits is STEPS["PolynomialFeatures"]:
@@ -254,13 +261,13 @@ class TracedLineage(Lineage):
             self.lost = "a function writes into a frame that another branch reads; copy it first"
 
 
-def _computed(visit: Visit, output: int, formula: Expression) -> Feature:
+def _computed(visit: Visit, output: int, formula: Expression, ranging: set[str]) -> Feature:
     used = inputs_of(formula) or [0]
     first = visit.inputs[used[0]]
     if isinstance(formula, Operand):
         return first
     sources = frozenset(name for at in used for name in visit.inputs[at].sources)
-    if len(sources) > 1 or any(visit.inputs[at].origin for at in used):
+    if len(sources) > 1 or sources & ranging or any(visit.inputs[at].origin for at in used):
         return Feature(sources, (), Origin(visit, output, formula))
     values, defined_from = values_under(formula)
     traits = replace(visit.traits, values=values, defined_from=defined_from)

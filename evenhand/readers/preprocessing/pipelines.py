@@ -67,3 +67,12 @@ def transformed(steps: Sequence[Any], rows: Any) -> Any:
 def as_array(output: Any) -> NDArray[Any]:
     """What a step puts out, made dense if it is sparse."""
     return np.asarray(output.toarray() if sparse.issparse(output) else output)
+
+
+def copied(table: Any) -> Any:
+    """Of an array, or a frame of pandas or polars."""
+    return table.clone() if is_polars(table) else table.copy()
+
+
+def is_polars(table: Any) -> bool:
+    return type(table).__module__.startswith("polars.")

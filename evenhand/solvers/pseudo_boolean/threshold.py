@@ -28,6 +28,7 @@ _USUAL_ORDERS = 8192
 _MOST_COEFFICIENTS = 2**23
 _LIKELY = 2e-5
 _SLOPES = 12
+_WIDE_SLACK = 0.02
 
 
 def bound_threshold(
@@ -36,6 +37,13 @@ def bound_threshold(
     """Without `insist`, it stops short of the goal where reaching it would take seconds."""
     if (whole := FourierSum.of(network, constraint, goal)) is None:
         return None
+    if whole.slack > whole.extent * _WIDE_SLACK + len(constraint.low):
+        # One slack for all outcomes would waste brackets that are wide only for a few.
+        sides = (
+            PBConstraint(own, own, constraint.bound) for own in (constraint.low, constraint.high)
+        )
+        surely, possibly = (bound_threshold(network, each, goal, insist=False) for each in sides)
+        return Bounds((surely or ANY_PROBABILITY).lower, (possibly or ANY_PROBABILITY).upper)
     best = whole.refine(_USUAL_ORDERS)
 
     # Outliers on both sides defeat clipping. Counting those on one side as failures gives a lower

@@ -9,14 +9,21 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    PolynomialFeatures,
+    StandardScaler,
+)
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
@@ -33,6 +40,13 @@ LEARNERS = {
     "network": MLPClassifier((5,), solver="lbfgs", max_iter=30, random_state=0),
     "three classes": LogisticRegression(),
     "black box": KNeighborsClassifier(3),
+    "pca": make_pipeline(PCA(3), LogisticRegression()),
+    "products": make_pipeline(PolynomialFeatures(), LogisticRegression()),
+    "ratio": make_pipeline(
+        FunctionTransformer(lambda own: np.c_[own, own[:, 0] / np.clip(own[:, 1], 0.5, 3)]),
+        RandomForestClassifier(3, max_depth=4, random_state=0),
+    ),
+    "averaged": CalibratedClassifierCV(LogisticRegression(), cv=2),
 }
 EXACT = {"tree", "linear", "forest", "lightgbm", "xgboost"}
 REQUIREMENTS = {

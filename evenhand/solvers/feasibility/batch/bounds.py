@@ -83,7 +83,7 @@ class _TreeBounder:
         )
         nodes = [score.test, *own, score.no, score.yes, firsts[score.test]]
         self._nodes = np.column_stack(nodes).astype(np.int32)
-        self._fixed = np.array(list(fixed.values()), dtype=np.int32, ndmin=2).T.copy()
+        self._fixed = np.array(list(fixed.values()), np.int32, ndmin=2)[: len(fixed)].T.copy()
 
     def __call__(self, boxes: Boxes) -> ScoreBounds:
         score, found = self._score, np.empty((4, len(boxes.rows)), dtype=np.int64)

@@ -108,7 +108,7 @@ class Sampler:
 
     def decide(self, rows: Integers, low: Floats, high: Floats) -> Decisions:
         mover, random = self._mover, np.random.default_rng(0)
-        known = _as_of_today(mover, rows, low, high)
+        known = self._before_asking(rows, low, high)
         if self._subject.outcomes.behavior is not Behavior.ROW_BY_ROW or not known.is_open.any():
             return known
         columns, is_point = low.shape[1], ~differ(low, high).any(axis=1)
@@ -123,6 +123,9 @@ class Sampler:
             new = ~known.found[decisions, at]
             known.found[decisions, at], known.values[decisions[new], at[new]] = True, values[new]
         return known
+
+    def _before_asking(self, rows: Integers, low: Floats, high: Floats) -> Decisions:
+        return _as_of_today(self._mover, rows, low, high)
 
 
 class _Findings:

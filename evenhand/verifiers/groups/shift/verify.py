@@ -13,6 +13,7 @@ from evenhand.ir.schema import Floats
 from evenhand.ir.shift import Shift
 from evenhand.ir.verdict import Verdict
 from evenhand.readers.estimators.behavior import Behavior
+from evenhand.readers.models.monotone import why_not_by_column
 from evenhand.readers.outcomes import Outcomes
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.readers.subjects import Subject
@@ -23,6 +24,7 @@ from evenhand.verifiers.groups.reasons import MISSING_IN_POPULATION, NOT_INDEPEN
 from evenhand.verifiers.groups.results import GroupResult, Result, Settings
 from evenhand.verifiers.groups.shift.certifying import grades
 from evenhand.verifiers.groups.shift.decisions import BoxDecider, BoxSolver, Prover, Sampler
+from evenhand.verifiers.groups.shift.enclosing import Encloser
 from evenhand.verifiers.groups.shift.figures import Figures, Layout, Weighting
 from evenhand.verifiers.groups.shift.people import Mover, People
 from evenhand.verifiers.groups.shift.results import ShiftResult, Span
@@ -227,6 +229,9 @@ def _decider(
         for size in (LARGEST_SIZE, 2, 1):
             try:
                 with np.errstate(all="ignore"):
+                    if why_not_by_column(model, subject.black_box.inputs):
+                        widest, deadline = shift.scaled(size), resources.goal.deadline
+                        return Encloser(model, subject, mover, widest, deadline), size
                     solver = BoxSolver(model, subject, mover, shift.scaled(size), resources.goal)
                 return Prover(solver, mover, resources.n_jobs), size
             except (NotCompilable, InputError) as obstacle:
