@@ -717,7 +717,7 @@ class Proof:
             rows = csv.DictReader(file, restval="")
             needed = {*decisions, *(name for model in models for name in model.used)}
             absent = sorted(needed - set(rows.fieldnames or ()))
-            require(not absent, f"the rows lack the columns {absent!a}")
+            require(not absent, f"the first line of the rows must name {absent!a}, between commas")
             for row, model, count in ((r, m, counts[m]) for r in rows for m in models):
                 self.budget.left, box = MOST_WORK, {}
                 for name in model.used:
