@@ -16,7 +16,8 @@ from evenhand.support.files import expanded
 @verb(ChangeRequest)
 def before_after(request: ChangeRequest) -> ChangeReport:
     old, new = _fields(request.before), _fields(request.after)
-    if old["favorable"] != new["favorable"]:
+    goods = [own if isinstance(own := each["favorable"], list) else [own] for each in (old, new)]
+    if any(value not in other for own, other in (goods, goods[::-1]) for value in own):
         raise InputError(f"The reports favor {old['favorable']!r} and {new['favorable']!r}.")
     report = ChangeReport(old, new)
     try:

@@ -431,6 +431,12 @@ class ScanRequest(SubgroupRequest):
     label: shared.Label = None
     threshold: shared.ScoreThreshold = None
     favorable_label: shared.FavorableLabel = None
+    max_gap: Annotated[
+        float | None,
+        Option(
+            "Require that no subgroup's score is above this, for any rate.", NUMBER("GAP"), share
+        ),
+    ] = None
     max_findings: Annotated[int, Option("The most findings for each rate.", COUNT)] = 10
     sample: Annotated[
         bool, Option("Also measure on perturbed rows, or on texts with replaced terms.", FLAG)

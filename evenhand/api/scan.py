@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,10 +14,13 @@ from evenhand.ir.schema import Flags, plain
 from evenhand.readers.estimators.classes import other_than
 from evenhand.readers.estimators.cutoffs import read_threshold
 from evenhand.readers.estimators.decisions import Behavior, equal_to
+from evenhand.readers.estimators.training import sign_of_training
 from evenhand.readers.outcomes import labels_of
 from evenhand.reports.scan import ScanReport
 from evenhand.support.clock import Deadline, progress
 from evenhand.support.errors import InputError
+from evenhand.verifiers.groups.reasons import NOT_INDEPENDENT
+from evenhand.verifiers.subgroups.bounding import judge_gaps
 from evenhand.verifiers.subgroups.findings import ScanSettings
 from evenhand.verifiers.subgroups.sampling import DEFAULT_CONFIDENCE, sample_rows, sample_texts
 from evenhand.verifiers.subgroups.scan import (
@@ -59,6 +63,12 @@ def scan(request: ScanRequest) -> ScanReport:
         _require_sampling(box.name, behavior, is_text=text is not None)
     if behavior is Behavior.RANDOM and confidence is None:
         settings = replace(settings, confidence=DEFAULT_CONFIDENCE)  # Even a census is one draw.
+    is_median = decider.cutoff and decider.cutoff.is_median
+    if request.max_gap is not None and settings.confidence and is_median:
+        raise InputError(
+            "max_gap needs a threshold that is a number, or a census: a scan's intervals do "
+            "not allow for a cut-off that the rows chose."
+        )
     truth = () if label is None else inputs.truth(table[label], counted, classes)
     report = ScanReport(
         box.name,
@@ -73,6 +83,10 @@ def scan(request: ScanRequest) -> ScanReport:
         unfavorable=() if decider.side else other_than(counted, classes),
         unfavorable_labels=labels_of(table[label], truth[1]) if truth else (),
     )
+    if request.max_gap is not None:
+        limit = float(request.max_gap)
+        caveat = partial(_caveat, request, table[list(box.inputs)], report)
+        report = replace(report, judged=judge_gaps(space, report.surveys, settings, limit, caveat))
     if not sample:
         return report
 
@@ -89,6 +103,19 @@ def scan(request: ScanRequest) -> ScanReport:
     with progress("Sampling"):
         sampled = sample_rows(judge, perturbation, conditions, margin, settings, random)
     return replace(report, sampled=sampled)
+
+
+def _caveat(request: ScanRequest, inputs: pd.DataFrame, report: ScanReport) -> str | None:
+    """Why gaps that are bounded on these rows say nothing sure about other people."""
+    if report.settings.confidence is None:
+        return None
+    if report.behavior is Behavior.ACROSS_ROWS:
+        return NOT_INDEPENDENT
+    if takes_texts(request.model, request.text) or not (
+        sign := sign_of_training(request.model, inputs)
+    ):
+        return None
+    return f"The gaps are bounded on these rows, but {sign}. Scan rows that the model has not seen."
 
 
 def rule_language(

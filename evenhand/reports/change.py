@@ -3,10 +3,17 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from evenhand.ir.groups import group_name
 from evenhand.ir.verdict import Verdict
+from evenhand.reports.chance import (
+    chance_assumption,
+    chance_fields,
+    chance_sentences,
+    change_confidence,
+)
 from evenhand.reports.document import UNDEFINED, Block, Finding, Notes, Table
 from evenhand.reports.report import Report
 
@@ -33,22 +40,25 @@ class ChangeReport(Report):
             {json.dumps(g["group"], sort_keys=True): g for g in each["groups"]} for each in both
         ]
         groups = {key: entry["group"] for own in rates for key, entry in own.items()}
+        confidence = change_confidence(*both)
+        change = partial(_change, is_sample=confidence is not None)
         return {
             "verdict": self.verdict.value,
             "verdict_before": self.before["verdict"],
             "basis": self.after["basis"],
             "confidence": self.after["confidence"],
+            "change_confidence": confidence,
             "metrics": {
-                name: _change(*(each["metrics"].get(name) for each in both))
+                name: change(*(each["metrics"].get(name) for each in both))
                 for name in {**self.before["metrics"], **self.after["metrics"]}
             },
             "groups": [
-                {"group": group, **_change(*(own.get(key) for own in rates))}
+                {"group": group, **change(*(own.get(key) for own in rates))}
                 for key, group in groups.items()
             ],
             "assumptions": [
-                "A change is in the observed figure, or else in the middle of the proved bounds. "
-                "It is not a test of significance.",
+                "A change is in the observed figure, or else in the middle of the proved bounds.",
+                chance_assumption(confidence),
                 *dict.fromkeys([*self.before["assumptions"], *self.after["assumptions"]]),
             ],
         }
@@ -61,7 +71,13 @@ class ChangeReport(Report):
         groups = [[group_name(each["group"]), *_cells(each, "%")] for each in fields["groups"]]
         return [
             Finding(
-                f"Before the change, the verdict was {fields['verdict_before']}.", self.verdict
+                " ".join(
+                    [
+                        f"Before the change, the verdict was {fields['verdict_before']}.",
+                        *chance_sentences(fields["metrics"], self.after),
+                    ]
+                ),
+                self.verdict,
             ),
             Table("All groups together", ["Metric", *titles], metrics),
             Table(
@@ -77,13 +93,14 @@ def _value(figure: Mapping[str, Any] | None) -> float | None:
     return float(sum(figure["verified"]) / 2) if figure and figure["verified"] else None
 
 
-def _change(*figures: Mapping[str, Any] | None) -> dict[str, Any]:
+def _change(*figures: Mapping[str, Any] | None, is_sample: bool) -> dict[str, Any]:
     before, after = (figure and {key: figure[key] for key in _FIGURE} for figure in figures)
     old, new = _value(before), _value(after)
     return {
         "before": before,
         "after": after,
         "change": None if old is None or new is None else new - old,
+        **chance_fields(before, after, is_sample),
     }
 
 

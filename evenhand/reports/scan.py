@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evenhand.ir.schema import Value, plain
-from evenhand.ir.verdict import Basis
+from evenhand.ir.verdict import Basis, Verdict
 from evenhand.readers.estimators.behavior import Behavior
 from evenhand.readers.estimators.cutoffs import Cutoff
 from evenhand.reports.cutoffs import cutoff_fields, cutoff_notes
@@ -14,6 +14,7 @@ from evenhand.reports.gaps import gap_chart, gap_fields, gap_frame, gap_table
 from evenhand.reports.report import Report
 from evenhand.support.errors import listing
 from evenhand.verifiers.subgroups.axes import Ranges
+from evenhand.verifiers.subgroups.bounding import GapVerdict
 from evenhand.verifiers.subgroups.findings import Measure, ScanSettings, SubgroupGap, Survey
 from evenhand.verifiers.subgroups.sampling import Sampled
 from evenhand.verifiers.subgroups.tables import TableSpace
@@ -52,13 +53,14 @@ class ScanReport(Report):
     unfavorable: tuple[Value, ...] = ()
     """The decisions other than `counted`. Empty for scores."""
     unfavorable_labels: tuple[Value, ...] = ()
+    judged: GapVerdict | None = None
 
     kind = "scan"
     title = "Which subgroups does the model treat differently?"
 
     @property
-    def verdict(self) -> None:
-        return None
+    def verdict(self) -> Verdict | None:
+        return self.judged and self.judged.verdict
 
     @property
     def findings(self) -> tuple[SubgroupGap, ...]:
@@ -75,7 +77,9 @@ class ScanReport(Report):
         confidence, sampled = self.settings.confidence, self.sampled
         rule_sets, are_frequent = self.space.count
         return {
-            "verdict": None,
+            "verdict": self.verdict and self.verdict.value,
+            "reason": self.judged and self.judged.reason,
+            "max_gap": self.judged and self.judged.limit,
             "basis": [(Basis.PROOF if confidence is None else Basis.STATISTICS).value],
             "confidence": confidence and float(confidence),
             "assumptions": self.assumptions(),
@@ -132,7 +136,10 @@ class ScanReport(Report):
         return [axis for axis in axes if isinstance(axis, Ranges)]
 
     def blocks(self) -> list[Block]:
-        blocks: list[Block] = [Finding(self._summary()), *self.gap_tables()]
+        blocks: list[Block] = [
+            Finding(" ".join([*self._against_limit(), self._summary()]), self.verdict),
+            *self.gap_tables(),
+        ]
         if self.sampled is not None:
             blocks.append(self._sampled_block(self.sampled))
         blocks.append(Notes("What the search covered", self.coverage()))
@@ -179,6 +186,20 @@ class ScanReport(Report):
                 f"{swapped.description}, against {percent(swapped.rate_outside)} for other terms."
             )
         return summary
+
+    def _against_limit(self) -> list[str]:
+        """What the finding says about `max_gap`."""
+        if (judged := self.judged) is None:
+            return []
+        if gap := judged.evidence:
+            rate = gap.measure.replace("_", " ")
+            return [f"Where {gap.description}, the gap in the {rate} is above {judged.limit:g}."]
+        sides = "" if self.settings.confidence is None else ", and leaves out as many,"
+        bounded = (
+            f"No subgroup that holds {percent(self.settings.min_support)} of the rows{sides} has a "
+            f"gap above {judged.limit:g}."
+        )
+        return [judged.reason or bounded]
 
     def _unseen(self, survey: Survey) -> str:
         if survey.unseen_gap is None:
@@ -234,6 +255,8 @@ class ScanReport(Report):
                 f"{100 * self.settings.confidence:g}% confidence, if the rows are independent "
                 "draws from the population and the model was not trained on them."
             ]
+        if self.judged and self.settings.confidence is not None:
+            lines.append("A certificate is about people with the protected values of these rows.")
         if self.behavior in _BEHAVIORS:
             lines.append(_BEHAVIORS[self.behavior])
         lines += cutoff_notes(self.cutoff, self.settings.confidence)

@@ -24,13 +24,27 @@ from evenhand.support.errors import InputError, require_choice
 from evenhand.support.files import expanded
 
 _PROTECTED_WORD = re.compile("sex|gender|race|ethnic(ity)?|religion|disab(ility|led)|veteran")
+_STRATUM_WORD = re.compile(
+    "job|position|role|title|dept|department|team|level|grade|location|site|office|region|state|"
+    "branch|product|program|requisition|posting|year|quarter|month"
+)
+_PERSON_WORD = re.compile("id|applicant|candidate|person|employee|customer|patient|student|user")
+_COUNT_NAME = re.compile("n|counts?|freq(uency)?", re.IGNORECASE)
 _MOST_VALUES = 12
+_ROWS_OF_A_STRATUM = 8
+_ROWS_OF_A_PERSON = 100
 _MOST_COLUMNS = 100
+_OFFERED = {
+    "within": "Compare groups only inside these strata.",
+    "cluster": "Rows that share this value are not independent.",
+    "counts": "How many people each row stands for.",
+}
 _FURTHER_CHECKS = """\
 # Any other command can be a check, with its options as keys.
 #
 # [[check]]
 # run = "scan"  # Which subgroups are treated differently?
+# max_gap = 0.1
 #
 # [[check]]
 # run = "certify tree"  # Would a tree's predictions survive biased training data?
@@ -70,6 +84,9 @@ def start(choices: StarterOptions) -> Starter:
     if label is not None and decision is not None and thresholds and not choices.favorable_label:
         raise InputError(f"With scores, --label needs --favorable-label: {_holds(table[label])}.")
 
+    offers = list(_offers(table, [decision, label, *protected]))
+    remarks += [remark for *_, remark in offers]
+    examples = {"within": '["job"]'} | {key: _toml(value) for key, value, _ in offers}
     subject = "decision" if choices.model is None else "model"
     needed = {
         subject: decision or (choices.model and _relative(choices.model, folder)),
@@ -100,6 +117,7 @@ def start(choices: StarterOptions) -> Starter:
         _line("min_ratio", 0.8, "The lowest group's rate over the highest's."),
         _line("min_group_share", None, "Show smaller groups, but leave them out.", "0.02"),
         _line("reference", None, "A control group.", '{ column = "value" }'),
+        *(_line(key, None, _OFFERED[key], example) for key, example in examples.items()),
         "",
         _FURTHER_CHECKS,
         *_describe(table),
@@ -116,10 +134,39 @@ def _column(table: pd.DataFrame, choices: StarterOptions, role: str) -> str | No
 
 def _likely_protected(table: pd.DataFrame, *taken: str | None) -> Iterator[str]:
     for name in table.columns:
-        words = {word.casefold() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", str(name))}
-        is_candidate = name not in taken and any(map(_PROTECTED_WORD.fullmatch, words))
+        is_candidate = name not in taken and _has_word(name, _PROTECTED_WORD)
         if is_candidate and 1 < table[name].nunique() <= _MOST_VALUES:
             yield name
+
+
+def _has_word(name: object, pattern: re.Pattern[str]) -> bool:
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+", str(name))
+    return any(pattern.fullmatch(word.casefold()) for word in words)
+
+
+def _offers(table: pd.DataFrame, taken: Sequence[str | None]) -> Iterator[tuple[str, Any, str]]:
+    """Keys that the table may need, each with a value and a remark. None is set unasked."""
+    distinct = {}
+    for name in (name for name in table.columns[:_MOST_COLUMNS] if name not in taken):
+        with suppress(TypeError, NotImplementedError):
+            distinct[name] = table[name].nunique()
+    people = [n for n in distinct if _has_word(n, _PERSON_WORD) and not _has_word(n, _STRATUM_WORD)]
+    for name in sorted(people, key=lambda name: -distinct[name]):
+        rows = table[name].count()
+        if max(_MOST_VALUES, rows / _ROWS_OF_A_PERSON) < distinct[name] < rows:
+            remark = f"{_toml(name)} repeats: {rows:,} rows have {distinct[name]:,} values of it."
+            yield (
+                "cluster",
+                name,
+                f"{remark} If it names people, set cluster, or ranges are too narrow.",
+            )
+            break
+    few = [name for name, count in distinct.items() if 1 < count <= len(table) / _ROWS_OF_A_STRATUM]
+    if strata := [name for name in few if _has_word(name, _STRATUM_WORD)]:
+        remark = f"Totals can hide a gap within each of {_toml(strata)}."
+        yield "within", strata[:1], f"{remark} To compare like with like, set within."
+    if counts := [name for name in distinct if _COUNT_NAME.fullmatch(str(name))]:
+        yield "counts", counts[0], f"If {_toml(counts[0])} is a number of people, set counts."
 
 
 def _check_favorable(decisions: pd.Series, favorable: object, are_scores: bool) -> None:

@@ -7,7 +7,7 @@ the intervals hold for all rule sets together, so the selection cannot cause a f
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 import numpy as np
@@ -21,7 +21,7 @@ from evenhand.verifiers.subgroups.gaps import TIE, Split, radius_for, unseen_gap
 from evenhand.verifiers.subgroups.incumbent import Incumbent
 from evenhand.verifiers.subgroups.space import RuleSet, RuleSpace, WorkBudget, rows_for
 
-_WORK = 6e7
+WORK = 6e7
 # Once one finding is not proved the top, no amount of work on the others proves the list.
 _SHARE_WITHOUT_PROOF = 0.1
 _ROUNDS_EACH = 3
@@ -124,6 +124,8 @@ class Survey:
     """No rule set with up to this many rules beats the first finding, or has a gap if none does."""
     unseen_gap: float | None
     """Without findings: how large a gap could have gone unseen in those rule sets."""
+    counts: Floats = field(compare=False, repr=False)
+    """Each cell's hits, and then its misses."""
 
 
 def survey(
@@ -146,7 +148,7 @@ def survey(
     while len(found) < settings.max_findings and remaining.any(axis=1).all():
         incumbent = Incumbent(remaining.sum(axis=1), least_rows, risk)
         all_proved = all(proof == space.most_rules for proof in proofs)
-        work = _WORK * settings.effort * (1 if all_proved else _SHARE_WITHOUT_PROOF)
+        work = WORK * settings.effort * (1 if all_proved else _SHARE_WITHOUT_PROOF)
         proofs.append(space.search(incumbent, remaining, WorkBudget(work, settings.deadline)))
         if incumbent.rule_set is None:
             break
@@ -173,7 +175,7 @@ def survey(
         unseen = _unseen(totals, settings.min_support, risk, space.highest_cost(proved_rules))
     findings = sorted((gap for gap, _ in found), key=lambda gap: -round(gap.interval[0], 9))
     proved = all(proof == space.most_rules for proof in proofs)
-    return Survey(measure, rows, tuple(findings), proved, proved_rules, unseen)
+    return Survey(measure, rows, tuple(findings), proved, proved_rules, unseen, counts)
 
 
 def _descriptions(space: RuleSpace, simplest: RuleSet, kept: Flags) -> Iterator[RuleSet]:

@@ -252,3 +252,33 @@ def test_a_median_that_may_fall_on_either_side_of_a_tie_is_not_certified():
 def test_refusals_name_the_cause(options, message):
     with pytest.raises(eh.InputError, match=message):
         ask(counted(BERKELEY).assign(half=0.5, minus=-1, one="x"), **options)
+
+
+def test_a_change_is_beyond_chance_only_if_the_ranges_part():
+    def report(women, **options):
+        return ask(counted({"a": (500, 500, women, 1000 - women)}), counts="n", **options)
+
+    small, large = (eh.before_after(report(300), report(women)) for women in (320, 480))
+    assert [ratio(own.to_dict())["beyond_chance"] for own in (small, large)] == [False, True]
+    assert "may be chance" in " ".join(str(small).split())
+    low, high = ratio(large.to_dict())["interval"]
+    assert 0 < low < ratio(large.to_dict())["change"] < high
+    exact = eh.before_after(report(300, confidence=None), report(320, confidence=None))
+    assert ratio(exact.to_dict())["beyond_chance"] is None
+
+
+def test_init_offers_keys_that_an_audit_runs(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = scored(400).assign(applicant_id=np.arange(400) // 2, n=2, hired=list("abcd") * 100)
+    table.rename(columns={"job": "job_id"}).to_csv("rows.csv", index=False)
+    command("init", "rows.csv", "--decision", "hired", "--favorable", "a")
+    text = (
+        (tmp_path / "audit.toml").read_text().replace('favorable = "a"', 'favorable = ["a", "b"]')
+    )
+    for line in ('within = ["job_id"]', 'cluster = "applicant_id"', 'counts = "n"'):
+        assert f"# {line}" in text
+        text = text.replace(f"# {line}", line)
+    (tmp_path / "audit.toml").write_text(text)
+    found = eh.audit("audit.toml").to_dict()["checks"][0]["report"]
+    assert (len(found["strata"]), found["cluster"]["clusters"], found["rows"]) == (3, 200, 800)
+    assert found["favorable"] == ["a", "b"]
