@@ -22,7 +22,7 @@ from evenhand.proofs.boxes import BoxModel, as_mask
 from evenhand.proofs.input_steps import Forbidden, InputSearch, Move
 from evenhand.proofs.records import NO_ORDER, Order, Record, refusal
 from evenhand.readers.models.directions import keeps_order, moves_one_way
-from evenhand.readers.models.ranges import Points
+from evenhand.readers.models.ranges import Points, require_fine
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.readers.subjects import Subject
 from evenhand.support.clock import NEVER
@@ -119,6 +119,7 @@ class _Space:
         }
         try:
             models, points, obstacles = compile_on_ranges(targets, axes, cuts, NEVER)
+            require_fine(*models)
         except NotCompilable as why:
             raise refusal(f"this model, since {why}") from None
         for model in models:
