@@ -294,9 +294,10 @@ MaxWidth = Annotated[
     float | None, Option("Refine each proved rate until its bounds are this close.", NUMBER, share)
 ]
 SolverProgram = Annotated[
-    str | os.PathLike[str] | None,
+    str | os.PathLike[str] | Callable[..., Any] | None,
     Option(
-        "The name or path of SharpSSAT or ssatABC, to ask in place of the built-in engines.",
+        "The name or path of SharpSSAT or ssatABC, to ask in place of the built-in engines. In "
+        "Python also a function of an `SSATQuery`. Its answers are taken on trust.",
         TEXT("PROGRAM", is_path=lambda value: os.sep in str(value)),
         not_in_audits="it would let the file start a program",
     ),

@@ -332,6 +332,32 @@ class PropertyRequest(Request):
 
 
 @dataclass(frozen=True, eq=False)
+class EncodeRequest(Request):
+    """Write a model as a formula whose solutions are its inputs, for a solver of your choice.
+
+    The inputs range as in `verify_individual`. A neural network has only the SMT forms.
+    """
+
+    model: shared.FittedModel
+    data: shared.Data
+    _: KW_ONLY
+    favorable: shared.Favorable = None
+    save: Annotated[
+        str | Path | None,
+        Option(
+            "A file to write, by its suffix: .cnf (DIMACS), .opb or .smt2. It holds values of the "
+            "table's columns.",
+            FILE,
+            not_in_audits="an audit writes only where its command line says",
+            is_output=True,
+        ),
+    ] = None
+    threshold: shared.ScoreThreshold = None
+    features: shared.FeatureNames = None
+    time_limit: shared.TimeLimit = None
+
+
+@dataclass(frozen=True, eq=False)
 class CompareRequest(Request):
     """Prove that two models favor the same inputs, or find one where they differ.
 

@@ -19,10 +19,8 @@ def solve(request: SolveRequest) -> SolveReport:
     formula, solver, exact = request.formula, request.solver, request.exact
     if not isinstance(formula, str | os.PathLike):
         raise InputError(f"formula must be a path or SDIMACS text, not {type(formula).__name__}.")
-    if not isinstance(solver, str | os.PathLike | None):
-        raise InputError(f"solver must be a program's name or path, not {solver!r}.")
     if exact and solver is not None:
-        raise InputError(f"exact needs the built-in solver: {solver} prints only seven digits.")
+        raise InputError("exact needs the built-in solver, since another's answer may be rounded.")
     program = None if solver is None else find_solver(solver)
     is_text = isinstance(formula, str) and "\n" in formula
     read = parse_sdimacs(str(formula)) if is_text else read_sdimacs(formula)

@@ -178,6 +178,8 @@ class PBConstraint:
     low: Mapping[Key, Integers]
     high: Mapping[Key, Integers]
     bound: int
+    unit: float = 1.0
+    """The amount of a model's score that 1 stands for."""
 
     @property
     def keys(self) -> list[Key]:
@@ -199,6 +201,7 @@ class PBConstraint:
             {key: -weights for key, weights in self.high.items()},
             {key: -weights for key, weights in self.low.items()},
             1 - self.bound,
+            self.unit,
         )
 
 

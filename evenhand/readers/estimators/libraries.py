@@ -9,6 +9,7 @@ from evenhand.readers.models.catboost_trees import CatBoostTrees
 from evenhand.readers.models.explainable_boosting import ExplainableBoosting
 from evenhand.readers.models.glms import StatsmodelsFit
 from evenhand.readers.models.onnx_models import OnnxModel
+from evenhand.readers.models.registered import as_registered
 from evenhand.readers.models.scorecards import ScorecardPoints, of_scorecard
 from evenhand.readers.preprocessing.pipelines import behaves_as
 
@@ -25,6 +26,8 @@ def adapted(model: Any) -> Any:
     def is_from(library: str, *names: str, owner: Any = model) -> bool:
         return behaves_as(owner, loaded(library, *names), *_METHODS)
 
+    if registered := as_registered(model):
+        return registered
     if is_from("catboost", "CatBoostClassifier", "CatBoostRegressor"):
         return CatBoostTrees(model)
     if is_from("interpret.glassbox", *_EXPLAINABLE):

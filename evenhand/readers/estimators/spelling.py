@@ -15,6 +15,7 @@ from evenhand.ir.conditions import Condition, OneOf, atoms
 from evenhand.ir.schema import Column, find_value, plain
 from evenhand.readers.estimators.inputs import entry_of, estimator_categories, fitted_names
 from evenhand.readers.estimators.wrappers import parts_of
+from evenhand.readers.models.registered import RegisteredModel
 from evenhand.readers.preprocessing.lineage import steps_by_column
 from evenhand.readers.tables.cells import GAP_WORDS, tidy
 from evenhand.readers.tables.names import as_named, renamed
@@ -61,10 +62,15 @@ def _spelled_for(model: Any, table: pd.DataFrame, features: Sequence[str] | None
 
 
 def mismatches(model: Any, table: pd.DataFrame, features: Sequence[str]) -> list[str]:
-    """Sentences on text that only one of the model and the table knows.
+    """Sentences on text that only one of the model and the table knows, or on a user's reader.
 
     Those that quote the table, or what a model learned from one, are `Redacted`.
     """
+    if isinstance(own := parts_of(model).estimator, RegisteredModel):
+        return [
+            f"{own.name} is described by a registered reader. That was checked against its predict "
+            "on rows and at its thresholds, and elsewhere it is taken on trust."
+        ]
     sentences: list[str] = []
     for name, known in _categories(model, table, features).items():
         seen = set(known)

@@ -16,9 +16,12 @@ from evenhand.readers.estimators.decisions import BlackBox
 from evenhand.readers.estimators.features import tabulate
 from evenhand.readers.estimators.inputs import fitted_names
 from evenhand.readers.estimators.wrappers import CutRegressor, Thresholded, parts_of
-from evenhand.readers.models import linear
-from evenhand.readers.preprocessing.pipelines import as_array, behaves_as
+from evenhand.readers.models import linear, regressors
+from evenhand.readers.models.questions import is_average
+from evenhand.readers.models.registered import RegisteredLinear
+from evenhand.readers.preprocessing.pipelines import NotCompilable, as_array, behaves_as
 
+_LINEAR = (*linear.KINDS, *regressors.LINEAR, RegisteredLinear)
 _THRESHOLDS = (CutRegressor, Thresholded, FixedThresholdClassifier, TunedThresholdClassifierCV)
 
 
@@ -26,7 +29,11 @@ def keeps_order(model: Any) -> bool:
     """Whether all that follows the estimator's score is monotone, with its rounding."""
     return all(
         isinstance(each, _THRESHOLDS)
-        or (isinstance(each, CalibratedClassifierCV) and each.method == "sigmoid")
+        or (
+            isinstance(each, CalibratedClassifierCV)
+            and each.method == "sigmoid"
+            and not is_average(each)
+        )
         for each in parts_of(model).wrappers
     )
 
@@ -41,13 +48,16 @@ def moves_one_way(
     parts = parts_of(model)
     estimator, methods = parts.estimator, ("predict", "predict_proba", "decision_function")
     # libsvm sums over its support vectors, whose terms move both ways.
-    if not behaves_as(estimator, linear.KINDS, *methods) or hasattr(estimator, "kernel"):
+    if not behaves_as(estimator, _LINEAR, *methods) or hasattr(estimator, "kernel"):
         return False
     weights = np.atleast_2d(as_array(estimator.coef_))
     if len(weights) > 1 or not keeps_order(model):
         return False
     names = fitted_names(model, black_box.inputs) or black_box.inputs
-    features = tabulate(parts.steps, names, columns, black_box.as_input, lambda matrix: matrix)
+    try:
+        features = tabulate(parts.steps, names, columns, black_box.as_input, lambda matrix: matrix)
+    except NotCompilable:  # A feature of several columns.
+        return False
     present = columns[name].values.notna().to_numpy()
     ways = {
         way

@@ -216,7 +216,7 @@ def margin(
     reach = sum(int(np.maximum(-low[column], high[column]).max()) for column in low)
     possibly, surely = cut.in_units(unit / Fraction(2) ** shift, reach)
     low[next(iter(low))] -= surely - possibly
-    constraint = PBConstraint(low, high, possibly)
+    constraint = PBConstraint(low, high, possibly, float(np.ldexp(unit, -shift)))
     return constraint.negated() if cut.inverted else constraint
 
 

@@ -11,21 +11,22 @@ import signal
 import subprocess
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from pysat.solvers import Solver
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.formula import Clause, Formula, Matrix, Quantified, Quantifier
-from evenhand.solvers.goal import SolverGoal, SolverResult
+from evenhand.solvers.goal import PlainSolver, SolverGoal, SolverResult
 from evenhand.solvers.inference.clause_trees import negated
 from evenhand.solvers.ssat import lowering
 from evenhand.solvers.ssat.cnf import (
@@ -36,6 +37,7 @@ from evenhand.solvers.ssat.cnf import (
     shape,
     to_sdimacs,
 )
+from evenhand.solvers.ssat.functions import FunctionSolver
 from evenhand.support.clock import NEVER, Deadline
 from evenhand.support.errors import InputError
 
@@ -58,13 +60,34 @@ def optimize(formula: Formula, goal: SolverGoal) -> SolverResult:
         dual = optimize(replace(formula, matrix=opposite, decided_by=Quantifier.EXISTS), goal)
         return SolverResult(dual.bounds.complement, decisions=dual.decisions)
     coarse, _ = lowering.coarsened(formula)
-    answers = []
+    answers, plains = [], []
     for side in lowering.sides(coarse):
         plain, meanings = lowering.lower_with_meanings(coarse, side)
         answers.append(goal.solver.solve(plain, goal.deadline))
-    true = answers[-1 if is_universal else 0].assignment
+        plains.append(plain)
+    attained = -1 if is_universal else 0
+    true = answers[attained].assignment
+    if true is None and formula.decision_variables and answers[attained].value is not None:
+        outer = [v for v, each in meanings.items() if each.key in formula.decision_variables]
+        ask = partial(goal.solver.solve, deadline=goal.deadline)
+        true = _by_self_reduction(plains[attained], outer, ask)
     found = None if true is None else lowering.decisions_of(formula, meanings, set(true))
     return SolverResult(Bounds(answers[0].bounds.lower, answers[-1].bounds.upper), decisions=found)
+
+
+def _by_self_reduction(
+    formula: Formula, outer: Sequence[int], ask: Callable[[Formula], SolverResult]
+) -> tuple[int, ...] | None:
+    """The outermost player's best choice, from values alone: one variable after another."""
+    chosen = []
+    for variable in outer:
+        yes, no = (ask(given_literal(formula, literal)).value for literal in (variable, -variable))
+        if yes is None or no is None:
+            return None
+        is_better = yes < no if formula.prefix[0].quantifier is Quantifier.FOR_ALL else yes > no
+        chosen.append(variable if is_better else -variable)
+        formula = given_literal(formula, chosen[-1])
+    return outer_assignment(formula, chosen)
 
 
 @dataclass(frozen=True)
@@ -78,22 +101,11 @@ class ExternalSolver(ABC):
         first = formula.prefix[0].quantifier if formula.prefix else None
         answer = self._solve(formula, first is Quantifier.EXISTS, deadline)
         if first is Quantifier.FOR_ALL and answer.value is not None:
-            return replace(answer, assignment=self._worst_assignment(formula, deadline))
+            # SharpSSAT's universal strategies can be wrong.
+            ask = partial(self._solve, assign=False, deadline=deadline)
+            worst = _by_self_reduction(formula, outer_variables(formula), ask)
+            return replace(answer, assignment=worst)
         return answer
-
-    def _worst_assignment(self, formula: Formula, deadline: Deadline) -> tuple[int, ...] | None:
-        """Fix one variable after another, since SharpSSAT's universal strategies can be wrong."""
-        chosen = []
-        for variable in outer_variables(formula):
-            yes, no = (
-                self._solve(given_literal(formula, literal), False, deadline).value
-                for literal in (variable, -variable)
-            )
-            if yes is None or no is None:
-                return None
-            chosen.append(variable if yes < no else -variable)
-            formula = given_literal(formula, chosen[-1])
-        return outer_assignment(formula, chosen)
 
     def _solve(self, formula: Formula, assign: bool, deadline: Deadline) -> SolverResult:
         if deadline.passed:
@@ -229,8 +241,14 @@ class SsatABC(ExternalSolver):
 _KINDS = (SharpSSAT, SsatABC)
 
 
-def find_solver(name_or_path: str | os.PathLike[str]) -> ExternalSolver:
-    """The program at a path, or on PATH. Its file name says which solver it is."""
+def find_solver(name_or_path: str | os.PathLike[str] | Callable[..., Any]) -> PlainSolver:
+    """A function, or the program at a path or on PATH, whose file name says which solver it is."""
+    if callable(name_or_path):
+        return FunctionSolver(name_or_path)
+    if not isinstance(name_or_path, str | os.PathLike):
+        raise InputError(
+            f"solver must be a program's name or path, or a function, not {name_or_path!r}."
+        )
     given = os.fspath(name_or_path)
     file_name = Path(given).name.casefold()
     kind = next((k for k in _KINDS if any(n.casefold() in file_name for n in k.file_names)), None)

@@ -13,7 +13,7 @@ from typing import Literal
 import numpy as np
 from pysat.pb import EncType, PBEnc
 
-from evenhand.ir.events import LEAF, Event, PBConstraint
+from evenhand.ir.events import LEAF, Branches, Event, PBConstraint
 from evenhand.ir.formula import Clause, Formula, Matrix, Quantified, Quantifier
 from evenhand.ir.network import CPT, Key, ancestry, parent_keys
 from evenhand.ir.schema import Integers
@@ -56,7 +56,7 @@ def lower_with_meanings(formula: Formula, side: Side) -> tuple[Formula, dict[int
     matrix = formula.matrix
     if not (matrix.events or matrix.constraints or matrix.scores):
         return Formula(matrix, formula.prefix), {}
-    circuit = _TseitinEncoder(
+    circuit = TseitinEncoder(
         max([*matrix.events, *(each.variable for each in formula.prefix)], default=0)
     )
     outer = [
@@ -134,7 +134,7 @@ def _rounded_sum(whole: TreeSum) -> TreeSum:
     return replace(whole, low=low, high=high, bound=bound)
 
 
-class _TseitinEncoder:
+class TseitinEncoder:
     """Clauses and their one pool of variables."""
 
     def __init__(self, top: int) -> None:
@@ -209,8 +209,13 @@ class _TseitinEncoder:
 
     def add_sum(self, whole: TreeSum, values: Integers) -> None:
         """Each tree is a variable over its leaves, and the sum a constraint on those variables."""
+        keys = self.add_trees(whole, whole.roots.tolist())
+        self.add_constraint(dict.fromkeys(keys, values), whole.bound)
+
+    def add_trees(self, whole: Branches, roots: Sequence[int]) -> list[Key]:
+        """A key for each tree, whose outcomes are its leaves."""
         tests = list(map(self.literal_of, whole.events))
-        for root in whole.roots.tolist():
+        for root in roots:
             leaves = self.occurs[whole, root] = {}
             pending = [(root, self.true)]
             while pending:
@@ -221,10 +226,16 @@ class _TseitinEncoder:
                     test = tests[whole.test[node]]
                     pending.append((int(whole.yes[node]), self.all_of([reached, test])))
                     pending.append((int(whole.no[node]), self.all_of([reached, -test])))
-        self.add_constraint({(whole, root): values for root in whole.roots.tolist()}, whole.bound)
+        return [(whole, root) for root in roots]
 
     def add_constraint(self, weights: Mapping[Key, Integers], bound: int) -> None:
         """The pseudo-Boolean encoding of a constraint, by python-sat's adder networks."""
+        self.add_at_least(*self.digits(weights, bound))
+
+    def digits(
+        self, weights: Mapping[Key, Integers], bound: int
+    ) -> tuple[list[int], list[int], int]:
+        """The same constraint as new variables, their weights, and a bound."""
         # One outcome of each variable occurs. So its least weight can move into the bound, and the
         # rest is a few binary digits: positive weights on distinct variables, as python-sat needs.
         digits, amounts = [], []
@@ -237,10 +248,14 @@ class _TseitinEncoder:
                     digits.append(self.fresh())
                     amounts.append(1 << place)
                     self.equate(digits[-1], self.among(key, flags.tolist()))
+        return digits, amounts, bound
+
+    def add_at_least(self, literals: Sequence[int], amounts: Sequence[int], bound: int) -> None:
+        """The positive amounts of the true literals sum to `bound` or more."""
         if bound > sum(amounts):
             self.clauses.append([])
         elif bound > 0:
             amounts = [min(amount, bound) for amount in amounts]
-            encoded = PBEnc.atleast(digits, amounts, bound, self.top, encoding=EncType.adder)
+            encoded = PBEnc.atleast(literals, amounts, bound, self.top, encoding=EncType.adder)
             self.clauses += encoded.clauses
             self.top = max(self.top, encoded.nv)
