@@ -1,7 +1,9 @@
-"""Deciding rows by retraining on every allowed table, where flips and removals allow only a few."""
+"""Retraining after many changes, and after every allowed one where there are only a few."""
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import combinations, product
 from typing import Any
@@ -10,14 +12,14 @@ import numpy as np
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Outcome, Task, Witness
-from evenhand.ir.schema import Flags
+from evenhand.support.clock import OutOfTime
 from evenhand.support.workers import spread
-from evenhand.verifiers.common.replay import confirms
+from evenhand.verifiers.common.replay import changed_table, fit, within_bias
 
-MOST_TABLES = 1000
-_MOST_CELLS = 2_000_000
+MOST_TABLES = 2500
+_MOST_ROWS, _MOST_CELLS = 80_000, 2_000_000
 """In all the tables together."""
-_BATCH = 50
+_BATCH = 16
 
 
 def every_change(task: Task) -> list[Witness] | None:
@@ -41,7 +43,7 @@ def every_change(task: Task) -> list[Witness] | None:
     classes = list(dict.fromkeys(labels))
     tables = count(len(flippable), Kind.FLIP, len(classes) - 1)
     tables *= count(min(len(removable) + bias.count(Kind.FLIP), len(train)), Kind.FAKE)
-    if tables > min(MOST_TABLES, _MOST_CELLS / (len(train) * len(task.features))):
+    if tables > min(MOST_TABLES, min(_MOST_ROWS, _MOST_CELLS / len(task.features)) / len(train)):
         return None
     changes = [
         Witness(tuple(zip(rows, new, strict=True)), removed)
@@ -56,19 +58,43 @@ def retrain_on_all(task: Task, rows: list[int], predictions: Sequence[Any]) -> d
     """The outcomes of those test rows that this decides. Raises OutOfTime."""
     if (changes := every_change(task)) is None:
         return {}
+    found = predictions_after(replace(task, test=task.test.iloc[rows]), changes)
+    if len(found) < len(changes):
+        raise OutOfTime
+    models = [pair for pair in zip(changes, found, strict=True) if pair[1] is not None]
+    outcomes: dict[int, Outcome] = {}
+    for at, (row, prediction) in enumerate(zip(rows, predictions, strict=True)):
+        witness = next((change for change, own in models if own and own[at] != prediction), None)
+        if task.refute if witness else all(own for _, own in models):
+            outcomes[row] = witness
+    return outcomes
+
+
+def predictions_after(task: Task, changes: list[Witness]) -> list[list[Any] | None]:
+    """The retrained model's predictions for the test rows, for as many changes as time allows.
+
+    None if a change is not allowed or the learner refuses its table, and an empty list if the model
+    refuses some test row.
+    """
     batches = [changes[at : at + _BATCH] for at in range(0, len(changes), _BATCH)]
-    found = spread(partial(_replay, task, rows, predictions), batches, task.n_jobs)
-    refuted = np.concatenate(list(found))
-    return {
-        row: changes[own.argmax()] if own.any() else None
-        for row, own in zip(rows, refuted.T, strict=True)
-        if task.refute or not own.any()
-    }
+    results = spread(partial(_retrain, task), batches, task.n_jobs if len(batches) > 1 else 1)
+    found: list[list[Any] | None] = []
+    for batch, own in zip(batches, list(results), strict=True):
+        found += own
+        if len(own) < len(batch):
+            break
+    return found
 
 
-def _replay(task: Task, rows: list[int], predictions: Sequence[Any], batch: list[Witness]) -> Flags:
-    refuted = []
-    for change in batch:
-        task.deadline.check()
-        refuted.append(confirms(task, change, rows, predictions))
-    return np.array(refuted)
+def _retrain(task: Task, changes: list[Witness]) -> list[list[Any] | None]:
+    found: list[list[Any] | None] = []
+    for change in changes:
+        if task.deadline.passed:
+            break
+        found.append(None)
+        with suppress(ValueError, TypeError):
+            if within_bias(task, change):
+                model = fit(task, changed_table(task, change))
+                found[-1] = []
+                found[-1] = model.predict(task.test[list(task.features)].copy()).tolist()
+    return found

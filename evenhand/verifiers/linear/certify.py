@@ -23,14 +23,18 @@ from evenhand.verifiers.common.enumeration import retrain_on_all
 from evenhand.verifiers.common.replay import confirms, fit_as_given
 from evenhand.verifiers.common.rows import RowBatch, Variants, decide_rows
 from evenhand.verifiers.linear.attacks import Attack
+from evenhand.verifiers.linear.cases import BlockCase, split_by_block
 from evenhand.verifiers.linear.enclosure import Anchors, choose_anchors, enclose
 from evenhand.verifiers.linear.joint import LinearSums
 from evenhand.verifiers.linear.learner import MODELLED_CHANGES, LinearTask, require_modelled_linear
+from evenhand.verifiers.linear.problem import Changes, PenalizedFit
 from evenhand.verifiers.linear.relaxation import Relaxation
 
 _NEARLY = 0.05
 """A change that leaves our own refit this short of the boundary is still tried on the learner."""
 _ROWS_AT_ONCE = 512
+_FAR_MOVE = 12.0
+_Enclosures = list[tuple[BlockCase | None, Relaxation]]
 
 
 def certify_linear(task: Task) -> Certification:
@@ -59,7 +63,7 @@ class _LinearProver:
     def __init__(self, linear: LinearTask, predicted: Integers) -> None:
         self.linear, self.task, self.predicted = linear, linear.task, predicted
         self.pairs = list(combinations(range(len(linear.classes)), 2))
-        self._enclosures: dict[tuple[tuple[int, int], int], Relaxation | None] = {}
+        self._enclosures: dict[tuple[tuple[int, int], int], _Enclosures] = {}
 
     def decide(self, batches: list[RowBatch]) -> dict[int, Outcome]:
         outcomes = self.prove(batches)
@@ -89,9 +93,8 @@ class _LinearProver:
     def joint(
         self, is_favored: Callable[[Sequence[Any]], Flags], rows: Integers, deadline: Deadline
     ) -> LinearSums:
-        relaxation = None
-        with suppress(OutOfTime):
-            relaxation = self._relaxation((0, 1), self.task.bias) if self.linear.converges else None
+        found = self._enclosures.get(((0, 1), self.task.bias.count()), [])
+        relaxation = next((each for case, each in found if case is None), None)
         if any(self._hides_loss(code, self.task.bias) for code in (0, 1)):
             relaxation = None
         relaxation = relaxation and replace(relaxation, deadline=deadline)
@@ -104,9 +107,12 @@ class _LinearProver:
             if not len(own := rows[np.isin(self.predicted[rows], pair)]):
                 continue
             reason = UnknownReason.UNBOUNDED
-            if relaxation := self._relaxation(pair, bias):
+            if relaxations := self._relaxations(pair, bias):
                 distinct, places = np.unique(self._against(pair, own), axis=0, return_inverse=True)
-                own = own[~(relaxation.greatest(distinct, enough=0) < 0)[places.ravel()]]
+                holds = np.ones(len(distinct), bool)
+                for relaxation in relaxations:
+                    holds[holds] = relaxation.greatest(distinct[holds], enough=0) < 0
+                own = own[~holds[places.ravel()]]
                 reason = UnknownReason.ROUNDING if relaxation.is_exact else UnknownReason.LOOSE
             outcomes |= dict.fromkeys(own.tolist(), reason)
         for code in filter(partial(self._hides_loss, bias=bias), range(len(self.linear.classes))):
@@ -122,8 +128,8 @@ class _LinearProver:
         signs = np.where(self.predicted[rows] == pair[0], 1.0, -1.0)
         return np.asarray(self.linear.queries[rows] * signs[:, None])
 
-    def _relaxation(self, pair: tuple[int, int], bias: Bias) -> Relaxation | None:
-        """Ranges hold below their budget too, so the search for radii needs only a few."""
+    def _relaxations(self, pair: tuple[int, int], bias: Bias) -> list[Relaxation]:
+        """One for each case, or none. Ranges hold below their budget too, so radii need few."""
         linear, budget, given = self.linear, bias.count(), self.task.bias.count()
         if budget not in (0, given):
             step = math.ceil(2 ** (math.ceil(2 * math.log2(budget)) / 2))
@@ -131,17 +137,33 @@ class _LinearProver:
         if (pair, budget) not in self._enclosures:
             self.task.deadline.check()
             wider = bias if budget == bias.count() else self.task.bias.scaled_to(budget)
-            found = None
-            if model := linear.model_of(pair, wider):
-                anchors = self._anchors if linear.is_logistic or linear.changes_rows else None
-                found = enclose(*model, anchors, self.task.deadline, self.task.n_jobs)
-            self._enclosures[pair, budget] = found
-        if (found := self._enclosures[pair, budget]) is None or budget == bias.count():
-            return found
-        own = replace(
-            found.changes, pools=linear.pools(bias), additions=linear.additions(pair, bias)
+            model = linear.model_of(pair, wider)
+            self._enclosures[pair, budget] = self._enclose(*model) if model else []
+        if budget == bias.count():
+            return [found for _, found in self._enclosures[pair, budget]]
+        relaxations, pools, additions = [], linear.pools(bias), linear.additions(pair, bias)
+        for case, found in self._enclosures[pair, budget]:
+            changes = replace(found.changes, pools=pools, additions=additions)
+            if own := case.narrowed(changes) if case else changes:
+                relaxations.append(replace(found, changes=own))
+        return relaxations
+
+    def _enclose(self, fit: PenalizedFit, changes: Changes) -> _Enclosures:
+        anchors = self._anchors if fit.is_logistic or self.linear.changes_rows else None
+        run = partial(
+            enclose, anchors=anchors, deadline=self.task.deadline, n_jobs=self.task.n_jobs
         )
-        return replace(found, changes=own)
+        cases, move = split_by_block(fit, changes)
+        # Where a failure is both likely and slow, the cases come at once.
+        is_hopeless = move > _FAR_MOVE and anchors and anchors.rest is not None
+        if not is_hopeless and (whole := run(fit, changes)):
+            return [(None, whole)]
+        enclosures: _Enclosures = []
+        for case in cases:
+            if not (found := run(case.centered(fit), case.narrowed(changes) or changes)):
+                return []
+            enclosures.append((case, found))
+        return enclosures
 
     @cached_property
     def _anchors(self) -> Anchors:

@@ -21,7 +21,11 @@ from evenhand.verifiers.linear.relaxation import Moves, Relaxation
 
 _PAIRS, _LEAST_ANCHORS = 12_000_000, 400
 _PURSUIT_STEPS, _DAMPING, _BLOCK = 16, 0.6, 2048
-_WIDENINGS, _WIDER, _NARROWINGS = 24, 1.2, 3
+_WIDENINGS, _WIDER, _NARROWINGS = 24, 1.2, 8
+_MOST_TRIALS = 8
+_LEAP, _FEW, _PATIENCE = 3.0, 0.05, 4
+_GAIN, _SLOW_GAIN = 0.01, 0.08
+"""Narrowing stops once a round gains less, which is sooner in a large table."""
 _HOPELESS = 20.0
 """If half of the scores may move so far, nothing will be proved."""
 
@@ -67,7 +71,7 @@ def enclose(
     assumed = Relaxation(problem, changes, *nothing, deadline, n_jobs)  # type: ignore[arg-type]
     derive = _Derivation(assumed, anchors)
     with np.errstate(over="ignore", invalid="ignore"):
-        for _ in range(_WIDENINGS):
+        for turn in range(_WIDENINGS):
             rows, axes = derive(assumed)
             if _is_inside(axes, assumed.axes) and (
                 assumed.is_exact or _is_inside(rows, assumed.rows)
@@ -76,13 +80,21 @@ def enclose(
             is_huge = not max(rows.reach.max(), axes.reach.max()) < 1e30
             if is_huge or np.median(rows.reach) > _HOPELESS:
                 return None
-            rows = rows if assumed.is_exact else _widened(assumed.rows, rows)
-            assumed = replace(assumed, rows=rows, axes=_widened(assumed.axes, axes))
+            # A few rows that keep growing are a rare category, whose range may be huge.
+            is_out = (rows.low <= assumed.rows.low) | (rows.high >= assumed.rows.high)
+            leaps = is_out & (turn >= _PATIENCE and is_out.mean() < _FEW)
+            if not assumed.is_exact:
+                rows = _widened(assumed.rows, rows, np.where(leaps, _LEAP, _WIDER))
+            axes = _widened(assumed.axes, axes, _LEAP if leaps.any() else _WIDER)
+            assumed = replace(assumed, rows=rows, axes=axes)
         else:
             return None
         for _ in range(0 if assumed.is_exact else _NARROWINGS):
             assumed = replace(assumed, rows=rows, axes=axes)
             rows, axes = map(_intersection, derive(assumed), (rows, axes))
+            gain = 1 - np.mean(rows.reach / (assumed.rows.reach + 1e-100))
+            if gain < (_SLOW_GAIN if derive.anchors and derive.anchors.rest is not None else _GAIN):
+                break
     return replace(assumed, rows=rows, axes=axes)
 
 
@@ -94,6 +106,7 @@ class _Derivation:
         self.anchors = None if start.is_exact else anchors or choose_anchors(problem)
         self.axes = np.vstack([np.eye(len(problem.penalty)), problem.typical_row])
         self.search: Floats | None = None
+        self.bounds: Floats | None = None
 
     def __call__(self, assumed: Relaxation) -> tuple[Moves, Moves]:
         problem, anchors, directions = assumed.problem, self.anchors, [self.axes]
@@ -105,7 +118,17 @@ class _Derivation:
         both = np.vstack([*directions, *(-each for each in directions)])
         if self.search is None:
             self.search = assumed.price_search(len(both))
-        high, low = np.maximum(assumed.upper(both, search=self.search, trials=2), 0).reshape(2, -1)
+        trials = min(max(_PAIRS // (len(both) * len(problem.targets)), 2), _MOST_TRIALS)
+        bounds = assumed.upper(both, search=self.search, trials=trials)
+        if self.bounds is not None and (grown := bounds > _LEAP * self.bounds).any():
+            fresh = assumed.price_search(int(grown.sum()))  # Their old prices are far off.
+            again = assumed.upper(both[grown], search=fresh)
+            self.search[grown] = np.where(
+                (again < bounds[grown])[:, None], fresh, self.search[grown]
+            )
+            bounds[grown] = np.minimum(again, bounds[grown])
+        self.bounds = np.maximum(bounds, 0)
+        high, low = self.bounds.reshape(2, -1)
         ends = np.cumsum([len(each) for each in directions])[:-1]
         axes, *others = map(Moves, np.split(-low, ends), np.split(high, ends))
         if anchors is None:
@@ -168,9 +191,9 @@ def _is_inside(inner: Moves, outer: Moves) -> bool:
     return bool(np.all(inner.low > outer.low) and np.all(inner.high < outer.high))
 
 
-def _widened(assumed: Moves, derived: Moves) -> Moves:
+def _widened(assumed: Moves, derived: Moves, factor: Floats | float) -> Moves:
     least = 1e-3 * derived.reach + 1e-50
-    low, high = derived.low * _WIDER - least, derived.high * _WIDER + least
+    low, high = derived.low * factor - least, derived.high * factor + least
     return Moves(np.minimum(assumed.low, low), np.maximum(assumed.high, high))
 
 

@@ -34,6 +34,8 @@ class PenalizedFit:
     penalty: Floats
     """(d,), positive but for an intercept's. Where a refit can change it, the least."""
     is_logistic: bool
+    unchanged: Floats | None = None
+    """(n,): the given rows' targets, if `targets` lie partway to the flipped ones."""
 
     def link(self, scores: Floats) -> Floats:
         return expit(scores) if self.is_logistic else scores
@@ -89,6 +91,8 @@ class Pool:
     kind: Kind
     count: int
     eligible: Flags
+    least: int = 0
+    """So many of them must be."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,8 +138,8 @@ class Changes:
         """
         apart = np.zeros(len(gains[Kind.FLIP]))
         for pool in self.pools:
-            apart += _top_sum(gains[pool.kind][:, _columns(pool.eligible)], pool.count)
-        if len(self.pools) < 2:
+            apart += _top_sum(_among(gains[pool.kind], pool.eligible), pool.count, pool.least)
+        if np.max(sum(pool.eligible.astype(int) for pool in self.pools)) < 2:
             return apart
         either = np.zeros_like(gains[Kind.FLIP])
         for pool in self.pools:
@@ -174,11 +178,12 @@ def inverse(hessian: Floats) -> Floats:
     return np.linalg.inv(hessian * scales + 16 * EPSILON * np.eye(len(scale))) * scales
 
 
-def _columns(eligible: Flags) -> Flags | slice:
-    return slice(None) if eligible.all() else eligible
+def _among(gains: Floats, eligible: Flags) -> Floats:
+    return gains if eligible.all() else np.compress(eligible, gains, axis=1)
 
 
-def _top_sum(gains: Floats, count: int) -> Floats:
+def _top_sum(gains: Floats, count: int, least: int = 0) -> Floats:
     if count < gains.shape[1]:
         gains = np.partition(gains, -count - 1, axis=1)[:, gains.shape[1] - count :]
-    return np.asarray(np.maximum(gains, 0).sum(axis=1))
+    losses = np.minimum(np.sort(gains, axis=1)[:, -least:], 0).sum(axis=1) if least else 0
+    return np.asarray(np.maximum(gains, 0).sum(axis=1) + losses)

@@ -140,9 +140,9 @@ class Relaxation:
             tried = self._lagrangian(solved[rows], own, unit[rows] * np.exp(moved), remainder)
             is_better = tried < best[rows]
             best[rows] = np.minimum(tried, best[rows])
-            back = -np.sign(step) * np.maximum(np.abs(step) * 0.7, 0.4)
+            back = -np.sign(step) * np.maximum(np.abs(step) * 0.5, 0.4)
             search[rows, 0] = np.where(is_better, moved, level)
-            search[rows, 1] = np.where(is_better, step, back)
+            search[rows, 1] = np.where(is_better, np.clip(1.5 * step, -3, 3), back)
         return best + error
 
     def _exact_gain(self, effects: Floats, enough: Floats) -> Floats:
@@ -272,7 +272,8 @@ class Relaxation:
         """(n, NODES, 1 + kinds), as `kernels.interpolate` reads it."""
         low, high = self.rows.low[:, None], self.rows.high[:, None]
         linear = np.outer(self._slopes, EFFECTS) + np.outer(self._offsets, PRICES)
-        kept = self._shares(self.problem.targets, linear)
+        given = self.problem.targets if self.problem.unchanged is None else self.problem.unchanged
+        kept = self._shares(given, linear)
         changed = [np.max([self._shares(y, linear) for y in self.problem.flipped.T], axis=0)]
         if Kind.FAKE in self._kinds:
             lost = -self.problem.residuals[:, None]

@@ -9,14 +9,12 @@ import pandas as pd
 
 from evenhand.ir.certification import RowResult, Task, Witness
 from evenhand.ir.schema import Flags, Floats
-from evenhand.support.workers import spread
-from evenhand.verifiers.common.replay import changed_table, fit, within_bias
+from evenhand.verifiers.common.enumeration import predictions_after
 from evenhand.verifiers.retrained.rates import Requirements
 
 _MOST_BORROWED = 16
 _MOST_MERGES = 32
 _MOST_TRIMS = 48
-_BATCH = 8
 
 
 class Retrainings:
@@ -41,12 +39,10 @@ class Retrainings:
         new = [
             each for key, each in {_key(c): c for c in changes}.items() if key not in self._found
         ]
-        batches = [(self.task, new[at : at + _BATCH]) for at in range(0, len(new), _BATCH)]
-        found = spread(_retrain, batches, self.task.n_jobs if len(batches) > 1 else 1)
-        for (_, batch), results in zip(batches, list(found), strict=True):
-            for change, own in zip(batch, results, strict=False):
-                self.record(change, None if own is None else self.favored(own))
-        return all(_key(each) in self._found for each in new)
+        found = predictions_after(self.task, new)
+        for change, own in zip(new, found, strict=False):
+            self.record(change, self.favored(own) if own else None)
+        return len(found) == len(new)
 
     def after(self, change: Witness) -> Flags | None:
         """None if the change is not allowed, if the learner refuses it, or if time is up."""
@@ -94,20 +90,6 @@ class Retrainings:
 
 def size(witness: Witness) -> int:
     return len(witness.flip) + len(witness.remove) + len(witness.add)
-
-
-def _retrain(job: tuple[Task, list[Witness]]) -> list[Any]:
-    task, found = job[0], []
-    for change in job[1]:
-        if task.deadline.passed:
-            break
-        try:
-            model = fit(task, changed_table(task, change)) if within_bias(task, change) else None
-            rows = task.test[list(task.features)].copy()
-            found.append(None if model is None else model.predict(rows).tolist())
-        except (ValueError, TypeError):  # A table that the learner refuses gives no model.
-            found.append(None)
-    return found
 
 
 def _key(change: Witness) -> str:

@@ -5,7 +5,7 @@ one of them, which was really trained.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, partial
@@ -15,7 +15,7 @@ import numpy as np
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.certification import Certification, JointBounds, Task, UnknownReason, Witness
 from evenhand.ir.metrics import Metric, RateKind
-from evenhand.ir.schema import Flags, Integers
+from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.ir.verdict import Verdict
 from evenhand.support.clock import progress
 from evenhand.verifiers.common.enumeration import every_change
@@ -79,7 +79,8 @@ def certify_fairness(task: Task, result: Certification, asked: Requirements) -> 
     counted = {metric: analysis.range_of(metric) for metric in asked.metrics}
     with progress("Bounding fairness"):
         analysis.refine()
-        witness = analysis.witness()
+        if (witness := analysis.witness()) is None and analysis.exhaust():
+            witness = analysis.witness()
     metrics = {}
     for metric in asked.metrics:
         reached, change, _ = analysis.least_fair(metric)[0]
@@ -108,11 +109,6 @@ class _Analysis:
 
     def refine(self) -> None:
         if not self.is_open.any():
-            return
-        has_search = any(name.endswith("param_grid") for name in self.task.learner.get_params())
-        if not has_search and (changes := every_change(self.task)) and self.tried.run(changes):
-            decisions = np.unique([own for _, own in self.tried.models], axis=0)
-            self.spans, self._counts = [(own, own) for own in decisions], {}
             return
         for metric in dict.fromkeys([*self.asked.limits, Metric.DISPARATE_IMPACT]):
             pairs = self.asked.pairs(metric)
@@ -151,13 +147,20 @@ class _Analysis:
         )
         return next((change for change, own in smaller if self.asked.are_broken_by(own)), best)
 
-    def why_not_certified(self, metrics: Mapping[Metric, MetricUnderBias]) -> str | None:
-        asked = self.asked
+    def exhaust(self) -> bool:
+        """Retrain on every allowed table, if they are few and that may yet decide the verdict."""
+        has_search = any(name.endswith("param_grid") for name in self.task.learner.get_params())
+        if has_search or self._hold(self._corners) or not (changes := every_change(self.task)):
+            return False
+        is_hopeful = self.asked.confidence is None or self._hold(self._given_corner)
+        if not (is_hopeful and self.tried.run(changes)):
+            return False
+        decisions = np.unique([own for _, own in self.tried.models], axis=0)
+        self.spans, self._counts, self.cuts = [(own, own) for own in decisions], {}, {}
+        return True
 
-        def hold(corners_of: "partial[Integers]") -> bool:
-            return all(
-                asked.hold_at(m, list(map(corners_of, asked.pairs(m)))) for m in asked.limits
-            )
+    def why_not_certified(self, metrics: Mapping[Metric, MetricUnderBias]) -> str | None:
+        asked, hold = self.asked, self._hold
 
         def meet(ranges: Mapping[Metric, Bounds]) -> bool:
             verdicts = (
@@ -165,12 +168,12 @@ class _Analysis:
             )
             return Verdict.of_all(verdicts) is Verdict.CERTIFIED
 
-        if hold(partial(self._corners)):
+        if hold(self._corners):
             if not (asked.unplaced and asked.bounds_missing):
                 return asked.caveat
             is_safe = not asked.may_form_group and hold(partial(self._corners, with_missing=True))
             return asked.caveat if is_safe else _MISSING
-        if not hold(partial(self._corner_of, self.given)):
+        if not hold(self._given_corner):
             return _FAILS_AS_GIVEN
         if self.task.deadline.passed:
             return UnknownReason.TIME
@@ -211,7 +214,7 @@ class _Analysis:
             self.tried.raise_total(weights, self.result.rows, changes)
         return True
 
-    def _effects(self, kind: RateKind, group: int) -> np.ndarray:
+    def _effects(self, kind: RateKind, group: int) -> Floats:
         """What favoring each row adds to a group's rate. For the predictive value, roughly."""
         hits, rows = self.asked.counts(kind, self.given, self.given)[group, :2]
         if kind is not RateKind.PREDICTIVE_VALUE:
@@ -234,6 +237,13 @@ class _Analysis:
         if with_missing:
             corners = corners + [self.asked.joining(pair, *span) for span in self.spans]
         return np.asarray(np.unique(corners, axis=0))
+
+    def _hold(self, corners_of: Callable[[GroupPair], Integers]) -> bool:
+        asked = self.asked
+        return all(asked.hold_at(m, list(map(corners_of, asked.pairs(m)))) for m in asked.limits)
+
+    def _given_corner(self, pair: GroupPair) -> Integers:
+        return self._corner_of(self.given, pair)
 
     def _corner_of(self, favored: Flags, pair: GroupPair) -> Integers:
         return self.asked.counts(pair.kind, favored, favored)[[pair.low, pair.high], :2].reshape(
