@@ -260,3 +260,17 @@ def test_a_regressor_under_a_declared_population():
     declared = judged(case.model, None, population=learned.population, **case.options)
     for own, other in zip(rates(declared), rates(learned), strict=True):
         assert float(own.lower) == pytest.approx(float(other.lower))
+
+
+@pytest.mark.parametrize("kind", [*ONE_OF_EACH, "xgboost regressor", "scorecard points"])
+def test_bounds_under_a_drift_hold_at_each_size_of_it(kind):
+    case, table = case_of(kind), TABLE.head(80)
+    options = {"shift": "drift(amount, -1, 1)", "confidence": None, **case.options}
+    report = judged(case.model, table, min_ratio=None, max_difference=0.01, **options)
+    lower, upper = report.to_dict()["metrics"]["statistical_parity"]["shifted"]
+    gaps = [
+        np.ptp(pd.Series(case.decide(moved) == 1).groupby(table.group).mean())
+        for moved in (table.assign(amount=table.amount + step) for step in np.linspace(-1, 1, 9))
+    ]
+    assert lower - 1e-9 <= min(gaps)
+    assert max(gaps) <= upper + 1e-9 < max(gaps) + 0.25

@@ -112,3 +112,9 @@ def test_a_grid_search_is_its_best_model():
         model.fit(TRAIN[NUMBERS], TRAIN.y, sensitive_features=TRAIN.group)
     for each in eh.verify(model, TABLE, protected="group", favorable=1).result.groups:
         assert each.rate.figure[View.VERIFIED].is_exact
+
+
+def test_one_draw_certifies_no_drift():
+    options = {"protected": "group", "favorable": 1, "min_ratio": 0.01}
+    report = eh.verify(mitigated("tree")[0], TABLE, shift="drift(amount, -1, 1)", **options)
+    assert report.verdict == "unknown"
