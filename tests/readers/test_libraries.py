@@ -14,6 +14,7 @@ from onnx.helper import make_node
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -274,3 +275,10 @@ def test_bounds_under_a_drift_hold_at_each_size_of_it(kind):
     ]
     assert lower - 1e-9 <= min(gaps)
     assert max(gaps) <= upper + 1e-9 < max(gaps) + 0.25
+
+
+def test_the_nearest_kind_with_a_proof_is_named():
+    bayes = fitted(GaussianNB(), TABLE, NUMBERS)
+    assert "LogisticRegression" in judged(bayes).circumstances.why_not_compiled
+    hidden = judged(lambda rows: bayes.predict(rows[NUMBERS]))
+    assert "the fitted model inside it" in hidden.circumstances.why_not_compiled

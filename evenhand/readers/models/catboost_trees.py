@@ -132,7 +132,7 @@ def _trees(estimator: Any, features: Features, cells: _Cells) -> SharedTrees:
 
     def seen(feature: int) -> Floats:
         if feature >= len(features.sources):
-            return np.frombuffer(further[feature - len(features.sources)][1], np.int64) * 1.0
+            return np.frombuffer(further[feature - len(features.sources)][1], np.int64).astype(float)
         numbers = as_float32(features.values(feature))
         return np.where(np.isnan(numbers), export.gaps[feature], numbers)
 
@@ -209,7 +209,7 @@ def _symmetric_trees(
             picks: list[Any] = []
             for axis, (feature, borders) in enumerate(layout):
                 if feature in read:
-                    pick = examples.get(feature)
+                    pick: Any = examples.get(feature)
                     if borders is not None:
                         pick = np.searchsorted(read[feature] or (), (*borders, math.inf))
                     picks.append(np.reshape(pick, [-1] + [1] * (len(layout) - axis - 1)))

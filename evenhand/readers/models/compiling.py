@@ -63,6 +63,16 @@ class _Reader:
 _WEIGHING = (linear.read, networks.read, regressors.read_linear, regressors.read_network)
 
 
+_NEAREST = {
+    "Bagging": "a random forest",
+    "QuadraticDiscriminant": "LinearDiscriminantAnalysis",
+    "NB": "LogisticRegression",
+    "SVR": "LinearSVR",
+    "Stacking": "a single forest, booster or linear model",
+}
+"""For a part of the name of a kind with no reader, the most similar kind that has one."""
+
+
 def _readers() -> list[_Reader]:
     xgboost = (NativeXGBoost, *loaded("xgboost", "XGBClassifier"))
     lightgbm = (NativeLightGBM, *loaded("lightgbm", "LGBMClassifier", "LGBMRegressor"))
@@ -104,7 +114,16 @@ def _reader_of(estimator: Any) -> _Reader:
     for reader in _readers():
         if behaves_as(estimator, reader.kinds, *methods):
             return reader
-    raise NotCompilable(f"there is no reader for {type(estimator).__name__}")
+    name = type(estimator).__name__
+    nearest = next((own for words, own in _NEAREST.items() if words in name), None)
+    if not hasattr(estimator, "predict"):
+        nearest = "the fitted model inside it, passed with a threshold if it needs one"
+    elif type(estimator).__module__.startswith(("keras.", "skorch.", "torch.")):
+        nearest = "its export to ONNX"
+    raise NotCompilable(
+        f"there is no reader for {name}, as there is for "
+        f"{nearest or 'trees, forests, boosters, linear models and ReLU networks'}"
+    )
 
 
 def compile_model(
@@ -143,6 +162,8 @@ def read_model(
         return rules.read(estimator.condition_, inputs, columns, favorable == classes[1])
 
     _reader_of(estimator)  # A lack of one is the first thing to report.
+    if isinstance(estimator, Adapter):
+        estimator.origins()
     if len(classes) < 2 and not behaves_as(estimator, trees.KINDS):
         raise NotCompilable("it knows only one class")
     position, names = classes.index(favorable), fitted_names(model, black_box.inputs)

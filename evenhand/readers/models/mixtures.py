@@ -19,6 +19,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.events import Event, Tree
 from evenhand.ir.models import Model
+from evenhand.ir.network import Assignments
 from evenhand.ir.schema import Column, Flags, Floats, Integers
 from evenhand.readers.estimators.decisions import equal_to, gives_scores, read_black_box
 from evenhand.readers.estimators.features import rows_of
@@ -97,9 +98,9 @@ def read_mixture(
             parts.append(MixturePart(float(weight), model, among))
     if not parts:
         raise NotCompilable("it never decides class 1")
-    codes = {name: columns[name].codes for name in mitigator.feature_names_in_}
-    ends = sum(part.weight * np.array(part.whole.favors(codes, len(rows))) for part in parts)
-    lowest, highest = np.clip(ends, 0, 1)
+    codes: Assignments = {name: columns[name].codes for name in mitigator.feature_names_in_}
+    ends = [part.weight * np.array(part.whole.favors(codes, len(rows))) for part in parts]
+    lowest, highest = np.sum(ends, axis=0).clip(0, 1)
     if ((chances < lowest - _ROUNDING) | (chances > highest + _ROUNDING)).any():
         raise NotCompilable("its chances do not follow from the models inside it")
     return Mixture(parts, inverted)
@@ -139,7 +140,7 @@ def _rule(thresholder: Any, operation: Any) -> _Rule:
     estimator, method = thresholder.estimator_, thresholder._predict_method
     if method == "auto":
         method = next(name for name in _METHODS if hasattr(estimator, name))
-    is_above, threshold = operation.operator == ">", float(operation.threshold)
+    is_above, threshold = bool(operation.operator == ">"), float(operation.threshold)
     if math.isinf(threshold):
         return is_above == (threshold < 0)
     cut = Cut.above(threshold) if is_above else Cut.at_least(threshold)

@@ -64,7 +64,8 @@ class BinnedModel(EstimatorAdapter):
         special = [] if binning.special_codes is None else binning.special_codes
         codes = special.values() if isinstance(special, dict) else [special]
         numbers = pd.Series([code for own in codes for code in np.atleast_1d(own)], dtype=object)
-        return np.r_[binning.splits, pd.to_numeric(numbers, errors="coerce").dropna()].astype(float)
+        special = pd.to_numeric(numbers, errors="coerce").dropna()
+        return np.concatenate([binning.splits, special], dtype=float)
 
     def intake(self, matrix: Any) -> Any:
         return self.transform(matrix)

@@ -169,7 +169,7 @@ def _expected(
     units = masses * (_UNITS_OF_THE_HEAVIEST / masses.max()) if total else masses
     weighed = replace(Weighed.counted(0, 0), hits=hits, total=total).in_clusters(rows, units)
     figure = {**NO_FIGURE, View.VERIFIED: verified if total else None}
-    return Rate(round(parts @ chances), round(parts.sum()), figure, weighed)
+    return Rate(round(float(parts @ chances)), round(parts.sum()), figure, weighed)
 
 
 def no_rate(settings: Settings) -> Rate:
@@ -181,7 +181,7 @@ def _precision(by_label: Sequence[Integers], favored: Flags, settings: Settings)
     if settings.chances is not None:
         rows = np.concatenate(by_label)
         is_right = np.arange(len(rows)) < len(by_label[0])
-        return _expected(rows, is_right * 1.0, settings, parts=settings.chances[rows])
+        return _expected(rows, is_right.astype(float), settings, parts=settings.chances[rows])
     right, wrong = (own[favored[own]] for own in by_label)
     rows = np.concatenate([right, wrong])
     return count(rows, np.arange(len(rows)) < len(right), settings)
