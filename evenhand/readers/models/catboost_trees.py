@@ -132,7 +132,9 @@ def _trees(estimator: Any, features: Features, cells: _Cells) -> SharedTrees:
 
     def seen(feature: int) -> Floats:
         if feature >= len(features.sources):
-            return np.frombuffer(further[feature - len(features.sources)][1], np.int64).astype(float)
+            return np.frombuffer(further[feature - len(features.sources)][1], np.int64).astype(
+                float
+            )
         numbers = as_float32(features.values(feature))
         return np.where(np.isnan(numbers), export.gaps[feature], numbers)
 

@@ -117,6 +117,7 @@ def _reader_of(estimator: Any) -> _Reader:
     name = type(estimator).__name__
     nearest = next((own for words, own in _NEAREST.items() if words in name), None)
     if not hasattr(estimator, "predict"):
+        name = "a function"
         nearest = "the fitted model inside it, passed with a threshold if it needs one"
     elif type(estimator).__module__.startswith(("keras.", "skorch.", "torch.")):
         nearest = "its export to ONNX"
