@@ -3,12 +3,17 @@
 The baseline gives each group an interval at a shared risk, and divides their far ends.
 """
 
+import argparse
 from bisect import bisect_left
+from collections import Counter
 from fractions import Fraction
 from itertools import product
 
 import numpy as np
+import pandas as pd
+from scipy.stats import binom
 
+import evenhand as eh
 from evenhand.stats.comparisons import Comparison, compare_groups
 from evenhand.stats.intervals import intervals
 from evenhand.stats.shares import Shares
@@ -122,7 +127,128 @@ def errors(samples=SAMPLES):
         print(f"{name}: wrong in at most {max(shares):.1%} of samples.", flush=True)
 
 
+def exact_errors():
+    """Every outcome of two small groups, weighted by its chance, on a grid of true rates."""
+    rates = np.linspace(0.01, 0.99, 50)
+    worst = 0
+    for sizes in ((5, 5), (5, 20), (12, 12)):
+        outcomes = np.array(list(product(*(range(size + 1) for size in sizes))))
+        shares = (Shares.counted(hits, sizes) for hits in outcomes)
+        found = [compare_groups([Comparison(s, s, True)], CONFIDENCE)[0].whole for s in shares]
+        lows, highs = np.array([own.to_list() if own else [0, 1] for own in found]).T
+        for truth in product(rates, rates):
+            ratio, chances = min(truth) / max(truth), binom.pmf(outcomes, sizes, truth).prod(axis=1)
+            worst = max(worst, chances[lows > ratio].sum(), chances[highs < ratio].sum())
+    print(f"Two small groups, exactly: wrong in at most {worst:.2%} of samples.", flush=True)
+
+
+def in_strata(rates, rows):
+    """A sampler of tables of counts. `rates` and `rows` have shape (strata, groups)."""
+    rates, rows = np.broadcast_arrays(rates, rows)
+
+    def sample(random):
+        hits, (jobs, groups) = random.binomial(rows, rates), np.indices(rates.shape)
+        cells = pd.DataFrame({"job": jobs.ravel(), "group": groups.ravel()})
+        own = [cells.assign(y=y, n=n.ravel()) for y, n in ((1, hits), (0, rows - hits))]
+        return pd.concat(own)
+
+    return sample
+
+
+def in_clusters(count, *, are_shared):
+    """A group's rows in a cluster have one outcome. Shared clusters treat groups oppositely."""
+
+    def sample(random):
+        draws = random.random((2, count))
+        draws[1] = 1 - draws[0] if are_shared else draws[1]
+        groups, numbers = np.indices(draws.shape).reshape(2, -1)
+        sizes = np.ceil(random.pareto(2, 2 * count).clip(max=20) * 5)
+        hits = (draws < [[0.4], [0.5]]).ravel().astype(int)
+        clusters = numbers + count * groups * (not are_shared)
+        return pd.DataFrame({"group": groups, "c": clusters, "y": hits, "n": sizes})
+
+    return sample
+
+
+def scores(rows, first, second):
+    """Two groups whose scores come from these samplers."""
+
+    def sample(random):
+        groups = random.integers(2, size=rows)
+        values = np.where(groups, second(random, rows), first(random, rows))
+        return pd.DataFrame({"group": groups, "y": values, "n": 1})
+
+    return sample
+
+
+def uniform(random, rows):
+    return random.random(rows)
+
+
+def far_from_the_cut(rate):
+    """No score is near the cut, so the other group absorbs every error in this one's share."""
+    return lambda random, rows: np.where(random.random(rows) < rate, 2, -1) + random.random(rows)
+
+
+def rarely_huge(random, rows):
+    return 1000.0 * (random.random(rows) < 0.002)
+
+
+def design_errors(samples):
+    """Through `verify`. The truth is at the limit, so a tiny step makes either verdict wrong."""
+    within, high = {"within": ["job"]}, {"favorable": "high"}
+    pooled, amounts = within | {"pooled": True}, high | {"threshold": "all"}
+    opposite = [[0.7, 0.2], [0.1, 0.8]] * 15
+    means = amounts | {"max_mean_difference": 1.5, "amount_range": (0, 1000)}
+    for name, sample, options in (
+        ("Five strata at the edge", in_strata([[0.4, 0.5]] * 5, 500), within),
+        ("One stratum at the edge", in_strata([[0.4, 0.5]] + [[0.5, 0.5]] * 4, 3000), within),
+        (
+            "Strata with rates near 0 and 1",
+            in_strata([[0.008, 0.01], [0.799, 0.999]], 3000),
+            within,
+        ),
+        ("Thin strata with opposite gaps, pooled", in_strata(opposite, 5), pooled),
+        (
+            "Thin strata, one group 1 in 10, pooled",
+            in_strata(opposite, [[1, 9], [9, 1]] * 15),
+            pooled,
+        ),
+        (
+            "Large unequal strata, pooled",
+            in_strata(opposite[:2], [[300, 3000], [3000, 300]]),
+            pooled,
+        ),
+        ("Clusters of one outcome", in_clusters(400, are_shared=False), {"cluster": "c"}),
+        ("Clusters across groups", in_clusters(400, are_shared=True), {"cluster": "c"}),
+        ("The top 45%", scores(3000, far_from_the_cut(0.4), uniform), high | {"top": "45%"}),
+        (
+            "The median",
+            scores(3000, far_from_the_cut(4 / 9), uniform),
+            high | {"threshold": "median"},
+        ),
+        (
+            "Every cut-off",
+            scores(3000, lambda *a: uniform(*a) + 0.1, uniform),
+            amounts | {"max_difference": 0.1},
+        ),
+        ("Means with a rare huge amount", scores(1000, rarely_huge, uniform), means),
+    ):
+        random, usual = np.random.default_rng(0), {"protected": ["group"], "favorable": 1}
+        found = Counter(
+            eh.verify("y", sample(random), counts="n", **usual | options).verdict
+            for _ in range(samples)
+        )
+        shares = (f"{each} in {found[each] / samples:.1%}" for each in ("certified", "refuted"))
+        print(f"{name}: {', '.join(shares)} of {samples} samples.", flush=True)
+
+
 if __name__ == "__main__":
-    decisiveness()
-    minorities()
-    errors()
+    parts = {each.__name__: each for each in (decisiveness, minorities, errors, exact_errors)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=[*parts, "design_errors"])
+    parser.add_argument("--samples", type=int, default=100, help="for each of the designs")
+    arguments = parser.parse_args()
+    parts["design_errors"] = lambda: design_errors(arguments.samples)
+    for name in arguments.only or parts:
+        parts[name]()

@@ -80,6 +80,8 @@ class AmountJudge(Amounts):
             found = list(map(in_stratum, strata, self._results(parts, calls)))
             (mixed,) = self._results([self._standardized(strata, parts)], calls)
             result = with_strata(mixed, result.groups, found, is_pooled=settings.is_pooled)
+        if any(each.has_gap for each in groups):  # Only the verdict is bounded over placements.
+            result = replace(result, with_missing=dict.fromkeys(result.overall.figures))
         return concluded(result, caveat, lambda own: why_amounts_are_unknown(own, settings))
 
     def _part(self, groups: Sequence[Group], strata: int) -> _Part:
