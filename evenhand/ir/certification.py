@@ -52,8 +52,8 @@ class UnknownReason(StrEnum):
         "stops. Scale the features, or raise max_iter."
     )
     UNBOUNDED = (
-        "The changes may move the weights too far to bound. A smaller budget, a stronger penalty "
-        "or a lower tol may decide it."
+        "The changes may move the weights too far to bound. Scaled features, a smaller budget "
+        "or a stronger penalty may decide it."
     )
     LOOSE = (
         "The bound on its score crosses the boundary, but no change that does so was found. A "

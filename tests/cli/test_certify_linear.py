@@ -33,6 +33,7 @@ def test_a_check_does_not_inherit_the_requirements(files):
     own = '{ run = "certify tree", favorable = "Offer", min_ratio = 0.1 }'
     checks = f'{{ run = "verify", without = ["label"] }}, {{ run = "certify tree" }}, {own}'
     Path("audit.toml").write_text(f"{shared}check = [{checks}]")
-    _, plain, asked = (report.to_dict() for report in eh.audit("audit.toml").reports.values())
+    first, plain, asked = (report.to_dict() for report in eh.audit("audit.toml").reports.values())
     assert "fairness" not in plain
-    assert asked["fairness"]["confidence"] == 0.95
+    # Two checks share the risk: the one without a fairness verdict is a proof.
+    assert (first["confidence"], asked["fairness"]["confidence"]) == (0.75, 0.975)

@@ -104,6 +104,10 @@ def _sharing_confidence(checks: Sequence[PlannedCheck]) -> list[PlannedCheck]:
 def _is_statistical(check: PlannedCheck) -> bool:
     values = check.values
     is_exact = values.get("census") or "partitions" in values
+    # The proofs of these take a sample only for a fairness verdict.
+    is_exact = is_exact or (
+        "confidence" in check.command.loader.uninherited and "favorable" not in values
+    )
     is_declared = is_population_file(values.get("population"))
     return "confidence" in check.command.keys and not (is_exact or is_declared)
 
