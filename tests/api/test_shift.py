@@ -110,6 +110,14 @@ def test_weights_equal_repeated_rows():
     assert counted_ratio(weighted.shifted_rows()) == pytest.approx(ends[0][0], abs=1e-4)
 
 
+def test_counts_equal_repeated_rows():
+    times, shift = np.arange(20) % 3 + 1, "move(income, -20%, 0%)"
+    counted = verify(shift, TABLE.assign(n=times), counts="n")
+    repeated = verify(shift, TABLE.loc[TABLE.index.repeat(times)])
+    assert counted.to_dict()["metrics"] == repeated.to_dict()["metrics"]
+    assert counted.shifted_rows().equals(repeated.shifted_rows().assign(n=1)[[*TABLE, "n", "weight"]])
+
+
 def test_a_reference_and_a_column_that_is_named_weight():
     shift = "drift(income, -20%, 0%)"
     found = verify(shift, reference={"sex": "f"}).to_dict()
@@ -210,6 +218,7 @@ def test_a_learned_population_gives_no_verdict():
         ("drift(income, -1, 0", {}, "shift"),
         ("", {}, "shift"),
         ("reweight(2)", {"threshold": "median"}, "must be a number"),
+        ("reweight(2)", {"within": ["region"]}, "combined with within"),
         ("reweight(2)", {"groups": "search"}, "with shift"),
     ],
 )

@@ -23,6 +23,8 @@ from evenhand.verifiers.groups.shift.weights import CellRates, contrast, find_fr
 
 MOST_GROUPS = 100
 MOST_CELLS_OF_PAIRS = 400_000
+_MOST_PAIRS_REFINED = 12
+_NUMBERS_IN_A_BOX, _STEPS_OF_A_CORNER = 100, 10
 _MOST_COUNTS_TRIED = 2_000_000
 
 
@@ -124,6 +126,8 @@ class Figures:
         self.ends = np.array([1 / shared, shared])
         self.precision = 1e-4 if shift.drifts else 1e-9
         """Of the search over the cells' weights, which each range of drifts repeats."""
+        self.work = 0.0
+        """So far, in the units of `BoxDecider.work`."""
         self._joiners = layout.joiners * places
         label = 2 - 2 * people.truth[0] - people.truth[1] if people.truth else 0
         groups = len(layout.groups)
@@ -190,15 +194,14 @@ class Figures:
             rates = np.array([first.at(self.ends[0]), second.at(self.ends[0])])
             fraction = (a * m, b * n) if is_ratio else (a * m - b * n, n * m)
             contrasts = contrast(*fraction, is_ratio=True)
+            self.work += first.hits.size / _NUMBERS_IN_A_BOX
         else:
             defined, undefined = np.flatnonzero(sizes.all(axis=0)), np.flatnonzero(~sizes.all(0))
-            found = find_frontier(
-                first.take(defined),
-                second.take(defined),
-                self.ends,
-                self.precision,
-                is_ratio=is_ratio,
-            )
+            # Among many pairs, only the worst are worth tight bounds.
+            rivals = region[defined] if len(pairs) > _MOST_PAIRS_REFINED else None
+            own = first.take(defined), second.take(defined), self.ends, self.precision
+            found = find_frontier(*own, rivals, is_ratio=is_ratio)
+            self.work += len(found.pair) * self.shape[-1] * _STEPS_OF_A_CORNER / _NUMBERS_IN_A_BOX
             at = np.r_[defined[found.pair], undefined]
             region, pair, sizes = region[at], pair[at], sizes[:, at]
             rates = np.c_[[found.first, found.second], np.full((2, len(undefined)), np.nan)]

@@ -124,11 +124,11 @@ def explore(
         return Explored(tallies, objectives(tallies)[0], ranges[0], reached, undecided)
 
     corners = scenario.corners()
-    last_work = decider.work + most_work
     regions, _, undecided = _parts(scenario, [everyone], ranges)
     bounds = objectives(regions[0].tally[None])
     tried, amounts, parents = [], corners, regions * len(corners)
     best, is_final = np.full(bounds.shape[1], np.inf), np.zeros(1, dtype=bool)
+    last_work = np.inf
     while True:
         points, reached, _ = _parts(scenario, parents, np.array([amounts] * 2), at_points=True)
         tried.append((amounts, reached))
@@ -136,11 +136,16 @@ def explore(
         with np.errstate(invalid="ignore"):
             gaps = np.nan_to_num(best - bounds).max(axis=1) * ~is_final
         order = np.argsort(-gaps, kind="stable")[: np.count_nonzero(gaps > precision)]
-        last_work -= _WORK_OF_A_ROUND
+        # The work counts from the first split, so that a large table gets some too.
+        last_work = min(last_work, decider.work + figures.work + most_work) - _WORK_OF_A_ROUND
         room = _MOST_NUMBERS_IN_TALLIES // figures.size - len(regions)
-        if not len(order) or room <= 0 or decider.work > last_work or scenario.deadline.passed:
+        is_spent = decider.work + figures.work > last_work
+        if not len(order) or room <= 0 or is_spent or scenario.deadline.passed:
             break
-        loads = np.cumsum([len(regions[at].open) + 8 for at in order]) * ranges.shape[2]
+        loads = (
+            np.cumsum([len(regions[at].open) + figures.size // 4 + 8 for at in order])
+            * ranges.shape[2]
+        )
         order = order[: min(np.searchsorted(loads, _BOXES_IN_A_ROUND), room // _MOST_PIECES) + 1]
         pieces = int(np.clip(_BOXES_IN_A_ROUND // loads[len(order) - 1], 2, _MOST_PIECES))
         parents = _split(scenario, [regions[at] for at in order], pieces)

@@ -36,7 +36,8 @@ LARGEST_SIZE = 4
 _STEPS_OF_MARGIN = 1000
 _SIZES = (0, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4)
 # In boxes that are bounded, for each search over the drifts' amounts.
-_WORK_FOR_VERDICT, _WORK_FOR_RANGES, _WORK_FOR_A_SIZE = 600_000, 200_000, 30_000
+_WORK_FOR_VERDICT, _WORK_FOR_RANGES = 600_000, 200_000
+_WORK_FOR_MARGIN, _WORK_FOR_A_SIZE = 120_000, 20_000
 _MORE_WORK_WITH_TIME_LIMIT = 20
 
 
@@ -181,7 +182,7 @@ class _Study:
         while high - low > 1 and not deadline.passed and not self.decider.why_no_proof:
             middle = (low + high) // 2
             scaled = shift.scaled(middle / _STEPS_OF_MARGIN)
-            if all(self.passes(self.certify(scaled, 2 * _WORK_FOR_A_SIZE))):
+            if all(self.passes(self.certify(scaled, _WORK_FOR_MARGIN))):
                 low = middle
             else:
                 high = middle

@@ -64,18 +64,28 @@ def contrast(first: Floats, second: Floats, *, is_ratio: bool) -> Floats:
 
 
 def find_frontier(
-    first: CellRates, second: CellRates, ends: Floats, precision: float, *, is_ratio: bool
+    first: CellRates,
+    second: CellRates,
+    ends: Floats,
+    precision: float,
+    rivals: Integers | None = None,
+    *,
+    is_ratio: bool,
 ) -> RateFrontier:
-    """The least contrast among a pair's corners is within `precision` of one that is reached,
-    unless that would take too much work. No rate may be of nobody."""
+    """The least contrast among a pair's corners is within `precision` of one that is reached
+    by it, or by a pair with the same number in `rivals`, unless that would take too much work.
+    No rate may be of nobody."""
     weights = second.extreme_weights(ends, 1).copy()
     pair, low = np.arange(len(weights)), first.at(first.extreme_weights(ends, -1))
     high, top = first.at(weights), second.at(weights)
     best, shares = contrast(high, top, is_ratio=is_ratio), np.arange(_PIECES + 1) / _PIECES
     most = _MOST_CELLS_IN_A_ROUND // (_PIECES * weights.shape[1]) + 1
+    rivals = pair if rivals is None else rivals
+    least = np.full(rivals.max(initial=0) + 1, np.inf)
     for _ in range(round(-np.log(precision) / np.log(_PIECES)) + 2):
         bounds = contrast(low, top, is_ratio=is_ratio)
-        at = np.flatnonzero((bounds < best[pair] - precision) & (low < high))
+        np.minimum.at(least, rivals, best)
+        at = np.flatnonzero((bounds < least[rivals[pair]] - precision) & (low < high))
         if not len(at := at[np.argsort(bounds[at])[:most]]):
             break
         cuts = low[at, None] * (1 - shares) + high[at, None] * shares

@@ -178,9 +178,10 @@ class WitnessSearch:
         rows = np.arange(len(self._people))
         each = np.broadcast_to(amounts, (2, len(rows), len(amounts)))
         low, high = mover.boxes(scenario.shift, rows, each, (mover.today, mover.today))
-        # With no move of one's own, where that is allowed.
         unmoved = mover.boxes(scenario.shift.without_moves(), rows, each, (mover.today,) * 2)[0]
-        values = mover.nearest(unmoved, low, high)
+        ends = (each.ends for each in scenario.shift.changes if not each.is_shared)
+        may_stay = all(least <= 0 <= most for least, most in ends)
+        values = unmoved.copy() if may_stay else mover.nearest(unmoved, low, high)
         favored = self._decisions(values)
         decisions, at = scenario.decide(rows, each), (wanted.astype(np.int64), rows)
         if (moves := is_involved & decisions.found[at] & (favored != wanted)).any():
