@@ -19,7 +19,7 @@ _COMBINED = {
     "weights", "features", "bins", "population", "structure", "reference", "unknown", "train", "id",
     "min_group_size", "min_group_share", "groups", "assume_population", "missing_groups",
     "confidence", "bands", "explain", "max_width", "solver", "export", "time_limit", "n_jobs",
-    "random_state", "counts", "counts", *(metric.option for metric in Metric),
+    "random_state", "counts", *(metric.option for metric in Metric),
 }  # fmt: skip
 _EFFORT_FOR_TODAY = 0.05
 
@@ -43,7 +43,9 @@ def requested_shift(request: VerifyRequest, table: pd.DataFrame, table_name: str
     protected = [request.protected] if isinstance(request.protected, str) else request.protected
     fixed = dict.fromkeys(protected, "it is protected")
     roles = {request.weights: "it holds weights", request.counts: "it holds counts"}
-    fixed |= {name: why for name, why in (roles | {request.label: "it is the label"}).items() if name}
+    fixed |= {
+        name: why for name, why in (roles | {request.label: "it is the label"}).items() if name
+    }
     return read_shift(request.shift, table, fixed, request.label, table_name)
 
 

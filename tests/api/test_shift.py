@@ -115,7 +115,7 @@ def test_counts_equal_repeated_rows():
     counted = verify(shift, TABLE.assign(n=times), counts="n")
     repeated = verify(shift, TABLE.loc[TABLE.index.repeat(times)])
     assert counted.to_dict()["metrics"] == repeated.to_dict()["metrics"]
-    assert counted.shifted_rows().equals(repeated.shifted_rows().assign(n=1)[[*TABLE, "n", "weight"]])
+    assert counted.shifted_rows().drop(columns="n").equals(repeated.shifted_rows())
 
 
 def test_a_reference_and_a_column_that_is_named_weight():

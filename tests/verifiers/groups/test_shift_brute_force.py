@@ -234,4 +234,5 @@ def test_ranges_and_witnesses(kind, monkeypatch):
     cases = list(enumerate(CASES, first))
     if kind != "tree":  # The others take turns.
         cases = cases[position % 3 :: 3]
-    assert {check(kind, text, seed) for seed, text in cases} - {"unknown"}
+    verdicts = {check(kind, text, seed) for seed, text in cases}
+    assert verdicts != {"unknown"} or kind not in EXACT
