@@ -21,7 +21,7 @@ def before_after(request: ChangeRequest) -> ChangeReport:
         raise InputError(f"The reports favor {old['favorable']!r} and {new['favorable']!r}.")
     report = ChangeReport(old, new)
     try:
-        report.blocks()
+        report.document()
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"A report is damaged: {first_line(error)}.") from error
     return report

@@ -156,7 +156,8 @@ class Invocation:
             if name not in (*files, "jobs")
         }
         inputs = [file_input(name, path) for name, path in files.items()]
-        record = Provenance(self.line("jobs"), inputs, settings, settings.get("seed"))
+        words = {key.name: key.words(own) for key, own in self.given if not key.option.is_output}
+        record = Provenance(self.line("jobs"), inputs, settings, settings.get("seed"), words=words)
         with on_behalf_of(record), protecting(files.values()):
             require_safe_outputs(written(keys.values(), self.typed))
             given = parse(keys.values(), self.typed)

@@ -13,7 +13,7 @@ from evenhand.api.scan import rule_language
 from evenhand.ir.schema import require_columns
 from evenhand.readers.estimators.classes import other_than, read_labels
 from evenhand.readers.estimators.decisions import Behavior, equal_to
-from evenhand.readers.outcomes import labels_of
+from evenhand.readers.outcomes import labels_of, marked
 from evenhand.reports.mitigate import MitigationReport, Standing
 from evenhand.reports.scan import ScanReport
 from evenhand.support.clock import Deadline
@@ -102,7 +102,7 @@ def mitigate(request: MitigateRequest) -> MitigationReport:
             settings,
             survey_decisions(held_out_space, equal_to(decided, counted), truth, settings),
             behavior=behavior,
-            unfavorable=other_than(counted, classes),
+            unfavorable=marked(other_than(counted, classes), box, decided),
             unfavorable_labels=labels_of(held_out[label], truth[1]),
         )
         return Standing(gap, job.accuracy(held_out, decided), fresh)

@@ -15,7 +15,7 @@ from evenhand.readers.estimators.classes import other_than
 from evenhand.readers.estimators.cutoffs import read_threshold
 from evenhand.readers.estimators.decisions import Behavior, equal_to
 from evenhand.readers.estimators.training import sign_of_training
-from evenhand.readers.outcomes import labels_of
+from evenhand.readers.outcomes import labels_of, marked
 from evenhand.reports.scan import ScanReport
 from evenhand.support.clock import Deadline, progress
 from evenhand.support.errors import InputError
@@ -80,7 +80,7 @@ def scan(request: ScanRequest) -> ScanReport:
         cutoff=decider.cutoff,
         favorable_label=plain(request.favorable_label),
         behavior=behavior,
-        unfavorable=() if decider.side else other_than(counted, classes),
+        unfavorable=() if decider.side else marked(other_than(counted, classes), box, decisions),
         unfavorable_labels=labels_of(table[label], truth[1]) if truth else (),
     )
     if request.max_gap is not None:

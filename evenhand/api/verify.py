@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ from evenhand.ir.declared import DeclaredPopulation, is_continuous
 from evenhand.ir.distributions import Bins
 from evenhand.ir.groups import split_into_groups
 from evenhand.ir.population import LearnedPopulation, Learner
-from evenhand.ir.schema import require_columns
+from evenhand.ir.schema import Value, plain, require_columns
 from evenhand.proofs.rates import declared_proof, learned_proof
 from evenhand.readers.estimators.behavior import Behavior
 from evenhand.readers.estimators.cutoffs import (
@@ -218,10 +218,18 @@ def _on_rows(
             found.result.groups, outcomes.truth, settings, overlap.fresh, origins
         ),
         outcomes=outcomes,
+        label=request.label,
+        favorable_label=_good_label(request, decisions.favorable),
     )
     result = under_shift(shifted, settings) if shifted else found.result
     report = VerifyReport(result, found.settings, circumstances, people, found.attribution, shifted)
     return provable(report, request, partial(learned_proof, subject, people, found))
+
+
+def _good_label(request: VerifyRequest, favorable: Value | list[Value]) -> Value | list[Value]:
+    if (given := request.favorable_label) is None:
+        return favorable
+    return list(map(plain, cast("Any", given))) if is_list_like(given) else plain(given)
 
 
 def _overlap(inputs: ResolvedInputs[VerifyRequest]) -> Overlap:
@@ -347,6 +355,8 @@ def _under_population(
         random_state=request.random_state,
         is_assumed=request.assume_population and population.learned,
         outcomes=domain.subject.outcomes,
+        label=label,
+        favorable_label=_good_label(request, good),
     )
     result = under_shift(shifted, found.settings) if shifted else found.result
     report = VerifyReport(result, found.settings, circumstances, population, shifted=shifted)

@@ -28,6 +28,7 @@ def _also(text: str, metavar: str = "FILE") -> Option:
 @dataclass(frozen=True, kw_only=True)
 class Output(Request):
     as_json: Annotated[bool, Option("Print JSON in place of the tables.", FLAG, key="json")] = False
+    details: Annotated[bool, Option("Print every table and assumption.", FLAG)] = False
     html: Annotated[Path | None, _also("the report as a web page")] = None
     junit: Annotated[Path | None, _also("the verdicts as JUnit XML")] = None
     csv: Annotated[Path | None, _also("the tables there as CSV", "FOLDER")] = None
@@ -51,9 +52,9 @@ class Output(Request):
         if self.as_json:
             print(json.dumps(report.to_dict(), indent=2, allow_nan=False))
         elif sys.stdout.isatty():
-            show(report.document(), Console())
+            show(report.document(), Console(), details=self.details)
         else:
-            print(report)
+            print(report.to_text(details=self.details))
 
     def _write(self, report: "Report") -> None:
         from evenhand.reports.junit import write_junit

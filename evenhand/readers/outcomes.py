@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from evenhand.ir.schema import Column, Flags, Value, find_value, plain
@@ -16,6 +17,7 @@ from evenhand.readers.estimators.decisions import (
     read_favorable,
 )
 from evenhand.support.errors import InputError, listing
+from evenhand.support.redaction import MarkedValues
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +47,7 @@ def read_outcomes(
         equal_to(decisions, good),
         truth,
         black_box.behavior(table, decisions),
-        other_than(good, classes),
+        marked(other_than(good, classes), black_box, decisions),
         () if label is None else labels_of(table[label], truth[1]),
     )
 
@@ -65,4 +67,16 @@ def read_truth(labels: pd.Series, good: Value, classes: Sequence[Any]) -> tuple[
 
 def labels_of(labels: pd.Series, rows: Flags) -> tuple[Value, ...]:
     """The distinct labels of some rows, such as those that `read_truth` finds not favorable."""
-    return tuple(map(plain, Column.of(labels[rows]).values.array))
+    counts = _counts(labels[rows])
+    return MarkedValues.of(counts, counts)
+
+
+def marked(values: Sequence[Value], black_box: BlackBox, decisions: pd.Series) -> MarkedValues:
+    """Some of the decisions. Unless the model declares them, a rare one may be a person's own."""
+    return MarkedValues.of(values, None if black_box.classes else _counts(decisions))
+
+
+def _counts(cells: pd.Series) -> dict[Value, int]:
+    column = Column.of(cells)
+    counts = np.bincount(column.codes, minlength=len(column.values)).tolist()
+    return dict(zip(map(plain, column.values.array), counts, strict=True))

@@ -22,9 +22,10 @@ from evenhand.readers.estimators.decisions import (
 from evenhand.readers.estimators.mitigators import Mitigator
 from evenhand.readers.models.compiling import compile_model
 from evenhand.readers.models.mixtures import Mixture, read_mixture
-from evenhand.readers.outcomes import Outcomes, read_outcomes
+from evenhand.readers.outcomes import Outcomes, marked, read_outcomes
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.support.errors import InputError
+from evenhand.support.redaction import MarkedValues
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,7 @@ def read_pooled_subject(
 ) -> Subject:
     """With several good decisions. It is compiled if they leave just one that is not."""
     box = read_black_box(model, table, features)
-    classes = list(map(plain, classes_of(box, box.decide(table), favorable[0])))
+    classes = list(map(plain, classes_of(box, decided := box.decide(table), favorable[0])))
     goods = tuple(dict.fromkeys(read_favorable(each, classes) for each in favorable))
     if not (others := tuple(each for each in classes if each not in goods)):
         raise InputError(f"favorable names every decision from {box.name}, so none is unfavorable.")
@@ -97,7 +98,9 @@ def read_pooled_subject(
         return np.asarray(np.any([equal_to(decisions, good) for good in goods], axis=0))
 
     pooled, favored = replace(box, classes=(False, True), call=favors), favors(table)
-    outcomes = Outcomes(True, favored, (), pooled.behavior(table), others, pooled=goods)
+    outcomes = Outcomes(
+        True, favored, (), pooled.behavior(table), marked(others, box, decided), pooled=goods
+    )
     subject = Subject(pooled, outcomes, Columns(table, [*box.inputs, *also]), None, None)
     if len(others) > 1 and not box.is_column:
         return replace(subject, why_not_compiled="there are several decisions on either side")
@@ -113,6 +116,7 @@ def scored_subject(
     box = scores.box
     # In single precision, the rounding of a sum does not pass for a dependence on other rows.
     rounded = replace(box, call=lambda rows: np.asarray(box.decide(rows), dtype=np.float32))
-    others = other_than(scores.favorable, box.classes) if scores.side is None else ()
+    classes = other_than(scores.favorable, box.classes) if scores.side is None else ()
+    others = MarkedValues.of(classes, None)
     outcomes = Outcomes(scores.favorable, favored, (), rounded.behavior(table), others)
     return Subject(box, outcomes, Columns(table, [*box.inputs, *also]), None, why_not_compiled)

@@ -2,15 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import PurePath
 from typing import Any
 
+import numpy as np
+
 from evenhand.ir.axes import ValueKind
+from evenhand.ir.bounds import weighted_sum
+from evenhand.ir.groups import Group
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
-from evenhand.reports.document import Block, Finding, Notes, Table
-from evenhand.reports.individual import describe_inputs, share_table
+from evenhand.reports.document import Block, Table, method
+from evenhand.reports.individual import describe_inputs, input_certainty, input_step
 from evenhand.reports.report import Report
-from evenhand.verifiers.common.shares import InputVerdict
+from evenhand.reports.shares import share_blocks, share_sentences
+from evenhand.reports.summary import Summary
+from evenhand.verifiers.common.shares import InputVerdict, Share
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,31 +58,77 @@ class AgreementReport(Report):
             lines.append(
                 "For an independent random sample of rows, the ranges hold together with "
                 f"{self.confidence * 100:g}% confidence. The verdict does not depend on them."
+                + " That of all rows is for this mix of groups."
+                * (len(self.result.shares) > 1)
             )
         if self.population:
             lines.append(f"Proved shares hold for {self.population}.")
         return lines
 
-    def blocks(self) -> list[Block]:
-        result, both = self.result, " and ".join(self.sides)
-        summary = result.reason or f"{both} give {self.favorable!r} to the same inputs."
-        tables = []
+    @property
+    def byline(self) -> str:
+        files = {each.name: each.source for each in self._files}
+        if not {"model", "other"} <= files.keys():
+            return super().byline
+        first, second = (PurePath(files[name]).name for name in ("model", "other"))
+        return f"First model: {first} \N{MIDDLE DOT} Second: {second}"
+
+    @property
+    def _everyone(self) -> Share | None:
+        """The groups' ranges hold together, so their mean holds for this mix of groups."""
+        if len(shares := self.result.shares) < 2:
+            return next(iter(shares), None)
+        rows = np.concatenate([each.group.rows for each in shares])
+        mix = [Fraction(len(each.group.rows), len(rows)) for each in shares]
+        proved = [each.verified for each in shares if each.verified]
+        return Share(
+            Group({}, rows),
+            sum(each.judged for each in shares),
+            sum(each.count for each in shares),
+            weighted_sum([each.interval for each in shares], mix),
+            weighted_sum(proved, mix) if len(proved) == len(shares) else None,
+        )
+
+    def _summarize(self) -> Summary:
+        result, both, everyone = self.result, " and ".join(self.sides), self._everyone
+        headline = f"{both} give {self.favorable!r} to the same inputs."
+        finding = [result.reason or ""]
+        if self.verdict is Verdict.UNKNOWN:
+            headline = f"It is not shown whether {both.lower()} decide alike."
         if witness := result.witness:
             first, second = witness.decisions
-            summary = f"{both} differ. On one input, they decide {first!r} and {second!r}."
+            headline = f"{both} differ."
+            finding = [f"On one input, they decide {first!r} and {second!r}."]
+            if everyone and everyone.count:
+                does = f"get {self.favorable!r} from only one of the two models"
+                headline, *worst = share_sentences(everyone, result.shares, does)
+                finding = [*worst, *finding]
+        if_refuted = "Look at whose decisions change, before one model replaces the other."
+        if self.kinds is None:
+            if_refuted = "Do not rely on proofs about this model, and report the example as a bug."
+        return Summary(
+            self.verdict,
+            headline,
+            finding,
+            f"{both} must give {self.favorable!r} to the same inputs.",
+            certainty=[input_certainty(self.verdict)],
+            next_step=input_step(self.verdict, if_refuted),
+            people=everyone.count if everyone else 0,
+        )
+
+    def blocks(self) -> list[Block]:
+        shares, example = list(self.result.shares), []
+        if len(shares) > 1 and (everyone := self._everyone):
+            shares.append(everyone)
+        chart, table, fitted = share_blocks("The share on which they differ", shares)
+        if witness := self.result.witness:
             cells = [[str(name), str(value)] for name, value in witness.inputs[0].items()]
             title = "An input on which they differ"
-            tables.append(Table(title, ["Column", "Value"], cells, 2, personal=True))
-        if result.shares:
-            tables.append(share_table("The share on which they differ", result.shares))
-        return [
-            Finding(summary, self.verdict),
-            *tables,
-            Notes("What this rests on", self.assumptions),
-        ]
+            example.append(Table(title, ["Column", "Value"], cells, 2, personal=True))
+        return [*chart, *table, *example, *fitted, method(self.assumptions)]
 
     def _fields(self) -> dict[str, Any]:
-        witness = self.result.witness
+        witness, everyone = self.result.witness, self._everyone
         return {
             "verdict": self.verdict.value,
             "reason": self.result.reason,
@@ -83,16 +137,18 @@ class AgreementReport(Report):
             "favorable": self.favorable,
             "witness": witness
             and {"input": dict(witness.inputs[0]), "decisions": [*witness.decisions]},
-            "groups": [
-                {
-                    "group": dict(share.group.values),
-                    "rows": len(share.group.rows),
-                    "differing": share.count,
-                    "observed": share.observed,
-                    "verified": share.verified and share.verified.to_list(),
-                    "interval": share.interval.to_list(),
-                }
-                for share in self.result.shares
-            ],
+            "share": everyone and _share_fields(everyone),
+            "groups": list(map(_share_fields, self.result.shares)),
             "assumptions": self.assumptions,
         }
+
+
+def _share_fields(share: Share) -> dict[str, Any]:
+    return {
+        "group": dict(share.group.values),
+        "rows": len(share.group.rows),
+        "differing": share.count,
+        "observed": share.observed,
+        "verified": share.verified and share.verified.to_list(),
+        "interval": share.interval.to_list(),
+    }

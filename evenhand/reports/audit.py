@@ -1,28 +1,31 @@
 """The report of an audit: several checks, and one verdict."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from evenhand.ir.bounds import Bounds, as_written
+from evenhand.ir.bounds import as_written
 from evenhand.ir.verdict import Basis, Verdict
+from evenhand.reports.charts import Chart
 from evenhand.reports.document import (
-    UNDEFINED,
     Block,
-    Finding,
+    Details,
+    FileText,
     Notes,
     Section,
     Table,
-    percent,
-    span,
+    first_few,
+    level,
+    method,
 )
 from evenhand.reports.provenance import Input
 from evenhand.reports.report import Report
+from evenhand.reports.summary import NextStep, Summary
 from evenhand.reports.terminal import to_text
-from evenhand.support.redaction import redacted, revealed, shown
+from evenhand.support.redaction import joined, revealed, shown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,23 +66,27 @@ class Check:
 
     @property
     def finding(self) -> str:
-        return next((each.text for each in self.blocks if isinstance(each, Finding)), "")
+        return self.summary.text
 
     def to_text(self, *, witnesses: bool = False) -> str:
         """For logs, which many can read: values of single rows only on request."""
-        return to_text(self.blocks, witnesses=witnesses)
+        return to_text(self.blocks, details=True, witnesses=witnesses)
+
+    @cached_property
+    def summary(self) -> Summary:
+        if self.report is not None:
+            return self.report.summary
+        step = "Mend the cause. To try this check alone, run:"
+        if (error := self.error or "") != revealed(error):
+            step = "For the whole message, which may quote the data, run:"
+        alone = NextStep(step, command=self.command)
+        return Summary(
+            self.verdict, f"The check {self.name!r} did not run.", [error], next_step=alone
+        )
 
     @cached_property
     def blocks(self) -> list[Block]:
-        if self.report is None:
-            safe, whole = (
-                f"The check did not run. {each}"
-                for each in (self.error, revealed(self.error or ""))
-            )
-            if safe != whole:
-                safe += f" For the whole message, which may quote the data, run: {self.command}"
-            return [Finding(redacted(safe, whole), self.verdict)]
-        return self.report.document()
+        return [self.summary] if self.report is None else self.report.document()
 
     @cached_property
     def fields(self) -> dict[str, Any]:
@@ -92,12 +99,20 @@ class AuditReport(Report):
 
     name: str
     checks: Sequence[Check]
+    source: str = ""
+    """The text of the audit file."""
+    date: str | None = None
+    author: str | None = None
 
     kind = "audit"
 
     @property
     def title(self) -> str:  # type: ignore[override]
         return self.name
+
+    @property
+    def byline(self) -> str:
+        return " \N{MIDDLE DOT} ".join(filter(None, [self.author, self.date])) or super().byline
 
     @property
     def verdict(self) -> Verdict | None:
@@ -125,17 +140,17 @@ class AuditReport(Report):
     def assumptions(self) -> list[str]:
         lines = ["Each check rests on the assumptions that are listed with it."]
         if len(risks := self._risks) > 1:
-            level = math.floor(max(1 - sum(risks), 0) * 1000) / 10
+            least = math.floor(max(1 - sum(risks), 0) * 1000) / 10
             lines.append(
                 f"{len(risks)} checks rest on statistics. Their verdicts and findings hold "
-                f"together with at least {level:g}% confidence, however the checks overlap."
+                f"together with at least {least:g}% confidence, however the checks overlap."
             )
         return lines
 
     @property
     def _risks(self) -> list[Fraction]:
         levels = [check.fields.get("confidence") for check in self.checks]
-        return [1 - as_written(level) for level in levels if level is not None]
+        return [1 - as_written(each) for each in levels if each is not None]
 
     def tables(self, *, witnesses: bool = False) -> dict[str, "pd.DataFrame"]:
         import pandas as pd  # Here, so that `solve` starts without it.
@@ -147,29 +162,73 @@ class AuditReport(Report):
             for own, frame in report.tables(witnesses=witnesses).items()
         }
 
+    @cached_property
+    def _worst_first(self) -> list[Check]:
+        """By outcome, and then by the gap in people."""
+        order = list(_WORDS)
+        return sorted(self.checks, key=lambda c: (order.index(_outcome(c)), -c.summary.people))
+
     def blocks(self) -> list[Block]:
-        rows = [[check.name, _outcome(check), _figure(check.fields)] for check in self.checks]
+        checks = self._worst_first
+        rules = {each.summary.rule for each in checks}
+        differ = len(rules) > 1
+        rows = [
+            [
+                c.name,
+                c.summary.measured or c.summary.headline,
+                *[c.summary.rule] * differ,
+                _outcome(c),
+            ]
+            for c in checks
+        ]
+        columns = ["Check", "Found", *["Rule"] * differ, "Verdict"]
+        caption = "" if differ or rules == {""} else f"The rule of each: {rules.pop()}"
+        table = Table("All checks, the worst first", columns, rows, len(columns), caption)
+        source = FileText("Its paths are relative to its own folder", self.source)
         return [
-            Finding(self._summary(), self.verdict),
-            Table("Checks", ["Check", "Verdict", "Measured"], rows, text_columns=3),
-            Notes("What this rests on", self.assumptions),
-            *map(_section, self.checks),
+            *(each for each in checks[0].blocks[1:2] if isinstance(each, Chart)),
+            table,
+            *map(_section, checks),
+            method(self.assumptions),
+            Details("The audit file", [source] if self.source else []),
         ]
 
-    def _summary(self) -> str:
-        """The counts, and the finding of the first check that stands in the way of a pass."""
-        outcomes = [_outcome(check) for check in self.checks]
+    def _summarize(self) -> Summary:
+        """That of the worst check, with the count of outcomes and whom any check leaves out."""
+        worst, outcomes = self._worst_first[0], list(map(_outcome, self.checks))
+        own = replace(worst.summary, verdict=self.verdict)
+        if len(outcomes) == 1:
+            return own
         counts = [
             f"{count} {of_one if count == 1 else of_several}"
             for outcome, (of_one, of_several) in _WORDS.items()
             if (count := outcomes.count(outcome))
         ]
-        worst = self.checks[outcomes.index(min(outcomes, key=list(_WORDS).index))]
-        text = f"Of {len(outcomes)} checks, {' and '.join(', '.join(counts).rsplit(', ', 1))}."
-        if len(outcomes) > 1 and worst.verdict in (None, Verdict.CERTIFIED):
-            return text
-        lead = f"{text} " * (len(outcomes) > 1) + f"{worst.name}: "
-        return redacted(lead + worst.finding, lead + revealed(worst.finding))
+        tally = " and ".join(", ".join(counts).rsplit(", ", 1))
+        partial = [each for each in self._worst_first if each.summary.is_partial]
+        not_judged = [*own.not_judged]
+        if others := [each for each in partial if each is not worst]:
+            not_judged.append(joined(f"In {others[0].name!r}:", *others[0].summary.not_judged))
+        if others[1:]:
+            not_judged.append(f"See also {first_few([repr(each.name) for each in others[1:]])}.")
+        certainty = [*own.certainty]
+        if len(self._risks) > 1 and self.confidence:
+            certainty.append(
+                f"For all checks together, the confidence is {level(self.confidence)}."
+            )
+        own = replace(own, not_judged=not_judged, certainty=certainty)
+        if self.verdict not in (None, Verdict.CERTIFIED):
+            return replace(
+                own,
+                finding=[*own.finding, f"This is the worst of {len(outcomes)} checks: {tally}."],
+            )
+        but = ", but some people were left out" * bool(partial)
+        return replace(
+            own,
+            headline=f"Of {len(outcomes)} checks, {tally}{but}.",
+            finding=[f"{worst.name}:", own.headline, *own.finding],
+            next_step=partial[0].summary.next_step if partial else own.next_step,
+        )
 
     def _fields(self) -> dict[str, Any]:
         used = {basis for check in self.checks for basis in check.fields.get("basis", ())}
@@ -177,6 +236,9 @@ class AuditReport(Report):
         return {
             "verdict": self.verdict and self.verdict.value,
             "title": self.name,
+            "date": self.date,
+            "author": self.author,
+            "audit_file": self.source,
             "basis": [basis.value for basis in Basis if basis.value in used],
             "confidence": self.confidence,
             "assumptions": self.assumptions,
@@ -198,36 +260,11 @@ def _outcome(check: Check) -> str:
     return _NOT_RUN if check.report is None else check.verdict or _NOT_REQUIRED
 
 
-def _figure(fields: Mapping[str, Any]) -> str:
-    """The figure that a check's requirement is about, in a few words."""
-    match fields:
-        case {"report": "verify", "metrics": metrics}:
-            required = {name: each for name, each in metrics.items() if each["limit"] is not None}
-            return "; ".join(
-                f"{name.replace('_', ' ')} {_value(m)}" for name, m in required.items()
-            )
-        case {"report": "certify", "certified": share}:
-            return f"{percent(share)} of the rows certified"
-        case {"report": "scan", "findings": findings}:
-            return f"subgroups with a gap: {len(findings)}"
-        case {"report": "solve", "probability": float(value)}:
-            return f"probability {value:g}"
-    return ""
-
-
-def _value(metric: Mapping[str, Any]) -> str:
-    if metric["observed"] is not None:
-        return f"{metric['observed']:.3f}"
-    ends = metric["verified"]
-    return span(Bounds(*map(Fraction, ends))) if ends and None not in ends else UNDEFINED
-
-
 def _section(check: Check) -> Section:
-    blocks = list(check.blocks)
+    alone = [Notes("Its command", [check.command], is_code=True)]
     if check.unused:
-        blocks.append(Notes("Shared keys that this check does not use", [", ".join(check.unused)]))
-    blocks.append(Notes("To run this check alone", [check.command], is_code=True))
-    return Section(check.name, check.verdict, blocks)
+        alone.append(Notes("Shared keys that this check does not use", [", ".join(check.unused)]))
+    return Section(check.name, check.verdict, [*check.blocks, Details("To run it alone", alone)])
 
 
 def checks_of(report: Report) -> Sequence[Check]:

@@ -20,16 +20,22 @@ from evenhand.ir.verdict import Basis, Verdict
 from evenhand.ir.wording import to_words
 from evenhand.reports.certify_charts import Limits, curve_chart, share_chart
 from evenhand.reports.charts import Shares
-from evenhand.reports.document import Block, Finding, Notes, Table, percent
+from evenhand.reports.document import Block, Details, Notes, Table, level, method, percent, plural
 from evenhand.reports.report import Report
-from evenhand.reports.retrained import fairness_fields, fairness_finding
+from evenhand.reports.retrained import fairness_blocks, fairness_fields, fairness_summary
+from evenhand.reports.summary import NextStep, Summary
 from evenhand.reports.witnesses import witness_fields, witness_records, witness_table
 from evenhand.support.errors import InputError, require_count
 from evenhand.verifiers.common.driver import Reach
 from evenhand.verifiers.retrained.verify import FairnessUnderBias
 
 _EVERYONE = "all rows"
-_CURVE_POINTS_SHOWN = 8
+_MOST_COLUMNS = 8
+_OUTCOMES = {
+    Verdict.CERTIFIED: "proved to survive",
+    Verdict.REFUTED: "can be changed",
+    Verdict.UNKNOWN: "undecided",
+}
 _CHANGES = {
     Kind.MISS: "missing row",
     Kind.FLIP: "wrong label",
@@ -193,61 +199,145 @@ class CertifyReport(Report):
                 yield {"group": group.values, **dict(named)}
 
     def blocks(self) -> list[Block]:
-        members = self._members
-        shares = Table(
+        members, fairness = self._members, fairness_blocks(self.fairness) if self.fairness else []
+        shares = [
+            Shares(name, self._shares(rows), plural(len(rows), "row")) for name, rows in members
+        ]
+        table = Table(
             f"Predictions of the {self.result.method}",
-            ["Group", "Rows", "Certified", "Refuted", "Unknown"],
+            ["Group", "Rows", "Survive", "Can be changed", "Undecided"],
             [
                 [name, f"{len(rows):,}", *map(percent, self._shares(rows).values())]
                 for name, rows in members
             ],
-            caption="Certified: no allowed change alters the prediction. Refuted: one does, and "
-            "retraining confirmed it; the JSON report holds that change.",
+            caption="Survive: certified, since no allowed change alters the prediction. Can be "
+            "changed: refuted, by a change that retraining confirmed.",
         )
-        bars = share_chart([Shares(name, self._shares(rows)) for name, rows in members])
-        blocks: list[Block] = [Finding(self._summary(), self.verdict), bars, shares]
-        if idle := [term.kind for term in self.task.bias.terms if self._eligible(term) == 0]:
-            lines = [f"No training row meets the condition of {kind.value}." for kind in idle]
-            blocks.append(Notes("Check the bias", lines))
+        blocks: list[Block] = [share_chart(shares), table]
         asked = self.task.bias.count()
         # Even one run shows something of smaller budgets, if a witness did not need all of its own.
         if self.task.bias.terms and (self._has_curve or self._limits.refuted([asked - 1])[0]):
-            blocks.append(curve_chart(self._limits, members, asked, self.budgets))
-        if self._has_curve:
-            blocks.append(self._curve_table())
-        if reasons := Counter(row.reason for row in self.rows if row.reason):
-            lines = [f"{count:,} of them: {reason}" for reason, count in reasons.most_common(5)]
-            blocks.append(Notes("Why rows are unknown", lines))
+            overall, by_group = self._curve_tables()
+            curve = [curve_chart(self._limits, members, asked, self.budgets), overall]
+            blocks = [*curve, *blocks, by_group] if self._has_curve else [*blocks, *curve, by_group]
+        blocks = [*fairness, *blocks] if self._is_led_by_fairness else [*blocks, *fairness]
         if any(row.witness for row in self.rows):
-            blocks.append(witness_table(self.rows))
-        return [*blocks, Notes("What this rests on", self.result.assumptions)]
+            groups = {int(row): name for name, rows in members[1:] for row in rows}
+            classes = list(map(plain, self.task.train[self.task.label].unique()))
+            blocks.append(Details("Examples", [witness_table(self.rows, groups, classes)]))
+        reasons = Counter(row.reason for row in self.rows if row.reason).most_common(5)
+        why = Notes("Why rows are undecided", [f"{n:,} of them: {text}" for text, n in reasons])
+        return [*blocks, method(self.result.assumptions, why)]
 
-    def _summary(self) -> str:
-        task, counts = self.task, Counter(row.verdict for row in self.rows)
-        terms = " and ".join(map(_in_words, task.bias.terms))
-        changes = [f"{terms}, in a training table of {len(task.train):,} rows"] * bool(terms)
+    @property
+    def _is_led_by_fairness(self) -> bool:
+        return self.fairness is not None and self.fairness.verdict is self.verdict
+
+    def _summarize(self) -> Summary:
+        own = self._rows_summary()
+        if self.fairness is None:
+            return own
+        fair = fairness_summary(self.fairness, self._changes)
+        first, second = (fair, own) if self._is_led_by_fairness else (own, fair)
+        return replace(
+            first,
+            finding=[*first.finding, second.headline],
+            rule=f"{first.rule} {second.rule}".strip(),
+            not_judged=[*first.not_judged, *second.not_judged],
+        )
+
+    @property
+    def _changes(self) -> str:
+        task, terms = self.task, " and ".join(map(_in_words, self.task.bias.terms))
+        changes = [f"{terms} among {len(task.train):,} training rows"] * bool(terms)
         changes += [f"any value of {name}" for name in task.vary]
         changes += [f"{name} moved by up to {amount:g}" for name, amount in task.tolerance.items()]
-        required = "" if self.require is None else f" The requirement is {percent(self.require)}."
-        required += f" {fairness_finding(self.fairness)}" if self.fairness else ""
-        return (
-            f"{counts[Verdict.CERTIFIED]:,} of {len(self.rows):,} predictions "
-            f"({percent(counts[Verdict.CERTIFIED] / len(self.rows))}) are certified to survive "
-            f"{', and '.join(changes)}. {counts[Verdict.REFUTED]:,} can be changed, and "
-            f"{counts[Verdict.UNKNOWN]:,} are undecided.{required}"
+        return ", and ".join(changes)
+
+    def _rows_summary(self) -> Summary:
+        counts, total = Counter(row.verdict for row in self.rows), len(self.rows)
+        safe, changed = counts[Verdict.CERTIFIED], counts[Verdict.REFUTED]
+        survive = (
+            f"{safe:,} of {total:,} predictions ({percent(safe / total)}) are proved to survive"
+        )
+        headline, finding, worst = f"{survive} {self._changes}.", [], None
+        if changed:
+            headline = (
+                f"{changed:,} of {total:,} predictions ({percent(changed / total)}) can be changed "
+                f"by {self._changes}."
+            )
+            finding = [f"{survive}."]
+        if changed and len(self.groups) > 1:
+            group = max(self.groups, key=lambda g: (self._shares(g.rows)["refuted"], len(g.rows)))
+            exposed = sum(self.rows[at].verdict is Verdict.REFUTED for at in group.rows)
+            worst = {"group": dict(group.values), "rows": len(group.rows), "people": exposed}
+            sentence = (
+                f"The group {group_name(group.values)} is most exposed: {exposed:,} of its "
+                f"{len(group.rows):,} ({percent(exposed / len(group.rows))}) can be changed."
+            )
+            finding.insert(0, sentence)
+        idle = [term.kind for term in self.task.bias.terms if self._eligible(term) == 0]
+        finding += [f"No training row meets the condition of {kind.value}." for kind in idle]
+        reasons = Counter(row.reason for row in self.rows if row.reason).most_common(1)
+        undecided = plural(counts[Verdict.UNKNOWN], "prediction is", "predictions are")
+        sure = "Proved, for these test rows and this bias."
+        if Basis.STATISTICS in self.result.basis:
+            sure = (
+                f"For these test rows and this bias, with {level(self.task.confidence)} confidence."
+            )
+        return Summary(
+            self._share_verdict,
+            headline,
+            finding,
+            "" if self.require is None else f"At least {percent(self.require)} must survive.",
+            [f"{undecided} undecided. {reason}" for reason, _ in reasons],
+            [sure, *["Each change was confirmed by retraining."] * bool(changed)],
+            self._next_step(counts),
+            measured=f"{percent(safe / total)} of the predictions survive",
+            figures=[(f"{counts[verdict]:,}", words) for verdict, words in _OUTCOMES.items()],
+            worst=worst,
+            people=changed,
         )
 
-    def _curve_table(self) -> Table:
-        steps = self._steps
-        spread = np.linspace(0, len(steps) - 1, _CURVE_POINTS_SHOWN).round().astype(int)
-        shown = sorted({self.task.bias.count(), *(steps[position] for position in spread)})
-        curve = self.curve(shown).drop(columns=["budget", "refuted"])
-        titles = {"certified": _EVERYONE, "accuracy": "certified and correct"}
-        return Table(
-            "Certified share by the number of training rows changed",
-            ["Group", *(f"{budget:,}" for budget in shown)],
-            [[titles.get(name, name), *map(percent, curve[name])] for name in curve],
-        )
+    def _next_step(self, counts: Counter[Verdict]) -> NextStep:
+        if counts[Verdict.REFUTED]:
+            return NextStep(
+                "Have a person review the predictions that can be changed, or check the training "
+                "rows that change them. The JSON lists both."
+            )
+        if counts[Verdict.UNKNOWN]:
+            return NextStep("Do not count on the undecided predictions. Try a smaller bias.")
+        return NextStep("Nothing, under this bias. Check again when the training data changes.")
+
+    def _curve_tables(self) -> list[Block]:
+        """Every budget that was asked for, or else a few of those at which a share drops."""
+        steps, asked = self._steps, self.task.bias.count()
+        if not self.budgets:
+            spread = np.linspace(0, len(steps) - 1, _MOST_COLUMNS - 1).round().astype(int)
+            steps = sorted({asked, *(steps[position] for position in spread)})
+        safe, changed = self._limits.certified(steps), self._limits.refuted(steps)
+        columns = {"Survive": safe, "Can be changed": changed}
+        if self._has_curve and self.task.label in self.task.test.columns:
+            columns["Survive and correct"] = self.curve(steps)["accuracy"].to_numpy()
+        rows = [
+            [f"{budget:,}", *(percent(own[at]) for own in columns.values())]
+            for at, budget in enumerate(steps)
+        ]
+        title = "Certified share by the number of training rows changed"
+        by_group = [
+            Table(
+                f"With {some[0]:,} to {some[-1]:,} training rows changed",
+                ["Group", *(f"{budget:,}" for budget in some)],
+                [
+                    [name, *map(percent, self._limits.among(own).certified(some))]
+                    for name, own in self._members[1:]
+                ],
+            )
+            for start in range(0, len(steps) if self.groups else 0, _MOST_COLUMNS)
+            if (some := steps[start : start + _MOST_COLUMNS])
+        ]
+        overall = Table(title, ["Rows changed", *columns], rows)
+        return [overall, Details("The share that survives in each group", by_group)]
 
 
 def _in_words(term: Term) -> str:

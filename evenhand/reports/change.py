@@ -14,10 +14,17 @@ from evenhand.reports.chance import (
     chance_sentences,
     change_confidence,
 )
-from evenhand.reports.document import UNDEFINED, Block, Finding, Notes, Table
+from evenhand.reports.charts import MOST_ROWS, Estimate, IntervalChart, Threshold
+from evenhand.reports.document import UNDEFINED, Block, Table, method, percent
 from evenhand.reports.report import Report
+from evenhand.reports.summary import NextStep, Summary
 
 _FIGURE = ("observed", "verified", "interval")
+_STEPS = {
+    Verdict.CERTIFIED: "Check that accuracy has not suffered, and keep the change.",
+    Verdict.REFUTED: "The rule is not met after the change. The later report says who falls short.",
+    Verdict.UNKNOWN: "Do not take this as a pass. The later report says what would decide it.",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,28 +70,76 @@ class ChangeReport(Report):
             ],
         }
 
+    def _summarize(self) -> Summary:
+        fields, before = self._fields(), self.before["verdict"]
+        limits = {
+            name: f"{own['direction']} {own['limit']:g}"
+            for name, own in self.after["metrics"].items()
+            if own.get("limit") is not None
+        }
+        moves = [
+            f"{_words(name)} went from {_cells(own, '')[0]} to {_cells(own, '')[1]}."
+            for name, own in fields["metrics"].items()
+            if name in limits and own["change"] is not None
+        ]
+        verdicts = f"The verdict went from {before} to {self.verdict}."
+        if before == self.verdict:
+            verdicts = f"The verdict is still {before}."
+        headline = "The two reports have no group's rate in common."
+        if moved := _largest_first(fields["groups"]):
+            old, new, _ = _cells(moved[0], "%")
+            headline = (
+                f"The group {group_name(moved[0]['group'])} moved most: {new} now get "
+                f"{self.after['favorable']!r}, against {old} before."
+                if moved[0]["change"]
+                else "No group's rate changed."
+            )
+        unmatched = len(fields["groups"]) - len(moved)
+        return Summary(
+            self.verdict,
+            headline,
+            [*moves, verdicts],
+            " ".join(f"{_words(name)} must be {limit}." for name, limit in limits.items()),
+            [f"Groups with a rate in only one report: {unmatched:,}."] * bool(unmatched),
+            [
+                "The verdict is that of the later report.",
+                *chance_sentences(fields["metrics"], self.after),
+            ],
+            NextStep(_STEPS[self.verdict]),
+            measured=" ".join(moves),
+        )
+
     def blocks(self) -> list[Block]:
         fields, titles = self._fields(), ["Before", "After", "Change"]
-        metrics = [
-            [n.replace("_", " ").capitalize(), *_cells(c, "")] for n, c in fields["metrics"].items()
-        ]
+        metrics = [[_words(name), *_cells(own, "")] for name, own in fields["metrics"].items()]
         groups = [[group_name(each["group"]), *_cells(each, "%")] for each in fields["groups"]]
-        return [
-            Finding(
-                " ".join(
-                    [
-                        f"Before the change, the verdict was {fields['verdict_before']}.",
-                        *chance_sentences(fields["metrics"], self.after),
-                    ]
-                ),
-                self.verdict,
-            ),
-            Table("All groups together", ["Metric", *titles], metrics),
-            Table(
-                f"How often each group gets {self.after['favorable']!r}", ["Group", *titles], groups
-            ),
-            Notes("What this rests on", fields["assumptions"]),
+        marks = [
+            Estimate(
+                group_name(each["group"]),
+                f"{100 * each['change']:+.1f}",
+                each["change"],
+                remark=" to ".join(percent(_value(each[when])) for when in ("before", "after")),
+            )
+            for each in _largest_first(fields["groups"])[:MOST_ROWS]
         ]
+        title = f"How often each group gets {self.after['favorable']!r}"
+        line, caption = Threshold("No change", 0), "In percentage points, the largest first."
+        chart = IntervalChart("How each rate changed", marks, "Change", "", line, caption, "{:.0f}")
+        return [
+            *[chart] * bool(marks),
+            Table(title, ["Group", *titles], groups),
+            Table("All groups together", ["Metric", *titles], metrics),
+            method(fields["assumptions"]),
+        ]
+
+
+def _words(metric: str) -> str:
+    return metric.replace("_", " ").capitalize()
+
+
+def _largest_first(groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    known = [each for each in groups if each["change"] is not None]
+    return sorted(known, key=lambda each: -abs(each["change"]))
 
 
 def _value(figure: Mapping[str, Any] | None) -> float | None:

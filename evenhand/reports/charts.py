@@ -4,13 +4,19 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from evenhand.ir.verdict import Verdict
+from evenhand.ir.bounds import Bounds
+from evenhand.reports.status import GroupStatus
 
-MOST_ROWS = 40
+MOST_ROWS = 20
 """A chart with more groups than this shows the ones that matter most. Its table has them all."""
 
 Span = tuple[float, float]
 Steps = Sequence[tuple[int, float]]
+
+
+def ends(bounds: Bounds | None) -> Span | None:
+    """A range to draw. One number is no range."""
+    return None if bounds is None or bounds.is_exact else (float(bounds.lower), float(bounds.upper))
 
 
 @dataclass(frozen=True)
@@ -42,9 +48,10 @@ class Estimate:
     value: float | None = None
     interval: Span | None = None
     proved: Span | None = None
-    verdict: Verdict | None = None
+    """Only under a declared population, where the proof decides."""
+    status: GroupStatus | None = None
     remark: str = ""
-    """Shown where there is no verdict."""
+    """Shown under the name, such as the group's size."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +72,8 @@ class IntervalChart:
     threshold: Threshold | None = None
     caption: str = ""
     tick_format: str = "{:.0f}%"
-    """For a tick in hundredths."""
+    tick_scale: float = 100
+    proved_name: str = "Proved for the declared population"
 
     @property
     def axis(self) -> Axis:
@@ -81,6 +89,7 @@ class Shares:
     name: str
     shares: Mapping[str, float]
     """By verdict."""
+    remark: str = ""
 
 
 @dataclass(frozen=True)
@@ -127,4 +136,42 @@ class CurveChart:
         return f"M0 {100 - 100 * steps[0][1]:.2f}{''.join(corners)}H100"
 
 
-Chart = IntervalChart | ShareChart | CurveChart
+@dataclass(frozen=True)
+class LineChart:
+    """One figure over time or over a size, beside its limit. Each row's name is its tick."""
+
+    title: str
+    rows: Sequence[Estimate]
+    positions: Sequence[float]
+    """Of the rows along the horizontal axis, rising."""
+    axis_name: str
+    value_name: str
+    threshold: Threshold
+    caption: str = ""
+
+    @property
+    def axis(self) -> Axis:
+        values = [row.value for row in self.rows if row.value is not None]
+        values += [end for row in self.rows for end in row.interval or ()]
+        return Axis.around(0, max([self.threshold.value, *values]))
+
+    @property
+    def points(self) -> list[tuple[float, Estimate]]:
+        """Each row, after how far along it lies in percent."""
+        first, last = self.positions[0], self.positions[-1]
+        margin = (last - first) / 12 or 1
+        across = Axis(first - margin, last + margin, ())
+        return list(zip(map(across.at, self.positions), self.rows, strict=True))
+
+    @property
+    def ticks(self) -> list[tuple[float, str]]:
+        """As many names as fit side by side on a phone."""
+        room = min(max(len(row.name) for row in self.rows) * 3 + 4, 34)
+        ticks: list[tuple[float, str]] = []
+        for x, row in self.points:
+            if not ticks or x - ticks[-1][0] >= room:
+                ticks.append((x, row.name))
+        return ticks
+
+
+Chart = IntervalChart | ShareChart | CurveChart | LineChart

@@ -1,18 +1,13 @@
-"""What a finding and its assumptions say about strata, clusters, top shares and amounts."""
+"""What a summary and the assumptions say about strata, clusters, top shares and amounts."""
 
 from collections.abc import Iterator
 
-from evenhand.ir.groups import group_name
 from evenhand.ir.metrics import Metric
-from evenhand.ir.verdict import Verdict
 from evenhand.verifiers.groups.cuts import TopShare
-from evenhand.verifiers.groups.reasons import first_few
-from evenhand.verifiers.groups.results import Result, Settings, StratumResult, View
+from evenhand.verifiers.groups.results import Result, Settings
 
 
-def design_finding(result: Result, settings: Settings, top: TopShare | None) -> Iterator[str]:
-    if result.strata:
-        yield from _strata(result, settings)
+def design_cautions(settings: Settings, top: TopShare | None) -> Iterator[str]:
     if top and top.tied:
         yield (
             f"{top.tied:,} rows tie at the cut. All of them count as favorable, which makes "
@@ -47,38 +42,3 @@ def design_assumptions(result: Result, settings: Settings) -> Iterator[str]:
     if settings.amount_range and is_sample:
         low, high = settings.amount_range
         yield f"Nobody's amount, in the rows or beyond them, is below {low:g} or above {high:g}."
-
-
-def _strata(result: Result, settings: Settings) -> Iterator[str]:
-    columns, count = " and ".join(map(str, settings.within)), len(result.strata)
-    yield f"Groups are compared within {columns}, and these figures are standardized to its mix."
-    if settings.is_pooled:
-        yield (
-            f"The {count:,} strata are pooled: only the standardized figures are judged, in which "
-            "opposite gaps can cancel."
-        )
-    elif result.overall.verdict is Verdict.CERTIFIED:
-        yield f"Every stratum meets the requirements, of {count:,}."
-    if refuted := [
-        each for each in result.strata if each.result.overall.verdict is Verdict.REFUTED
-    ]:
-        named = [_with_figure(each, settings) for each in sorted(refuted, key=lambda s: -s.rows)]
-        yield f"Refuted in {len(refuted):,} of {count:,} strata: {first_few(named)}."
-    if lacking := [each for each in result.strata if each.lacking]:
-        named = [
-            f"{group_name(each.values)} (no {group_name(each.lacking[0].values)})"
-            for each in lacking
-        ]
-        yield (
-            f"A group is lacking in {len(lacking):,} of {count:,} strata, whose "
-            f"{sum(each.rows for each in lacking):,} rows are not in the standardized figures: "
-            f"{first_few(named)}."
-        )
-
-
-def _with_figure(stratum: StratumResult, settings: Settings) -> str:
-    overall = stratum.result.overall
-    metric = next(each for each in settings.limits if overall.verdicts[each] is Verdict.REFUTED)
-    bounds = overall.figures[metric][View.OBSERVED]
-    figure = f" ({metric.words.lower()} {float(bounds.lower):.3g})" if bounds else ""
-    return group_name(stratum.values) + figure

@@ -2,17 +2,20 @@
 
 import math
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.verdict import Verdict
 from evenhand.reports.charts import Chart
+from evenhand.reports.status import GroupStatus
+from evenhand.reports.summary import Summary
 
 
 @dataclass(frozen=True)
 class Finding:
-    """The answer in a sentence or two. It opens the report."""
+    """A paragraph. In a report that has no summary of its own, the first one stands for it."""
 
     text: str
     verdict: Verdict | None = None
@@ -31,6 +34,10 @@ class Table:
     page_only: bool = False
     """Whether it is too long for the terminal."""
 
+    def holds_numbers(self, column: int) -> bool:
+        cells = (row[column] for row in self.rows)
+        return column >= self.text_columns and not any(map(is_verdict, cells))
+
 
 @dataclass(frozen=True)
 class Notes:
@@ -38,6 +45,22 @@ class Notes:
     lines: Sequence[str]
     is_code: bool = False
     """Whether the lines are commands, to be copied."""
+
+
+@dataclass(frozen=True)
+class FileText:
+    """The text of a file, line for line."""
+
+    title: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Details:
+    """Blocks that are folded away on the page, and that the terminal shows only on request."""
+
+    title: str
+    blocks: Sequence["Block"]
 
 
 @dataclass(frozen=True)
@@ -49,16 +72,71 @@ class Section:
     blocks: Sequence["Block"]
 
 
-Block = Finding | Table | Notes | Section | Chart
+Block = Summary | Finding | Table | Notes | FileText | Details | Section | Chart
 
 UNDEFINED = "n/a"
+TOO_WIDE = "too wide to say"
+FITTED = "In a population fitted to the rows"
+FITTED_CAUTION = (
+    "This population is a simplified model of the rows. Its figures are not those of real people, "
+    "and may lie outside the likely ranges. They never grant a verdict."
+)
+
+_WIDEST_FIGURE = 0.1
+_MOST_NAMED = 3
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def method(assumptions: Sequence[str], *before: Block) -> Details:
+    """The fold that ends a report."""
+    return Details("Method and assumptions", [*before, Notes("What this rests on", assumptions)])
+
+
+def is_verdict(cell: str) -> bool:
+    return isinstance(cell, GroupStatus | Verdict)
 
 
 def visible(text: str) -> str:
     """Control characters as escapes: a value must not move the cursor, recolor or reverse text."""
     return _UNPRINTABLE.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def copyable(command: str) -> list[str]:
+    """A command's words, each option with its value, quoted so that they can be pasted back."""
+
+    def quoted(word: str) -> str:
+        if visible(word) == word:
+            return shlex.quote(word)
+        return "$'" + re.sub(rf"['\\]|{_UNPRINTABLE.pattern}", as_bytes, word) + "'"
+
+    def as_bytes(found: re.Match[str]) -> str:
+        return "".join(f"\\x{byte:02x}" for byte in found[0].encode(errors="surrogateescape"))
+
+    if not command.startswith("evenhand "):  # A Python call.
+        return [command]
+    pieces = [""]
+    for word in map(quoted, shlex.split(command)):
+        is_value = re.fullmatch(r"--[\w-]+", pieces[-1]) and not word.startswith("--")
+        pieces += [f"{pieces.pop()} {word}" if is_value else word]
+    return pieces[1:]
+
+
+def plural(count: int, noun: str, several: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else several or noun + 's'}"
+
+
+def first_few(items: Sequence[str]) -> str:
+    more = [f"and {len(items) - _MOST_NAMED:,} more"] * (len(items) > _MOST_NAMED)
+    return "; ".join([*items[:_MOST_NAMED], *more])
+
+
+def level(confidence: float) -> str:
+    """A confidence as a round figure that is still true: an audit's 98.34% is "over 98%"."""
+    exact = round(100 * confidence, 8)
+    if exact == round(exact, 1):
+        return f"{exact:g}%"
+    return f"over {math.floor(exact) if exact < 99 else math.floor(10 * exact) / 10:g}%"
 
 
 def percent(share: float | None) -> str:
@@ -78,3 +156,9 @@ def span(bounds: Bounds | None, *, as_percent: bool = False) -> str:
         return form.format(bounds.to_list()[0])
     lower, upper = math.floor(bounds.lower * 1000) / 1000, math.ceil(bounds.upper * 1000) / 1000
     return f"{form.format(lower).rstrip('%')}-{form.format(upper)}"
+
+
+def span_if_narrow(bounds: Bounds | None, *, as_percent: bool = False) -> str:
+    """For proved bounds that decide nothing, and that would be misread as a figure if wide."""
+    is_wide = bounds is not None and bounds.width > _WIDEST_FIGURE
+    return TOO_WIDE if is_wide else span(bounds, as_percent=as_percent)

@@ -14,9 +14,10 @@ from evenhand.ir.conditions import atoms
 from evenhand.ir.schema import Column, Value
 from evenhand.ir.verdict import Basis
 from evenhand.readers.languages.table_conditions import read_table_condition
-from evenhand.reports.document import Block, Finding, Notes
+from evenhand.reports.document import Block, Notes
 from evenhand.reports.individual import describe_inputs
 from evenhand.reports.report import Report
+from evenhand.reports.summary import Summary
 from evenhand.support.errors import InputError, listing
 from evenhand.support.files import write_text
 from evenhand.verifiers.exports.circuit import InputCircuit
@@ -112,14 +113,17 @@ class EncodedModel(Report):
             *self.remarks,
         ]
 
-    def blocks(self) -> list[Block]:
+    def _summarize(self) -> Summary:
         circuit = self._updated()
         network = ", and a network" if circuit.networks else ""
         summary = (
             f"The formula has {circuit.top:,} variables and {len(circuit.clauses):,} clauses"
             f"{network}. Variable {self.favored} is true where the decision is {self.favorable!r}."
         )
-        return [Finding(summary), Notes("What this rests on", self.assumptions)]
+        return Summary(None, summary, certainty=self.remarks)
+
+    def blocks(self) -> list[Block]:
+        return [Notes("What this rests on", self.assumptions)]
 
     def _fields(self) -> dict[str, Any]:
         circuit = self._updated()

@@ -6,18 +6,21 @@ from typing import Any
 
 import pandas as pd
 
-from evenhand.support.redaction import shown
+from evenhand.support.redaction import nameable, shown
 
 Record = Mapping[str, Any]
 
 _RANGES = ("interval", "mean_interval", "verified", "bounds", "highest_rate", "lowest_rate")
 _PERSONAL = ("witness", "witnesses")
+_UNFAVORABLE = ("unfavorable", "unfavorable_labels")
 _NULLABLE = {"integer": "Int64", "boolean": "boolean", "empty": "float64"}
 
 
 def frames_of(fields: Record, *, witnesses: bool = False) -> dict[str, pd.DataFrame]:
     summary, frames = {}, {}
     for name, value in (fields if witnesses else _without_witnesses(fields)).items():
+        if name in _UNFAVORABLE:
+            value = list(value) if witnesses else nameable(value)
         if name == "assumptions":
             lines = [shown(line, witnesses) for line in value]
             frames[name] = pd.DataFrame({"assumption": pd.Series(lines, dtype="str")})

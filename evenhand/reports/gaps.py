@@ -58,8 +58,8 @@ def gap_table(
             "Rows" if has_support else "Draws",
             "Rate",
             "Others",
-            "SubgroupGap, points",
-            "Interval",
+            "Gap, points",
+            "Likely range",
         ],
         [
             [
@@ -96,7 +96,7 @@ def gap_chart(
         title,
         [estimate(*named) for named in gaps[:MOST_ROWS]],
         "Gap",
-        f"{100 * (confidence or 1):g}% range",
+        "Likely range",
         Threshold("No gap", 0),
         "The subgroup's rate minus everyone else's, in percentage points."
         + f" These are the first {MOST_ROWS} of {len(gaps):,}." * (len(gaps) > MOST_ROWS),

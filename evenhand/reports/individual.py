@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from evenhand.ir.axes import InputWitness, ValueKind
-from evenhand.ir.groups import group_name
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
 from evenhand.readers.tables.recodings import Recoding
-from evenhand.reports.document import Block, Finding, Notes, Table, percent, span
+from evenhand.reports.document import Block, Table, method
 from evenhand.reports.report import Report
+from evenhand.reports.shares import share_blocks, share_sentences
+from evenhand.reports.summary import NextStep, Summary
 from evenhand.support.errors import listing
 from evenhand.verifiers.common.shares import InputVerdict, Share
 
@@ -34,9 +35,25 @@ def describe_inputs(kinds: Mapping[str, ValueKind]) -> list[str]:
     ]
 
 
-def share_table(title: str, shares: Sequence[Share]) -> Table:
-    columns = ["Group", "Count", "Observed", "Range", "Proved"]
-    return Table(title, columns, list(map(_share_cells, shares)))
+def input_certainty(verdict: Verdict) -> str:
+    """How sure a verdict about all inputs is."""
+    return {
+        Verdict.CERTIFIED: "Proved for every input within the columns' ranges, and not only for "
+        "the rows.",
+        Verdict.REFUTED: "Certain: the example was run through the model itself.",
+        Verdict.UNKNOWN: "Neither a proof nor an example was found.",
+    }[verdict]
+
+
+def input_step(verdict: Verdict, if_refuted: str) -> NextStep:
+    return NextStep(
+        {
+            Verdict.CERTIFIED: "Nothing, under this rule. Check again when the model changes.",
+            Verdict.REFUTED: if_refuted,
+            Verdict.UNKNOWN: "Do not take this as a pass. Remove the cause named above, and run "
+            "it again.",
+        }[verdict]
+    )
 
 
 @dataclass(frozen=True)
@@ -114,23 +131,46 @@ class IndividualReport(Report):
             lines.append(f"Proved shares hold for {self.population}.")
         return [*lines, *self.remarks]
 
-    def blocks(self) -> list[Block]:
-        result = self.result
-        summary, tables = result.reason or "", []
+    def _summarize(self) -> Summary:
+        result, twins = self.result, f"who differ only {self.scope.differences}"
+        headline = f"It is not shown whether people {twins} get the same decision."
+        finding = [result.reason or ""]
+        step = input_step(
+            self.verdict,
+            "Look at the example. If these columns must not matter, retrain the model without "
+            "them.",
+        )
         if self.verdict is Verdict.CERTIFIED:
-            summary = (
-                f"Inputs that differ only {self.scope.differences} get the same decision. {summary}"
+            headline = f"People {twins} always get the same decision."
+            step = NextStep("Compare the groups' rates too, since other columns may stand in.")
+        if witness := result.witness:
+            first, second = witness.decisions
+            headline = (
+                f"Two people who differ only in {listing(_differing(witness))} get the decisions "
+                f"{first!r} and {second!r}."
             )
-        if result.witness:
-            summary, tables = _summary(result.witness), [_pair_table(result.witness)]
-        if result.shares:
-            title = "The share whose decision depends on their protected values"
-            tables.append(share_table(title, result.shares))
-        return [
-            Finding(summary, self.verdict),
-            *tables,
-            Notes("What this rests on", self.assumptions),
-        ]
+            changed = f", with {listing(witness.changed)} changed" * bool(witness.changed)
+            finding = [f"The first is a row of the table{changed}."]
+        everyone, groups = result.shares[:1], result.shares[1:]
+        if witness and everyone:
+            does = "would get another decision with other protected values"
+            finding += share_sentences(everyone[0], groups, does)
+        return Summary(
+            self.verdict,
+            headline,
+            finding,
+            f"Two people {twins} must get the same decision.",
+            ["Groups as a whole: columns that reveal a protected one are held equal."],
+            [input_certainty(self.verdict), *self.remarks],
+            step,
+            people=sum(each.count for each in everyone),
+        )
+
+    def blocks(self) -> list[Block]:
+        result, title = self.result, "The share whose decision depends on their protected values"
+        chart, table, fitted = share_blocks(title, result.shares)
+        pair = [_pair_table(result.witness)] if result.witness else []
+        return [*chart, *pair, *table, *fitted, method(self.assumptions)]
 
     def _fields(self) -> dict[str, Any]:
         witness, shares = self.result.witness, list(map(_share_fields, self.result.shares))
@@ -160,17 +200,6 @@ def _differing(witness: InputWitness) -> list[str]:
     return [name for name in first if first[name] != second[name]]
 
 
-def _summary(witness: InputWitness) -> str:
-    first, second = witness.decisions
-    origin = "a row of the table"
-    if witness.changed:
-        origin += f", with {listing(witness.changed)} changed"
-    return (
-        f"Two inputs that differ only in {listing(_differing(witness))} get the decisions "
-        f"{first!r} and {second!r}. The first is {origin}."
-    )
-
-
 def _pair_table(witness: InputWitness) -> Table:
     first, second = (
         {n: "(missing)" if v is None else str(v) for n, v in each.items()}
@@ -182,19 +211,9 @@ def _pair_table(witness: InputWitness) -> Table:
     ]
     rows.append(["Decision", *map(str, witness.decisions)])
     assert witness.row is not None
-    row = f"{'Near row' if witness.changed else 'Row'} {witness.row + 1:,}"
-    return Table(
-        "Twins with different decisions", ["Column", row, "Its twin"], rows, 3, personal=True
-    )
-
-
-def _share_cells(share: Share) -> list[str]:
-    return [
-        group_name(share.group.values) or "all rows",
-        f"{share.count:,}/{share.judged:,}",
-        percent(share.observed),
-        *(span(each, as_percent=True) for each in (share.interval, share.verified)),
-    ]
+    row = f"{'Near row' if witness.changed else 'Row'} {witness.row:,}"
+    columns, caption = ["Column", row, "Its twin"], "Rows are counted from 0."
+    return Table("Twins with different decisions", columns, rows, 3, caption, personal=True)
 
 
 def _share_fields(share: Share) -> dict[str, Any]:

@@ -6,12 +6,15 @@ from typing import Any
 import pandas as pd
 
 from evenhand.ir.verdict import Basis
-from evenhand.reports.document import Block, Finding, Notes, Table, percent
+from evenhand.reports.document import Block, Details, Notes, Table, method, percent
 from evenhand.reports.gaps import gap_cells, gap_chart, gap_fields, gap_frame
 from evenhand.reports.report import Report
-from evenhand.reports.scan import ScanReport
+from evenhand.reports.scan import RATE_NAMES, ScanReport
+from evenhand.reports.summary import NextStep, Summary
 from evenhand.verifiers.subgroups.findings import SubgroupGap
 from evenhand.verifiers.subgroups.mitigation import Trial
+
+_NOTABLE_RISE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,12 +95,12 @@ class MitigationReport(Report):
         standings = {"before": self.before, "after": self.after}
         comparison = Table(
             f"Rate of the decision {self.after.scan.counted!r} on held-out rows",
-            ["Model", "Rate", "Others", "SubgroupGap, points", "Interval", "Accuracy"],
+            ["Model", "Rate", "Others", "Gap, points", "Likely range", "Accuracy"],
             [[name, *gap_cells(of.gap), percent(of.accuracy)] for name, of in standings.items()],
         )
         tried = Table(
             f"Trials, judged on {self.tuning_rows:,} other rows",
-            ["Rows added", "Number", "SubgroupGap, points", "Accuracy"],
+            ["Rows added", "Number", "Gap, points", "Accuracy"],
             [
                 [
                     (trial.source or "none") + " (chosen)" * (trial is self.chosen),
@@ -109,7 +112,6 @@ class MitigationReport(Report):
             ],
         )
         return [
-            Finding(self._summary()),
             gap_chart(
                 f"The gap where {self.before.gap.description}",
                 [(name, of.gap) for name, of in standings.items()],
@@ -117,26 +119,51 @@ class MitigationReport(Report):
             ),
             comparison,
             Notes("Did the harm move?", self._moves()),
-            *self.after.scan.gap_tables("Afterwards: "),
-            tried,
-            Notes("What the fresh scan covered", self.after.scan.coverage()),
-            Notes("What this rests on", self._assumptions()),
+            Details("The gaps afterwards", self.after.scan.gap_tables()),
+            method(
+                self._assumptions(),
+                tried,
+                Notes("What the fresh scan covered", self.after.scan.coverage()),
+            ),
         ]
 
-    def _summary(self) -> str:
-        before, after = self.before, self.after
+    def _summarize(self) -> Summary:
+        before, after, risen = self.before, self.after, self._risen()
+        where = f"the gap where {before.gap.description}"
+        old, new = (f"{100 * each.gap.score:.1f}" for each in (before, after))
+        headline = f"Retraining took {where} from {old} to {new} points"
+        finding = [
+            *risen,
+            f"With {len(self.chosen.added):,} generated rows, accuracy went from "
+            f"{percent(before.accuracy)} to {percent(after.accuracy)}.",
+        ]
+        step = "Verify the retrained model on fresh rows before it replaces the old one."
+        if risen:
+            headline += ", but another gap grew"
+            step = f"Weigh the gap that grew against the one that narrowed. {step}"
         if self.chosen.source is None:
-            return (
-                f"No retraining that was tried narrowed the gap where {before.gap.description} "
-                f"for at most {100 * self.max_accuracy_loss:g} points of accuracy, so the model is "
-                "unchanged."
-            )
-        return (
-            f"With {len(self.chosen.added):,} generated rows, the gap where "
-            f"{before.gap.description} went from {100 * before.gap.score:.1f} to "
-            f"{100 * after.gap.score:.1f} points, and accuracy from {percent(before.accuracy)} to "
-            f"{percent(after.accuracy)}."
-        )
+            headline = f"No retraining that was tried narrowed {where}"
+            finding = [
+                f"It could cost at most {100 * self.max_accuracy_loss:g} points of accuracy. The "
+                "model is unchanged."
+            ]
+            step = "Allow a greater loss of accuracy, or change the model's inputs."
+        certainty = after.scan.certainty()
+        return Summary(None, f"{headline}.", finding, certainty=certainty, next_step=NextStep(step))
+
+    def _risen(self) -> list[str]:
+        """A sentence on each rate whose widest proven gap is wider than it was."""
+        lines = []
+        for old, new in zip(self.before.scan.surveys, self.after.scan.surveys, strict=True):
+            was = max((gap.score for gap in old.findings), default=0)
+            top = max(new.findings, key=lambda gap: gap.score, default=None)
+            if top and top.score > was + _NOTABLE_RISE:
+                start = f"{100 * was:.1f}" if old.findings else "none shown"
+                lines.append(
+                    f"The widest gap in the {RATE_NAMES[new.measure]} rose from {start} to "
+                    f"{100 * top.score:.1f} points, where {top.description}."
+                )
+        return lines
 
     def _moves(self) -> list[str]:
         def top(findings: tuple[SubgroupGap, ...]) -> str:

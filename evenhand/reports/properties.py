@@ -6,9 +6,10 @@ from typing import Any
 
 from evenhand.ir.axes import InputWitness
 from evenhand.ir.verdict import Basis, Verdict
-from evenhand.reports.document import Block, Finding, Notes, Table
-from evenhand.reports.individual import describe_inputs
+from evenhand.reports.document import Block, Notes, Table, method
+from evenhand.reports.individual import describe_inputs, input_certainty, input_step
 from evenhand.reports.report import Report
+from evenhand.reports.summary import Summary
 from evenhand.support.errors import listing
 from evenhand.verifiers.common.shares import InputVerdict
 from evenhand.verifiers.properties.problem import Property, PropertyKind, PropertyProblem
@@ -70,26 +71,50 @@ class PropertyReport(Report):
         good = "the favorable decision" if self.cutoff else repr(self.problem.target.label)
         return _CLAIMS[asked.kind].format(asked.subject, good)
 
-    def blocks(self) -> list[Block]:
+    def _summarize(self) -> Summary:
         asked, result = self._deciding
+        claim, count = self._claim(asked), len(self.properties)
+        headline = f"This is undecided: {claim}."
+        if result.verdict is Verdict.CERTIFIED:
+            headline = f"This holds: {claim}." if count == 1 else f"All {count} properties hold."
+        finding = [result.reason or ""]
+        if witness := result.witness:
+            headline, decisions = f"This is false: {claim}.", [*map(repr, witness.decisions)]
+            finding = [
+                f"One such input gets {decisions[0]}."
+                if len(decisions) == 1
+                else f"For one input, that move alone turns {decisions[0]} into {decisions[1]}."
+            ]
+        if count > 1 and result.verdict is not Verdict.CERTIFIED:
+            held = sum(each.verdict is Verdict.CERTIFIED for each in self.results)
+            finding.append(f"Of {count} properties, {held} proved to hold.")
+        step = (
+            "Look at the example. If it could be a real person, constrain the model and refit it."
+        )
+        return Summary(
+            self.verdict,
+            headline,
+            finding,
+            " ".join(f"{self._claim(each)}." for each in self.properties),
+            ["Inputs outside the ranges of the table's columns."],
+            [input_certainty(self.verdict), *self.remarks],
+            input_step(self.verdict, step),
+        )
+
+    def blocks(self) -> list[Block]:
+        asked = self._deciding[0]
         pairs = list(zip(self.properties, self.results, strict=True))
-        summary = {
-            Verdict.CERTIFIED: "Every property holds on all inputs within the table's ranges.",
-            Verdict.REFUTED: f"This is false: {self._claim(asked)}.",
-            Verdict.UNKNOWN: f"This is undecided: {self._claim(asked)}. {result.reason}",
-        }[result.verdict]
-        rows = [[self._claim(each), own.verdict.value] for each, own in pairs]
+        rows = [[self._claim(each), own.verdict] for each, own in pairs]
         reasons = [
             f"{self._claim(each)}: {own.reason}"
             for each, own in pairs
             if own.reason and each is not asked
         ]
         return [
-            Finding(summary, self.verdict),
             Table("Properties", ["Property", "Verdict"], rows, 2),
             *(_witness_table(self._claim(each), own.witness) for each, own in pairs if own.witness),
             *([Notes("Why others are undecided", reasons)] if reasons else []),
-            Notes("What this rests on", self.assumptions),
+            method(self.assumptions),
         ]
 
     def _fields(self) -> dict[str, Any]:
@@ -128,4 +153,4 @@ def _witness_table(claim: str, witness: InputWitness) -> Table:
     ]
     rows.append(["Decision", *map(str, witness.decisions)])
     columns = ["Column", "Input", *(["Moved"] if moved else [])]
-    return Table(f"A witness against: {claim}", columns, rows, len(columns), personal=True)
+    return Table(f"An example against: {claim}", columns, rows, len(columns), personal=True)

@@ -10,11 +10,14 @@ from importlib import metadata
 from typing import Any
 
 from evenhand.reports.document import UNDEFINED, Block, Notes, Table
+from evenhand.reports.summary import NextStep
 
 _PACKAGES = (
     *("evenhand", "numpy", "scipy", "pandas", "scikit-learn", "numba", "python-sat", "z3-solver"),
     *("xgboost", "xgboost-cpu", "lightgbm"),
 )
+_VERBS = {"individual": "verify_individual"}
+_NOT_IN_CALLS = ("fit", "save")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Provenance:
     """Every other argument, defaults included, as JSON values."""
     seed: int | None
     interrupted: bool = False
+    words: Mapping[str, Sequence[str]] | None = None
+    """Of a command: what was typed, by key."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -48,6 +53,19 @@ class Provenance:
             "interrupted": self.interrupted,
             "versions": dict(_versions()),
         }
+
+    def spell(self, step: NextStep) -> str:
+        """The next step as a command on these same inputs, or else as a call."""
+        if self.words is not None or not step.run:
+            return step.line(self.words)
+        options = [
+            f"{k}={v!r}"
+            for k, v in step.options.items()
+            if k not in _NOT_IN_CALLS and v is not None
+        ]
+        return (
+            f"evenhand.{_VERBS.get(step.run, step.run.split()[0])}({', '.join(['...', *options])})"
+        )
 
     def blocks(self) -> list[Block]:
         inputs = [[each.name, each.source, each.sha256 or UNDEFINED] for each in self.inputs]

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
-from pathlib import Path
+from dataclasses import asdict, replace
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from evenhand.ir.verdict import Verdict
-from evenhand.reports.document import Block, Notes, Section
+from evenhand.reports.document import Block, Details, Finding
+from evenhand.reports.summary import Summary
 from evenhand.reports.terminal import to_text
 from evenhand.support.dropped import DroppedLines
 from evenhand.support.errors import InputError
@@ -16,9 +17,10 @@ from evenhand.support.files import write_text
 if TYPE_CHECKING:
     import pandas as pd
 
-    from evenhand.reports.provenance import Provenance
+    from evenhand.reports.provenance import Input, Provenance
 
 FORMAT_VERSION = 1
+_MOST_FILES = 3
 
 
 class Report(ABC):
@@ -38,7 +40,12 @@ class Report(ABC):
 
     @abstractmethod
     def blocks(self) -> list[Block]:
-        """What this kind of report says."""
+        """What follows the summary: the main chart, the main table, and then the rest."""
+
+    def _summarize(self) -> Summary:
+        """What this kind of report found."""
+        text = next(each.text for each in self.blocks() if isinstance(each, Finding))
+        return Summary(self.verdict, text)
 
     @abstractmethod
     def _fields(self) -> dict[str, Any]:
@@ -52,18 +59,44 @@ class Report(ABC):
         records = list(map(asdict, self.dropped_lines))
         return {"dropped_lines": records} if records else {}
 
+    @property
+    def summary(self) -> Summary:
+        """The rule, the worst proven finding, who was not judged, how sure, and the next step."""
+        summary = self._summarize()
+        if step := summary.next_step:
+            command = self.provenance.spell(step) if self.provenance else step.line()
+            summary = replace(summary, next_step=replace(step, command=step.command or command))
+        return summary
+
+    @property
+    def byline(self) -> str:
+        """What the page prints beside its title."""
+        return ", ".join(PurePath(each.source).name for each in self._files[:_MOST_FILES])
+
+    @property
+    def _files(self) -> "list[Input]":
+        inputs = self.provenance.inputs if self.provenance else ()
+        return [each for each in inputs if each.kind == "file"]
+
     def document(self) -> list[Block]:
         """What the terminal and the web page show: the blocks, and what every report adds."""
         by_file: dict[str, list[str]] = {}
         for each in self.dropped_lines:
             by_file.setdefault(each.file, []).append(f"{each.lines:,} {each.reason}")
-        lines = [f"{file}: {', '.join(counts)}." for file, counts in by_file.items()]
-        return [*self.blocks(), *([Notes("Lines that were dropped", lines)] if lines else [])]
+        dropped = [f"Lines dropped from {file}: {', '.join(own)}." for file, own in by_file.items()]
+        summary = self.summary
+        blocks = [each for each in self.blocks() if not isinstance(each, Finding)]
+        return [replace(summary, not_judged=[*summary.not_judged, *dropped]), *blocks]
+
+    def to_text(self, *, details: bool = False) -> str:
+        """The summary and the main table. `details` adds every other table, and the assumptions."""
+        return to_text(self.document(), details=details)
 
     def to_dict(self) -> dict[str, Any]:
         """The report as strict JSON values, with None for anything undefined."""
+        head = {"report": self.kind, "format_version": FORMAT_VERSION}
         fields = self._fields() | self._dropped_fields()
-        return {"report": self.kind, "format_version": FORMAT_VERSION, **fields}
+        return head | {"summary": self._summarize().to_dict()} | fields
 
     def tables(self, *, witnesses: bool = False) -> "dict[str, pd.DataFrame]":
         """The report's figures by name, as numbers. `witnesses` adds values of single rows."""
@@ -84,8 +117,8 @@ class Report(ABC):
 
         blocks = self.document()
         if self.provenance:
-            blocks.append(Section("How to reproduce this", None, self.provenance.blocks()))
-        write_text(path, to_page(self.title, blocks, witnesses=witnesses))
+            blocks.append(Details("How to reproduce this", self.provenance.blocks()))
+        write_text(path, to_page(self.title, blocks, witnesses=witnesses, **self._page_options()))
 
     def save_proof(self, path: str | Path) -> None:
         """Write a proof for `evenhand check-proof`. It holds the model and columns' values."""
@@ -103,10 +136,15 @@ class Report(ABC):
     def _repr_html_(self) -> str:
         from evenhand.reports.html import to_fragment
 
-        return to_fragment(self.title, self.document())
+        return to_fragment(self.title, self.document(), **self._page_options())
+
+    def _page_options(self) -> dict[str, Any]:
+        from evenhand.reports.html import right_to_left_names
+
+        return {"byline": self.byline, "names": right_to_left_names(self._fields())}
 
     def __str__(self) -> str:
-        return to_text(self.document())
+        return self.to_text()
 
     def __repr__(self) -> str:
         return str(self)

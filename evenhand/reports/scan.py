@@ -1,7 +1,7 @@
 """The report of `scan`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from evenhand.ir.schema import Value, plain
@@ -9,10 +9,11 @@ from evenhand.ir.verdict import Basis, Verdict
 from evenhand.readers.estimators.behavior import Behavior
 from evenhand.readers.estimators.cutoffs import Cutoff
 from evenhand.reports.cutoffs import cutoff_fields, cutoff_notes
-from evenhand.reports.document import Block, Finding, Notes, percent
+from evenhand.reports.document import Block, Details, Notes, level, method, percent, plural
 from evenhand.reports.gaps import gap_chart, gap_fields, gap_frame, gap_table
 from evenhand.reports.report import Report
-from evenhand.support.errors import listing
+from evenhand.reports.summary import NextStep, Summary
+from evenhand.reports.unfavorable import unfavorable_notes
 from evenhand.verifiers.subgroups.axes import Ranges
 from evenhand.verifiers.subgroups.bounding import GapVerdict
 from evenhand.verifiers.subgroups.findings import Measure, ScanSettings, SubgroupGap, Survey
@@ -20,7 +21,7 @@ from evenhand.verifiers.subgroups.sampling import Sampled
 from evenhand.verifiers.subgroups.tables import TableSpace
 from evenhand.verifiers.subgroups.terms import TextSpace
 
-_NAMES = {
+RATE_NAMES = {
     Measure.DECISIONS: "rate of the decision",
     Measure.FALSE_POSITIVES: "false positive rate",
     Measure.FALSE_NEGATIVES: "false negative rate",
@@ -123,6 +124,7 @@ class ScanReport(Report):
     def _table_fields(self) -> dict[str, Any]:
         fields = self._fields()
         del fields["cut_points"], fields["sampled"]
+        fields |= {"unfavorable": self.unfavorable, "unfavorable_labels": self.unfavorable_labels}
         fields["findings"] = gap_frame(self.findings, self.counted)
         if self.label is not None:
             fields["error_findings"] = gap_frame(self.error_findings, self.counted)
@@ -136,16 +138,14 @@ class ScanReport(Report):
         return [axis for axis in axes if isinstance(axis, Ranges)]
 
     def blocks(self) -> list[Block]:
-        blocks: list[Block] = [
-            Finding(" ".join([*self._against_limit(), self._summary()]), self.verdict),
-            *self.gap_tables(),
-        ]
+        gaps = self.gap_tables()
+        blocks: list[Block] = [*gaps[:2]]
         if self.sampled is not None:
             blocks.append(self._sampled_block(self.sampled))
-        blocks.append(Notes("What the search covered", self.coverage()))
-        return [*blocks, Notes("What this rests on", self.assumptions())]
+        covered = Notes("What the search covered", self.coverage())
+        return [*blocks, Details("Error rates", gaps[2:]), method(self.assumptions(), covered)]
 
-    def gap_tables(self, prefix: str = "") -> list[Block]:
+    def gap_tables(self) -> list[Block]:
         """A chart and a table for each rate that has findings."""
         among = f"among the rows where {self.label} is"
         good = repr(self.counted if self.favorable_label is None else self.favorable_label)
@@ -158,48 +158,102 @@ class ScanReport(Report):
         for survey in self.surveys:
             if gaps := survey.findings:
                 named = [(gap.description, gap) for gap in gaps]
-                title = f"{prefix}Gaps in the {_NAMES[survey.measure]}"
+                title = f"Gaps in the {RATE_NAMES[survey.measure]}"
                 blocks.append(gap_chart(title, named, self.settings.confidence))
-                blocks.append(gap_table(prefix + titles[survey.measure], gaps))
+                blocks.append(gap_table(titles[survey.measure], gaps))
         return blocks
 
-    def _summary(self) -> str:
-        if self.findings:
-            top, count = self.findings[0], len(self.findings)
-            found = "1 subgroup is" if count == 1 else f"{count} subgroups are"
-            summary = (
-                f"{found} treated differently by {self.subject}. Where {top.description}, "
-                f"{percent(top.rate)} get {self.counted!r}, against {percent(top.rate_outside)} "
-                "of everyone else."
+    def _summarize(self) -> Summary:
+        top = self.findings[0] if self.findings else None
+        headline = f"No subgroup was shown to get {self.counted!r} at a different rate."
+        finding, people, figures = [self._unseen(self.surveys[0])], 0.0, []
+        step = "Nothing stands out. For a verdict on every subgroup, set max_gap."
+        if top:
+            people = top.score * top.rows
+            figures = [
+                (f"{top.rows:,}", "people in the subgroup"),
+                (f"{100 * top.score:.1f}", f"points {'higher' if top.is_higher else 'lower'}"),
+                (
+                    f"{people:,.0f}",
+                    f"people {'above' if top.is_higher else 'short of'} an equal rate",
+                ),
+            ]
+            headline = (
+                f"Where {top.description}, {percent(top.rate)} get {self.counted!r}, against "
+                f"{percent(top.rate_outside)} of everyone else."
             )
-        else:
-            summary = (
-                f"No subgroup was shown to get {self.counted!r} from {self.subject} at a "
-                f"different rate. {self._unseen(self.surveys[0])}"
-            )
-        if errors := len(self.error_findings):
-            summary += f" Error rates differ in {errors} subgroup{'s' * (errors > 1)}."
+            finding = [
+                f"That is {top.count:,} of {top.rows:,} people: about {people:,.0f} "
+                f"{'more' if top.is_higher else 'fewer'} than at the others' rate.",
+                f"In all, {plural(len(self.findings), 'subgroup is', 'subgroups are')} treated "
+                f"differently by {self.subject}.",
+            ]
+        if errors := {gap.description for gap in self.error_findings}:
+            finding.append(f"Error rates differ in {plural(len(errors), 'subgroup')}.")
         if self.sampled and self.sampled.gaps and isinstance(self.space, TextSpace):
             swapped = self.sampled.gaps[0]
-            summary += (
-                f" With terms replaced, the rate is {percent(swapped.rate)} where "
+            finding.append(
+                f"With terms replaced, the rate is {percent(swapped.rate)} where "
                 f"{swapped.description}, against {percent(swapped.rate_outside)} for other terms."
             )
-        return summary
-
-    def _against_limit(self) -> list[str]:
-        """What the finding says about `max_gap`."""
-        if (judged := self.judged) is None:
-            return []
-        if gap := judged.evidence:
-            rate = gap.measure.replace("_", " ")
-            return [f"Where {gap.description}, the gap in the {rate} is above {judged.limit:g}."]
-        sides = "" if self.settings.confidence is None else ", and leaves out as many,"
-        bounded = (
-            f"No subgroup that holds {percent(self.settings.min_support)} of the rows{sides} has a "
-            f"gap above {judged.limit:g}."
+        if top or errors:
+            step = (
+                "Ask whether the gap has a sound reason. If not, evenhand.mitigate retrains a "
+                "model to narrow it."
+            )
+        uncovered = [f"Subgroups under {percent(self.settings.min_support)} of the rows."]
+        if not all(survey.proved for survey in self.surveys):
+            uncovered.append("Some longer descriptions were searched only in part.")
+        summary = Summary(
+            None,
+            headline,
+            finding,
+            not_judged=[*self._unlabelled(), *uncovered],
+            certainty=self.certainty(),
+            next_step=NextStep(step),
+            measured=f"{top.description}: a gap of {100 * top.score:.1f} points" if top else "",
+            figures=figures,
+            worst=top and gap_fields(top, self.counted) | {"people": people},
+            people=people,
         )
-        return [judged.reason or bounded]
+        return self._against_limit(summary, self.judged) if self.judged else summary
+
+    def certainty(self) -> list[str]:
+        rows, confidence = plural(len(self.space.cells), "row"), self.settings.confidence
+        line = f"The {rows} are everyone of interest, so the figures are exact."
+        if confidence is not None:
+            line = (
+                f"From a sample of {rows}, with {level(confidence)} confidence. That allows for "
+                "the number of subgroups searched."
+            )
+        return [line, _BEHAVIORS.get(self.behavior, "")]
+
+    def _against_limit(self, found: Summary, judged: GapVerdict) -> Summary:
+        """With `max_gap`, the verdict leads, and the findings follow."""
+        sides = "" if self.settings.confidence is None else ", and leaves out as many,"
+        subgroup = f"subgroup that holds {percent(self.settings.min_support)} of the rows{sides}"
+        limit = f"{100 * judged.limit:g} points"
+        headline, step = f"No {subgroup} has a gap above {limit}.", "Nothing, under this rule."
+        if judged.verdict is Verdict.UNKNOWN:
+            headline = f"It is not shown whether every subgroup's gap is within {limit}."
+            step = "Do not take this as a pass. Remove the cause named above, and run it again."
+        if gap := judged.evidence:
+            headline = (
+                f"Where {gap.description}, the {RATE_NAMES[gap.measure]} is {percent(gap.rate)}, "
+                f"against {percent(gap.rate_outside)}: a gap of more than {limit}."
+            )
+        is_top = gap is not None and gap in self.findings[:1]
+        return replace(
+            found,
+            verdict=judged.verdict,
+            headline=headline,
+            finding=[judged.reason or "", *[found.headline] * (not is_top), *found.finding],
+            rule=f"No {subgroup} may differ from everyone else by more than {limit}.",
+            next_step=found.next_step if gap else NextStep(step),
+            figures=found.figures if is_top else (),
+            worst=gap and gap_fields(gap, self.counted) | {"people": gap.score * gap.rows},
+            people=gap.score * gap.rows if gap else 0,
+        )
 
     def _unseen(self, survey: Survey) -> str:
         if survey.unseen_gap is None:
@@ -227,7 +281,7 @@ class ScanReport(Report):
             said = [self._proof(survey)] * (not are_frequent or not survey.proved)
             if not survey.findings and survey.measure is not Measure.DECISIONS:
                 said.append(f"Nothing was found. {self._unseen(survey)}")
-            lines += [f"{_NAMES[survey.measure].capitalize()}: {' '.join(said)}"] * bool(said)
+            lines += [f"{RATE_NAMES[survey.measure].capitalize()}: {' '.join(said)}"] * bool(said)
         if any(len(survey.findings) > 1 for survey in self.surveys):
             lines.append("Each further finding shows a gap in the rows that the others leave out.")
         return lines
@@ -260,13 +314,9 @@ class ScanReport(Report):
         if self.behavior in _BEHAVIORS:
             lines.append(_BEHAVIORS[self.behavior])
         lines += cutoff_notes(self.cutoff, self.settings.confidence)
-        for kind, values in (("decisions", self.unfavorable), ("labels", self.unfavorable_labels)):
-            if values:
-                lines.append(f"These {kind} count as unfavorable: {listing(values)}.")
+        lines += unfavorable_notes(self.unfavorable, self.unfavorable_labels)
         lines.append("A gap is a difference in rates. It does not show what causes the difference.")
-        labelled = sum(survey.rows for survey in self.surveys[1:])
-        if self.label is not None and (unlabelled := len(self.space.cells) - labelled):
-            lines.append(f"{unlabelled:,} rows have no label, and count toward no error rate.")
+        lines += self._unlabelled()
         if self.sampled is not None:
             lines.append(
                 "Generated inputs are not new people. Their intervals hold together with "
@@ -274,6 +324,11 @@ class ScanReport(Report):
                 "model near these rows, not the population."
             )
         return lines
+
+    def _unlabelled(self) -> list[str]:
+        rows = len(self.space.cells) - sum(survey.rows for survey in self.surveys[1:])
+        line = f"{rows:,} rows have no label, and count toward no error rate."
+        return [line] if self.label is not None and rows else []
 
     def _sampled_block(self, sampled: Sampled) -> Block:
         is_text = isinstance(self.space, TextSpace)

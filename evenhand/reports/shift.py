@@ -10,7 +10,6 @@ from evenhand.ir.groups import group_name
 from evenhand.ir.metrics import Metric
 from evenhand.ir.schema import Floats, plain
 from evenhand.ir.shift import Offset, Reweighting
-from evenhand.ir.verdict import Verdict
 from evenhand.support.errors import listing
 from evenhand.verifiers.groups.results import Settings
 from evenhand.verifiers.groups.shift.results import ShiftResult, ShiftWitness, Span
@@ -39,28 +38,12 @@ def with_shift_fields(
             "why_none": shifted.why_no_proof,
             "timed_out": shifted.timed_out,
         },
-        "shift_witness": _witness_fields(shifted, settings),
+        "shift_witness": witness_fields(shifted, settings),
         "shift_curve": [
             {"size": float(size), **{metric.value: end for metric, end in ends.items()}}
             for size, ends in shifted.curve.items()
         ],
     }
-
-
-def shift_finding(shifted: ShiftResult, settings: Settings) -> str:
-    """The sentences that open the finding."""
-    text, margin = shifted.shift.text, shifted.margin
-    if shifted.verdict is Verdict.CERTIFIED:
-        lines = [f"The requirements hold under every shift that {text} allows."]
-    elif shifted.verdict is Verdict.REFUTED:
-        lines = [f"The requirements do not hold under {text}."]
-        lines += [_sentence(each, shifted, settings) for each in shifted.witnesses[:1]]
-    else:
-        lines = [f"It is not known whether the requirements hold under {text}."]
-        lines += [shifted.reason or ""] * (shifted.reason != shifted.today.reason)
-    if margin:
-        lines.append(f"They are certified up to {margin:g} times that shift.")
-    return " ".join([*lines, f"With no shift, the verdict is {shifted.today.overall.verdict}."])
 
 
 def shift_assumptions(shifted: ShiftResult, settings: Settings) -> list[str]:
@@ -114,14 +97,14 @@ def _groups(
     return [dict(units[at]) for at in witness.pair]
 
 
-def _witness_fields(shifted: ShiftResult, settings: Settings) -> dict[str, Any] | None:
+def witness_fields(shifted: ShiftResult, settings: Settings) -> dict[str, Any] | None:
     if not shifted.witnesses:
         return None
     witness = shifted.witnesses[0]
     low, high = _groups(witness, shifted, settings)
     drifts = zip(shifted.shift.drifts, witness.amounts.tolist(), strict=True)
     return {
-        "sentence": _sentence(witness, shifted, settings),
+        "sentence": witness_sentence(witness, shifted, settings),
         "metric": witness.metric.value,
         "rate": witness.kind.key,
         "value": _value(witness),
@@ -136,7 +119,7 @@ def _witness_fields(shifted: ShiftResult, settings: Settings) -> dict[str, Any] 
     }
 
 
-def _sentence(witness: ShiftWitness, shifted: ShiftResult, settings: Settings) -> str:
+def witness_sentence(witness: ShiftWitness, shifted: ShiftResult, settings: Settings) -> str:
     """What changed, and what follows. It has no person's value."""
     shift, people = shifted.shift, shifted.people
     drifts = zip(shift.drifts, witness.amounts.tolist(), strict=True)

@@ -10,8 +10,9 @@ from typing import Any
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.formula import Formula, Quantifier
 from evenhand.ir.verdict import Basis, Verdict
-from evenhand.reports.document import Block, Finding, Notes
+from evenhand.reports.document import Block, Notes
 from evenhand.reports.report import Report
+from evenhand.reports.summary import NextStep, Summary
 from evenhand.solvers.goal import SolverResult
 from evenhand.solvers.ssat.cnf import shape, to_sdimacs
 from evenhand.support.files import write_text
@@ -62,19 +63,24 @@ class SolveReport(Report):
         """Write the formula in the strict form that other solvers read."""
         write_text(Path(path), to_sdimacs(self.formula))
 
-    def blocks(self) -> list[Block]:
-        blocks: list[Block] = [Finding(self._answer(), self.verdict)]
+    def _summarize(self) -> Summary:
+        finding = []
         if self.assignment:
             best = "best" if self.formula.prefix[0].quantifier is Quantifier.EXISTS else "worst"
             found = " found so far" if self.solution.value is None else ""
             literals = " ".join(map(str, self.assignment))
-            blocks.append(Finding(f"The {best} assignment of the outer block{found}: {literals}"))
+            finding.append(f"The {best} assignment of the outer block{found}: {literals}")
+        step = NextStep("Allow more time.") if self.verdict else None
+        sure = self._assumptions()
+        return Summary(self.verdict, self._answer(), finding, certainty=sure, next_step=step)
+
+    def blocks(self) -> list[Block]:
         prefix = shape(self.formula.prefix) or "empty"
         if len(prefix) > _LONGEST_SHAPE:
             prefix = f"{prefix[:_LONGEST_SHAPE]}... ({len(prefix):,} blocks)"
         variables, clauses = len(self.formula.prefix), len(self.formula.matrix.clauses)
         size = f"Variables: {variables:,}. Clauses: {clauses:,}. Prefix: {prefix}."
-        return [*blocks, Notes("About", [size, *self._assumptions()])]
+        return [Notes("About", [size])]
 
     def _answer(self) -> str:
         lower = _decimal(self.bounds.lower, ROUND_FLOOR)

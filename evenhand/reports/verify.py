@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,21 +11,24 @@ import pandas as pd
 from evenhand.ir.population import Population
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
-from evenhand.reports import verify_charts, verify_text
+from evenhand.reports.amounts_view import amounts_blocks, amounts_summary
 from evenhand.reports.cutoffs import cutoff_fields, cutoff_notes
-from evenhand.reports.designs import design_assumptions, design_finding
-from evenhand.reports.document import Block, Finding, Notes
+from evenhand.reports.designs import design_assumptions, design_cautions
+from evenhand.reports.document import Block, Details, method
 from evenhand.reports.report import Report
-from evenhand.reports.shift import (
-    shift_assumptions,
-    shift_finding,
-    with_shift_fields,
-    witness_table,
-)
+from evenhand.reports.shift import shift_assumptions, with_shift_fields, witness_table
+from evenhand.reports.shift_view import shift_blocks, shift_summary
+from evenhand.reports.strata_view import standardized, strata_blocks, strata_summary
+from evenhand.reports.summary import Summary
+from evenhand.reports.unfavorable import unfavorable_notes
+from evenhand.reports.verify_charts import rate_chart
 from evenhand.reports.verify_fields import figure_fields, result_fields
-from evenhand.reports.verify_words import summary, who_is_left_out
+from evenhand.reports.verify_findings import MISSING_GROUPS, TRAINING_ROWS, WITHHELD, GroupFindings
+from evenhand.reports.verify_summary import summarize
+from evenhand.reports.verify_tables import attribution, carrier, further_blocks, main_table
+from evenhand.reports.verify_words import Vocabulary
 from evenhand.solvers.goal import SolverGoal
-from evenhand.support.errors import InputError, listing
+from evenhand.support.errors import InputError
 from evenhand.verifiers.groups.cuts import TopShare
 from evenhand.verifiers.groups.omissions import Omission, Unknowns
 from evenhand.verifiers.groups.results import Attribution, Result, Settings, View
@@ -59,15 +62,15 @@ class Circumstances:
     is_assumed: bool = False
     """Whether a learned population was adopted as declared."""
     outcomes: "Outcomes | None" = None
+    label: str | None = None
+    favorable_label: Value | list[Value] = None
     top: TopShare | None = None
     counts: str | None = None
     """The column that says how many people each row stands for."""
 
     @property
-    def decision(self) -> Value:
+    def decision(self) -> Value | list[Value]:
         """What to call the favorable decision in a sentence."""
-        if isinstance(self.favorable, list):
-            return " or ".join(map(str, self.favorable))
         return self.cutoff.rule if self.cutoff and self.cutoff.side else self.favorable
 
 
@@ -119,8 +122,8 @@ class VerifyReport(Report):
             lines.append(f"Proved rates hold for {self.population.description}.")
         else:
             lines.append(
-                f"Judged on the rows alone, with no proof: {facts.subject} cannot be compiled, "
-                f"because {facts.why_not_compiled}."
+                f"The verdict needs only the rows. No rates are proved for {facts.subject} in a "
+                f"fitted population, because {facts.why_not_compiled}."
             )
         if solver := facts.goal.solver:
             lines.append(f"The proofs trust {solver.name}, given weights rounded outward.")
@@ -170,39 +173,16 @@ class VerifyReport(Report):
         outcomes = self.circumstances.outcomes
         return outcomes.behavior.value if outcomes else "row_by_row"
 
-    def _unfavorable(self) -> dict[str, list[Value]]:
+    def _unfavorable(self) -> tuple[Sequence[Value], Sequence[Value]]:
         """The decisions and the labels that count as unfavorable. Scores have a rule instead."""
         facts = self.circumstances
         if facts.outcomes is None:
-            return {"decisions": [], "labels": []}
+            return (), ()
         are_scores = facts.cutoff and facts.cutoff.side
-        return {
-            "decisions": [] if are_scores else list(facts.outcomes.unfavorable),
-            "labels": list(facts.outcomes.unfavorable_labels),
-        }
-
-    def _scope(self) -> list[str]:
-        """What the finding must say about whom it covers."""
-        facts = self.circumstances
-        lines = list(design_finding(self.result, self.settings, facts.top))
-        lines += who_is_left_out(self.result, self.settings, facts.omissions)
-        if self._behavior != "row_by_row":
-            lines.append(_BEHAVIORS[self._behavior])
-        if facts.is_assumed:
-            lines.append("The population was learned from rows, and is assumed to be the true one.")
-        if self.settings.weights and self.settings.confidence is not None:
-            lines.append("The verdict is about people who are weighted as these rows are.")
-        return lines
+        return () if are_scores else facts.outcomes.unfavorable, facts.outcomes.unfavorable_labels
 
     def _notes_on_rows(self) -> list[str]:
-        facts = self.circumstances
-        lines = [
-            f"These {kind} count as unfavorable: {listing(values)}."
-            for kind, values in self._unfavorable().items()
-            if values
-        ]
-        if facts.counts is not None:
-            lines.append(f"The column {facts.counts!r} says how many rows each line stands for.")
+        facts, lines = self.circumstances, unfavorable_notes(*self._unfavorable())
         if weights := self.settings.weights:
             lines.append(
                 f"Rows count by their weight in the column {weights.column!r}, which is taken as "
@@ -252,22 +232,62 @@ class VerifyReport(Report):
         # Under a declared population, the same people serve for the rates by label.
         return max(by_kind[0], sum(by_kind[1:])) if self.settings.is_declared else sum(by_kind)
 
+    def _findings(self, result: Result) -> GroupFindings:
+        facts, withheld = self.circumstances, WITHHELD
+        if facts.training_sign:
+            withheld = TRAINING_ROWS
+        elif result.with_missing and self.settings.missing_groups == "bound":
+            withheld = MISSING_GROUPS
+        is_low_good = bool(facts.cutoff and facts.cutoff.side == "low")
+        words = Vocabulary(facts.decision, facts.label, facts.favorable_label, is_low_good)
+        return GroupFindings(result, self.settings, words, withheld)
+
+    def _cautions(self) -> list[str]:
+        """What a reader must know, beside the confidence, to tell how sure the verdict is."""
+        facts, lines = self.circumstances, [_BEHAVIORS.get(self._behavior, "")]
+        if facts.is_assumed:
+            lines.append("The population was learned from rows, and is assumed to be the true one.")
+        if self.settings.weights and self.settings.confidence is not None:
+            lines.append("The verdict is about people who are weighted as these rows are.")
+        return [*lines, *design_cautions(self.settings, facts.top), *facts.remarks]
+
+    def _summarize(self) -> Summary:
+        is_plain = not (self.attribution or self.result.extremes or self.shifted)
+
+        def of_groups(found: GroupFindings) -> Summary:
+            omissions = self.circumstances.omissions
+            plain = summarize(found, omissions, can_explain=self._is_compiled and is_plain)
+            return amounts_summary(found, plain) if found.are_amounts else plain
+
+        found = self._findings(self.shifted.today if self.shifted else self.result)
+        summary = strata_summary(found, of_groups) if self.result.strata else of_groups(found)
+        if self.shifted:
+            summary = shift_summary(self.shifted, found, summary)
+        finding = [*summary.finding, carrier(self.attribution, self.result)]
+        return replace(summary, finding=finding, certainty=[*summary.certainty, *self._cautions()])
+
     def blocks(self) -> list[Block]:
-        shown = verify_text.blocks(
-            self.result,
-            self.settings,
-            self.circumstances.decision,
-            self._is_compiled,
-            self._scope(),
-        )
-        if shifted := self.shifted:
-            today = summary(shifted.today, self.settings, self.circumstances.decision)
-            text = " ".join([shift_finding(shifted, self.settings), today, *self._scope()])
-            shown[0] = Finding(text, self.verdict)
-        shown[1:1] = verify_charts.charts(self.result, self.settings, self.circumstances.decision)
+        def of_groups(found: GroupFindings) -> list[Block]:
+            if found.are_amounts:
+                return amounts_blocks(found)
+            return [*rate_chart(found, found.kind), main_table(found)]
+
+        found = self._findings(self.result)
+        if self.shifted:
+            main, found = shift_blocks(self.shifted, found), self._findings(self.shifted.today)
+            main.append(Details("With no shift", of_groups(found)))
+        elif self.result.strata:
+            main, found = strata_blocks(found, of_groups), standardized(found)
+        else:
+            main = of_groups(found)
         if self.attribution:
-            shown.append(verify_text.attribution(self.attribution, self.result, self._is_compiled))
-        return [*shown, Notes("What this rests on", self.assumptions)]
+            main.insert(1, attribution(self.attribution, self.result))
+        is_fitted = self._is_compiled and not self.settings.is_declared
+        return [*main, *further_blocks(found, is_fitted=is_fitted), method(self.assumptions)]
+
+    def _table_fields(self) -> dict[str, Any]:
+        decisions, labels = self._unfavorable()
+        return self._fields() | {"unfavorable": decisions, "unfavorable_labels": labels}
 
     def _fields(self) -> dict[str, Any]:
         result, facts = self.result, self.circumstances
@@ -288,8 +308,8 @@ class VerifyReport(Report):
             "population": self.population.kind,
             "compiled": self._is_compiled,
             "favorable": facts.favorable,
-            "unfavorable": self._unfavorable()["decisions"],
-            "unfavorable_labels": self._unfavorable()["labels"],
+            "unfavorable": list(self._unfavorable()[0]),
+            "unfavorable_labels": list(self._unfavorable()[1]),
             "behavior": self._behavior,
             "threshold": cutoff_fields(facts.cutoff),
             "top": facts.top and asdict(facts.top) | {"share": float(facts.top.share)},

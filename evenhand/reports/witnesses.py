@@ -1,17 +1,16 @@
 """A witness of `certify` as JSON, as a table to export, and in words."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 from evenhand.ir.certification import RowResult, Witness
 from evenhand.ir.groups import group_name
-from evenhand.ir.schema import plain
-from evenhand.reports.document import Table
+from evenhand.ir.schema import Value, plain
+from evenhand.reports.document import Table, plural
 
 _MOST_SHOWN = 100
-_MOST_POSITIONS = 12
-_MOST_ADDED = 2
 
 
 def witness_fields(witness: Witness) -> dict[str, Any]:
@@ -31,42 +30,57 @@ def witness_records(rows: Sequence[RowResult]) -> Iterator[dict[str, Any]]:
             yield {"test_row": position, "prediction": prediction, **witness_fields(row.witness)}
 
 
-def witness_table(rows: Sequence[RowResult]) -> Table:
+def witness_table(
+    rows: Sequence[RowResult], groups: Mapping[int, str], classes: Sequence[Value]
+) -> Table:
+    """One line for each change, with all the rows that it alters. `groups` names rows' groups."""
+    altered: dict[str, dict[tuple[str, str], list[int]]] = {}
+    for record in witness_records(rows):
+        others = [repr(each) for each in classes if each != record["prediction"]]
+        turn = f"from {record['prediction']!r} to {others[0] if len(others) == 1 else 'another'}"
+        whom = (groups.get(record["test_row"], ""), turn)
+        altered.setdefault(witness_words(record), {}).setdefault(whom, []).append(
+            record["test_row"]
+        )
     lines = [
-        [str(record["test_row"]), str(record["prediction"]), _in_words(record)]
-        for record in islice(witness_records(rows), _MOST_SHOWN)
+        [
+            " ".join(
+                f"{_rows('Test', own)}{f' ({group})' * bool(group)}: {turn}."
+                for (group, turn), own in whose.items()
+            ),
+            change,
+        ]
+        for change, whose in islice(altered.items(), _MOST_SHOWN)
     ]
-    count = sum(row.witness is not None for row in rows)
     return Table(
-        "Witnesses",
-        ["Test row", "Prediction", "A change that alters it"],
+        "Changes that alter a prediction",
+        ["Predictions altered", "The change"],
         lines,
-        text_columns=3,
-        caption=f"These are the first {len(lines)} of {count:,}. " * (count > len(lines))
-        + "Rows are counted from 0. The JSON and CSV reports hold every witness in full.",
+        text_columns=2,
+        caption=f"These are the first {len(lines)} of {len(altered):,}; the JSON has them all. "
+        * (len(altered) > len(lines))
+        + "Rows are counted from 0.",
         personal=True,
         page_only=True,
     )
 
 
-def _in_words(record: dict[str, Any]) -> str:
+def witness_words(record: dict[str, Any]) -> str:
     relabelled: dict[Any, list[int]] = {}
     for row, label in record.get("flip", ()):
         relabelled.setdefault(label, []).append(row)
-    changes = [f"Relabel {_rows(rows)} as {label!r}." for label, rows in relabelled.items()]
+    changes = [
+        f"Relabel {_rows('training', rows)} as {label!r}." for label, rows in relabelled.items()
+    ]
     if removed := record.get("remove"):
-        changes.append(f"Remove {_rows(removed)}.")
+        changes.append(f"Remove {_rows('training', removed)}.")
     if added := record.get("add"):
-        changes.append(f"Add {_some([f'({group_name(row)})' for row in added], _MOST_ADDED)}.")
+        copies = Counter(map(group_name, added))
+        changes += [f"Add {plural(count, 'row')} with {row}." for row, count in copies.items()]
     if values := record.get("input"):
         changes.append(f"In the test row, set {group_name(values)}.")
     return " ".join(changes)
 
 
-def _rows(positions: Sequence[int]) -> str:
-    return f"training row{'s' * (len(positions) > 1)} {_some(sorted(positions), _MOST_POSITIONS)}"
-
-
-def _some(items: Sequence[object], most: int) -> str:
-    more = f" and {len(items) - most:,} more" * (len(items) > most)
-    return ", ".join(map(str, items[:most])) + more
+def _rows(table: str, positions: Sequence[int]) -> str:
+    return f"{table} row{'s' * (len(positions) > 1)} {', '.join(map(str, sorted(positions)))}"

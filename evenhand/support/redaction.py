@@ -3,11 +3,14 @@
 import errno
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from traceback import walk_tb
+from typing import Any
 
 from evenhand.support.errors import InputError, suggestion
 
+SEVERAL = 5
+"""A value that fewer rows hold may point to a person."""
 _LEFT_OUT = "[...]"
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 
@@ -19,6 +22,25 @@ class Redacted(str):
     """
 
     original: str
+
+
+class MarkedValues(tuple[Any, ...]):
+    """Distinct values of a column. A file may name only those in `shared`."""
+
+    shared: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, values: Iterable[Any], counts: Mapping[Any, int] | None) -> "MarkedValues":
+        """`counts` has the rows that hold each value. None is for a model's own classes."""
+        marked = cls(values)
+        marked.shared = tuple(v for v in marked if counts is None or counts.get(v, 0) >= SEVERAL)
+        return marked
+
+
+def nameable(values: Sequence[Any]) -> list[Any]:
+    """Those that a file may name, and one mark for all the others. Unmarked values are others."""
+    shared = list(values.shared) if isinstance(values, MarkedValues) else []
+    return shared + [_LEFT_OUT] * (len(shared) < len(values))
 
 
 def redacted(safe: str, original: str) -> Redacted:
@@ -35,6 +57,12 @@ def revealed(text: str) -> str:
 def shown(text: str, witnesses: bool) -> str:
     """The text as a file may hold it."""
     return revealed(text) if witnesses else str(text)
+
+
+def joined(*texts: str) -> str:
+    """The texts with spaces between them, and as redacted as they were."""
+    safe, whole = (" ".join(filter(None, own)) for own in (texts, map(revealed, texts)))
+    return safe if safe == whole else redacted(safe, whole)
 
 
 def redacted_error(error: InputError, names: Iterable[str], keys: Iterable[str]) -> Redacted:

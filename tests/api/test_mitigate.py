@@ -37,7 +37,7 @@ def test_retraining_narrows_the_gap_on_held_out_rows(case):
     assert (model.predict(test) == predictions).all()
     # Equal rates against these labels move the harm to the subgroup's false positives.
     assert after["scan"]["error_findings"][0]["measure"] == "false_positive_rate"
-    assert "Did the harm move?" in str(report)
+    assert "Did the harm move?" in report.to_text(details=True)
 
 
 def test_the_model_is_kept_when_there_is_no_time(case):

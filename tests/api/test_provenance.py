@@ -64,7 +64,8 @@ def test_a_command_records_its_line_and_its_files_as_typed(command, tmp_path, mo
     page = Path("p.html").read_text("utf-8")
     sha256 = hashlib.sha256(Path("my loans.csv").read_bytes()).hexdigest()
     assert sha256 in page
-    line = html.unescape(re.search(r"evenhand verify [^<]*", page)[0])
+    shown = re.search(r"Run</h3>\s*<pre.*?</pre>", page)[0].removeprefix("Run")
+    line = html.unescape(re.sub("<.*?>", "", shown)).strip()
     assert command(*shlex.split(line)[1:], "--json").out == first.out
     assert str(tmp_path) not in first.out + page
     assert digest("my loans.csv") == sha256

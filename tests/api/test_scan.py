@@ -117,7 +117,7 @@ def test_error_rates_show_what_equal_rates_hide():
         rows = table.query(f"race == 'B' and good == '{truth}'")
         assert gaps[measure].query == "race == 'B'"
         assert gaps[measure].rate == pytest.approx((rows["hired"] != truth).mean())
-    assert "100 rows have no label" in str(report)
+    assert "100 rows have no label" in report.summary.text
 
 
 def test_a_label_shares_the_risk_among_three_rates():

@@ -133,7 +133,7 @@ def test_sampling_rows_stops_at_the_margin_with_a_share_of_the_risk_for_each_loo
     assert 0.02 < report.sampled.margin <= 0.03
     assert gap.interval[0] < finding.score < gap.interval[1]
     assert gap.interval[0] == pytest.approx(lower_end(gap, 0.025 / sampling._LOOKS))
-    assert "not new people" in " ".join(str(report).split())
+    assert "not new people" in " ".join(report.to_text(details=True).split())
     assert report.sampled == eh.scan(model, table, PROTECTED, sample=True, margin=0.03).sampled
 
 

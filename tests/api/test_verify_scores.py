@@ -71,7 +71,9 @@ def test_the_command_takes_low_scores_as_good_with_their_own_label(command, tmp_
     outcome = command(*options, "--favorable-label", 0, "--json")
     rates = [group["true_positive_rate"] for group in outcome.json["groups"]]
     assert (outcome.status, [(r["favored"], r["rows"]) for r in rates]) == (1, [(3, 3), (1, 3)])
-    assert "'score below 5' goes to 25.0%" in command(*options, "--favorable-label", 0).out
+    assert "25.0% get 'score below 5'" in " ".join(
+        command(*options, "--favorable-label", 0).out.split()
+    )
 
 
 @pytest.mark.parametrize("model", [LogisticRegression(), DecisionTreeClassifier(max_depth=2)])

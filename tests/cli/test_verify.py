@@ -1,4 +1,5 @@
 import pickle
+import re
 import subprocess
 import sys
 
@@ -66,7 +67,9 @@ def test_the_command_and_the_library_agree(command, loans, tmp_path):
         "verify", loans, "--decision", "loan", *options, "--html", tmp_path / "a.html"
     )
     report.to_html(tmp_path / "b.html")
-    assert outcome.out == f"{report}\n"
+    # Only the next step differs, which is spelled as a command or as a call.
+    step = re.compile(r"^  evenhand.*?\n\n", re.MULTILINE | re.DOTALL)
+    assert step.sub("", outcome.out) == step.sub("", f"{report}\n")
     for page in ("a.html", "b.html"):
         text = (tmp_path / page).read_text()
         assert all(f"{g['favored']:,}/{g['rows']:,}" in text for g in printed["groups"])
@@ -134,7 +137,7 @@ def test_a_stray_word_among_numbers_is_named():
 def test_unknown_categories_are_reported():
     table = LOANS.replace({"part-time": "casual"})
     report = eh.verify(trained(LogisticRegression()), table, protected="sex", favorable="approved")
-    assert "The model never saw 'casual' in the column 'work'." in str(report)
+    assert "The model never saw 'casual' in the column 'work'." in " ".join(str(report).split())
     assert "The model never saw 1 of the values in the column 'work'." in report.assumptions
 
 

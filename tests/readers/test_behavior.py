@@ -149,7 +149,7 @@ def test_a_scan_claims_no_census_of_chance_and_samples_no_ranking():
     ranking = eh.scan(ACROSS_ROWS["median"], table, ["sex"], confidence=None)
     rates = ACROSS_ROWS["median"](table).groupby(table.sex).mean()
     assert ranking.findings[0].score == pytest.approx(rates["M"] - rates["F"])
-    assert "looks across rows" in str(ranking)
+    assert "looks across rows" in ranking.summary.text
     with pytest.raises(eh.InputError, match="looks across rows"):
         eh.scan(ACROSS_ROWS["median"], table, ["sex"], sample=True)
 

@@ -126,4 +126,4 @@ def test_a_scan_lists_what_it_did_not_count():
     fields = report.to_dict()
     assert (fields["unfavorable"], fields["unfavorable_labels"]) == (["later", "no"], ["bad"])
     assert "These decisions count as unfavorable: 'later', 'no'." in fields["assumptions"]
-    assert "20 rows have no label" in str(report)
+    assert "20 rows have no label" in report.summary.text

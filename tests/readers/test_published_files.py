@@ -302,7 +302,7 @@ def test_reports_count_the_dropped_lines(command):
         report = eh.verify("hired", data, **QUESTION)
         assert report.to_dict()["dropped_lines"] == expected
     report.to_html("page.html")
-    assert "4 blank" in str(report)
+    assert "4 blank" in " ".join(str(report).split())
     assert "4 blank" in Path("page.html").read_text(encoding="utf-8")
     assert "payroll" not in str(report)
 

@@ -79,6 +79,27 @@ def certify(learner, **options):
     return eh.certify(learner, people(120, 1), people(25), **options)
 
 
+def designed(decision="hired", favorable=GOOD, **options):
+    table = people(3000)
+    table["site"] = (table["site"].astype(int) % 3).map(dict(enumerate(VALUES[2:])))
+    table["day"] = pd.date_range("2024-01-01", periods=len(table), freq="5h")
+    table.loc[:20, COLUMN] = None
+    return eh.verify(decision, table, protected=[COLUMN], favorable=favorable, **options)
+
+
+def shift():
+    options = {"favorable": GOOD, "min_ratio": 0.25, "confidence": None}
+    return eh.verify(
+        model(), people(), protected=[COLUMN], shift="drift(score, -30%, 0%)", **options
+    )
+
+
+def under_bias():
+    options = {"label": "hired", "features": INPUTS, "protected": [COLUMN], "favorable": GOOD}
+    options |= {"bias": "flip(2)", "min_ratio": 0.1, "confidence": None}
+    return eh.certify(KNeighborsClassifier(3), people(60, 1), people(40), **options)
+
+
 def from_file(verb, name, text):
     with tempfile.TemporaryDirectory() as folder:
         people().to_csv(Path(folder, "people.csv"), index=False)
@@ -103,8 +124,19 @@ run = "scan"
 
 MAKERS = {
     "verify": verify,
+    "plain": lambda: eh.verify("hired", people(), protected=[COLUMN], favorable=GOOD),
     "many groups": many_groups,
     "nobody favored": nobody_favored,
+    "strata": lambda: designed(within=["site"]),
+    "periods": lambda: designed(within=["day"], bins={"day": "quarter"}, min_ratio=0.3),
+    "amounts": lambda: designed(
+        "age", "high", threshold="all", max_mean_difference=0.1, max_difference=0.2, confidence=None
+    ),
+    "shift": shift,
+    "under bias": under_bias,
+    "property": lambda: eh.verify_property(
+        model(), people(), favorable=GOOD, never="age < 25", increasing=["score"]
+    ),
     "program": lambda: from_file(eh.verify_program, "loans.fr", PROGRAM),
     "change": lambda: eh.before_after(sample("verify"), verify(depth=1)),
     "individual": lambda: eh.verify_individual(model(), people(), protected=["age"]),
@@ -119,6 +151,8 @@ MAKERS = {
     ),
     "scan": lambda: eh.scan(model(), people(), protected=[COLUMN, "age"], label="hired"),
     "mitigate": lambda: eh.mitigate(model(), people(seed=1), people(), [COLUMN], label="hired"),
+    "bounded scan": lambda: eh.scan(model(), people(), protected=[COLUMN], max_gap=0.1),
+    "encoding": lambda: eh.encode(model(), people(), favorable=GOOD),
     "solve": lambda: from_file(eh.solve, "f.sdimacs", "p cnf 2 1\ne 1 0\nr 0.25 2 0\n-1 2 0\n"),
     "audit": lambda: from_file(eh.audit, "audit.toml", AUDIT),
 }

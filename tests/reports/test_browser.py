@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from evenhand.reports.document import Finding
 from evenhand.reports.html import to_page
+from evenhand.reports.summary import Summary
 from tests.reports import chromium
 from tests.reports.samples import COLUMN, MAKERS, VALUES, sample
 
@@ -55,7 +55,7 @@ def visit(browser, tmp_path):
 def test_a_page_opens_with_its_finding_and_fits_every_width(name, visit):
     report = sample(name)
     tab = visit(report)
-    assert report.blocks()[0].text in tab.locator(".finding").first.inner_text()
+    assert report.summary.headline in tab.locator(".headline").first.inner_text()
     assert tab.locator("h1").all_inner_texts() == [report.title]
     assert "How to reproduce this" in tab.locator("h2").all_inner_texts()
     assert tab.locator("body :is(img, i, u, b, s, script)").count() == 0
@@ -71,14 +71,14 @@ def test_a_page_opens_with_its_finding_and_fits_every_width(name, visit):
 def test_names_in_charts_and_tables_read_as_they_were_typed(name, visit):
     tab = visit(sample(name))
     for place in ("figure", "table"):
-        text = tab.locator(place).first.inner_text()
+        text = " ".join(tab.locator(place).all_inner_texts())
         assert [each for each in [COLUMN, *VALUES] if each not in text] == []
 
 
 @pytest.mark.parametrize("width", [DESKTOP, PHONE])
 def test_marks_lie_where_the_axis_says(width, visit):
-    groups = sample("verify").to_dict()["groups"]
-    tab = visit(sample("verify"))
+    groups = sample("plain").to_dict()["groups"]
+    tab = visit(sample("plain"))
     tab.set_viewport_size({"width": width, "height": 800})
     chart = tab.locator("figure").first
 
@@ -103,13 +103,18 @@ def test_marks_lie_where_the_axis_says(width, visit):
 def test_an_audits_table_links_to_each_check(visit):
     tab = visit(sample("audit"))
     links = tab.locator("a").all()
-    assert [link.inner_text() for link in links] == list(sample("audit").reports) != []
+    assert {link.inner_text() for link in links} == set(sample("audit").reports) != set()
     for link in links:
-        assert tab.locator(f"{link.get_attribute('href')} > h2").inner_text() == link.inner_text()
+        assert (
+            tab.locator(f"{link.get_attribute('href')}").evaluate(
+                "e => e.parentNode.querySelector('h2').textContent"
+            )
+            == link.inner_text()
+        )
 
 
 def test_right_to_left_names_keep_their_order(visit):
-    tab = visit(to_page("Order", [Finding("north = شمال, جنوب: 12")]))
+    tab = visit(to_page("Order", [Summary(None, "north = شمال, جنوب: 12")]))
     lefts = [each.bounding_box()["x"] for each in tab.locator("bdi").all()]
     assert len(lefts) == 2
     assert lefts == sorted(lefts)

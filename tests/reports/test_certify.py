@@ -62,8 +62,8 @@ def test_the_frame_has_a_line_for_each_row():
 
 
 def test_a_target_that_selects_nothing_is_pointed_out():
-    assert "No training row meets" in str(report(bias="flip(2, x > 9)"))
-    assert "No training row meets" not in str(report())
+    assert "No training row meets" in report(bias="flip(2, x > 9)").summary.text
+    assert "No training row meets" not in report().summary.text
 
 
 def test_the_page_gives_reasons_and_keeps_text_as_text(tmp_path):

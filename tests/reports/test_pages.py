@@ -8,9 +8,10 @@ import pytest
 import evenhand as eh
 import evenhand.reports
 from evenhand.reports.charts import MOST_ROWS, Axis, CurveChart, IntervalChart
-from evenhand.reports.document import Finding, Notes, Section, Table, percent
+from evenhand.reports.document import Notes, Section, Table, percent
 from evenhand.reports.html import to_page
 from evenhand.reports.report import Report
+from evenhand.reports.summary import Summary
 from evenhand.reports.terminal import to_text
 from tests.reports.samples import COLUMN, MAKERS, PRIVATE, VALUES, sample
 
@@ -20,7 +21,7 @@ def chart_of(report, kind=IntervalChart):
 
 
 def everywhere(text):
-    blocks = [Finding(text), Table(text, [text], [[text]], caption=text), Notes(text, [text])]
+    blocks = [Summary(None, text), Table(text, [text], [[text]], caption=text), Notes(text, [text])]
     return [Section(text, None, blocks)]
 
 
@@ -31,7 +32,7 @@ def test_every_kind_of_report_has_a_sample():
     assert kinds == {type(sample(name)) for name in MAKERS}
 
 
-@pytest.mark.parametrize("name", ["certify", "agreement", "individual"])
+@pytest.mark.parametrize("name", ["certify", "agreement", "individual", "property"])
 def test_values_of_single_rows_are_written_only_on_request(name, tmp_path):
     def written(**options):
         report.to_html(tmp_path / "page.html", **options)
@@ -56,15 +57,15 @@ def test_values_of_single_rows_are_written_only_on_request(name, tmp_path):
     ids=["markup", "escapes", "line ends", "direction"],
 )
 def test_markup_and_control_characters_are_shown_and_not_obeyed(text, shown):
-    assert to_text(everywhere(text)).count(shown) == 8
+    assert to_text(everywhere(text), details=True).count(shown) == 8
     page = to_page(text, everywhere(text))
     assert page.encode().count(shown.encode()) == 11
 
 
 def test_the_terminal_shows_no_chart_witness_list_or_provenance():
-    text = str(sample("certify"))
+    text = sample("certify").to_text(details=True)
     assert "Certified share by the number" in text
-    assert not re.search("Which predictions survive|Witnesses|SHA-256|\n\n\n", text)
+    assert not re.search("Which predictions survive|Changes that alter|SHA-256|\n\n\n", text)
 
 
 def test_a_finding_of_scan_selects_its_rows_whatever_they_are_called():
@@ -91,7 +92,7 @@ def test_the_threshold_is_the_lowest_rate_that_passes(options, threshold):
     chart = chart_of(report)
     assert chart.threshold.value == pytest.approx(threshold)
     assert [row.name for row in chart.rows] == ["c", "b", "a"]
-    assert [row.verdict == "refuted" for row in chart.rows] == [
+    assert [row.status.word == "falls short" for row in chart.rows] == [
         row.value < threshold for row in chart.rows
     ]
 
@@ -99,7 +100,7 @@ def test_the_threshold_is_the_lowest_rate_that_passes(options, threshold):
 def test_a_sample_has_no_band_that_could_disagree_with_its_verdicts():
     chart = chart_of(sample("verify"))
     assert chart.threshold.interval is None
-    refuted = [row for row in chart.rows if row.verdict == "refuted"]
+    refuted = [row for row in chart.rows if row.status.verdict == "refuted"]
     assert max(row.value for row in refuted) < chart.threshold.value
 
 
@@ -107,9 +108,9 @@ def test_a_chart_of_many_groups_keeps_the_refuted_ones_and_says_what_it_omits():
     rows = [(f"tiny {n}", 0) for n in range(300)] + [("low", int(n < 100)) for n in range(500)]
     table = pd.DataFrame(rows + [("high", int(n < 400)) for n in range(500)], columns=["g", "d"])
     chart = chart_of(eh.verify("d", table, protected=["g"], favorable=1))
-    verdicts = {row.name: row.verdict for row in chart.rows}
+    verdicts = {row.name: row.status.verdict for row in chart.rows}
     assert (len(verdicts), verdicts["low"], "high" in verdicts) == (MOST_ROWS, "refuted", True)
-    assert "40 of 302 groups" in chart.caption
+    assert "20 of 302 groups" in chart.caption
 
 
 def test_no_threshold_is_drawn_where_the_ratio_is_undefined():
@@ -123,7 +124,7 @@ def test_a_scan_of_scores_states_its_cutoff_and_the_labels_own_value():
     threshold = report.to_dict()["threshold"]
     assert threshold["is_median"]
     assert any(threshold["rule"] in line for line in report.assumptions())
-    assert "False negative rate, among the rows where y is 0\n" in str(report)
+    assert "False negative rate, among the rows where y is 0\n" in report.to_text(details=True)
 
 
 def test_a_gap_is_drawn_on_its_own_side_of_zero():

@@ -24,7 +24,8 @@ _REFUSED = {
     for name, key in command.keys.items()
     if key.option.not_in_audits
 } | dict.fromkeys(
-    ("json", "html", "junit", "csv", "witnesses"), "it is an option of `evenhand audit` itself"
+    ("json", "details", "html", "junit", "csv", "witnesses"),
+    "it is an option of `evenhand audit` itself",
 )
 
 

@@ -98,7 +98,7 @@ def test_a_ratio_just_below_the_limit_does_not_look_like_it():
     table = decisions(a=(3999, 5000), b=(8, 10), c=(10, 10))
     report = eh.verify("outcome", table, protected="group", favorable="hired", confidence=None)
     assert [g["below_min_ratio"] for g in report.to_dict()["groups"]] == [True, False, False]
-    assert "is 0.7998, which breaks" in " ".join(str(report).split())
+    assert "a ratio of 0.7998, where" in " ".join(str(report).split())
 
 
 def test_bands_start_exactly_at_their_ratios():
@@ -206,8 +206,8 @@ def test_memory_is_a_few_words_for_each_row():
 
 def test_a_refutation_names_the_groups_that_it_rests_on():
     table = decisions(a=(800, 1000), b=(400, 1000), tiny=(1, 4))
-    finding = eh.verify("outcome", table, protected="group", favorable="hired").blocks()[0]
-    assert finding.text.endswith("The refutation rests on group = b (40.0%).")
+    finding = eh.verify("outcome", table, protected="group", favorable="hired").summary
+    assert finding.headline.startswith("The group group = b falls short: 40.0%")
 
 
 def test_an_unrelated_column_of_lists_does_no_harm():

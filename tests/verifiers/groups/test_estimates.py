@@ -77,7 +77,7 @@ def test_estimates_hold_the_exact_figures_and_decide_nothing(give_up, options):
     assert all(group["verified"] == [0, 1] for group in estimated["groups"])
     assert (estimated["population_verdict"], estimated["verdict"]) == ("unknown", exact["verdict"])
     assert (estimated["estimate"]["draws"], exact["estimate"]) == (30_000, None)
-    assert "Estimates are statistical" in str(report)
+    assert "Estimates are statistical" in report.to_text(details=True)
 
 
 @pytest.mark.parametrize("options", [{}, {"protected": ["age"], "bins": {"age": [35]}}])

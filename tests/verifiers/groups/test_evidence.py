@@ -116,7 +116,7 @@ def test_rejected_people_of_no_known_group_withhold_the_certificate():
         "outcome", table, protected="group", favorable="hired", missing_groups="ignore"
     )
     assert ignoring.verdict == "certified"
-    assert "ignores the 2,000 people" in ignoring.blocks()[0].text
+    assert "ignores the 2,000 people" in ignoring.summary.text
 
 
 def test_a_few_missing_people_change_no_verdict_and_the_known_can_refute():
@@ -155,8 +155,8 @@ def test_the_finding_names_what_was_left_out():
     report = eh.verify(
         "outcome", table, protected="group", favorable="hired", label="truth", min_group_size=50
     )
-    assert "group = tiny (30 rows, 0.0%)" in report.blocks()[0].text
-    assert "7 rows are left out of the error rates" in report.blocks()[0].text
+    assert "group = tiny (30 rows, 0.0%)" in report.summary.text
+    assert "7 rows are left out of the error rates" in report.summary.text
 
 
 RULE, OPTIONS = eh.Rules("score >= 1"), {"protected": ["sex"], "favorable": True}
@@ -181,7 +181,7 @@ def test_a_learned_population_stays_learned(kind, tmp_path):
         assert verdicts(report.to_dict()) == ["unknown"] * 2
     assumed = eh.verify(RULE, population=path, assume_population=True, **OPTIONS)
     assert assumed.verdict == "certified"
-    assert "assumed" in assumed.blocks()[0].text
+    assert "assumed" in assumed.summary.text
 
 
 def test_a_declared_population_with_people_of_no_group_is_not_certified():
@@ -205,7 +205,7 @@ def test_training_rows_are_left_out_by_id_or_else_withhold_the_certificate():
     assert "500 of its rows match" in mixed.to_dict()["reason"]
     settled = eh.verify(model, table[500:], train=train, id="Person", **OPTIONS)
     assert (settled.verdict, settled.to_dict()["rows"]) == ("certified", 5000)
-    assert "500 rows are left out" in settled.blocks()[0].text
+    assert "500 rows are left out" in settled.summary.text
     assert list(settled.rows_left_out().row) == list(range(500))
 
 

@@ -115,7 +115,7 @@ def test_a_million_groups_are_searched_with_their_correlations():
     assert fields["search"]["highest_rate"] == pytest.approx([best, best])
     assert (fields["verdict"], fields["population_verdict"]) == ("unknown", "refuted")
     assert sum(group["rows"] for group in fields["groups"]) == 4000
-    assert "1,048,576 groups" in str(report)
+    assert "1,048,576 groups" in report.summary.text
     assert report.population.sample(2000).groupby("a3").pay.mean().diff()[1] > 0.8
 
 

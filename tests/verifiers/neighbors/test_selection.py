@@ -195,4 +195,4 @@ def test_the_first_pass_of_a_search_stops_at_the_time_limit(monkeypatch):
     report = eh.certify(search(cv=KFold(2)), train, train[:3], label="y", bias="flip(1)", require=1)
     assert (len(blocks), report.verdict) == (2, "unknown")
     assert {(row.prediction, "time limit" in row.reason) for row in report.rows} == {(None, True)}
-    assert "time limit" in str(report)
+    assert "time limit" in report.summary.text

@@ -1,0 +1,140 @@
+"""A result on amounts, such as pay: its summary, the chart of means, and its table."""
+
+from dataclasses import replace
+from fractions import Fraction
+
+from evenhand.ir.bounds import Bounds
+from evenhand.ir.groups import group_name
+from evenhand.ir.metrics import Metric, RateKind
+from evenhand.ir.verdict import Verdict
+from evenhand.reports.charts import MOST_ROWS, Estimate, IntervalChart, Threshold, ends
+from evenhand.reports.document import UNDEFINED, Block, Table, plural
+from evenhand.reports.summary import NextStep, Summary
+from evenhand.reports.verify_charts import rate_chart
+from evenhand.reports.verify_findings import GroupFindings
+from evenhand.reports.verify_tables import remedies
+from evenhand.reports.verify_words import amount, beside, share
+from evenhand.verifiers.groups.results import GroupResult, View
+
+_MEAN, _GAP = Metric.MEAN_DIFFERENCE, Metric.STATISTICAL_PARITY
+
+
+def amounts_summary(found: GroupFindings, plain: Summary) -> Summary:
+    """`plain` says all that does not depend on a group's figures."""
+    verdict, limits = found.result.overall.verdict, found.settings.limits
+    gaps = [
+        (gap.lower, each, metric)
+        for each in found.judged
+        for metric, own in each.judgement.verdicts.items()
+        if own is verdict and (gap := each.judgement.figures[metric][View.OBSERVED]) and gap.lower
+    ]
+    if not gaps:
+        return plain
+    is_refuted = verdict is Verdict.REFUTED
+    gap, group, metric = max(gaps, key=lambda g: (g[0] / (limits[g[2]] or 1), g[1].rate.rows))
+    name, best = group_name(group.group.values), _best(found)
+    size, limit = _size(gap, metric, found), _size(limits[metric], metric, found)
+    if metric is _MEAN:
+        lead = (
+            f"The group {name} has a mean of {_mean(group)}, against {_mean(best)} for "
+            f"{group_name(best.group.values)}."
+        )
+    elif group is found.result.least_favored and (most := found.result.most_favored):
+        low, high = (share(each.rate, found.settings) for each in (group, most))
+        lead = (
+            f"{low} of the group {name} {found.words.event(RateKind.SELECTION)}, against {high} "
+            f"of {group_name(most.group.values)}."
+        )
+    else:
+        lead = f"At some cut-off, the group {name} is {size} behind another."
+    measured, figure = f"{name}: a gap of {size}", f"a gap of {size}, where the rule allows {limit}"
+    if not is_refuted:
+        return replace(
+            plain, finding=[lead, f"That is {figure}.", *plain.finding], measured=measured
+        )
+    rows = group.rate.rows
+    people = rows if metric is _MEAN else float(gap * rows)
+    finding = [f"The group has {plural(rows, 'person', 'people')}, and falls short with {figure}."]
+    if metric is _GAP:
+        finding.append(f"That is about {people:,.0f} people, at the cut-off where it is widest.")
+    worst = {"group": dict(group.group.values), "metric": metric.value, "rows": rows}
+    return replace(
+        plain,
+        headline=lead,
+        finding=[*finding, *plain.finding],
+        next_step=NextStep("Ask whether the gap has a sound reason. If not, review these amounts."),
+        measured=measured,
+        worst=worst | {"difference": float(gap), "people": people},
+        people=people,
+    )
+
+
+def amounts_blocks(found: GroupFindings) -> list[Block]:
+    """The chart of what is required, the table, and the other chart."""
+    rows = [
+        [
+            found.name(each),
+            f"{each.rate.rows:,}",
+            _mean(each),
+            *(_gap(each, metric, found) for metric in (_MEAN, _GAP)),
+            status,
+        ]
+        for each, status in found.ranked
+    ]
+    table = Table(
+        "Each group's amounts",
+        [found.by, "People", "Mean", "Gap in means", "Widest gap", "Result"],
+        rows,
+        caption="Gaps are to the best group. Widest gap: in the share beyond a cut-off, over every "
+        f"cut-off. {remedies(found)}",
+    )
+    charts = [_mean_chart(found), *rate_chart(found, RateKind.SELECTION)]
+    verdicts = found.result.overall.verdicts
+    if verdicts.get(_MEAN) is not found.result.overall.verdict:
+        charts.reverse()
+    return [charts[0], table, *charts[1:]]
+
+
+def _mean_chart(found: GroupFindings) -> IntervalChart:
+    marks = [
+        Estimate(
+            found.name(each),
+            _mean(each),
+            float(mean.lower),
+            ends(each.mean[View.INTERVAL]),
+            status=status,
+            remark=plural(each.rate.rows, "person", "people"),
+        )
+        for each, status in found.ranked[:MOST_ROWS]
+        if each.mean and (mean := each.mean[View.OBSERVED])
+    ]
+    line = None
+    if (limit := found.settings.limits.get(_MEAN)) is not None and found.judged:
+        edge = _seen(_best(found)) + (limit if found.words.is_low_good else -limit)
+        line = Threshold(f"The rule: within {amount(limit)} of the best mean", float(edge))
+    title = f"The mean amount, by {found.by}"
+    return IntervalChart(title, marks, "Mean", "Likely range", line, "", "{:,.10g}", 1)
+
+
+def _seen(each: GroupResult) -> Fraction:
+    return ((each.mean and each.mean[View.OBSERVED]) or Bounds.exactly(0)).lower
+
+
+def _best(found: GroupFindings) -> GroupResult:
+    return (min if found.words.is_low_good else max)(found.judged, key=_seen)
+
+
+def _mean(each: GroupResult) -> str:
+    return amount(_seen(each)) if each.mean else UNDEFINED
+
+
+def _size(gap: Fraction, metric: Metric, found: GroupFindings) -> str:
+    if metric is _MEAN:
+        return amount(gap)
+    edges = [100 * found.settings.limits[_GAP]] if _GAP in found.settings.limits else []
+    return f"{beside(100 * gap, edges, 1)} points"
+
+
+def _gap(each: GroupResult, metric: Metric, found: GroupFindings) -> str:
+    gap = each.judgement.figures[metric][View.OBSERVED]
+    return _size(gap.lower, metric, found) if gap else UNDEFINED
