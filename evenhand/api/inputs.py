@@ -13,6 +13,7 @@ from evenhand.api.options import Request, declared
 from evenhand.ir.schema import Flags, Integers, Value, plain, require_columns, require_value
 from evenhand.readers.estimators.classes import read_training_labels
 from evenhand.readers.estimators.cutoffs import Decider, cut_scores
+from evenhand.readers.estimators.libraries import opened
 from evenhand.readers.estimators.mitigators import with_chances
 from evenhand.readers.estimators.spelling import read_table_for
 from evenhand.readers.outcomes import read_truth
@@ -32,6 +33,9 @@ class ResolvedInputs(Generic[_Request]):
 
     @classmethod
     def read(cls, request: _Request, data: TableSource) -> "ResolvedInputs[_Request]":
+        request = copy(request)
+        given = vars(request)
+        given |= {name: opened(given[name]) for name in ("model", "other") if name in given}
         return cls.of(request, _read(request, data))
 
     @classmethod

@@ -39,8 +39,12 @@ def adapted(model: Any) -> Any:
         return ScorecardPoints(model.__self__) if is_points else model
     if is_from("statsmodels.base.wrapper", "ResultsWrapper") and StatsmodelsFit.takes(model):
         return StatsmodelsFit(model)
-    if is_from("onnx", "ModelProto"):
-        return _onnx_model(model.SerializeToString())
-    if is_from("onnxruntime", "InferenceSession"):
-        return _onnx_model(model)
-    return as_classifier(model)
+    return as_classifier(opened(model))
+
+
+def opened(model: Any) -> Any:
+    """The model itself, unless it is an ONNX graph or session. A large one is slow to look up."""
+    if isinstance(model, loaded("onnx", "ModelProto")):
+        return _onnx_model(model.SerializeToString())  # type: ignore[attr-defined]
+    is_session = behaves_as(model, loaded("onnxruntime", "InferenceSession"), "run", *_METHODS)
+    return _onnx_model(model) if is_session else model
