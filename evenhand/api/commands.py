@@ -184,6 +184,8 @@ _COMMANDS = [
             "Do two versions of a model decide alike?"),
     Command("check", "compare:check_encoding", requests.EncodingRequest, loaders.OneModel,
             "Does a model's formula say what the model does?"),
+    Command("encode", "properties:encode", requests.EncodeRequest, loaders.OneModel,
+            "Write a model as DIMACS, OPB or SMT-LIB, for a solver of your choice."),
     Command("diff", "change:before_after", requests.ChangeRequest, loaders.Loader,
             "What changed between two verifications?"),
     Command("solve", "solve:solve", requests.SolveRequest, loaders.Loader,

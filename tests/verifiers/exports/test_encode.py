@@ -1,6 +1,8 @@
 """Each format, as an outside solver reads it, against predict on every input of small models."""
 
+import json
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -151,6 +153,17 @@ def test_a_network_on_wide_columns_decodes_to_what_it_decides():
         assert solver.check() == z3.sat
         row = terms.decode(solver.model())
         assert (row["income"], *model.predict(pd.DataFrame([row]))) == (777 * row["age"], decision)
+
+
+def test_the_command_writes_a_file_that_explains_itself(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    LOANS.to_csv("loans.csv", index=False)
+    typed = ("encode", "loans.csv", "--rules", "age > 30", "--favorable", "true", "--save")
+    outcome = command(*typed, "m.cnf", "--json")
+    head, column = (json.loads(line[2:]) for line in Path("m.cnf").read_text().splitlines()[:2])
+    assert (outcome.status, outcome.json["favored"]) == (0, head["favored"])
+    assert [value for _, value in column["steps"]] == [LOANS.age.min(), 31]
+    assert "must end in" in command(*typed, "m.txt").err
 
 
 def test_a_black_box_has_no_formula():
