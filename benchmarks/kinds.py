@@ -1,4 +1,4 @@
-"""Models from other libraries, at their defaults, on Adult: time, memory and proved widths."""
+"""Models from other libraries and mixing steps, at their defaults, on Adult: time, memory and proved widths."""
 
 import pickle
 import warnings
@@ -10,10 +10,17 @@ import numpy as np
 import pandas as pd
 from measure import in_fresh_process, parser, print_machine, print_table, timed
 from sklearn import ensemble, linear_model
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    PolynomialFeatures,
+    StandardScaler,
+)
 
 import evenhand as eh
 from evenhand.verifiers.groups.results import View
@@ -31,13 +38,27 @@ def halves(data):
     return table[:half], labels[:half], table[half:]
 
 
-def preparation():
+def preparation(*steps):
     encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-    return make_column_transformer((StandardScaler(), NUMBERS), (encoder, TEXTS))
+    return make_column_transformer(
+        (make_pipeline(*steps) if steps else StandardScaler(), NUMBERS), (encoder, TEXTS)
+    )
 
 
 def pipeline(estimator, rows, labels):
     return make_pipeline(preparation(), estimator).fit(rows, labels)
+
+
+def with_ratio(frame):
+    return frame.assign(hours_for_age=frame["hours_per_week"] / frame["age"])
+
+
+def mixing(steps, estimator, rows, labels):
+    return make_pipeline(preparation(*steps), estimator).fit(rows, labels)
+
+
+def rules(rows, labels):
+    return eh.Rules("hours_per_week / age < 1.2 and education_num > 12", then=1, otherwise=0)
 
 
 def exported(estimator, rows, labels):
@@ -100,6 +121,10 @@ def exponentiated_gradient(rows, labels):
     return model.fit(rows, labels, sensitive_features=rows["sex"])
 
 
+LOGISTIC = linear_model.LogisticRegression
+BOOSTING = partial(ensemble.GradientBoostingClassifier, random_state=0)
+RATIO = [FunctionTransformer(with_ratio), StandardScaler()]
+CLIP = [FunctionTransformer(np.clip, kw_args={"a_min": 0, "a_max": 5000}), StandardScaler()]
 KINDS = {
     "onnx-logistic": partial(exported, linear_model.LogisticRegression()),
     "onnx-boosting": partial(exported, ensemble.GradientBoostingClassifier(random_state=0)),
@@ -115,9 +140,19 @@ KINDS = {
     "smote": smote,
     "threshold-optimizer": threshold_optimizer,
     "exponentiated-gradient": exponentiated_gradient,
+    "pca": partial(pipeline, make_pipeline(PCA(), LOGISTIC())),
+    "clip": partial(mixing, CLIP, LOGISTIC()),
+    "ratio-rules": rules,
+    "ratio-logistic": partial(mixing, RATIO, LOGISTIC()),
+    "ratio-boosting": partial(mixing, RATIO, BOOSTING()),
+    "polynomial": partial(mixing, [StandardScaler(), PolynomialFeatures()], LOGISTIC()),
+    "sigmoid-logistic": partial(pipeline, CalibratedClassifierCV(LOGISTIC())),
+    "isotonic-logistic": partial(pipeline, CalibratedClassifierCV(LOGISTIC(), method="isotonic")),
+    "sigmoid-boosting": partial(pipeline, CalibratedClassifierCV(BOOSTING())),
 }
 SLOW_TO_FIT = ["onnx-network", "onnx-forest", "catboost", "catboost-single-columns"]
-SLOW_TO_FIT += ["explainable-boosting", "exponentiated-gradient"]
+SLOW_TO_FIT += ["explainable-boosting", "exponentiated-gradient", "ratio-boosting"]
+SLOW_TO_FIT += ["polynomial", "isotonic-logistic", "sigmoid-boosting"]
 
 
 def run(data, kind, path):

@@ -20,6 +20,7 @@ from evenhand.readers.models.cuts import Cut, Question
 from evenhand.verifiers.groups.results import View
 from tests.oracles import contains, rate_by_predicting
 from tests.readers.libraries import CUTOFF, LIBRARIES, OF_MANY_CLASSES, case_of, complete
+from tests.readers.mixed import MIXED, borrowers, check_rates, model_of
 from tests.readers.models import (
     INPUTS,
     NUMBERS,
@@ -97,6 +98,14 @@ def test_other_libraries_decide_as_their_own_predict_does(kind, classes):
     model = cut_scores(given, CUTOFF).model if case.is_regressor else case.model
     for favorable in range(classes):
         compiled_exactly(model, table, favorable, case.decide, case.inputs)
+
+
+@pytest.mark.parametrize("kind", MIXED)
+def test_mixed_columns_and_averages_contain_the_enumerated_rate(kind):
+    table = borrowers(len(kind))
+    model = model_of(kind, table)
+    compiled_exactly(model, table, 0, undecided=0.01)
+    check_rates(model, table.head(80), 0.02)
 
 
 @pytest.mark.parametrize("kind", ["forest", "extra trees", "histogram", "xgboost", "lightgbm"])
