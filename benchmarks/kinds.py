@@ -1,4 +1,4 @@
-"""Models from other libraries and mixing steps, at their defaults, on Adult: time, memory and proved widths."""
+"""Kinds of model, at their defaults, on Adult: time, memory and proved widths."""
 
 import pickle
 import warnings

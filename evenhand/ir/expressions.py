@@ -110,7 +110,11 @@ def _of_one(name: str, operand: Enclosure) -> Enclosure:
         return Enclosure(-high, -low, may_be_gap)
     if name in ("absolute", "square"):
         low, high = np.maximum(np.maximum(low, -high), 0), np.maximum(-low, high)
-        return Enclosure(FUNCTIONS[name](low), FUNCTIONS[name](high), may_be_gap)
+        low, high = FUNCTIONS[name](low), FUNCTIONS[name](high)
+        may_wrap = high >= EXACT_INTEGERS
+        return Enclosure(
+            np.where(may_wrap, -np.inf, low), np.where(may_wrap, np.inf, high), may_be_gap
+        )
     start = RISING.get(name, -np.inf)
     may_be_gap = may_be_gap | (low < start)
     low = np.where(high < start, np.nan, np.maximum(low, start))

@@ -112,7 +112,7 @@ class LinkedSum(TreeSum):
     def runs(self) -> list[TreeSum]:
         return [replace(self.unlinked, roots=own) for own in np.split(self.roots, self.firsts[1:])]
 
-    def decided(self, least: Sequence[Any], most: Sequence[Any]) -> tuple[Flags, Flags]:
+    def decided(self, least: Iterable[Any], most: Iterable[Any]) -> tuple[Flags, Flags]:
         """From bounds on each run's sum: where it surely holds, and where it possibly does."""
         low = sum(link.at_least(own) for link, own in zip(self.links, least, strict=True))
         high = sum(link.at_most(own) for link, own in zip(self.links, most, strict=True))

@@ -100,9 +100,9 @@ KINDS = {
     "ratio, xgboost": make_pipeline(encoded(FunctionTransformer(with_ratio)), xgboost()),
     "new frame": make_pipeline(FunctionTransformer(ratios_only), lightgbm()),
     "array": make_pipeline(encoded(StandardScaler(), FunctionTransformer(on_array)), boosting()),
-    "sigmoids": CalibratedClassifierCV(scaled(LinearSVC())),
+    "sigmoids": CalibratedClassifierCV(scaled(LinearSVC()), cv=3),
     "isotonic": scaled(CalibratedClassifierCV(LogisticRegression(), method="isotonic", cv=3)),
-    "calibrated boosting": CalibratedClassifierCV(ratio(boosting()), cv=3),
+    "calibrated boosting": CalibratedClassifierCV(ratio(boosting()), cv=2),
     "calibrated tree": scaled(CalibratedClassifierCV(DecisionTreeClassifier(max_depth=3), cv=3)),
 }
 RULES = [

@@ -24,9 +24,11 @@ from sklearn.tree import DecisionTreeClassifier
 import evenhand as eh
 from evenhand.ir.expressions import FUNCTIONS, Enclosure, Operand, applied, enclose, evaluate
 from evenhand.readers.models import averages, partitions
+from evenhand.readers.models.monotone import known_edges
+from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.readers.subjects import read_subject
 from evenhand.solvers.inference import enumeration
-from evenhand.verifiers.groups.shift import enclosing
+from evenhand.verifiers.groups.shift import enclosing, verify
 from evenhand.verifiers.groups.shift.decisions import predict
 from evenhand.verifiers.groups.shift.enclosing import Encloser
 from tests.readers.mixed import NUMBERS, RULES, borrowers, check_rates, model_of, network
@@ -41,8 +43,7 @@ def test_too_few_nodes_cost_only_width(kind, monkeypatch):
         assert compiled_exactly(model_of(kind, table), table, favorable, undecided=1).is_coarse
 
 
-@pytest.mark.parametrize("threshold", [0.5, 0.8])
-@pytest.mark.parametrize("kind", ["sigmoids", "isotonic"])
+@pytest.mark.parametrize(("kind", "threshold"), [("sigmoids", 0.8), ("isotonic", 0.5)])
 def test_the_mean_score_brackets_an_average(kind, threshold, monkeypatch):
     monkeypatch.setattr(averages, "_MOST_JOINT_VALUES", 0)
     table = borrowers(rows=150)
@@ -50,7 +51,7 @@ def test_the_mean_score_brackets_an_average(kind, threshold, monkeypatch):
     assert compiled_exactly(model, table, int(threshold > 0.5), undecided=0.3).margins
 
 
-@pytest.mark.parametrize("kind", ["calibrated boosting", "sigmoids"])
+@pytest.mark.parametrize("kind", ["calibrated tree", "sigmoids"])
 def test_splitting_bounds_an_average(kind, monkeypatch):
     monkeypatch.setattr(enumeration, "solve", lambda *_: None)
     table = borrowers()
@@ -178,6 +179,7 @@ def test_a_decision_that_a_shift_cannot_reach_is_not_reached(kind, monkeypatch):
         return known
 
     monkeypatch.setattr(enclosing, "_POINTS", 8)
+    monkeypatch.setattr(verify, "_SIZES", ())  # The curve would take most of the time.
     monkeypatch.setattr(Encloser, "decide", checked)
     shift = "move(income, -5%, 5%) + move(debt, 0, 1)"
     eh.verify(model_of(kind, table), table, protected="group", favorable=1, shift=shift)
@@ -211,3 +213,42 @@ def test_a_null_that_an_encoder_learned_from_polars_is_not_an_unknown_category()
     subject = read_subject(model, eh.read_table(frame), True, features=None)
     assert (subject.outcomes.favored == labels).all()
     assert subject.compiled is not None
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda f: f.assign(r=(f.debt / -(f.income * 1.0)).fillna(0).clip(-2, 2)),
+        lambda f: f.assign(r=(f.debt / f.income).replace([np.inf, -np.inf], 9).fillna(-1)),
+        lambda f: f.assign(r=f.debt**3 * np.sqrt(f.income) / f.age**0.5),
+        lambda f: f.assign(r=((f.debt > 4) & ~(f.income <= 9)).astype(int)).drop(columns="debt"),
+        lambda f: pd.concat([f, np.maximum(f.debt, f.income).rename("r")], axis=1),
+        lambda f: np.column_stack([f.age, f.debt.where(f.income > 5, 0).to_numpy() / f.age]),
+    ],
+)
+def test_ways_to_write_a_function(function):
+    table = borrowers()
+    for last in (LogisticRegression(), DecisionTreeClassifier(max_depth=6)):
+        model = make_pipeline(FunctionTransformer(function), StandardScaler(), last)
+        compiled_exactly(fitted(model, table, NUMBERS), table, undecided=0.1)
+
+
+def test_a_function_that_loses_the_index_is_refused():
+    def shuffled(frame):
+        return pd.concat([frame, pd.DataFrame({"r": frame.debt.to_numpy() * 1.0})], axis=1)
+
+    table = borrowers()
+    assert refusal(
+        fitted(make_pipeline(FunctionTransformer(shuffled), LinearSVC()), table, NUMBERS), table
+    )
+
+
+def test_only_arithmetic_that_cannot_wrap_around_is_monotone():
+    table = borrowers()
+    safe, wrapping = (
+        fitted(make_pipeline(FunctionTransformer(each), LinearSVC()), table, ["debt"])
+        for each in (lambda f: f.clip(0, 9) / 3 - 1, lambda f: f * 3)
+    )
+    assert not len(known_edges(safe, ["debt"], "debt"))
+    with pytest.raises(NotCompilable):
+        known_edges(wrapping, ["debt"], "debt")

@@ -76,7 +76,8 @@ def read_average(
 ) -> Model:
     """Each member compiles a cut on its own probability. `cut` is on their mean."""
     parts: list[Any] = []
-    links, is_coarse = [], False
+    links: list[Staircase] = []
+    is_coarse = False
     for read in members:
         model = read(response := _Response(-math.inf, math.inf))
         own = [*model.margins, *model.scores]
@@ -125,7 +126,7 @@ def _as_trees(margin: PBConstraint, columns: Mapping[str, Column]) -> tuple[Tree
             if (own := tasks == at).any():
                 for side, weights in enumerate((margin.low, margin.high)):
                     ends[side][:, own] = boxes[own].enclosure(name, weights[name].astype(float))[:2]
-        varies = (ends[:, 0] < ends[:, 1]).any(axis=0)
+        varies = np.asarray((ends[:, 0] < ends[:, 1]).any(axis=0))
         return Judged(
             tasks, ends[0, 0], ends[1, 1], np.eye(len(names), dtype=bool)[tasks] & varies[:, None]
         )

@@ -67,7 +67,7 @@ class Joint:
     def over(self, boxes: Runs) -> Enclosure:
         inputs = {key: boxes.enclosure(key[0], table) for key, table in self.tables.items()}
         found = enclose(self.expression, inputs.__getitem__)
-        return Enclosure(*(np.broadcast_to(each, len(boxes.starts)) for each in found))
+        return Enclosure._make(np.broadcast_to(each, len(boxes.starts)) for each in found)
 
     def outcomes(self, events: Sequence[Event], which: Integers, boxes: Runs) -> Flags:
         """(2, boxes): whether each box's event on the points may hold, and whether it may fail."""

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from evenhand.ir.expressions import (
     EXACT_INTEGERS,
+    RISING,
     Applied,
     Expression,
     Operand,
@@ -234,29 +235,21 @@ class Mixer:
             return number
         number = applied(number.name, *map(self._folded, number.operands))
         names = {name for name, _ in inputs_of(number)}
-        is_exact = names.isdisjoint(self.parted) and number.name in (
-            "add",
-            "subtract",
-            "multiply",
-            "square",
-            "where",
-            "fill",
-        )
-        if (
-            len(names) == 1
-            and is_exact
-            and not any(isinstance(e, Applied) for e in number.operands)
-        ):
-            values = evaluate(number, self._leaves)
-            if not np.signbit(values[values == 0]).any():
-                return self._leaf(names.pop(), values)
-        return number
+        is_direct = not any(isinstance(each, Applied) for each in number.operands)
+        if len(names) != 1 or not is_direct or not names.isdisjoint(self.parted):
+            return number
+        if number.name in (*RISING, "rounded"):  # Their enclosures allow for other roundings.
+            return number
+        leaf = self._leaf(names.pop(), evaluate(number, self._leaves))
+        return applied("rounded", leaf) if number.name == "power" else leaf
 
-    def _leaf(self, name: str, values: Floats) -> Operand:
+    def _leaf(self, name: str, values: Floats) -> Expression:
         if (np.abs(values[np.isfinite(values)]) >= EXACT_INTEGERS).any():
             raise NotCompilable(f"it computes very large numbers from the column {name!r}")
         self._leaves[key := (name, len(self._leaves))] = values
-        return Operand(key)
+        # A bare operand's zero is taken to be positive, when something is divided by it.
+        is_signed = np.signbit(values[values == 0]).any()
+        return applied("positive", Operand(key)) if is_signed else Operand(key)
 
     def _values(self, visit: Visit, at: int, name: str) -> Floats:
         """One input of a step, at each value of its column."""

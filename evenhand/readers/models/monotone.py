@@ -40,7 +40,7 @@ def why_not_by_column(model: Any, inputs: Sequence[str]) -> str | None:
         )
     lineage = TracedLineage(parts.steps, fitted_names(model, inputs) or inputs)
     origin = next((each.origin for each in lineage.unprojected() if each.origin), None)
-    return origin and f"the step {origin.visit.name} makes a feature of several columns"
+    return f"the step {origin.visit.name} makes a feature of several columns" if origin else None
 
 
 def known_edges(model: Any, inputs: Sequence[str], name: str) -> Floats:

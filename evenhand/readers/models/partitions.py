@@ -170,7 +170,7 @@ def partition(
 def _shares_below(column: Column) -> Floats:
     """They only steer the halving. A value that no row has still counts for a little."""
     weights = np.bincount(column.codes, minlength=len(column)) + 0.1
-    return np.r_[0, np.cumsum(weights) / weights.sum()]
+    return np.concatenate([[0.0], np.cumsum(weights) / weights.sum()])
 
 
 def _halved(below: Floats, start: int, stop: int) -> tuple[int, float]:

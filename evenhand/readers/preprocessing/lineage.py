@@ -263,7 +263,7 @@ class TracedLineage(Lineage):
 
 def _computed(visit: Visit, output: int, formula: Expression, ranging: set[str]) -> Feature:
     used = inputs_of(formula) or [0]
-    first = visit.inputs[used[0]]
+    first: Feature = visit.inputs[used[0]]
     if isinstance(formula, Operand):
         return first
     sources = frozenset(name for at in used for name in visit.inputs[at].sources)

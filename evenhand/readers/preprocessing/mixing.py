@@ -124,8 +124,15 @@ def values_under(formula: Expression) -> tuple[Values, float | None]:
             return Values.ANY, None
         names.append(formula.name)
         formula = varying[0]
-    keeping = {name for name, start in RISING.items() if start == -np.inf}
-    keeping |= {"add", "subtract", "multiply", "divide", "minimum", "maximum", "negative"}
-    if names and names[-1] in RISING.keys() - keeping and keeping.issuperset(names[:-1]):
-        return Values.MONOTONE, RISING[names[-1]]
-    return Values.MONOTONE if keeping.issuperset(names) else Values.ANY, None
+    is_float, start = False, None
+    for depth, name in enumerate(reversed(names)):
+        if RISING.get(name, -np.inf) > -np.inf:
+            if depth:
+                return Values.ANY, None
+            start = RISING[name]
+        # Whole numbers of a small type may wrap around.
+        wraps = name in ("add", "subtract", "multiply", "negative")
+        if not (is_float if wraps else name in (*RISING, "divide", "minimum", "maximum")):
+            return Values.ANY, None
+        is_float |= name not in ("floor", "ceil", "minimum", "maximum")
+    return Values.MONOTONE, start

@@ -73,6 +73,11 @@ def _constant(number: Any) -> _Cell:
     return _Cell(float(number), isinstance(number, bool))
 
 
+def _is_gap(number: Any) -> bool:
+    _constant(number)
+    return bool(np.isnan(number))
+
+
 def _cell(name: str, *cells: _Cell) -> _Cell:
     flags = [each.is_flag for each in cells]
     if name in ("and", "or"):
@@ -126,7 +131,7 @@ def _clip(table: Any, a_min: Any = None, a_max: Any = None) -> Any:
     for name, end in (("maximum", a_min), ("minimum", a_max)):
         if end is not None:
             # pandas swaps ends that are out of order, and ignores one that is a gap.
-            if np.isnan(_constant(end).expression) or (a_min is not None and end < a_min):
+            if _is_gap(end) or (a_min is not None and end < a_min):
                 _refuse("clip with ends that are gaps, or out of order")
             table = _apply(name, table, end)
     return table
@@ -237,10 +242,7 @@ class _Labelled(_Symbolic):
 
     def replace(self, to_replace: Any, value: Any) -> Any:
         olds = to_replace if type(to_replace) is list else [to_replace]
-        tests = [
-            _apply("isnan", self) if np.isnan(_constant(old).expression) else self == old
-            for old in olds
-        ]
+        tests = [_apply("isnan", self) if _is_gap(old) else self == old for old in olds]
         found = tests[0]
         for test in tests[1:]:
             found = found | test
