@@ -55,9 +55,9 @@ def read_requirements(request: VerifyRequest) -> dict[str, float | None]:
     def has(name: str) -> bool:
         value = are_amounts(request) if name == "threshold='all'" else getattr(request, name)
         return (
-            value is not None
-            and value is not False
-            and not (is_list_like(value) and not len(value))
+            len(value) > 0
+            if isinstance(value, list | tuple)
+            else not (value is None or value is False)
         )
 
     for name, others in _NOT_WITH.items():

@@ -68,6 +68,11 @@ def _metric_fields(result: Result, settings: Settings) -> dict[str, Any]:
             "limit": float(settings.limits[metric]) if metric in settings.limits else None,
             "verdict": (verdict := result.overall.verdicts.get(metric)) and verdict.value,
         }
+        | (
+            {"worst_stratum": figure_fields(result.in_worst_stratum(metric))}
+            if result.strata
+            else {}
+        )
         for metric, figure in result.overall.figures.items()
     }
 

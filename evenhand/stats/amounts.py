@@ -101,4 +101,4 @@ def gap_reach(samples: Sequence[AmountSample], risk: float, *, are_independent: 
 
 def greatest_of_the_others(values: Floats) -> Floats:
     second, first = np.sort(values)[-2:]
-    return np.where(values == first, second, first)
+    return np.asarray(np.where(values == first, second, first))

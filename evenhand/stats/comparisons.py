@@ -167,7 +167,7 @@ def _ranges(comparison: Comparison, risk: float, family: int) -> list[Ranges]:
             groups.insert(reference, None)
         return Ranges(bounds(float(wholes[at]), float(uppers[at].min())), groups)
 
-    return [table(at) if own else undefined for at, own in enumerate(is_defined)]
+    return [table(at) if own else undefined for at, own in enumerate(np.asarray(is_defined))]
 
 
 def _suits_pairs(comparison: Comparison) -> bool:

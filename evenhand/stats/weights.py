@@ -56,7 +56,7 @@ class Weighed:
     def in_clusters(self, numbers: Integers, weights: Floats) -> "Weighed":
         """The same share, of rows or parts of clusters with these numbers and weights in units."""
         distinct, positions = np.unique(numbers, return_inverse=True)
-        masses = np.bincount(positions, weights)
+        masses = np.bincount(positions, weights).astype(float)
         sizes = frozenset((0, 1) if masses.any() else ())
         return Weighed(self.hits, self.total, _by_level(masses, masses), sizes, (distinct, masses))
 
@@ -73,7 +73,8 @@ class Weighed:
         )
         if not (self.clusters and other.clusters):
             return both
-        numbers, weights = map(np.concatenate, zip(self.clusters, other.clusters, strict=True))
+        numbers = np.concatenate([self.clusters[0], other.clusters[0]])
+        weights = np.concatenate([self.clusters[1], other.clusters[1]])
         merged = both.in_clusters(numbers, weights)
         return merged.repeated(both.by_level.sum() / (weights.sum() or 1))
 

@@ -47,11 +47,12 @@ def expand(written: Sequence[PlannedCheck], *, share_confidence: bool) -> list[P
 
 def in_parts(values: Mapping[str, Any]) -> dict[str, Any]:
     """The keys that form the groups as lists and tables, if they are typed as on a command line."""
-    protected = values["protected"]
-    parts = {"protected": names(protected) if isinstance(protected, str) else protected}
+    lists = {key: values[key] for key in ("protected", "within") if key in values}
+    parts = {key: names(own) if isinstance(own, str) else own for key, own in lists.items()}
+    columns = pd.DataFrame(columns=[*parts["protected"], *parts.get("within", ())])
     for key in values.keys() & _BY_PROTECTED_COLUMN:
         entries = pairs(key, values[key]) if isinstance(values[key], str) else values[key]
-        (parts[key],) = as_named(pd.DataFrame(columns=parts["protected"]), entries)
+        (parts[key],) = as_named(columns, entries)
     return parts
 
 
@@ -59,9 +60,10 @@ def _require_protected(checks: Sequence[PlannedCheck]) -> None:
     """A check takes the bins and reference of its columns, so a misspelt one would be lost."""
     verifying = [check.values for check in checks if check.command.name == "verify"]
     protected = dict.fromkeys(column for values in verifying for column in values["protected"])
+    within = {column for values in verifying for column in values.get("within", ())}
     for values, key in product(verifying, _BY_PROTECTED_COLUMN):
         for column in values.get(key, ()):
-            if column not in protected:
+            if column not in protected and not (key == "bins" and column in within):
                 hint = suggestion(column, protected)
                 raise InputError(f"{key} names {column!r}, which is not protected. {hint}")
 
@@ -82,8 +84,9 @@ def _splits(check: PlannedCheck) -> Iterator[PlannedCheck]:
     alone = [[column] for column in protected]
     crossed = [protected] if split == "crossed" or len(protected) > 1 else []
     for columns in {"alone": alone, "crossed": crossed, "both": alone + crossed}[split]:
+        named = {"reference": columns, "bins": [*columns, *check.values.get("within", ())]}
         kept = {
-            key: {column: value for column, value in check.values[key].items() if column in columns}
+            key: {column: own for column, own in check.values[key].items() if column in named[key]}
             for key in check.values.keys() & _BY_PROTECTED_COLUMN
         }
         yield check.variant(f" by {' and '.join(columns)}", protected=columns, **kept)

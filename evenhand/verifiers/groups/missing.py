@@ -119,12 +119,12 @@ class MissingGroups:
 
         total = sum(each.rate.size for each in groups)
         counted = {}
-        settled = like and {tuple(each.rates.group.values.values()) for each in like.candidates}
+        settled = {tuple(c.rates.group.values.values()) for c in like.candidates} if like else ()
         for key in reaching:
             each = candidate({key}, dict(zip(settings.protected, key, strict=True)))
             sides = (side for own in each.possible for side in own.counts[RateKind.SELECTION])
             largest = sum(sides, each.rates.rate)
-            if not why_too_small(largest, total, settings) if settled is None else key in settled:
+            if key in settled if like else not why_too_small(largest, total, settings):
                 counted[key] = each
         control = {key for key, each in counted.items() if each.rates.is_control}
         return cls(

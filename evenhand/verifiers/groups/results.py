@@ -12,6 +12,7 @@ from evenhand.ir.schema import Floats, Value
 from evenhand.ir.verdict import Verdict
 from evenhand.stats.weights import Clusters, Weighed, Weights
 from evenhand.support.errors import InputError, require_number
+from evenhand.verifiers.groups import metrics
 from evenhand.verifiers.groups.bands import Bands
 
 USUAL_RISK = Fraction(1, 20)
@@ -39,12 +40,12 @@ def read_limits(label: str | None, **arguments: float | None) -> dict[Metric, Fr
     given = {name: limit for name, limit in arguments.items() if limit is not None}
     if not given:
         raise InputError(f"Set one of {', '.join(arguments)}.")
-    metrics = {metric.option: metric for metric in Metric}
+    named = {metric.option: metric for metric in Metric}
     for name, limit in given.items():
-        require_number(name, limit, 0, 1 if metrics[name].rates else 1e300)
-        if label is None and metrics[name].needs_label:
+        require_number(name, limit, 0, 1 if named[name].rates else 1e300)
+        if label is None and named[name].needs_label:
             raise InputError(f"{name} needs label, the column of true outcomes.")
-    return {metrics[name]: as_written(limit) for name, limit in given.items()}
+    return {named[name]: as_written(limit) for name, limit in given.items()}
 
 
 @dataclass(frozen=True)
@@ -255,6 +256,12 @@ class Result:
     strata: Sequence["StratumResult"] = ()
     widest_cut: float | None = None
     """For amounts, the cut-off with the widest gap. The groups' rates are those beyond it."""
+
+    def in_worst_stratum(self, metric: Metric) -> Figure:
+        """The metric's least fair figure among the strata. Its range decides, unless pooled."""
+        pick = metrics.least if metric.is_ratio else metrics.greatest
+        figures = [each.result.overall.figures[metric] for each in self.strata]
+        return {view: pick([figure[view] for figure in figures]) for view in View}
 
     def base(self, settings: Settings) -> tuple[Mapping[str, Value], Rate] | None:
         """The group whose rate is the denominator of every ratio, and that rate."""

@@ -67,7 +67,7 @@ class _Unbounded(Incumbent):
     ) -> None:
         if self.rule_set is None:
             own = np.flatnonzero(self.is_eligible(counts[0] + counts[1]))
-            split = Split.of(*counts[:, own], facing(side, self.totals))
+            split = Split.of(counts[0, own], counts[1, own], facing(side, self.totals))
             if len(wide := own[self._exceeds(split)]):
                 self.rule_set = rule_set_at(int(wide[costs[wide].argmin()]))
 

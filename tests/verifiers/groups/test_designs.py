@@ -68,6 +68,7 @@ def test_berkeley_reverses_by_department():
     assert ratio(found)["observed"] == pytest.approx(men / women)
     assert found["groups"][0]["standardized"]["observed"] == pytest.approx(women / cells.sum())
     assert found["groups"][0]["observed"] == crude["groups"][0]["observed"]
+    assert ratio(found)["worst_stratum"]["observed"] == ratio(found["strata"][0])["observed"]
     assert ratio(found["strata"][0])["observed"] == pytest.approx((512 / 825) / (89 / 108))
 
 
@@ -282,3 +283,16 @@ def test_init_offers_keys_that_an_audit_runs(command, tmp_path, monkeypatch):
     found = eh.audit("audit.toml").to_dict()["checks"][0]["report"]
     assert (len(found["strata"]), found["cluster"]["clusters"], found["rows"]) == (3, 200, 800)
     assert found["favorable"] == ["a", "b"]
+
+
+def test_an_audit_keeps_the_bins_of_strata(tmp_path):
+    table = scored(400).assign(day=pd.date_range("2024-01-01", periods=400), race=list("ab") * 200)
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    (tmp_path / "audit.toml").write_text(
+        'data = "rows.csv"\ndecision = "score"\nfavorable = "high"\nprotected = ["sex", "race"]\n'
+        'within = ["day"]\nbins = { day = "year" }\n[[check]]\nrun = "verify"\nthreshold = "all"\n'
+        "max_mean_difference = 1\namount_range = [-9, 9]\n"
+    )
+    checks = eh.audit(tmp_path / "audit.toml").to_dict()["checks"]
+    assert [len(each["report"]["strata"]) for each in checks] == [2, 2, 2]
+    assert checks[0]["report"]["amount_range"] == [-9, 9]
