@@ -39,7 +39,7 @@ if TYPE_CHECKING:  # It loads scikit-learn, which a program does not need.
     from evenhand.readers.outcomes import Outcomes
 
 _BEHAVIORS = {
-    "random": "The model decides at random, so its figures are those of one run, and no proof.",
+    "random": "The model decides at random, so its figures on the rows are those of one run.",
     "across_rows": "The model looks across rows, so its figures are for this table as a whole.",
 }
 
@@ -245,6 +245,8 @@ class VerifyReport(Report):
     def _cautions(self) -> list[str]:
         """What a reader must know, beside the confidence, to tell how sure the verdict is."""
         facts, lines = self.circumstances, [_BEHAVIORS.get(self._behavior, "")]
+        if self.settings.chances is not None:
+            lines = [f"Each rate is a mean of chances, since {facts.subject} decides at random."]
         if facts.is_assumed:
             lines.append("The population was learned from rows, and is assumed to be the true one.")
         if self.settings.weights and self.settings.confidence is not None:

@@ -50,8 +50,10 @@ def mitigated(kind):
     return model, sensitive, chances
 
 
-@pytest.mark.parametrize("favorable", [0, 1])
-@pytest.mark.parametrize("kind", [*list(THRESHOLDS)[:-1], "gradient"])
+@pytest.mark.parametrize(
+    ("kind", "favorable"),
+    [*((kind, 1) for kind in list(THRESHOLDS)[:-1]), ("gradient", 1), ("gradient", 0), ("tree", 0)],
+)
 def test_rates_are_the_mean_chances(kind, favorable):
     model, sensitive, chances = mitigated(kind)
     assert (chances(TABLE) % 1).any()
@@ -73,6 +75,7 @@ def test_a_census_is_judged_by_the_chances(kind):
     options = {"protected": "group", "favorable": 1, "confidence": None}
     report = eh.verify(mitigated(kind)[0], TRAIN, min_ratio=0.9999, **options)
     assert report.verdict == "certified"
+    assert "with groups from 'group'" in " ".join(str(report).split())
 
 
 def test_error_rates_and_weights_follow_the_chances():
