@@ -7,10 +7,11 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from pandas.api.types import is_list_like
+import pandas as pd
+from pandas.api.types import infer_dtype, is_list_like
 
 from evenhand.api.inputs import ResolvedInputs
-from evenhand.api.options import names
+from evenhand.api.options import declared, names
 from evenhand.api.requests import VerifyRequest
 from evenhand.ir.groups import Group
 from evenhand.ir.schema import Flags, Floats, Integers, Value, find_value
@@ -18,19 +19,24 @@ from evenhand.readers.estimators.cutoffs import Cutoff, Decider, Scores, read_sc
 from evenhand.readers.estimators.decisions import classes_of, read_black_box
 from evenhand.readers.outcomes import labels_of
 from evenhand.readers.subjects import Subject, read_pooled_subject, read_subject, scored_subject
+from evenhand.readers.tables.strata import read_counts
 from evenhand.support.errors import InputError
 from evenhand.verifiers.groups.amounts import Amounts
 from evenhand.verifiers.groups.cuts import ChosenCut, TopShare
 
 _Inputs = ResolvedInputs[VerifyRequest]
 
+_MOST_CELLS = 200_000_000
 _NOT_WITH = {
     "within": ("explain", "export"),
     "top": ("threshold", "explain"),
     "threshold='all'": ("label", "reference", "bands", "explain"),
 }
-_NEEDS = {"pooled": "within", "max_mean_difference": "threshold='all'"}
-_NEEDS["amount_range"] = "threshold='all'"
+_NEEDS = {
+    "pooled": "within",
+    "max_mean_difference": "threshold='all'",
+    "amount_range": "threshold='all'",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +96,35 @@ def read_amount_range(given: Any) -> tuple[float, float] | None:
             f"amount_range must be two finite numbers, the lower first, not {given!r}."
         )
     return low, high
+
+
+def with_counts_expanded(inputs: _Inputs) -> tuple[_Inputs, Integers]:
+    """With one row for each person, and the position of each in the table as it was given."""
+    request, table = inputs.request, inputs.table
+    if request.counts is None:
+        return inputs, np.arange(len(table))
+    origins = read_counts(table, request.counts)
+    if isinstance(request.model, str) and request.train is None and request.shift is None:
+        table = _compact(request, table, np.bincount(origins, minlength=len(table)) > 0)
+    if len(origins) * table.shape[1] > _MOST_CELLS:
+        raise InputError(
+            f"counts: {len(origins):,} people in {table.shape[1]:,} columns make over "
+            f"{_MOST_CELLS:,} cells. Leave out the columns that are not needed."
+        )
+    return replace(inputs, table=table.take(origins).reset_index(drop=True)), origins
+
+
+def _compact(request: VerifyRequest, table: pd.DataFrame, is_used: Flags) -> pd.DataFrame:
+    """Where no model reads the rows: only the named columns, with text as small codes."""
+    forms = {name: each.option.form for name, each in declared(VerifyRequest).items()}
+    given = [vars(request)[name] for name, form in forms.items() if form and form.names_columns]
+    named = [name for own in given for name in _listed(own) if name is not None]
+    if request.structure is None and all(name in list(table) for name in named):
+        table = table[[name for name in table if name in named]]
+    table = table.copy()
+    for name in (name for name in table if infer_dtype(table[name]) == "string"):
+        table[name] = table[name].where(is_used).astype("category")
+    return table
 
 
 def with_favorable_read(inputs: _Inputs) -> _Inputs:

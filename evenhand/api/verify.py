@@ -17,6 +17,7 @@ from evenhand.api.decisions import (
     read_amount_range,
     read_decisions,
     read_requirements,
+    with_counts_expanded,
     with_favorable_read,
 )
 from evenhand.api.inputs import ResolvedInputs
@@ -50,7 +51,7 @@ from evenhand.readers.tables.protected import (
     read_grouping,
     read_reference,
 )
-from evenhand.readers.tables.strata import read_clusters, read_counts, read_strata
+from evenhand.readers.tables.strata import read_clusters, read_strata
 from evenhand.readers.tables.weights import read_weights
 from evenhand.reports.export import write_queries
 from evenhand.reports.verify import Circumstances, VerifyReport
@@ -122,10 +123,7 @@ def verify(request: VerifyRequest) -> VerifyReport:
 def _on_rows(
     inputs: ResolvedInputs[VerifyRequest], settings: Settings, resources: Resources
 ) -> VerifyReport:
-    origins = np.arange(len(inputs.table))
-    if inputs.request.counts is not None:
-        origins = read_counts(inputs.table, inputs.request.counts)
-        inputs = replace(inputs, table=inputs.table.take(origins).reset_index(drop=True))
+    inputs, origins = with_counts_expanded(inputs)
     if (overlap := _overlap(inputs)).left_out:
         inputs = replace(inputs, table=inputs.table[overlap.fresh].reset_index(drop=True))
     inputs = with_favorable_read(inputs)
@@ -243,7 +241,11 @@ def _overlap(inputs: ResolvedInputs[VerifyRequest]) -> Overlap:
 
 def _grouping(request: VerifyRequest, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str], Cuts]:
     """The protected columns as groups, the columns that make strata, and the bins of those."""
-    within, bins, others = require_columns(table, request.within or (), "within"), request.bins, {}
+    within, bins, others = (
+        require_columns(table, () if request.within is None else request.within, "within"),
+        request.bins,
+        {},
+    )
     if within and isinstance(bins, Mapping):
         others = {name: own for name, own in bins.items() if name in within}
         bins = {name: own for name, own in bins.items() if name not in within}
