@@ -16,7 +16,7 @@ from evenhand.api.inputs import ResolvedInputs, require_training_labels, seed_of
 from evenhand.api.requests import CertifyRequest
 from evenhand.ir.certification import Task
 from evenhand.ir.groups import Group, split_into_groups
-from evenhand.ir.schema import Column, is_numeric, plain, require_columns, require_value
+from evenhand.ir.schema import Column, Flags, is_numeric, plain, require_columns, require_value
 from evenhand.ir.verdict import Basis
 from evenhand.readers.languages.bias import read_bias
 from evenhand.readers.outcomes import read_truth
@@ -65,7 +65,7 @@ def certify(request: CertifyRequest) -> CertifyReport:
         refute=request.refute,
         radius=request.radius,
         # A vote among random models is one draw, even in a census.
-        confidence=request.confidence or CertifyRequest.confidence,
+        confidence=request.confidence or Task.confidence,
         deadline=deadline,
         n_jobs=request.n_jobs,
         random_state=seed,
@@ -80,7 +80,7 @@ def certify(request: CertifyRequest) -> CertifyReport:
         raise InputError("A fairness verdict is for trees, neighbors and linear models alone.")
     for_rows = replace(task, deadline=part_of(deadline, 2)) if asked else task
     result, reaches = run_certifier(for_rows, budgets)
-    fairness = asked and certify_fairness(task, result, asked)
+    fairness = certify_fairness(task, result, asked) if asked else None
     result = replace(result, joint=None)
     if asked and asked.confidence is not None:
         basis, assumptions = (*result.basis, Basis.STATISTICS), (*result.assumptions, _SAMPLE)
@@ -106,7 +106,8 @@ def _requirements(request: CertifyRequest, task: Task, groups: list[Group]) -> R
     good = {require_value(each, classes, "favorable", "the classes") for each in wanted}
     if not 0 < len(good) < len(classes):
         raise InputError("favorable must name some of the classes, and not all of them.")
-    favorable, truth = tuple(classes[at] for at in sorted(good)), ()
+    favorable = tuple(classes[at] for at in sorted(good))
+    truth: tuple[Flags, ...] = ()
     if any(metric.needs_label for metric in limits):
         require_columns(task.test, [task.label], "label", "the test table")
         each = [read_truth(task.test[task.label], own, classes) for own in favorable]

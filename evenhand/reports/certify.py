@@ -67,7 +67,8 @@ class CertifyReport(Report):
 
     @property
     def verdict(self) -> Verdict | None:
-        verdicts = [*filter(None, [self._share_verdict, self.fairness and self.fairness.verdict])]
+        asked = [self._share_verdict, self.fairness.verdict if self.fairness else None]
+        verdicts = [each for each in asked if each]
         return Verdict.of_all(verdicts) if verdicts else None
 
     @property

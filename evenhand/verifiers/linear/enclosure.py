@@ -20,6 +20,7 @@ from evenhand.verifiers.linear.problem import Changes, PenalizedFit, Positions
 from evenhand.verifiers.linear.relaxation import Moves, Relaxation
 
 _PAIRS, _LEAST_ANCHORS = 12_000_000, 400
+"""A round bounds about so many pairs of an anchor and a row."""
 _PURSUIT_STEPS, _DAMPING, _BLOCK = 16, 0.6, 2048
 _WIDENINGS, _WIDER, _NARROWINGS = 24, 1.2, 8
 _MOST_TRIALS = 8
@@ -67,8 +68,8 @@ def enclose(
 ) -> Relaxation | None:
     """A relaxation whose ranges hold, so that its bounds do too. None if none was found."""
     count, width = problem.design.shape
-    nothing = (Moves(np.zeros(size), np.zeros(size)) for size in (count, width + 1))
-    assumed = Relaxation(problem, changes, *nothing, deadline, n_jobs)  # type: ignore[arg-type]
+    rows, axes = (Moves(np.zeros(size), np.zeros(size)) for size in (count, width + 1))
+    assumed = Relaxation(problem, changes, rows, axes, deadline, n_jobs)
     derive = _Derivation(assumed, anchors)
     with np.errstate(over="ignore", invalid="ignore"):
         for turn in range(_WIDENINGS):

@@ -59,7 +59,8 @@ class LinearSums:
     def most(self, weights: Floats) -> tuple[float, list[Witness]]:
         queries, places = self._distinct
         # What each distinct row gains by a positive score, and then by leaving its present side.
-        gains = np.bincount(places, weights, len(queries)) * (self.favored[1] - self.favored[0])
+        totals = np.bincount(places, weights, len(queries)).astype(float)
+        gains = totals * (self.favored[1] - self.favored[0])
         is_positive = queries @ self.attack.fit.optimum > 0
         present = weights.sum() * self.favored[0] + gains @ is_positive
         turned, witnesses = np.where(is_positive, -gains, gains), list(self._ascents(gains))

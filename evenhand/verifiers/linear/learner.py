@@ -187,7 +187,7 @@ class LinearTask:
             if bias.count(Kind.FLIP):  # A flip may relabel an added row.
                 codes = list(range(len(self.classes)))
             if targets := tuple({float(code == pair[1]) - (code == pair[0]) for code in codes}):
-                found.append(Additions(term.count, *self.extent, targets))
+                found.append(Additions(term.count, self.extent[0], self.extent[1], targets))
         return tuple(found)
 
     @cached_property
@@ -199,7 +199,7 @@ class LinearTask:
         """Whether a class may lose all its rows. Without an intercept, its score can hide that."""
         own = self.labels == code
         gone = sum(min(pool.count, int(pool.eligible[own].sum())) for pool in self.pools(bias))
-        return gone >= own.sum()
+        return bool(gone >= own.sum())
 
     @cached_property
     def converges(self) -> bool:
@@ -254,6 +254,7 @@ class LinearTask:
             leverage[at] = most[at] + center
             if narrowest_range(values, bias) == 0:
                 # A constant column gets the spread 1. Its weight is then held by the penalty alone.
+                # The bound is generous, to hold for every kind of scaler.
                 constant = reach * (not getattr(scaler, "with_mean", False)) + abs(ends[0]) + 1
                 fallback = low**2 * constant * max(1 / (slope * (ends[1] - ends[0])), 1 / slope, 1)
                 leverage[at] = max(leverage[at], fallback * max(ends[1] - ends[0], 1) ** 2 + center)
@@ -312,9 +313,7 @@ def require_modelled_linear(task: Task) -> None:
             _refuse(f"The option {name}={value!r}", advice)
     require_choice("solver", estimator.solver, _SOLVERS[kind])
     name = "C" if kind is LogisticRegression else "alpha"
-    if not (
-        np.isscalar(strength := getattr(estimator, name)) and 0 < np.float64(strength) < np.inf
-    ):
+    if not (np.ndim(strength := getattr(estimator, name)) == 0 and 0 < strength < np.inf):
         _refuse(f"The option {name}={strength!r}", "Give one finite number above 0.")
     if kind is RidgeClassifier and estimator.max_iter is not None:
         _refuse(f"The option max_iter={estimator.max_iter!r}", "Leave it at None.")

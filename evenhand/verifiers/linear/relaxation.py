@@ -205,7 +205,7 @@ class Relaxation:
         """The relative error of a sum over the rows, or of a Cholesky solve, with room to spare."""
         rows, width = self.problem.design.shape
         rows += sum(each.count for each in self.changes.additions)
-        return 2 * (rows + 4 * width + 16) * (self.changes.tolerance.rounding + EPSILON)
+        return float(2 * (rows + 4 * width + 16) * (self.changes.tolerance.rounding + EPSILON))
 
     @cached_property
     def _weights(self) -> Floats:

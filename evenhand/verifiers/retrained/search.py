@@ -102,7 +102,8 @@ def _union(one: Witness, other: Witness) -> Witness:
 
 
 def _without(witness: Witness, places: range) -> Witness:
-    kept, start = {}, 0
+    kept: dict[str, Any] = {}
+    start = 0
     for name in ("flip", "remove", "add"):
         own = getattr(witness, name)
         kept[name] = tuple(each for at, each in enumerate(own, start) if at not in places)

@@ -235,7 +235,7 @@ class _Analysis:
                 counts[0, pair.low], counts[0, pair.high], np.array([*cuts.items()])
             )
         if with_missing:
-            corners = corners + [self.asked.joining(pair, *span) for span in self.spans]
+            corners = corners + np.array([self.asked.joining(pair, *span) for span in self.spans])
         return np.asarray(np.unique(corners, axis=0))
 
     def _hold(self, corners_of: Callable[[GroupPair], Integers]) -> bool:
