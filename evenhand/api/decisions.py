@@ -7,26 +7,24 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from pandas.api.types import infer_dtype, is_list_like
+from pandas.api.types import is_list_like
 
 from evenhand.api.inputs import ResolvedInputs
-from evenhand.api.options import declared, names
+from evenhand.api.options import names
 from evenhand.api.requests import VerifyRequest
 from evenhand.ir.groups import Group
 from evenhand.ir.schema import Flags, Floats, Integers, Value, find_value
-from evenhand.readers.estimators.cutoffs import Cutoff, Decider, Scores, read_scores
+from evenhand.readers.estimators.cutoffs import Cutoff, Decider, Scores, read_scores, read_threshold
 from evenhand.readers.estimators.decisions import classes_of, read_black_box
 from evenhand.readers.outcomes import labels_of
 from evenhand.readers.subjects import Subject, read_pooled_subject, read_subject, scored_subject
-from evenhand.readers.tables.strata import read_counts
+from evenhand.readers.tables.strata import one_by_one, read_counts
 from evenhand.support.errors import InputError
 from evenhand.verifiers.groups.amounts import Amounts
 from evenhand.verifiers.groups.cuts import ChosenCut, TopShare
 
 _Inputs = ResolvedInputs[VerifyRequest]
 
-_MOST_CELLS = 200_000_000
 _NOT_WITH = {
     "within": ("explain", "export"),
     "top": ("threshold", "explain"),
@@ -98,33 +96,22 @@ def read_amount_range(given: Any) -> tuple[float, float] | None:
     return low, high
 
 
-def with_counts_expanded(inputs: _Inputs) -> tuple[_Inputs, Integers]:
-    """With one row for each person, and the position of each in the table as it was given."""
+def with_counts_read(inputs: _Inputs) -> tuple[_Inputs, Integers, Integers | None]:
+    """With the rows to judge, each one's position in the table as given, and how many people it
+    stands for. Recorded decisions are counted as they are. Otherwise each person gets a row."""
     request, table = inputs.request, inputs.table
     if request.counts is None:
-        return inputs, np.arange(len(table))
-    origins = read_counts(table, request.counts)
-    if isinstance(request.model, str) and request.train is None and request.shift is None:
-        table = _compact(request, table, np.bincount(origins, minlength=len(table)) > 0)
-    if len(origins) * table.shape[1] > _MOST_CELLS:
-        raise InputError(
-            f"counts: {len(origins):,} people in {table.shape[1]:,} columns make over "
-            f"{_MOST_CELLS:,} cells. Leave out the columns that are not needed."
-        )
-    return replace(inputs, table=table.take(origins).reset_index(drop=True)), origins
-
-
-def _compact(request: VerifyRequest, table: pd.DataFrame, is_used: Flags) -> pd.DataFrame:
-    """Where no model reads the rows: only the named columns, with text as small codes."""
-    forms = {name: each.option.form for name, each in declared(VerifyRequest).items()}
-    given = [vars(request)[name] for name, form in forms.items() if form and form.names_columns]
-    named = [name for own in given for name in _listed(own) if name is not None]
-    if request.structure is None and all(name in list(table) for name in named):
-        table = table[[name for name in table if name in named]]
-    table = table.copy()
-    for name in (name for name in table if infer_dtype(table[name]) == "string"):
-        table[name] = table[name].where(is_used).astype("category")
-    return table
+        return inputs, np.arange(len(table)), None
+    counts = read_counts(table, request.counts)
+    origins = np.flatnonzero(counts)
+    by_person = (request.weights, request.cluster, request.top, request.train, request.shift)
+    is_plain = isinstance(request.model, str) and all(each is None for each in by_person)
+    is_plain = is_plain and not are_amounts(request)
+    if is_plain and (request.threshold is None or read_threshold(request.threshold) is not None):
+        kept = counts[origins]
+    else:
+        origins, kept = one_by_one(origins, counts, table.shape[1]), None
+    return replace(inputs, table=table.take(origins).reset_index(drop=True)), origins, kept
 
 
 def with_favorable_read(inputs: _Inputs) -> _Inputs:

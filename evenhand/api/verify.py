@@ -17,7 +17,7 @@ from evenhand.api.decisions import (
     read_amount_range,
     read_decisions,
     read_requirements,
-    with_counts_expanded,
+    with_counts_read,
     with_favorable_read,
 )
 from evenhand.api.inputs import ResolvedInputs
@@ -123,7 +123,8 @@ def verify(request: VerifyRequest) -> VerifyReport:
 def _on_rows(
     inputs: ResolvedInputs[VerifyRequest], settings: Settings, resources: Resources
 ) -> VerifyReport:
-    inputs, origins = with_counts_expanded(inputs)
+    inputs, origins, counts = with_counts_read(inputs)
+    settings = replace(settings, counts=counts)
     if (overlap := _overlap(inputs)).left_out:
         inputs = replace(inputs, table=inputs.table[overlap.fresh].reset_index(drop=True))
     inputs = with_favorable_read(inputs)
@@ -139,7 +140,7 @@ def _on_rows(
     if request.cluster is not None:
         settings = replace(settings, clusters=read_clusters(table, request.cluster, listed))
     strata = read_strata(table, within, stratum_bins, len(listed))
-    units = settings.weights.units if settings.weights else None
+    units = settings.weights.units if settings.weights else counts
     edges = read_structure(
         table, {} if request.structure is None else request.structure, settings.protected
     )
@@ -211,7 +212,7 @@ def _on_rows(
         top=decisions.top,
         counts=request.counts,
         random_state=request.random_state,
-        unknowns=count_unknowns(grouping),
+        unknowns=count_unknowns(grouping, counts),
         omissions=find_omissions(
             found.result.groups, outcomes.truth, settings, overlap.fresh, origins
         ),

@@ -17,7 +17,8 @@ from evenhand.support.errors import InputError, listing
 PERIODS = {"year": "Y", "quarter": "Q", "month": "M", "week": "W", "day": "D"}
 
 _MOST_CELLS = 100_000
-_MOST_PEOPLE = 20_000_000
+_MOST_PEOPLE = 10**10
+_MOST_LISTED, _MOST_LISTED_CELLS = 20_000_000, 200_000_000
 _DATE = r"^\s*(\d{4}[-/]\d{1,2}[-/]\d{1,2})(?:$|[T\s])"
 
 
@@ -92,7 +93,6 @@ def read_clusters(table: pd.DataFrame, name: str, groups: Sequence[Group]) -> Cl
 
 
 def read_counts(table: pd.DataFrame, name: str) -> Integers:
-    """For each person, the position of the row that stands for them."""
     require_columns(table, [name], "counts")
     counts = read_numbers(table[name], "counts", f"the column {name!r}")
     if len(wrong := np.flatnonzero((counts < 0) | (counts % 1 != 0))):
@@ -104,6 +104,19 @@ def read_counts(table: pd.DataFrame, name: str) -> Integers:
     if not 0 < (total := counts.sum()) <= _MOST_PEOPLE:
         raise InputError(
             f"counts: the column {name!r} adds up to {total:,.0f} people, and must come to between "
-            f"1 and {_MOST_PEOPLE:,}. For more, give it as weights and judge a census."
+            f"1 and {_MOST_PEOPLE:,}."
         )
-    return np.repeat(np.arange(len(table)), counts.astype(np.int64))
+    return counts.astype(np.int64)
+
+
+def one_by_one(rows: Integers, counts: Integers | None, columns: int = 1) -> Integers:
+    """Each of these rows once for every person that it stands for."""
+    if counts is None:
+        return rows
+    if (people := counts[rows].sum()) > (most := min(_MOST_LISTED, _MOST_LISTED_CELLS // columns)):
+        raise InputError(
+            f"counts: {people:,} people would have to be listed one by one, and the limit is "
+            f"{most:,}. That is needed for those who are left out, and for everyone with a model, "
+            "weights, cluster, train, shift, top or a threshold that is no number."
+        )
+    return np.repeat(rows, counts[rows])

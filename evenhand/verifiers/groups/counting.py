@@ -144,6 +144,11 @@ def pooled(control: Sequence[Rate], groups: Sequence[GroupRates], settings: Sett
 
 def count(rows: Integers, hits: Flags, settings: Settings, verified: Bounds | None = None) -> Rate:
     """`hits` has a flag for each of `rows`."""
+    if settings.counts is not None:
+        people = settings.counts[rows]
+        return Rate(
+            int(people[hits].sum()), int(people.sum()), {**NO_FIGURE, View.VERIFIED: verified}
+        )
     weighed = settings.weights.weigh(rows, hits) if settings.weights else None
     if weighed and not weighed.total:
         verified = None

@@ -16,6 +16,7 @@ import numpy as np
 from evenhand.ir.groups import Group
 from evenhand.ir.metrics import Metric, RateKind
 from evenhand.ir.schema import Flags, Floats, Integers, Value
+from evenhand.readers.tables.strata import one_by_one
 from evenhand.support.errors import InputError
 from evenhand.verifiers.groups.counting import count, scaled, why_too_small
 from evenhand.verifiers.groups.results import GroupRates, Rate, Settings, Tally
@@ -197,6 +198,7 @@ class MissingGroups:
         rows = np.concatenate(
             [np.empty(0, np.int64), *(own.rows[kind][side] for own in each.possible)]
         )
+        rows = one_by_one(rows, self.settings.counts)
         sizes = (
             -np.sort(-weights.units[rows]) * float(weights.unit) if weights else np.ones(len(rows))
         )

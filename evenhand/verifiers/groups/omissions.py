@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from evenhand.ir.schema import Flags, Integers
+from evenhand.readers.tables.strata import one_by_one
 from evenhand.verifiers.groups.results import GroupRates, Settings
 
 
@@ -26,9 +27,12 @@ class Unknowns:
     by_column: Mapping[str, int]
 
 
-def count_unknowns(grouping: pd.DataFrame) -> Unknowns:
+def count_unknowns(grouping: pd.DataFrame, counts: Integers | None) -> Unknowns:
+    def people(flags: pd.Series) -> int:
+        return int(flags.sum() if counts is None else counts[flags.to_numpy()].sum())
+
     gaps = grouping.isna()
-    return Unknowns(int(gaps.any(axis=1).sum()), {n: int(gaps[n].sum()) for n in grouping})
+    return Unknowns(people(gaps.any(axis=1)), {name: people(gaps[name]) for name in grouping})
 
 
 def find_omissions(
@@ -54,6 +58,8 @@ def find_omissions(
         weightless = np.flatnonzero(settings.weights.units == 0)
         found.append(Omission("all rates", "the weight is 0", weightless))
     positions = np.flatnonzero(fresh)
-    found = [replace(each, rows=positions[each.rows]) for each in found]
+    found = [
+        replace(each, rows=positions[one_by_one(each.rows, settings.counts)]) for each in found
+    ]
     found.append(Omission("all figures", "the model was trained on them", np.flatnonzero(~fresh)))
     return [replace(each, rows=origins[each.rows]) for each in found if len(each.rows)]

@@ -8,7 +8,7 @@ from fractions import Fraction
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds, as_written
 from evenhand.ir.groups import Group
 from evenhand.ir.metrics import Metric, RateKind
-from evenhand.ir.schema import Floats, Value
+from evenhand.ir.schema import Floats, Integers, Value
 from evenhand.ir.verdict import Verdict
 from evenhand.stats.weights import Clusters, Weighed, Weights
 from evenhand.support.errors import InputError, require_number
@@ -66,6 +66,8 @@ class Settings:
     missing_groups: str = "bound"
     """"bound" or "ignore": whether a certificate must cover the people whose group is missing."""
     clusters: Clusters | None = None
+    counts: Integers | None = field(default=None, compare=False)
+    """How many people each row stands for. There are then no weights or clusters."""
     within: Sequence[str] = ()
     """The columns that make the strata."""
     is_pooled: bool = False

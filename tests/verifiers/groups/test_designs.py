@@ -72,13 +72,30 @@ def test_berkeley_reverses_by_department():
     assert ratio(found["strata"][0])["observed"] == pytest.approx((512 / 825) / (89 / 108))
 
 
-@pytest.mark.parametrize("options", [{}, {"within": ["job"]}, {"weights": "w"}, {"cluster": "job"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"within": ["job"], "pooled": True},
+        {"min_ratio": 0.68, "confidence": None, "label": "y"},
+        {"protected": ["sex", "job"], "min_group_size": 30},
+        {"weights": "w"},
+        {"cluster": "job"},
+    ],
+)
 def test_counts_equal_the_expanded_table(options):
-    table = counted(BERKELEY, A=(3, 0)).assign(w=lambda own: 1 + own.index % 3)
+    table = counted(BERKELEY, A=(30, 0)).assign(w=lambda own: 1 + own.index % 3)
+    table["y"] = table["w"].map({1: 0, 2: 1})
     expanded = ask(table.loc[table.index.repeat(table["n"])], **options)
     found = ask(table, counts="n", **options)
     for key in expanded.keys() - {"counts", "assumptions"}:
         assert found[key] == expanded[key], key
+
+
+def test_a_billion_people_are_counted_and_not_listed():
+    table = counted({"a": (2 * 10**8, 3 * 10**8, 16 * 10**7 + 10**5, 34 * 10**7)})
+    assert ask(table, counts="n")["verdict"] == "certified"
+    with pytest.raises(eh.InputError, match="one by one"):
+        ask(table, counts="n", weights="n")
 
 
 def test_equal_totals_do_not_hide_a_gap_in_every_job():
