@@ -5,6 +5,7 @@ Terms apply in the order written. Their conditions and cells see a person's orig
 
 import math
 from dataclasses import dataclass, replace
+from typing import final
 
 from evenhand.ir.conditions import ALWAYS, Condition, atoms
 
@@ -58,6 +59,7 @@ class Reweighting(_Conditional):
     """If there are none, each person has a weight of their own."""
 
 
+@final
 @dataclass(frozen=True)
 class Shift:
     changes: tuple[Offset, ...]

@@ -189,7 +189,7 @@ def _bisecting(
     merits = np.where(steps + is_joined > 1, widths, 0)
     column = np.where(merits.any(axis=1), merits.argmax(axis=1), -1)
     cut = (boxes.low + steps // 2)[np.arange(len(column)), column]
-    return ScoreBounds(*ends, column, cut, ~widths.any(axis=1), slopes)
+    return ScoreBounds(*ends, column, cut, np.asarray(~widths.any(axis=1)), slopes)
 
 
 class _LinearBounder:

@@ -88,7 +88,8 @@ def cells_of(
         quantiles //= 2
 
     codes, mass, error = found
-    table, spans = pd.DataFrame(index=codes.index), {}
+    table = pd.DataFrame(index=codes.index)
+    spans: dict[str, tuple[Floats, Floats]] = {}
     for name in names:
         own = codes[name].to_numpy()
         if name in points:
@@ -156,12 +157,13 @@ def _enumerate(
         for name in names
     }
     nowhere = dict.fromkeys(points, np.empty(0, dtype=np.int64))
-    parts, masses, error = [], [], 0.0
+    parts: list[pd.DataFrame] = []
+    masses, error = [], 0.0
     total = sum(share for share, _ in population.parts)
     for share, variables in population.parts:
         part = encode_part(variables, columns, nowhere, ())
         network = ancestry(part.network, names)
-        if (listing := list_outcomes(network, MOST_CELLS - sum(map(len, parts)))) is None:
+        if (listing := list_outcomes(network, MOST_CELLS - sum(len(own) for own in parts))) is None:
             return None
         parts.append(pd.DataFrame({name: listing.outcomes[name] for name in names}))
         masses.append(listing.chances * share / total)

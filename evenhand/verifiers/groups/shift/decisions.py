@@ -161,7 +161,7 @@ class _Findings:
 class Prover:
     """Decides boxes with a `BoxSolver`, in tasks that are the same for any number of workers."""
 
-    why_no_proof = None
+    why_no_proof: str | None = None
 
     def __init__(self, solver: "BoxSolver", mover: Mover, n_jobs: int | None) -> None:
         self._solver, self._mover, self._n_jobs = solver, mover, n_jobs
@@ -298,7 +298,7 @@ class BoxSolver:
         def settle(ties: Boxes) -> Flags:
             own = ties.rows if people is None else people[ties.rows]
             values = values_at(ties.low, mover.today[own])
-            return predict(self._subject, mover, own, values) != self._compiled.inverted
+            return predict(self._subject, mover, own, values) ^ self._compiled.inverted
 
         order = slice(None, None, -1 if self._compiled.inverted else 1)
         boxes = Boxes(positions[at], np.column_stack(first), np.column_stack(last))

@@ -172,7 +172,7 @@ class Figures:
             sides = [(sure[0, at], may_miss[1, at]), (may_hit[1, at], never[0, at])]
             sides = [(hits.sum(axis=0), misses.sum(axis=0)) for hits, misses in sides]
         members, joined = self.layout.members, self.layout.members + self._joiners
-        found = []
+        found: list[CellRates] = []
         for (hits, misses), units in zip(
             sides, [(members, joined), (joined, members)], strict=True
         ):
@@ -235,9 +235,9 @@ class Figures:
             # The favored whom the least and the greatest predictive value are sure of.
             sure = low.hits + (high.sizes - high.hits)
             sizes = sure if kind is RateKind.PREDICTIVE_VALUE else low.sizes
-            undefined |= ~sizes.any(axis=2)[:, np.unique(pairs)].all(axis=1)
+            undefined |= ~(sizes.sum(axis=2) > 0)[:, np.unique(pairs)].all(axis=1)
             if metric.is_ratio:
-                undefined |= ~low.hits.any(axis=2)[:, np.unique(pairs[:, 1])].any(axis=1)
+                undefined |= ~(low.hits.sum(axis=2) > 0)[:, np.unique(pairs[:, 1])].any(axis=1)
         return undefined
 
     def all_ends(self, tally: Floats) -> Floats:
@@ -272,7 +272,7 @@ class Figures:
             s * own.at(own.extreme_weights(self.ends, -s)) for own, s in ((low, 1), (high, -1))
         ]
         by_group = np.stack(rates, axis=2)[:, :-1].reshape(len(tally), -1)
-        return np.c_[np.column_stack(ends), np.nan_to_num(by_group, nan=np.inf)]
+        return np.column_stack([*ends, np.nan_to_num(by_group, nan=np.inf)])
 
     def _most_even(self, tally: Floats, kind: RateKind, *, is_ratio: bool) -> Floats | float:
         """(regions,): at least the greatest contrast. Rates that are counts may never be equal."""

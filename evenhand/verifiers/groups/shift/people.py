@@ -93,8 +93,8 @@ class Mover:
             low[:, at] = np.where(applies[rows], np.min(reached, axis=0), low[:, at])
             high[:, at] = np.where(applies[rows], np.max(reached, axis=0), high[:, at])
         for name, applies in self._replaced if shift.replacements else ():
-            at = applies[rows], self.columns.index(name)
-            low[at], high[at] = 0, len(self.listed[name]) - 1
+            free = applies[rows], self.columns.index(name)
+            low[free], high[free] = 0, len(self.listed[name]) - 1
         return self._stored(low), self._stored(high)
 
     def nearest(self, targets: Floats, low: Floats, high: Floats) -> Floats:
@@ -111,12 +111,13 @@ class Mover:
     def is_today(self, rows: Integers, low: Floats, high: Floats) -> Flags:
         """Whether the model sees today's values throughout each box."""
         today = self.today[rows]
-        return ~(differ(low, today) | differ(high, today))[:, self.is_input].any(axis=1)
+        differs = differ(low, today) | differ(high, today)
+        return np.asarray(~differs[:, self.is_input].any(axis=1))
 
     def cells(self, name: str, values: Floats) -> pd.Series:
         if name in self.listed:
             return self.listed[name].take(values.astype(np.int64))
-        return pd.Series(values, name=name).astype(self._dtypes[name])  # type: ignore[call-overload,no-any-return]
+        return pd.Series(values, name=name).astype(self._dtypes[name])
 
     def table_at(self, rows: Integers, values: Floats) -> pd.DataFrame:
         table = self.people.table.iloc[rows].reset_index(drop=True)

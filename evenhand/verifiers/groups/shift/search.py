@@ -146,7 +146,7 @@ def explore(
             np.cumsum([len(regions[at].open) + figures.size // 4 + 8 for at in order])
             * ranges.shape[2]
         )
-        order = order[: min(np.searchsorted(loads, _BOXES_IN_A_ROUND), room // _MOST_PIECES) + 1]
+        order = order[: min(int(loads.searchsorted(_BOXES_IN_A_ROUND)), room // _MOST_PIECES) + 1]
         pieces = int(np.clip(_BOXES_IN_A_ROUND // loads[len(order) - 1], 2, _MOST_PIECES))
         parents = _split(scenario, [regions[at] for at in order], pieces)
         kept = np.setdiff1d(np.arange(len(regions)), order)
@@ -201,7 +201,7 @@ def _split(scenario: Scenario, regions: list[DriftRange], pieces: int) -> list[D
     for number, region in enumerate(regions):
         for drift in np.flatnonzero(region.amounts[0] < region.amounts[1]):
             is_whole = scenario.shift.drifts[drift].is_whole
-            for ends in _pieces(*region.amounts[:, drift], pieces, is_whole=is_whole):
+            for ends in _pieces(region.amounts[:, drift], pieces, is_whole=is_whole):
                 amounts = region.amounts.copy()
                 amounts[:, drift] = ends
                 options.append((number, drift, amounts))
@@ -221,8 +221,9 @@ def _split(scenario: Scenario, regions: list[DriftRange], pieces: int) -> list[D
     return [part for each in zip(regions, splits, strict=True) for part in best(*each)]
 
 
-def _pieces(low: float, high: float, count: int, *, is_whole: bool) -> Floats:
-    """(pieces, 2): ranges that hold each allowed amount from `low` to `high` once."""
+def _pieces(ends: Floats, count: int, *, is_whole: bool) -> Floats:
+    """(pieces, 2): ranges that hold each allowed amount between the two ends once."""
+    low, high = ends
     starts = np.r_[np.linspace(low, high, count + 1)[:-1], (low + high) / 2]
     starts = np.ceil(starts) if is_whole else starts
     starts = np.unique(np.r_[low, starts.clip(low + 1 if is_whole else np.nextafter(low, high))])

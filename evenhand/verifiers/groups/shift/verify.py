@@ -47,7 +47,7 @@ def people_of(table: pd.DataFrame, outcomes: Outcomes, today: Result, settings: 
     for position, each in enumerate(today.groups):
         group[each.group.rows] = position
     if settings.weights:
-        mass = settings.weights.units * float(settings.weights.unit)
+        mass *= settings.weights.units * float(settings.weights.unit)
     return People(table, group, outcomes.truth, mass, outcomes.favored)
 
 

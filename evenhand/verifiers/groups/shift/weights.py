@@ -121,4 +121,4 @@ def _greatest_under_cap(first: CellRates, second: CellRates, ends: Floats, caps:
         last, rate = rate, second.at(weights)
         if (rate <= last + _ROUNDING).all():
             break
-    return weights
+    return np.asarray(weights)

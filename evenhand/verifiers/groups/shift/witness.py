@@ -78,7 +78,7 @@ class WitnessSearch:
             for pair in map(tuple, pairs[order].tolist()):
                 sums = self._sums(kind, pair, favored, people.mass)
                 if rates := self._breaking_rates(metric, sums):
-                    still = np.zeros(len(self._scenario.shift.drifts)), rows < 0, [], False
+                    still = np.zeros(len(self._scenario.shift.drifts)), rows < 0, (), False
                     own = people.table, people.mass, metric, kind, pair, rates
                     found.append(ShiftWitness(*own, *still))
                     break
@@ -190,7 +190,7 @@ class WitnessSearch:
         surely = favored
         if self._people.spans:
             surely = wanted == scenario.reached(rows, each, decisions)[at]
-        return values, differ(values, unmoved).any(axis=1), favored, surely
+        return values, np.asarray(differ(values, unmoved).any(axis=1)), favored, surely
 
     def _decisions(self, values: Floats) -> Flags:
         mover, rows = self._scenario.mover, np.arange(len(values))
@@ -220,10 +220,8 @@ class WitnessSearch:
             at = step % len(terms)
             (factor, cells), others = terms[at], weights[:at] + weights[at + 1 :]
             held = math.prod(others, start=masses)
-            low, high = (
-                CellRates(*(np.bincount(cells, held * unit * own)[None] for own in flags))
-                for unit in units
-            )
+            sums = [[np.bincount(cells, held * unit * own) for own in flags] for unit in units]
+            low, high = (CellRates(own[:1], own[1:]) for own in np.array(sums))
             if low.sizes.any() and high.sizes.any():
                 greatest = np.where((low.sizes + high.sizes)[0] > 0, factor, 1.0)
                 greatest[0] = 1
