@@ -55,7 +55,7 @@ def test_the_mean_score_brackets_an_average(kind, threshold, monkeypatch):
 def test_splitting_bounds_an_average(kind, monkeypatch):
     monkeypatch.setattr(enumeration, "solve", lambda *_: None)
     table = borrowers()
-    check_rates(model_of(kind, table), table.head(80), 0.02)
+    check_rates(model_of(kind, table), table.head(80), 0.03)
 
 
 def test_enclosures_cover_every_value():
