@@ -1,5 +1,6 @@
 """A result on amounts, such as pay: its summary, the chart of means, and its table."""
 
+import math
 from dataclasses import replace
 from fractions import Fraction
 
@@ -11,7 +12,7 @@ from evenhand.reports.charts import MOST_ROWS, Estimate, IntervalChart, Threshol
 from evenhand.reports.document import UNDEFINED, Block, Table, plural
 from evenhand.reports.summary import NextStep, Summary
 from evenhand.reports.verify_charts import rate_chart
-from evenhand.reports.verify_findings import GroupFindings
+from evenhand.reports.verify_findings import GroupFindings, spoken
 from evenhand.reports.verify_tables import remedies
 from evenhand.reports.verify_words import amount, beside, share
 from evenhand.verifiers.groups.results import GroupResult, View
@@ -32,18 +33,18 @@ def amounts_summary(found: GroupFindings, plain: Summary) -> Summary:
         return plain
     is_refuted = verdict is Verdict.REFUTED
     gap, group, metric = max(gaps, key=lambda g: (g[0] / (limits[g[2]] or 1), g[1].rate.rows))
-    name, best = group_name(group.group.values), _best(found)
+    name, best = spoken(group.group.values), _best(found)
     size, limit = _size(gap, metric, found), _size(limits[metric], metric, found)
     if metric is _MEAN:
         lead = (
             f"The group {name} has a mean of {_mean(group)}, against {_mean(best)} for "
-            f"{group_name(best.group.values)}."
+            f"{spoken(best.group.values)}."
         )
     elif group is found.result.least_favored and (most := found.result.most_favored):
         low, high = (share(each.rate, found.settings) for each in (group, most))
         lead = (
             f"{low} of the group {name} {found.words.event(RateKind.SELECTION)}, against {high} "
-            f"of {group_name(most.group.values)}."
+            f"of {spoken(most.group.values)}."
         )
     else:
         lead = f"At some cut-off, the group {name} is {size} behind another."
@@ -54,7 +55,8 @@ def amounts_summary(found: GroupFindings, plain: Summary) -> Summary:
         )
     rows = group.rate.rows
     people = rows if metric is _MEAN else float(gap * rows)
-    finding = [f"The group has {plural(rows, 'person', 'people')}, and falls short with {figure}."]
+    whom = f"{plural(rows, 'person', 'people')} with {group_name(group.group.values)}"
+    finding = [f"The group, of {whom}, falls short with {figure}."]
     if metric is _GAP:
         finding.append(f"That is about {people:,.0f} people, at the cut-off where it is widest.")
     worst = {"group": dict(group.group.values), "metric": metric.value, "rows": rows}
@@ -64,6 +66,7 @@ def amounts_summary(found: GroupFindings, plain: Summary) -> Summary:
         finding=[*finding, *plain.finding],
         next_step=NextStep("Ask whether the gap has a sound reason. If not, review these amounts."),
         measured=measured,
+        figures=[(f"{rows:,}", "people in the group"), (size, f"behind; the rule is {limit}")],
         worst=worst | {"difference": float(gap), "people": people},
         people=people,
     )
@@ -125,14 +128,21 @@ def _best(found: GroupFindings) -> GroupResult:
 
 
 def _mean(each: GroupResult) -> str:
-    return amount(_seen(each)) if each.mean else UNDEFINED
+    return _rounded(_seen(each), []) if each.mean else UNDEFINED
 
 
 def _size(gap: Fraction, metric: Metric, found: GroupFindings) -> str:
+    edges = [limit for own, limit in found.settings.limits.items() if own is metric]
     if metric is _MEAN:
-        return amount(gap)
-    edges = [100 * found.settings.limits[_GAP]] if _GAP in found.settings.limits else []
-    return f"{beside(100 * gap, edges, 1)} points"
+        return _rounded(gap, edges)
+    return f"{beside(100 * gap, [100 * edge for edge in edges], 1)} points"
+
+
+def _rounded(number: Fraction, edges: list[Fraction]) -> str:
+    """To four digits, or to whole units."""
+    digits = math.floor(math.log10(abs(number))) + 1 if number else 4
+    text = beside(number, edges, min(max(4 - digits, 0), 15))
+    return text.rstrip("0").rstrip(".") if "." in text else text
 
 
 def _gap(each: GroupResult, metric: Metric, found: GroupFindings) -> str:

@@ -290,7 +290,9 @@ class CertifyReport(Report):
             self._share_verdict,
             headline,
             finding,
-            "" if self.require is None else f"At least {percent(self.require)} must survive.",
+            ""
+            if self.require is None
+            else f"At least {percent(self.require)} of the predictions must survive.",
             [f"{undecided} undecided. {reason}" for reason, _ in reasons],
             [sure, *["Each change was confirmed by retraining."] * bool(changed)],
             self._next_step(counts),

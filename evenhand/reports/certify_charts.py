@@ -61,7 +61,7 @@ def curve_chart(
     def curve(name: str, rows: Integers) -> Curve:
         own = limits.among(rows)
         drops, rises = _starts(own.certified_to + 1, last), _starts(own.refuted_from, last)
-        text = f"{percent(share(rows))} of {len(rows):,} survive {asked:,} changes"
+        text = f"{percent(share(rows))} of {len(rows):,} survive the given bias"
         return Curve(
             name, text, _steps(drops, own.certified(drops)), _steps(rises, 1 - own.refuted(rises))
         )

@@ -114,7 +114,7 @@ def copyable(command: str) -> list[str]:
         return "".join(f"\\x{byte:02x}" for byte in found[0].encode(errors="surrogateescape"))
 
     if not command.startswith("evenhand "):  # A Python call.
-        return [command]
+        return re.split(r"(?<=,) (?=\w+=)", command)
     pieces = [""]
     for word in map(quoted, shlex.split(command)):
         is_value = re.fullmatch(r"--[\w-]+", pieces[-1]) and not word.startswith("--")

@@ -1,6 +1,6 @@
 """The report of `verify_property`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,12 @@ _CLAIMS = {
     PropertyKind.NEVER: "No input with {0} gets {1}",
     PropertyKind.INCREASING: "Raising {0!r} never loses {1}",
     PropertyKind.DECREASING: "Lowering {0!r} never loses {1}",
+}
+_DENIALS = {
+    PropertyKind.ALWAYS: "Some input with {0} does not get {1}",
+    PropertyKind.NEVER: "Some input with {0} gets {1}",
+    PropertyKind.INCREASING: "Raising {0!r} can lose {1}",
+    PropertyKind.DECREASING: "Lowering {0!r} can lose {1}",
 }
 
 
@@ -67,9 +73,9 @@ class PropertyReport(Report):
             lines.append(f"The favorable decision is {self.cutoff}.")
         return [*lines, *self.remarks]
 
-    def _claim(self, asked: Property) -> str:
+    def _claim(self, asked: Property, forms: Mapping[PropertyKind, str] = _CLAIMS) -> str:
         good = "the favorable decision" if self.cutoff else repr(self.problem.target.label)
-        return _CLAIMS[asked.kind].format(asked.subject, good)
+        return forms[asked.kind].format(asked.subject, good)
 
     def _summarize(self) -> Summary:
         asked, result = self._deciding
@@ -79,7 +85,10 @@ class PropertyReport(Report):
             headline = f"This holds: {claim}." if count == 1 else f"All {count} properties hold."
         finding = [result.reason or ""]
         if witness := result.witness:
-            headline, decisions = f"This is false: {claim}.", [*map(repr, witness.decisions)]
+            headline, decisions = (
+                f"{self._claim(asked, _DENIALS)}.",
+                [*map(repr, witness.decisions)],
+            )
             finding = [
                 f"One such input gets {decisions[0]}."
                 if len(decisions) == 1

@@ -10,7 +10,7 @@ from evenhand.reports.document import UNDEFINED, Block, Details, Table, span
 from evenhand.reports.shift import witness_fields, witness_sentence
 from evenhand.reports.status import GroupStatus
 from evenhand.reports.summary import NextStep, Summary
-from evenhand.reports.verify_findings import GroupFindings
+from evenhand.reports.verify_findings import GroupFindings, spoken
 from evenhand.reports.verify_words import requirement, share
 from evenhand.verifiers.groups.shift.results import ShiftResult
 
@@ -33,6 +33,9 @@ def shift_summary(shifted: ShiftResult, found: GroupFindings, today: Summary) ->
         headline = f"The rule does not survive the shift {text}."
         finding = [witness_sentence(each, shifted, settings) for each in shifted.witnesses[:1]]
         people = today.people
+        if witness := witness_fields(shifted, settings):
+            name = spoken(witness["lower"]["group"])
+            headline = f"If the people shift as allowed, the group {name} can fall short."
     if shifted.margin:
         finding.append(f"It is met up to {shifted.margin:g} times that shift.")
     finding.append(_TODAY[shifted.today.overall.verdict])

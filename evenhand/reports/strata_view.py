@@ -26,16 +26,10 @@ _PERIOD = re.compile(r"(19|20)\d\d(Q[1-4]|-\d\d(-\d\d(/[\d-]{10})?)?)?")
 _MOST_TABLES = 50
 
 
-def standardized(found: GroupFindings, *, as_judged: bool = True) -> GroupFindings:
-    """With the groups' rates at the table's mix of strata.
-
-    The groups keep the verdicts that the strata gave them, unless `as_judged` is false.
-    """
+def standardized(found: GroupFindings) -> GroupFindings:
+    """With the groups' rates at the table's mix of strata, and their verdicts over all strata."""
     result = found.result
-    groups = [
-        replace(own := each.standardized or each, judgement=(each if as_judged else own).judgement)
-        for each in result.groups
-    ]
+    groups = [replace(g.standardized or g, judgement=g.judgement) for g in result.groups]
     by_values = {tuple(each.group.values.items()): each for each in groups}
     most, least = (
         each and by_values[tuple(each.group.values.items())]
@@ -50,7 +44,7 @@ def strata_summary(found: GroupFindings, summarize: Callable[[GroupFindings], Su
     result, settings, columns = found.result, found.settings, _columns(found)
     verdict, count = result.overall.verdict, len(result.strata)
     parts = "periods" if _are_periods(found) else "strata"
-    whole = summarize(standardized(found, as_judged=verdict is not Verdict.REFUTED))
+    whole = summarize(standardized(found))
     whole = replace(
         whole,
         rule=f"{whole.rule} Groups are compared within {columns}.",
@@ -59,7 +53,7 @@ def strata_summary(found: GroupFindings, summarize: Callable[[GroupFindings], Su
     refuted = [each for each in result.strata if each.result.overall.verdict is Verdict.REFUTED]
     if verdict is Verdict.REFUTED:
         where = "there" if refuted and not settings.is_pooled else "of that group"
-        step = f"The gap remains among people alike in {columns}. Review the decisions {where}."
+        step = f"The gap is not explained by {columns}. Review the decisions {where}."
         whole = replace(whole, next_step=NextStep(step))
     if refuted and not settings.is_pooled:
         pairs = [(summarize(replace(found, result=each.result)), each) for each in refuted]
@@ -80,6 +74,8 @@ def strata_summary(found: GroupFindings, summarize: Callable[[GroupFindings], Su
         notes.append(f"The {count:,} {parts} are pooled, so opposite gaps can cancel.")
         if refuted:
             notes.append(f"Taken alone, {len(refuted):,} of them would fail the rule.")
+    elif verdict is Verdict.REFUTED:
+        notes.append(f"None of the {count:,} {parts} shows it alone, but together they do.")
     elif verdict is Verdict.CERTIFIED:
         notes.insert(0, f"That holds in each of the {count:,} {parts}.")
     elif verdict is Verdict.UNKNOWN and not any(each.lacking for each in result.strata):
@@ -127,7 +123,10 @@ def strata_blocks(
         for each in strata[:_MOST_TABLES]
     ]
     title = "Each stratum" if len(strata) <= _MOST_TABLES else f"The first {_MOST_TABLES} strata"
-    first = [*together, *by_stratum] if found.settings.is_pooled else [*by_stratum, *together]
+    is_refuted = any(_status(each).verdict is Verdict.REFUTED for each in strata)
+    is_only_together = result.overall.verdict is Verdict.REFUTED and not is_refuted
+    leads = found.settings.is_pooled or (is_only_together and not _are_periods(found))
+    first = [*together, *by_stratum] if leads else [*by_stratum, *together]
     return [*first, Details(title, [table for own in tables for table in own])]
 
 

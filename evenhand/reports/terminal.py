@@ -4,10 +4,11 @@ import io
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Literal
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
-from rich.padding import Padding
 from rich.rule import Rule
 from rich.table import Table as Grid
 from rich.text import Text
@@ -30,6 +31,7 @@ from evenhand.support.redaction import joined, shown
 
 WIDTH = 80
 _MOST_ROWS = 20
+_LONG_WORD = 30
 _COLORS = {Verdict.CERTIFIED: "green", Verdict.REFUTED: "red", Verdict.UNKNOWN: "yellow"}
 _MORE = "For the rest, add --details, or in Python print report.to_text(details=True)."
 
@@ -95,9 +97,9 @@ def _show(block: Block, console: Console, witnesses: bool) -> None:
             console.print(_text(shown(text, witnesses)), width=width)
         case Table():
             console.print(_text(block.title, "bold"), width=width)
-            console.print(_grid(block))
+            console.print(_grid(block, console.width))
             if block.caption:
-                console.print(Padding(_text(block.caption, "dim"), (0, 1)), width=width)
+                console.print(_text(block.caption, "dim"), width=width)
         case Notes(title, lines, True):
             console.print(_text(title, "bold"), width=width)
             for line in lines:
@@ -157,11 +159,25 @@ def _cell(cell: str) -> Text:
     return _text(cell, _COLORS[verdict] if isinstance(verdict, Verdict) else "")
 
 
-def _grid(table: Table) -> Grid:
-    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
-    for position, name in enumerate(table.columns):
-        justify = "right" if table.holds_numbers(position) else "left"
-        grid.add_column(_text(name), justify=justify, overflow="fold")  # type: ignore[arg-type]
+def _grid(table: Table, room: int) -> Grid:
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True, pad_edge=False)
+    for at, width in enumerate(_widths(table, room - 2 * len(table.columns) + 2)):
+        justify: Literal["left", "right"] = "right" if table.holds_numbers(at) else "left"
+        grid.add_column(_text(table.columns[at]), justify=justify, overflow="fold", width=width)
     for row in table.rows:
         grid.add_row(*map(_cell, row))
     return grid
+
+
+def _widths(table: Table, room: int) -> list[int]:
+    """Lines break between words while any can. Rich alone would split a name to fit a heading."""
+    columns = [set(map(visible, own)) for own in zip(table.columns, *table.rows, strict=True)]
+    widths = [min(max(map(cell_len, own)), room) for own in columns]
+    least = [max((cell_len(w) for cell in own for w in cell.split()), default=1) for own in columns]
+    for _ in range(sum(widths) - room):
+        at = max(
+            range(len(widths)),
+            key=lambda at: (widths[at] > least[at] or widths[at] > _LONG_WORD, widths[at]),
+        )
+        widths[at] -= 1
+    return [max(width, 1) for width in widths]

@@ -23,7 +23,13 @@ from evenhand.reports.summary import Summary
 from evenhand.reports.unfavorable import unfavorable_notes
 from evenhand.reports.verify_charts import rate_chart
 from evenhand.reports.verify_fields import figure_fields, result_fields
-from evenhand.reports.verify_findings import MISSING_GROUPS, TRAINING_ROWS, WITHHELD, GroupFindings
+from evenhand.reports.verify_findings import (
+    FITTED_ONLY,
+    MISSING_GROUPS,
+    TRAINING_ROWS,
+    WITHHELD,
+    GroupFindings,
+)
 from evenhand.reports.verify_summary import summarize
 from evenhand.reports.verify_tables import attribution, carrier, further_blocks, main_table
 from evenhand.reports.verify_words import Vocabulary
@@ -106,7 +112,7 @@ class VerifyReport(Report):
     @property
     def assumptions(self) -> list[str]:
         facts, confidence = self.circumstances, self.settings.confidence
-        if self.population.kind == "learned" and not facts.is_assumed:
+        if self._is_only_fitted:
             lines = ["The population was learned from rows, so its proof gives no verdict."]
         elif self.settings.is_declared:
             lines = ["The population is as declared, so the proof decides and no rows count."]
@@ -167,6 +173,11 @@ class VerifyReport(Report):
     @property
     def _is_compiled(self) -> bool:
         return self.circumstances.why_not_compiled is None
+
+    @property
+    def _is_only_fitted(self) -> bool:
+        """Whether there are no rows, but only a population that was learned from some."""
+        return self.population.kind == "learned" and not self.circumstances.is_assumed
 
     @property
     def _behavior(self) -> str:
@@ -234,7 +245,9 @@ class VerifyReport(Report):
 
     def _findings(self, result: Result) -> GroupFindings:
         facts, withheld = self.circumstances, WITHHELD
-        if facts.training_sign:
+        if self._is_only_fitted:
+            withheld = FITTED_ONLY
+        elif facts.training_sign:
             withheld = TRAINING_ROWS
         elif result.with_missing and self.settings.missing_groups == "bound":
             withheld = MISSING_GROUPS

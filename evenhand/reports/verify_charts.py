@@ -35,7 +35,9 @@ def rate_chart(found: GroupFindings, kind: RateKind) -> list[IntervalChart]:
         for each, status in _most_telling(found, listed, kind)
     ]
     value_name = "Estimate, which is no proof" if settings.is_declared else "Observed"
-    title = f"{found.words.title(kind)}, by {found.by}"
+    if found.where:
+        value_name = "In the fitted population"
+    title = f"{found.words.title(kind)}, by {found.by}{found.where}"
     return [IntervalChart(title, rows, value_name, "Likely range", threshold, " ".join(caption))]
 
 
@@ -59,14 +61,16 @@ def _estimate(
     rate, is_declared = each.rates[kind], found.settings.is_declared
     views = ESTIMATES if is_declared else (View.OBSERVED, View.INTERVAL)
     value, interval = (rate.figure[view] for view in views)
-    proved = rate.figure[View.VERIFIED]
+    proved = rate.figure[View.VERIFIED] if is_declared else None
+    if found.where and proved and not value:
+        value, interval = Bounds.exactly((proved.lower + proved.upper) / 2), proved
     text = share(rate, found.settings).replace("an estimated", "about")
     return Estimate(
         found.name(each),
         "n/a" if text == TOO_WIDE else text,
         float(value.lower) if value else None,
         ends(interval) if value else None,
-        (float(proved.lower), float(proved.upper)) if proved and is_declared else None,
+        (float(proved.lower), float(proved.upper)) if proved and not found.where else None,
         status,
         "" if is_declared else plural(rate.rows, "person", "people"),
     )
@@ -82,7 +86,7 @@ def _threshold(found: GroupFindings, kind: RateKind) -> Threshold | None:
     return Threshold(
         f"The rule: {name}, or {span(line, as_percent=True)}",
         sum(line.to_list()) / 2,
-        ends(line) if found.settings.is_declared else None,
+        ends(line) if found.settings.is_declared and not found.where else None,
     )
 
 

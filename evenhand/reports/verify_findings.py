@@ -18,15 +18,16 @@ from evenhand.verifiers.groups import metrics
 from evenhand.verifiers.groups.results import GroupResult, Rate, Result, Settings, View
 
 _CODES = ("true", "false", "high", "medium", "none")
-FEW_ROWS, SMALL_RIVALS, UNDEFINED_RATE = "too few rows", "others too small", "no such rate"
+FEW_ROWS, SMALL_RIVALS, UNDEFINED_RATE = "too few rows", "top rate unsure", "no such rate"
 WIDE_BOUNDS, POOR_FIT, WITHHELD = "bounds too wide", "poor fit", "see the summary"
 MISSING_GROUPS, TRAINING_ROWS = "missing groups", "training rows"
-NO_RANGE, IN_STRATA = "no range", "in some stratum"
+NO_RANGE, IN_STRATA, FITTED_ONLY = "no range", "in some stratum", "only fitted"
 REMEDIES = {
     NO_RANGE: "a rare huge amount could move any mean. Give the range that amounts can have.",
     FEW_ROWS: "chance could put it on either side of the rule. More rows would decide it.",
-    SMALL_RIVALS: "a smaller group may truly have a much higher rate. More rows, or a minimum "
-    "group size, would decide it.",
+    SMALL_RIVALS: "a much smaller group may have the highest rate, so the rate to compare with is "
+    "unsure. More rows, or a minimum group size, would help.",
+    FITTED_ONLY: "the population was fitted to rows, so it grants no verdict. Verify on the rows.",
     UNDEFINED_RATE: "a rate that the rule compares has no rows, or is 0 for all. Add such rows.",
     WIDE_BOUNDS: "the proof did not get close enough. A longer time limit may decide it.",
     POOR_FIT: "the rows and the fitted population disagree. Use the population 'rows'.",
@@ -77,6 +78,11 @@ class GroupFindings:
     @property
     def has_counts(self) -> bool:
         return not (self.settings.is_declared or self.is_standardized)
+
+    @property
+    def where(self) -> str:
+        """Ends a title, so that the rates of a fitted population never pass for real ones."""
+        return ", in a fitted population" * (self.withheld == FITTED_ONLY)
 
     @property
     def are_amounts(self) -> bool:
@@ -142,19 +148,35 @@ class GroupFindings:
         return rate.figure[self.settings.leading_view] or ANY_PROBABILITY
 
     def _gaps(self, each: GroupResult, verdict: Verdict) -> Iterator[GroupGap]:
+        """One for each requirement on which the group has this verdict."""
         for metric, own in each.judgement.verdicts.items():
-            for kind in metric.rates if own is verdict else ():
-                if self.settings.reference and metric is Metric.DISPARATE_IMPACT:
-                    is_compared = self.result.reference and not each.is_control
-                    base = self.result.base(self.settings)
-                    others = [base] if base and is_compared else []
-                else:
-                    bests = [self.surest[kind]] * (verdict is Verdict.REFUTED)
-                    bests.append(self.highest[kind])
-                    others = [(b.group.values, b.rates[kind]) for b in bests if b is not each]
-                gaps = filter(None, (self._gap(each, metric, kind, *other) for other in others))
-                shown = (gap for gap in gaps if gap.margin > 0 or verdict is not Verdict.REFUTED)
-                yield from filter(None, [next(shown, None)])
+            gaps = [
+                g
+                for kind in metric.rates
+                if own is verdict
+                for g in self._pairs(each, metric, kind)
+            ]
+            if verdict is Verdict.REFUTED:
+                # The surest gap, which is the one that the verdict rests on.
+                broken = [gap for gap in gaps if gap.margin > 0]
+                yield from sorted(broken, key=self._doubt)[:1]
+            else:
+                yield from gaps
+
+    def _pairs(self, each: GroupResult, metric: Metric, kind: RateKind) -> Iterator[GroupGap]:
+        if self.settings.reference and metric is Metric.DISPARATE_IMPACT:
+            base = self.result.base(self.settings)
+            others = [base] if base and not each.is_control else []
+        else:
+            bests = [self.highest[kind], self.surest[kind]]
+            others = [(best.group.values, best.rates[kind]) for best in bests if best is not each]
+        yield from filter(None, (self._gap(each, metric, kind, *other) for other in others))
+
+    def _doubt(self, gap: GroupGap) -> Fraction:
+        """How far the group's range reaches into that of the other."""
+        view = self.settings.deciding_view
+        own, other = (rate.figure[view] or ANY_PROBABILITY for rate in (gap.rate, gap.other_rate))
+        return own.upper - other.lower
 
     def _gap(
         self,
@@ -200,16 +222,13 @@ class GroupFindings:
             return self.withheld
         if settings.is_declared:
             return WIDE_BOUNDS
-        if (seen := figure[View.OBSERVED]) is None:
+        if figure[View.OBSERVED] is None:
             return UNDEFINED_RATE
         if self.are_amounts:
             return FEW_ROWS
         is_dwarfing = each.rate.rows > 4 * self._most_open[metric.rates[0]].rate.rows
-        is_passing = metric.verdict(seen, limit) is Verdict.CERTIFIED or any(
-            each is self.surest[kind] for kind in metric.rates
-        )
         has_rivals = not (settings.reference and metric is Metric.DISPARATE_IMPACT)
-        return SMALL_RIVALS if is_dwarfing and is_passing and has_rivals else FEW_ROWS
+        return SMALL_RIVALS if is_dwarfing and has_rivals else FEW_ROWS
 
     @cached_property
     def _most_open(self) -> dict[RateKind, GroupResult]:

@@ -14,6 +14,7 @@ from evenhand.reports.document import TOO_WIDE, first_few, level, plural, span
 from evenhand.reports.summary import TABLE_KEYS, NextStep, Summary
 from evenhand.reports.verify_findings import (
     FEW_ROWS,
+    FITTED_ONLY,
     MISSING_GROUPS,
     POOR_FIT,
     SMALL_RIVALS,
@@ -31,6 +32,7 @@ _FOR_REPAIR = (*TABLE_KEYS, "protected", "bins", "features", "census", "seed")
 _USUAL_SIZE = 30
 _LONGER = 600
 _TO_DECIDE = {
+    FITTED_ONLY: NextStep("Verify the model on real rows."),
     MISSING_GROUPS: NextStep(
         "Find out the missing groups. To judge only the people whose group is known, run:",
         "verify",
@@ -69,7 +71,9 @@ def summarize(
     rates = found.words.sentence(lead.kind, rates, is_whole=False)
     summary = replace(summary, measured=f"{name}: {_value(lead, settings)}")
     if verdict is not Verdict.REFUTED:
-        nearest = f"The widest gap is for the group {name}: {rates}"
+        nearest = (
+            f"The weakest result{found.where}{found.where[:1]} is for the group {name}: {rates}"
+        )
         figure = f"That is {_figure(lead, settings)}."
         return replace(summary, finding=[nearest, figure, *summary.finding])
     return replace(
@@ -200,7 +204,9 @@ def _population(found: GroupFindings) -> Iterator[str]:
 def _certainty(found: GroupFindings, lead: GroupGap | None) -> Iterator[str]:
     settings, result = found.settings, found.result
     rows = plural(sum(each.rate.rows for each in result.groups), "row")
-    if settings.is_declared:
+    if found.where:
+        yield "These rates are proved for a population fitted to rows, and not for real people."
+    elif settings.is_declared:
         yield "The rates are proved for the population that was given, and for no other."
     elif settings.confidence is None:
         yield f"The {rows} are everyone of interest, so the figures are exact."
@@ -254,6 +260,9 @@ def _not_judged(found: GroupFindings, omissions: Sequence[Omission]) -> Iterator
             yield f"It holds however {whose} fall into the groups."
         else:
             yield f"The rates leave out {whose}."
+        metric = next(iter(settings.limits))
+        if bounds := result.with_missing.get(metric):
+            yield f"With them in any groups, {metric.words.lower()} on the rows is {span(bounds)}."
     named_above = {each.left_out for each in left_out}
     for each in omissions:
         if each.reason not in named_above:

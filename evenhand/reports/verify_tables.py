@@ -53,7 +53,7 @@ def main_table(found: GroupFindings) -> Table:
         remedies(found),
     ]
     return Table(
-        f"How often each group gets {found.words.outcome}",
+        f"How often each group gets {found.words.outcome}{found.where}",
         [
             found.by,
             *["Rows"] * bool(settings.weights),

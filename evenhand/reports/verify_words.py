@@ -65,11 +65,12 @@ class Vocabulary:
                 else f"The groups' means must differ by at most {amount(limit)}."
                 for metric, limit in settings.limits.items()
             )
-        return " ".join(
+        rules = (
             self.sentence(kind, self._rule(metric, kind, settings))
             for metric in settings.limits
             for kind in metric.rates
         )
+        return " ".join([f"The good outcome is {_either(self.decision)}.", *rules])
 
     def _rule(self, metric: Metric, kind: RateKind, settings: Settings) -> str:
         limit, event = float(100 * settings.limits[metric]), self.event(kind)
@@ -102,7 +103,7 @@ def beside(number: Fraction, edges: list[Fraction], places: int) -> str:
         return [(value < edge, value > edge) for edge in edges]
 
     places = next(n for n in count(places) if n == 15 or sides(round(number, n)) == sides(number))
-    return f"{float(round(number, places)):.{places}f}"
+    return f"{float(round(number, places)):,.{places}f}"
 
 
 def share(rate: Rate, settings: Settings) -> str:
