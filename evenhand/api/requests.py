@@ -596,3 +596,7 @@ class AuditRequest(Request):
     ]
     _: KW_ONLY
     allow_pickle: shared.AllowPickle = False
+    date: Annotated[str | None, Option("The date to print, in place of the file's.", TEXT)] = None
+    author: Annotated[str | None, Option("The author to print, in place of the file's.", TEXT)] = (
+        None
+    )

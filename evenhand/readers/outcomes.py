@@ -59,7 +59,8 @@ def read_truth(labels: pd.Series, good: Value, classes: Sequence[Any]) -> tuple[
     values = list(map(plain, Column.of(labels).values.dropna().array))
     if find_value(good, values) is None and any(find_value(v, classes) is None for v in values):
         raise InputError(
-            f"label: the column {labels.name!r} is never {good!r}, only {listing(values)}."
+            f"label: the column {labels.name!r} is never {good!r}, only {listing(values)}. "
+            "Name its good value with favorable_label."
         )
     deserving = equal_to(labels, good)
     return deserving, ~deserving & labels.notna().to_numpy()

@@ -1,3 +1,4 @@
+import html
 import json
 import pickle
 import shlex
@@ -319,3 +320,26 @@ def test_the_tables_of_all_checks_are_written(command):
     command("audit", written(SHARED + VERIFY), "--csv", "out")
     assert list(pd.read_csv("out/audit-checks.csv")["verdict"])[:2] == ["refuted", "certified"]
     assert pd.read_csv(next(Path("out").glob("*by_sex-groups.csv")))["rows"].sum() == len(LOANS)
+
+
+def test_the_worst_check_leads_and_the_page_holds_the_file(command):
+    text = (
+        f'author = "Model risk"\ndate = 2030-01-31\n{SHARED}{VERIFY}split = "alone"\ncensus = true'
+    )
+    text = text.replace('["sex", "region"]', '["region", "sex"]')
+    fields = command("audit", written(text), "--json", "--html", "p.html", "--date", "May").json
+    assert [check["verdict"] for check in fields["checks"]] == ["certified", "refuted"]
+    assert fields["summary"]["worst"]["group"] == {"sex": "female"}
+    assert (fields["author"], fields["date"]) == ("Model risk", "May")
+    assert eh.audit("audit.toml").date == "2030-01-31"
+    page = html.unescape(Path("p.html").read_text("utf-8"))
+    assert page.index("verify by sex") < page.index("verify by region")
+    assert (text in page, "Model risk · May" in page) == (True, True)
+
+
+def test_a_certified_audit_says_who_was_left_out():
+    LOANS.assign(region=LOANS["region"].mask(LOANS.index < 9, "isles")).to_csv("loans.csv")
+    keys = 'split = "alone"\nmin_ratio = 0.1\nmin_group_size = 10'
+    summary = eh.audit(written(SHARED + VERIFY + keys)).summary
+    assert summary.headline == "Of 2 checks, 2 are certified, but some people were left out."
+    assert "region = isles (9 rows" in summary.text

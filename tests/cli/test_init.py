@@ -73,6 +73,9 @@ def test_scores_bins_and_an_encoding_carry_over_to_another_folder(command):
         ("--decision income --threshold nan", "numbers or 'median'"),
         ("--decision loan --threshold 5", "does not hold numbers"),
         ("--decision income --threshold 5 --label loan", "--favorable-label"),
+        ("--decision loan --favorable approved --label sex", "--favorable-label"),
+        ("--decision loan --label sex --favorable-label x", "'female', 'male'"),
+        ("--decision loan --favorable-label x", "needs --label"),
         ("--protected age", "Give bins"),
     ],
 )

@@ -37,6 +37,9 @@ LINES = [
     "check t.csv --model lenient.skops --favorable 1",
     f"certify tree {TRAINED},email --max-depth 1 --time-limit 1",
     f"certify knn {TRAINED}",
+    f"certify linear {TRAINED} --time-limit 1",
+    "encode t.csv --model deep.skops --favorable 1 --save deep.cnf",
+    "property t.csv --model deep.skops --favorable 1 --decreasing pay",
     f"certify bagflip {TRAINED},email --partitions 3",
 ]
 FAULTS = [
@@ -121,6 +124,22 @@ def test_values_that_the_model_never_saw_are_shown_only_on_request(command):
     assert "canary60@" in command(*line, *FILES).out
     assert "never saw 60 of the values in the column" in Path("out/tests.xml").read_text("utf-8")
     assert not leaks()
+    command(*line, *FILES, "--witnesses")
+    assert len(leaks()) == 3
+
+
+@pytest.mark.parametrize("verb", ["verify", "scan", "init"])
+def test_a_rare_decision_or_label_is_named_only_on_request(command, verb):
+    decisions = ["yes", "no"] * 30 + ["canary left"]
+    table = pd.DataFrame({"sex": ["F"] * 30 + ["M"] * 31, "d": decisions, "y": decisions[::-1]})
+    table.to_csv("rare.csv", index=False)
+    line = f"{verb} rare.csv --protected sex --decision d --label y --favorable yes".split()
+    if verb == "init":  # The audit's page holds the file, and so its notes on the columns.
+        command(*line, "--to", "rare.toml")
+        line = ["audit", "rare.toml"]
+    assert "canary left" in command(*line, *FILES, "--json").out
+    assert not leaks()
+    assert "unfavorable: &#39;no&#39;, &#39;[...]" in Path("out/page.html").read_text("utf-8")
     command(*line, *FILES, "--witnesses")
     assert len(leaks()) == 3
 

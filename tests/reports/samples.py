@@ -109,6 +109,8 @@ def from_file(verb, name, text):
 
 AUDIT = f"""
 title = '<s>Hiring</s>'
+author = '"</style><b>Risk</b>'
+date = 2030-01-31
 data = "people.csv"
 decision = "hired"
 favorable = '{GOOD}'

@@ -21,13 +21,14 @@ from evenhand.support.redaction import redacted, redacted_error
 def audit(request: AuditRequest) -> AuditReport:
     if not isinstance(path := request.path, str | os.PathLike):
         raise InputError(f"path must be the path of an audit file, not {type(path).__name__}.")
-    title, planned = read_plan(Path(path), request.allow_pickle is True)
+    heading, planned = read_plan(Path(path), request.allow_pickle is True)
     checks = []
     with reading_once(), progress("Checks", len(planned)) as advance:
         for each in planned:
             checks.append(_run(each))
             advance(1)
-    return AuditReport(title, checks)
+    day, author = str(request.date or heading.date), str(request.author or heading.author)
+    return AuditReport(heading.title, checks, heading.text, day or None, author or None)
 
 
 def _run(check: PlannedCheck) -> Check:

@@ -2,7 +2,8 @@
 
 import tomllib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ FORMAT_VERSION = 1
 SUBJECTS = ("model", "decision", "fit", "rules")
 
 _MOST_BYTES = 1_000_000
-_FILE_KEYS = ("format_version", "title", "share_confidence", "check")
+_FILE_KEYS = ("format_version", "title", "date", "author", "share_confidence", "check")
 _CHECK_KEYS = ("run", "name", "without")
 _NEEDED = {"verify": ("favorable",)}
 _REFUSED = {
@@ -29,9 +30,18 @@ _REFUSED = {
 )
 
 
+@dataclass(frozen=True)
+class AuditHeading:
+    title: str
+    date: str
+    author: str
+    text: str
+    """The whole file."""
+
+
 @once
-def read_plan(path: Path, allow_pickle: bool) -> tuple[str, list[PlannedCheck]]:
-    """The audit's title, and its checks."""
+def read_plan(path: Path, allow_pickle: bool) -> tuple[AuditHeading, list[PlannedCheck]]:
+    """What the audit says of itself, and its checks."""
     text = read_text(path, _MOST_BYTES)
     try:
         fields = tomllib.loads(text)
@@ -42,14 +52,14 @@ def read_plan(path: Path, allow_pickle: bool) -> tuple[str, list[PlannedCheck]]:
             "needs quotes, and single ones if it holds a backslash."
         ) from error
     try:
-        return _plan(fields, path, allow_pickle)
+        return _plan(fields, text, path, allow_pickle)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
 def _plan(
-    fields: Mapping[str, Any], path: Path, allow_pickle: bool
-) -> tuple[str, list[PlannedCheck]]:
+    fields: Mapping[str, Any], text: str, path: Path, allow_pickle: bool
+) -> tuple[AuditHeading, list[PlannedCheck]]:
     shared = {key: value for key, value in fields.items() if key not in _FILE_KEYS}
     if fields.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
         raise InputError(
@@ -61,7 +71,13 @@ def _plan(
     _require_known(
         shared, [*_FILE_KEYS, *(key for command in COMMANDS.values() for key in command.keys)]
     )
-    title = _typed(fields, "title", str, "Fairness audit")
+    day = fields.get("date")
+    heading = AuditHeading(
+        _typed(fields, "title", str, "Fairness audit"),
+        str(day) if isinstance(day, date) else _typed(fields, "date", str, ""),
+        _typed(fields, "author", str, ""),
+        text,
+    )
     shares_confidence = _typed(fields, "share_confidence", bool, True)
     tables = fields.get("check")
     if not (tables and isinstance(tables, list) and all(isinstance(t, dict) for t in tables)):
@@ -75,7 +91,7 @@ def _plan(
             raise InputError(f"Check {number}: {error}") from error
     _require_used(shared, written)
     checks = expand(written, share_confidence=shares_confidence)
-    return title, [_as_typed(check, path.parent, allow_pickle) for check in checks]
+    return heading, [_as_typed(check, path.parent, allow_pickle) for check in checks]
 
 
 def _typed(fields: Mapping[str, Any], key: str, kind: type, default: Any) -> Any:

@@ -17,11 +17,12 @@ import pandas as pd
 
 from evenhand.api.audit.plan import FORMAT_VERSION
 from evenhand.api.loaders import StarterOptions, TableFormat
-from evenhand.ir.schema import Column, is_numeric, plain, require_columns, require_value
+from evenhand.ir.schema import Column, find_value, is_numeric, plain, require_columns, require_value
 from evenhand.readers.tables.names import as_named
 from evenhand.readers.tables.protected import read_grouping
 from evenhand.support.errors import InputError, require_choice
 from evenhand.support.files import expanded
+from evenhand.support.redaction import SEVERAL
 
 _PROTECTED_WORD = re.compile("sex|gender|race|ethnic(ity)?|religion|disab(ility|led)|veteran")
 _STRATUM_WORD = re.compile(
@@ -81,8 +82,10 @@ def start(choices: StarterOptions) -> Starter:
     thresholds = [_number(each) for each in choices.threshold]
     if decision is not None:
         _check_favorable(table[decision], choices.favorable, bool(thresholds))
-    if label is not None and decision is not None and thresholds and not choices.favorable_label:
-        raise InputError(f"With scores, --label needs --favorable-label: {_holds(table[label])}.")
+    if label is not None:
+        _check_label(table[label], choices, bool(thresholds) and decision is not None)
+    elif choices.favorable_label is not None:
+        raise InputError("--favorable-label needs --label, the column of true outcomes.")
 
     offers = list(_offers(table, [decision, label, *protected]))
     remarks += [remark for *_, remark in offers]
@@ -98,6 +101,8 @@ def start(choices: StarterOptions) -> Starter:
         "# An audit for `evenhand audit`. Paths are relative to this file.",
         f"format_version = {FORMAT_VERSION}",
         _line("title", f"Fairness audit of {data.name}"),
+        _line("author", None, "Printed on the page, like the date."),
+        _line("date", None, example="2030-01-31"),
         "",
         "# Every check that takes one of these keys gets it, unless it sets its own.",
         _line("data", _relative(data, folder)),
@@ -183,6 +188,20 @@ def _check_favorable(decisions: pd.Series, favorable: object, are_scores: bool) 
         require_value(favorable, values, "--favorable", f"the values of {decisions.name!r}")
 
 
+def _check_label(labels: pd.Series, choices: StarterOptions, are_scores: bool) -> None:
+    """Every check would fail on a label that never holds the good value."""
+    values = list(Column.of(labels.dropna()).values.array)
+    if (good := choices.favorable_label) is not None:
+        require_value(good, values, "--favorable-label", f"the values of {labels.name!r}")
+    elif are_scores:
+        raise InputError(f"With scores, --label needs --favorable-label: {_holds(labels)}.")
+    elif choices.favorable is not None and find_value(choices.favorable, values) is None:
+        raise InputError(
+            f"The column {labels.name!r} is never {choices.favorable!r}. Name its good value with "
+            f"--favorable-label, which is favorable_label in the file: {_holds(labels)}."
+        )
+
+
 def _describe(table: pd.DataFrame) -> Iterator[str]:
     yield f"# The table has {len(table):,} rows, and these columns:"
     for name in table.columns[:_MOST_COLUMNS]:
@@ -192,13 +211,16 @@ def _describe(table: pd.DataFrame) -> Iterator[str]:
 
 
 def _holds(cells: pd.Series) -> str:
-    """Values are listed only if they are categories, so that no person's name is written."""
+    """Values are listed only if several rows share them, so that no person's name is written."""
     try:
         counts = cells.value_counts()
     except (TypeError, NotImplementedError):
         return "lists"
     if 0 < len(counts) <= min(_MOST_VALUES, cells.count() / 3):
-        return ", ".join(_toml(plain(value)) for value in Column.of(cells.dropna()).values.array)
+        shared = cells[cells.isin(counts.index[counts >= SEVERAL])]
+        named = [_toml(plain(value)) for value in Column.of(shared).values.array]
+        rare = int((counts > 0).sum()) - len(named)
+        return ", ".join([*named, *[f"{rare} rare"] * bool(rare)])
     return f"{len(counts):,} different {'numbers' if is_numeric(cells) else 'values'}"
 
 
