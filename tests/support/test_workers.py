@@ -9,6 +9,7 @@ import time
 
 import joblib
 import pytest
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
@@ -74,8 +75,8 @@ def cluster(monkeypatch):
         yield cluster
 
 
-def certified(learner, bias):
-    return lambda: eh.certify(learner, TRAIN, TEST, label="y", bias=bias)
+def certified(learner, bias, **options):
+    return lambda: eh.certify(learner, TRAIN, TEST, label="y", bias=bias, **options)
 
 
 def fitted_tree():
@@ -86,6 +87,9 @@ SEARCH = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": [5, 9]}, cv=KFold(
 CALLS = {
     "tree": certified(DecisionTreeClassifier(max_depth=1), "flip(3)"),
     "knn": certified(SEARCH, "flip(1)"),
+    "linear": certified(
+        LogisticRegression(), "flip(3)", protected=["x0"], favorable=1, min_ratio=0.1
+    ),
     "partitions": certified(eh.PartitionEnsemble(n_estimators=7), "flip(2)"),
     "verify": lambda: eh.verify(fitted_tree(), TRAIN, protected=["x0"], favorable=1),
     "scan": lambda: eh.scan(fitted_tree(), TRAIN, protected=["x0", "x1", "x2"], favorable=1),
@@ -93,7 +97,9 @@ CALLS = {
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_a_dask_cluster_gives_the_same_report(name, cluster):
+def test_a_dask_cluster_gives_the_same_report(name, cluster, monkeypatch):
+    # So small a linear model would otherwise be one batch.
+    monkeypatch.setattr("evenhand.verifiers.linear.relaxation._CELLS_AT_ONCE", 4000)
     expected = CALLS[name]().to_dict()
     with joblib.parallel_config("dask"):
         assert CALLS[name]().to_dict() == expected

@@ -34,6 +34,7 @@ _NEARLY = 0.05
 """A change that leaves our own refit this short of the boundary is still tried on the learner."""
 _ROWS_AT_ONCE = 512
 _FAR_MOVE = 12.0
+"""In logits. A block that flips can move further is beyond one linearization."""
 _Enclosures = list[tuple[BlockCase | None, Relaxation]]
 
 
@@ -167,7 +168,7 @@ class _LinearProver:
 
     @cached_property
     def _anchors(self) -> Anchors:
-        return choose_anchors(self.linear.fit_of((0, 1)))
+        return choose_anchors(self.linear.fit_of((0, 1)), deadline=self.task.deadline)
 
     def _refute(self, pair: tuple[int, int], outcomes: dict[int, Outcome]) -> None:
         """The rows farthest from the boundary go first, since their witnesses serve others too."""

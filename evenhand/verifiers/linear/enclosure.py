@@ -43,7 +43,9 @@ class Anchors:
     """(n, d). None if every row is an anchor."""
 
 
-def choose_anchors(problem: PenalizedFit, most: int | None = None) -> Anchors:
+def choose_anchors(
+    problem: PenalizedFit, most: int | None = None, deadline: Deadline = NEVER
+) -> Anchors:
     """At `most` so many rows: those of greatest leverage, and a sample of the others."""
     count = len(problem.targets)
     most = most or max(_PAIRS // count, _LEAST_ANCHORS)
@@ -55,18 +57,21 @@ def choose_anchors(problem: PenalizedFit, most: int | None = None) -> Anchors:
     by_leverage = np.argsort(-(white**2).sum(axis=1), kind="stable")
     sample = np.linspace(most // 4, len(distinct) - 1, most - most // 4).astype(np.intp)
     chosen = np.concatenate([by_leverage[: most // 4], by_leverage[sample]])
-    mix = _matching_pursuit(white, chosen)[places]
+    mix = _matching_pursuit(white, chosen, deadline)[places]
     return Anchors(distinct[chosen], mix, problem.design - mix @ distinct[chosen])
 
 
 def enclose(
     problem: PenalizedFit,
     changes: Changes,
-    anchors: Anchors | None = None,
+    anchors: Anchors | None,
     deadline: Deadline = NEVER,
     n_jobs: int | None = None,
 ) -> Relaxation | None:
-    """A relaxation whose ranges hold, so that its bounds do too. None if none was found."""
+    """A relaxation whose ranges hold, so that its bounds do too. None if none was found.
+
+    `anchors` may be None only for ridge regression under flips, which needs no ranges for rows.
+    """
     count, width = problem.design.shape
     rows, axes = (Moves(np.zeros(size), np.zeros(size)) for size in (count, width + 1))
     assumed = Relaxation(problem, changes, rows, axes, deadline, n_jobs)
@@ -104,7 +109,7 @@ class _Derivation:
 
     def __init__(self, start: Relaxation, anchors: Anchors | None) -> None:
         problem = start.problem
-        self.anchors = None if start.is_exact else anchors or choose_anchors(problem)
+        self.anchors = None if start.is_exact else anchors
         self.axes = np.vstack([np.eye(len(problem.penalty)), problem.typical_row])
         self.search: Floats | None = None
         self.bounds: Floats | None = None
@@ -160,7 +165,7 @@ def _coordinates(problem: PenalizedFit, vectors: Floats) -> Floats:
     return vectors / _norms(problem)[:, None]
 
 
-def _matching_pursuit(points: Floats, chosen: Positions) -> sparse.csr_array:
+def _matching_pursuit(points: Floats, chosen: Positions, deadline: Deadline) -> sparse.csr_array:
     """(n, m): small coefficients with which the `chosen` (m,) points nearly sum to each point."""
     lengths = np.maximum(np.linalg.norm(points[chosen], axis=1), 1e-30)
     atoms = (points[chosen] / lengths[:, None]).astype(np.float32)
@@ -168,6 +173,7 @@ def _matching_pursuit(points: Floats, chosen: Positions) -> sparse.csr_array:
     own[chosen] = range(len(chosen))
     blocks = []
     for first in range(0, len(points), _BLOCK):
+        deadline.check()
         rest, anchor = points[first : first + _BLOCK].astype(np.float32), own[first:][:_BLOCK]
         mix, rows = np.zeros((len(rest), len(chosen))), np.arange(len(rest))
         mix[anchor >= 0, anchor[anchor >= 0]], rest[anchor >= 0] = 1.0, 0.0

@@ -1,4 +1,3 @@
-import joblib
 import numpy as np
 import pytest
 from sklearn.compose import make_column_transformer
@@ -8,7 +7,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
 import evenhand as eh
-from evenhand.verifiers.linear import relaxation
 from tests.verifiers.biased_tables import FEATURES, tables
 
 TRAIN, TEST = tables(0, 300)
@@ -77,9 +75,3 @@ def test_vary_tries_the_other_values():
 
 def test_no_time_gives_unknown():
     assert ask(LogisticRegression(), time_limit=0).to_dict()["unknown"] == 1
-
-
-def test_workers_change_no_result(monkeypatch):
-    monkeypatch.setattr(relaxation, "_CELLS_AT_ONCE", 30_000)
-    with joblib.parallel_config(backend="threading"):
-        assert ask(LogisticRegression(), n_jobs=2).rows == ask(LogisticRegression()).rows
