@@ -8,6 +8,7 @@ from .api.mitigate import mitigate as mitigate
 from .api.programs import verify_program as verify_program
 from .api.properties import encode as encode
 from .api.properties import verify_property as verify_property
+from .api.repair import repair as repair
 from .api.scan import scan as scan
 from .api.solve import solve as solve
 from .api.verify import verify as verify
@@ -39,6 +40,7 @@ from .reports.encoded import EncodedModel as EncodedModel
 from .reports.individual import IndividualReport as IndividualReport
 from .reports.mitigate import MitigationReport as MitigationReport
 from .reports.properties import PropertyReport as PropertyReport
+from .reports.repair import RepairReport as RepairReport
 from .reports.report import Report as Report
 from .reports.scan import ScanReport as ScanReport
 from .reports.solve import SolveReport as SolveReport

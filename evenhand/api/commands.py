@@ -186,6 +186,8 @@ _COMMANDS = [
             "Does a model's formula say what the model does?"),
     Command("encode", "properties:encode", requests.EncodeRequest, loaders.OneModel,
             "Write a model as DIMACS, OPB or SMT-LIB, for a solver of your choice."),
+    Command("repair", "repair:repair", requests.RepairRequest, loaders.TrainingTables,
+            "Train a model that treats groups alike without reading them, and test it once."),
     Command("diff", "change:before_after", requests.ChangeRequest, loaders.Loader,
             "What changed between two verifications?"),
     Command("solve", "solve:solve", requests.SolveRequest, loaders.Loader,

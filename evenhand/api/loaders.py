@@ -183,6 +183,16 @@ class TwoModels(TableFormat):
 
 
 @dataclass(frozen=True, kw_only=True)
+class TrainingTables(TableFormat):
+    """The tables of `repair`."""
+
+    omits = ("max_predictive_difference",)
+
+    def load(self, given: Arguments) -> Arguments:
+        return {name: self.read(given[name]) for name in ("train", "test") if name in given}
+
+
+@dataclass(frozen=True, kw_only=True)
 class LearnerLoader(TableFormat):
     """The tables of `certify`, and an unfitted learner for them."""
 

@@ -60,6 +60,18 @@ def require_clean(inputs: pd.DataFrame) -> None:
             require_distinct_spellings(name, cells.drop_duplicates())
 
 
+def prepared_learner(kind: str, inputs: pd.DataFrame, seed: int) -> Any:
+    """An unfitted model of this kind, which takes these columns as they are."""
+    require_choice("--fit", kind, KINDS)
+    require_clean(inputs)
+    model = KINDS[kind](seed)
+    if not isinstance(model, RuleClassifier):  # Rules read best on the columns as they are.
+        model = with_preparation(model, inputs)
+        if not get_tags(model[-1]).input_tags.sparse:
+            model.set_params(prepare__sparse_threshold=0)
+    return model
+
+
 def fit_on_half(
     kind: str, table: pd.DataFrame, label: str, features: Sequence[str] | None, seed: int
 ) -> tuple[Any, pd.DataFrame]:
@@ -83,11 +95,7 @@ def fit_on_half(
             f"--fit needs from 2 to {_MOST_CLASSES} classes, and the training half of "
             f"the column {label!r} has {len(classes):,}."
         )
-    model = KINDS[kind](seed)
-    if not isinstance(model, RuleClassifier):  # Rules read best on the columns as they are.
-        model = with_preparation(model, train[inputs])
-        if not get_tags(model[-1]).input_tags.sparse:
-            model.set_params(prepare__sparse_threshold=0)
+    model = prepared_learner(kind, train[inputs], seed)
     try:
         model.fit(train[inputs], train[label].infer_objects())
     except (ValueError, TypeError) as error:

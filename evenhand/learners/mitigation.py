@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted
 
 from evenhand.ir.groups import group_numbers
 from evenhand.ir.schema import Column, Floats, Integers, require_columns
-from evenhand.learners.repair import coarse_bins, most_telling, repair_plan
+from evenhand.learners.change_plans import change_plan, coarse_bins, most_telling
+from evenhand.learners.refits import weight_keyword
 from evenhand.support.errors import InputError, require_count, require_number
 
 
@@ -70,14 +70,8 @@ class Reweighing(_Mitigated):
         return np.asarray(expected / np.bincount(both)[both])
 
     def fit(self, X: pd.DataFrame, y: Any) -> Any:
-        final, route = self.estimator, ""
-        while isinstance(final, Pipeline):
-            route, final = f"{route}{final.steps[-1][0]}__", final[-1]
-        if not has_fit_parameter(final, "sample_weight"):
-            raise InputError(
-                f"{type(final).__name__} takes no weights. Try OptimizedPreprocessing."
-            )
-        return self._fit(X, y, **{f"{route}sample_weight": self.weights(X, y)})
+        keyword = weight_keyword(self.estimator, "Try OptimizedPreprocessing.")
+        return self._fit(X, y, **{keyword: self.weights(X, y)})
 
 
 class OptimizedPreprocessing(_Mitigated):
@@ -141,7 +135,7 @@ class OptimizedPreprocessing(_Mitigated):
             bins = most_telling(bins, labels.codes)
 
         random = check_random_state(self.random_state)
-        plan = repair_plan(groups, bins, labels.codes, self.min_ratio, self.max_distortion)
+        plan = change_plan(groups, bins, labels.codes, self.min_ratio, self.max_distortion)
         *new_bins, new_labels = plan.draw(random)
         changed = X.copy()
         for (name, (old, _)), new in zip(bins.items(), new_bins, strict=True):

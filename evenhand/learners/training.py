@@ -181,12 +181,12 @@ def _run(
     n_jobs: int | None,
 ) -> Iterator[tuple[range, Result]]:
     with progress(description, sum(map(len, batches))) as advance, _one_thread():
-        for position, result in enumerate(spread(_on_one_thread, tasks, n_jobs)):
+        for position, result in enumerate(spread(on_one_thread, tasks, n_jobs)):
             yield batches[position], result
             advance(len(batches[position]))
 
 
-def _on_one_thread(task: Callable[[], Result]) -> Result:
+def on_one_thread(task: Callable[[], Result]) -> Result:
     with _one_thread():
         return task()
 

@@ -59,9 +59,12 @@ def is_same_file(one: str | Path, other: str | Path) -> bool:
 
 
 def write_text(path: str | Path, text: str, *, overwrite: bool = True) -> None:
+    write_bytes(path, text.encode(errors="backslashreplace"), overwrite=overwrite)
+
+
+def write_bytes(path: str | Path, content: bytes, *, overwrite: bool = True) -> None:
     """Write the whole file or none of it. A file that is replaced keeps its permissions."""
     require_not_input(path)
-    content = text.encode(errors="backslashreplace")
     try:
         given = expanded(path)
         if not overwrite and os.path.lexists(given):

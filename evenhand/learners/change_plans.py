@@ -25,7 +25,7 @@ _PRICE_OF_A_CHANGE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class RepairPlan:
+class ChangePlan:
     kind_of_row: Integers
     sources: Integers
     """For each possible move, in order, the kind of row that makes it."""
@@ -52,13 +52,13 @@ def most_telling(bins: Mapping[str, Binned], labels: Integers) -> dict[str, Binn
     return {name: bins[name] for name in ranked[:_DEFAULT_COLUMNS]}
 
 
-def repair_plan(
+def change_plan(
     groups: Integers,
     bins: Mapping[str, Binned],
     labels: Integers,
     min_ratio: float,
     max_distortion: float,
-) -> RepairPlan:
+) -> ChangePlan:
     rows = np.column_stack([groups, *(own for own, _ in bins.values()), labels])
     kinds, kind_of_row, counts = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
     if len(kinds) > _MOST_KINDS or groups.max() >= _MOST_GROUPS:
@@ -111,7 +111,7 @@ def repair_plan(
             "Lower the first or raise the second."
         )
     chances = solution.x[: len(moves)].clip(min=0)
-    return RepairPlan(
+    return ChangePlan(
         kind_of_row.ravel(), sources, targets, chances / np.bincount(sources, chances)[sources]
     )
 
