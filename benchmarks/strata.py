@@ -80,22 +80,28 @@ def audits(path):
         cells = pd.concat(
             [own.assign(chosen=1, n=hits), own.assign(chosen=0, n=own["rows"] - hits)]
         )
+        # Many audits divide by another group than the most favored: the one whose ratio is 1.
+        base = own.loc[(own["impact_ratio"] - 1).abs().fillna(np.inf).idxmin()]
         try:
-            found = verify(cells[["group", "chosen", "n"]], protected=["group"], counts="n")
+            found = verify(
+                cells[["group", "chosen", "n"]],
+                protected=["group"],
+                counts="n",
+                reference={"group": base["group"]},
+                confidence=None,
+            )
         except eh.InputError as error:
             refused.append(str(error))
             continue
         ours = {each["group"]["group"]: each["ratio"]["observed"] for each in found["groups"]}
-        exact = hits / own["rows"] / (hits / own["rows"]).max()
-        results.append(
-            own.assign(ours=own["group"].map(ours), exact=exact, verdict=found["verdict"])
-        )
+        exact = hits / own["rows"] / (hits / own["rows"])[base.name]
+        results.append(own.assign(ours=own["group"].map(ours), exact=exact))
     found = pd.concat(results).astype({"ours": float})
     both = found.dropna(subset=["ours", "impact_ratio"])
     print(
         f"Audits: {len(results)} tables of {found['audit_id'].nunique()} audits load, and "
         f"{len(refused)} are refused {sorted(set(refused))}. The largest difference from plain "
-        f"division is {(found['ours'] - found['exact']).abs().max():.1g}. Of {len(both):,} "
+        f"division is {(both['ours'] - both['exact']).abs().max():.1g}. Of {len(both):,} "
         f"published ratios, {((both['ours'] - both['impact_ratio']).abs() <= 0.01).mean():.1%} "
         "are within 0.01."
     )

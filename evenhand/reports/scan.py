@@ -61,7 +61,7 @@ class ScanReport(Report):
 
     @property
     def verdict(self) -> Verdict | None:
-        return self.judged and self.judged.verdict
+        return self.judged.verdict if self.judged else None
 
     @property
     def findings(self) -> tuple[SubgroupGap, ...]:
