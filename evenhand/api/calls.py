@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from numbers import Number
 from types import SimpleNamespace
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -39,7 +39,7 @@ def verb(
     request: Callable[_Arguments, _Request],
 ) -> Callable[[Callable[[_Request], _Report]], Callable[_Arguments, _Report]]:
     """Turn a function of one request into a public one, whose arguments are its fields."""
-    fields = declared(cast("type", request))
+    fields = declared(request)
 
     def publish(function: Callable[[_Request], _Report]) -> Callable[_Arguments, _Report]:
         returned = function.__annotations__["return"]

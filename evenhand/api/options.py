@@ -183,9 +183,13 @@ class Declaration:
     option: Option
 
 
-@cache
-def declared(kind: type) -> dict[str, Declaration]:
+def declared(kind: Any) -> dict[str, Declaration]:
     """The fields of a request class by name: its own first, and then those of its bases."""
+    return _declared(kind)
+
+
+@cache
+def _declared(kind: type) -> dict[str, Declaration]:
     parameters, found = inspect.signature(kind).parameters, {}
     for name in (name for base in kind.__mro__ for name in inspect.get_annotations(base)):
         if name in parameters and get_origin(parameters[name].annotation) is Annotated:

@@ -44,8 +44,7 @@ def _with_threshold(proof: Record, request: Any) -> Record:
 
 def given_options(request: Any) -> list[str]:
     """The options that do not have their default."""
-    kind: type = type(request)
-    fields = declared(kind).items()
+    fields = declared(type(request)).items()
     return [
         name for name, own in fields if _is_given(getattr(request, name), own.parameter.default)
     ]

@@ -100,6 +100,8 @@ def test_sensitive_columns_that_cannot_be_found_are_refused():
     model, table = mitigated("tree")[0], TABLE.assign(twin=TABLE.group)
     with pytest.raises(eh.InputError, match="could be"):
         eh.verify(model, table, protected=["group", "twin"], favorable=1)
+    with pytest.raises(eh.InputError, match="could be"):  # It may have been fitted on the other.
+        eh.verify(model, TABLE.assign(sex=TABLE.group), protected="group", favorable=1)
     with pytest.raises(eh.InputError, match="sensitive_features"):
         eh.verify(model, TABLE.replace({"group": {"a": "c"}}), protected="group", favorable=1)
 

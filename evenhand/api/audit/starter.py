@@ -18,13 +18,12 @@ import pandas as pd
 from evenhand.api.audit.plan import FORMAT_VERSION
 from evenhand.api.loaders import StarterOptions, TableFormat
 from evenhand.ir.schema import Column, find_value, is_numeric, plain, require_columns, require_value
-from evenhand.readers.tables.names import as_named
+from evenhand.readers.tables.names import PROTECTED_WORD, as_named, has_word
 from evenhand.readers.tables.protected import read_grouping
 from evenhand.support.errors import InputError, require_choice
 from evenhand.support.files import expanded
 from evenhand.support.redaction import SEVERAL
 
-_PROTECTED_WORD = re.compile("sex|gender|race|ethnic(ity)?|religion|disab(ility|led)|veteran")
 _STRATUM_WORD = re.compile(
     "job|position|role|title|dept|department|team|level|grade|location|site|office|region|state|"
     "branch|product|program|requisition|posting|year|quarter|month"
@@ -139,14 +138,9 @@ def _column(table: pd.DataFrame, choices: StarterOptions, role: str) -> str | No
 
 def _likely_protected(table: pd.DataFrame, *taken: str | None) -> Iterator[str]:
     for name in table.columns:
-        is_candidate = name not in taken and _has_word(name, _PROTECTED_WORD)
+        is_candidate = name not in taken and has_word(name, PROTECTED_WORD)
         if is_candidate and 1 < table[name].nunique() <= _MOST_VALUES:
             yield name
-
-
-def _has_word(name: object, pattern: re.Pattern[str]) -> bool:
-    words = re.findall("[A-Z]?[a-z]+|[A-Z]+", str(name))
-    return any(pattern.fullmatch(word.casefold()) for word in words)
 
 
 def _offers(table: pd.DataFrame, taken: Sequence[str | None]) -> Iterator[tuple[str, Any, str]]:
@@ -155,7 +149,7 @@ def _offers(table: pd.DataFrame, taken: Sequence[str | None]) -> Iterator[tuple[
     for name in (name for name in table.columns[:_MOST_COLUMNS] if name not in taken):
         with suppress(TypeError, NotImplementedError):
             distinct[name] = table[name].nunique()
-    people = [n for n in distinct if _has_word(n, _PERSON_WORD) and not _has_word(n, _STRATUM_WORD)]
+    people = [n for n in distinct if has_word(n, _PERSON_WORD) and not has_word(n, _STRATUM_WORD)]
     for name in sorted(people, key=lambda name: -distinct[name]):
         rows = table[name].count()
         if max(_MOST_VALUES, rows / _ROWS_OF_A_PERSON) < distinct[name] < rows:
@@ -167,7 +161,7 @@ def _offers(table: pd.DataFrame, taken: Sequence[str | None]) -> Iterator[tuple[
             )
             break
     few = [name for name, count in distinct.items() if 1 < count <= len(table) / _ROWS_OF_A_STRATUM]
-    if strata := [name for name in few if _has_word(name, _STRATUM_WORD)]:
+    if strata := [name for name in few if has_word(name, _STRATUM_WORD)]:
         remark = f"Totals can hide a gap within each of {_toml(strata)}."
         yield "within", strata[:1], f"{remark} To compare like with like, set within."
     if counts := [name for name in distinct if _COUNT_NAME.fullmatch(str(name))]:

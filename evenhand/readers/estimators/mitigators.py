@@ -11,6 +11,7 @@ import pandas as pd
 from evenhand.ir.schema import Floats
 from evenhand.readers.estimators.boosters import loaded
 from evenhand.readers.estimators.inputs import as_input, entry_of, fitted_names, takes_bare_array
+from evenhand.readers.tables.names import PROTECTED_WORD, has_word
 from evenhand.support.errors import InputError, listing
 
 _MOST_SENSITIVE = 3
@@ -101,7 +102,7 @@ def _sensitive_columns(
     model: Any, table: pd.DataFrame, protected: Sequence[str]
 ) -> tuple[str, ...]:
     """It records its groups, but not their columns. Codes such as 0 and 1 could be any column's,
-    so only text is looked for outside the protected columns."""
+    so they are looked for only in columns that are protected, or are named like such."""
     known = set(model.interpolated_thresholder_.interpolation_dict)
 
     def fits(names: tuple[str, ...]) -> bool:
@@ -110,7 +111,7 @@ def _sensitive_columns(
             return False
         return set(group_keys(distinct)) <= known
 
-    own = [name for name in protected if name in table]
+    own = [name for name in table if name in protected or has_word(name, PROTECTED_WORD)]
     texts = [(name,) for name in table.select_dtypes(exclude=["number", "bool"])]
     for candidates in (
         [names for count in range(_MOST_SENSITIVE) for names in permutations(own, count + 1)],
@@ -121,7 +122,8 @@ def _sensitive_columns(
         if found:
             raise InputError(
                 "ThresholdOptimizer does not record its sensitive_features, and they could be "
-                f"{listing(found[0])} or {listing(found[1])}. Name just those in protected."
+                f"{listing(found[0])} or {listing(found[1])}. Spell the other column's values "
+                "differently, or leave it out of the table."
             )
     raise InputError(
         f"ThresholdOptimizer has rules for {len(known):,} groups, and no protected column holds "

@@ -11,6 +11,8 @@ from evenhand.ir.schema import unusable_name
 
 _Arguments = TypeVarTuple("_Arguments")
 
+PROTECTED_WORD = re.compile("sex|gender|race|ethnic(ity)?|religion|disab(ility|led)|veteran")
+
 
 def as_named(table: pd.DataFrame, *arguments: *_Arguments) -> tuple[*_Arguments]:
     """The arguments, with the column names in them spelled as the table spells them.
@@ -19,6 +21,12 @@ def as_named(table: pd.DataFrame, *arguments: *_Arguments) -> tuple[*_Arguments]
     no column or several, comes back as it is, for `require_columns` to refuse.
     """
     return cast("tuple[*_Arguments]", tuple(_as_named(table, given) for given in arguments))
+
+
+def has_word(name: object, pattern: re.Pattern[str]) -> bool:
+    """Whether a word of a column's name, in snake or camel case, matches the pattern."""
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+", str(name))
+    return any(pattern.fullmatch(word.casefold()) for word in words)
 
 
 def renamed(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:

@@ -93,7 +93,7 @@ def _excess(
     for name in inputs:
         own = _input_codes(table[name], train[name]) + 1
         # A column with no value in common, such as the date of an export, would hide every match.
-        if np.isin(*np.split(own, [len(table)])).any():
+        if np.isin(own[: len(table)], own[len(table) :]).any():
             codes = pd.factorize(codes * (own.max() + 1) + own)[0]
             if train[name].dtype.kind == "f" and len(inputs) > 1:
                 finest = max(finest, len(np.unique(own[len(table) :])))
