@@ -1,24 +1,38 @@
-"""Draw report.png from generated data: `./run python -m docs.picture`."""
+"""Draw report.png, the first screen of an audit of ProPublica's COMPAS table.
 
+./run python -m docs.picture compas.csv
+"""
+
+import contextlib
+import shutil
+import sys
 import tempfile
 from pathlib import Path
-
-from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
 from tests.reports import chromium
 
-WIDTH, MARGIN = 900, 12
+SCREEN = {"width": 1280, "height": 710}
+AUDIT = """
+title = "Audit of COMPAS risk scores"
+data = "compas.csv"
+decision = "score_text"
+favorable = "Low"
+protected = ["sex", "race"]
+label = "two_year_recid"
+favorable_label = 0
 
-train, fresh = eh.loan_applications(random_state=0), eh.loan_applications(random_state=1)
-model = DecisionTreeClassifier(max_depth=4, random_state=0)
-model.fit(train[["age", "income", "debt"]], train["loan"])
-report = eh.verify(model, fresh, protected=["sex", "region"], favorable="approved")
+[[check]]
+name = "Low scores"
+run = "verify"
+"""
 
-with tempfile.TemporaryDirectory() as folder, chromium.launched() as browser:
-    report.to_html(page := Path(folder, "report.html"))
-    tab = browser.new_page(viewport={"width": WIDTH, "height": 1200})
-    tab.goto(page.as_uri())
-    last = tab.locator(".scroll").first.bounding_box()
-    clip = {"x": 0, "y": 0, "width": WIDTH, "height": last["y"] + last["height"] + MARGIN}
-    tab.screenshot(path=Path(__file__).with_name("report.png"), clip=clip)
+table, picture = Path(sys.argv[1]).resolve(), Path(__file__).resolve().with_name("report.png")
+with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    shutil.copy(table, "compas.csv")
+    Path("audit.toml").write_text(AUDIT)
+    eh.audit("audit.toml").to_html("report.html")
+    with chromium.launched() as browser:
+        tab = browser.new_page(viewport=SCREEN)
+        tab.goto(Path("report.html").resolve().as_uri())
+        tab.screenshot(path=picture)

@@ -66,7 +66,10 @@ def amounts_summary(found: GroupFindings, plain: Summary) -> Summary:
         finding=[*finding, *plain.finding],
         next_step=NextStep("Ask whether the gap has a sound reason. If not, review these amounts."),
         measured=measured,
-        figures=[(f"{rows:,}", "people in the group"), (size, f"behind; the rule is {limit}")],
+        figures=[
+            (f"{rows:,}", "people in the group"),
+            (size, f"gap, where the rule allows {limit}"),
+        ],
         worst=worst | {"difference": float(gap), "people": people},
         people=people,
     )

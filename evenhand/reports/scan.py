@@ -188,15 +188,19 @@ class ScanReport(Report):
                 f"In all, {plural(len(self.findings), 'subgroup is', 'subgroups are')} treated "
                 f"differently by {self.subject}.",
             ]
-        if errors := {gap.description for gap in self.error_findings}:
-            finding.append(f"Error rates differ in {plural(len(errors), 'subgroup')}.")
+        finding += [
+            f"Error rates differ most surely where {gap.description}: the "
+            f"{RATE_NAMES[gap.measure]} is {percent(gap.rate)}, against "
+            f"{percent(gap.rate_outside)}."
+            for gap in self.error_findings[:1]
+        ]
         if self.sampled and self.sampled.gaps and isinstance(self.space, TextSpace):
             swapped = self.sampled.gaps[0]
             finding.append(
                 f"With terms replaced, the rate is {percent(swapped.rate)} where "
                 f"{swapped.description}, against {percent(swapped.rate_outside)} for other terms."
             )
-        if top or errors:
+        if top or self.error_findings:
             step = (
                 "Ask whether the gap has a sound reason. If not, evenhand.mitigate retrains a "
                 "model to narrow it."

@@ -151,9 +151,9 @@ def _shortfall(found: GroupFindings, gap: GroupGap) -> Iterator[str]:
 def _key_figures(found: GroupFindings, gap: GroupGap) -> list[tuple[str, str]]:
     settings, limit = found.settings, float(found.settings.limits[gap.metric])
     number = _number(gap.figure, gap.metric, settings)
-    figure = number, f"times the rate; the rule is {limit:g}"
+    figure = number, f"ratio, where the rule asks for {limit:g}"
     if not gap.metric.is_ratio:
-        figure = number.removesuffix(" points"), f"points lower; the rule is {100 * limit:g}"
+        figure = number.removesuffix(" points"), f"points, where the rule allows {100 * limit:g}"
     if settings.is_declared:
         return [figure]
     size = (

@@ -62,8 +62,16 @@ def verify(depth=3):
     return eh.verify(model(depth), people(), protected=[COLUMN], **options)
 
 
+def every_status():
+    counts = {"north": (800, 1000), "south": (400, 1000), "east": (20, 30), "isles": (1, 4)}
+    rows = [(name, at < hits) for name, (hits, size) in counts.items() for at in range(size)]
+    table = pd.DataFrame(rows, columns=["region", "hired"])
+    return eh.verify("hired", table, protected=["region"], favorable=True, min_group_size=5)
+
+
 def many_groups():
     table = people(4000)
+    table["site"] = table["site"].astype(int) % 6
     table.loc[:20, COLUMN] = None
     return eh.verify("hired", table, protected=[COLUMN, "site"], favorable=GOOD)
 
@@ -90,7 +98,7 @@ def designed(decision="hired", favorable=GOOD, **options):
 def shift():
     options = {"favorable": GOOD, "min_ratio": 0.25, "confidence": None}
     return eh.verify(
-        model(), people(), protected=[COLUMN], shift="drift(score, -30%, 0%)", **options
+        model(), people(200), protected=[COLUMN], shift="drift(score, -30%, 0%)", **options
     )
 
 
@@ -127,6 +135,7 @@ run = "scan"
 MAKERS = {
     "verify": verify,
     "plain": lambda: eh.verify("hired", people(), protected=[COLUMN], favorable=GOOD),
+    "every status": every_status,
     "many groups": many_groups,
     "nobody favored": nobody_favored,
     "strata": lambda: designed(within=["site"]),
