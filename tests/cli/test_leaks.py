@@ -40,6 +40,7 @@ LINES = [
     f"certify linear {TRAINED} --time-limit 1",
     "encode t.csv --model deep.skops --favorable 1 --save deep.cnf",
     "property t.csv --model deep.skops --favorable 1 --decreasing pay",
+    f"repair {JUDGED} --fit logistic --label y",
     f"certify bagflip {TRAINED},email --partitions 3",
 ]
 FAULTS = [

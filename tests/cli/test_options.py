@@ -22,6 +22,7 @@ LISTS = {
     "columns",
     "curve",
     "decreasing",
+    "exclude",
     "features",
     "increasing",
     "neighbors",
