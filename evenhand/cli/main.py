@@ -30,6 +30,8 @@ _WITH_PROOF = list(keys_of(Output))
 _OUTPUT = [key for key in _WITH_PROOF if key.name != "proof"]
 _PROVABLE = ("verify", "individual", "property", "compare")
 _AUDIT = Command("audit", "audit:audit", AuditRequest, Loader, "Run the checks in an audit file.")
+# typer has no name for it: it is click's, or that of the copy of click that newer releases hold.
+_USAGE_ERROR: type[typer.BadParameter] = typer.BadParameter.__mro__[1]
 
 
 def _output(typed: Typed, command: Command | None = None) -> Output:
@@ -151,7 +153,7 @@ def _status_of(arguments: list[str] | None) -> int:
         return app(arguments, prog_name="evenhand", standalone_mode=False) or 0
     except InputError as error:
         print(f"evenhand: {error}", file=sys.stderr)
-    except typer.TyperException as error:
+    except _USAGE_ERROR as error:
         message = error.format_message()
         print(message if message.startswith("Usage") else f"evenhand: {message}", file=sys.stderr)
     except (Exception, SystemExit):  # A status that a model's own code chose is no verdict.

@@ -23,7 +23,8 @@ class OneOf:
         cells = table[self.column]
         present = cells.isin([value for value in self.values if value is not None])
         numbers = [value for value in self.values if type(value) in (int, float)]
-        if numbers and cells.dtype == "str":  # A code such as "007" is 7, as it is for `Between`.
+        if numbers and pd.api.types.is_string_dtype(cells.dtype):
+            # A code such as "007" is 7, as it is for `Between`.
             present |= pd.to_numeric(cells, errors="coerce").isin(numbers)
         return np.asarray(present | (cells.isna() & (None in self.values)), dtype=bool)
 

@@ -107,7 +107,7 @@ class Coded:
             return pd.DataFrame(numbers, columns=self.names, copy=False)
         columns = {at: found.get(at, cells) for at, cells in enumerate(self.floats.T)}
         # Left to itself, pandas would look at every cell to choose a type for the text.
-        typed = {at: pd.Series(cells, dtype=cells.dtype) for at, cells in columns.items()}
+        typed = {at: pd.Series(own, dtype=own.dtype, copy=True) for at, own in columns.items()}
         frame = pd.DataFrame(typed, copy=False)
         frame.columns = self.names
         return frame

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from scipy.integrate import trapezoid
 from scipy.stats import binom, norm
 
 from evenhand.stats import comparisons
@@ -38,9 +39,7 @@ def test_the_critical_score_keeps_its_risk_at_every_angle(risk):
     chances = []
     for angle in np.linspace(0.05, np.pi / 4, 30):
         needed = (score - np.sin(angle) * first.clip(0)) / np.cos(angle)
-        chances.append(
-            np.trapezoid(norm.pdf(first) * np.where(needed < 0, 1, norm.sf(needed)), first)
-        )
+        chances.append(trapezoid(norm.pdf(first) * np.where(needed < 0, 1, norm.sf(needed)), first))
     assert 0.98 * risk < max(chances) <= risk
 
 

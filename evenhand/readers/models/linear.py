@@ -154,6 +154,8 @@ def _link(estimator: Any, precision: float) -> Link | None:
 
     if hasattr(estimator, "kernel"):  # libsvm finds its probabilities by iteration.
         return None
+    if getattr(estimator, "multi_class", None) == "multinomial":
+        return logistic(precision, 2)  # Before scikit-learn 1.8: a softmax of -score and score.
     return clipped if getattr(estimator, "loss", None) == "modified_huber" else logistic(precision)
 
 

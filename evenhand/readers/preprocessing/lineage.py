@@ -1,5 +1,6 @@
 """The one walk through fitted steps: which steps there are, and where each feature comes from."""
 
+from collections import UserList
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import dropwhile
@@ -314,6 +315,8 @@ def _selected(transformer: ColumnTransformer, selection: Any) -> list[int]:
     """The positions of the input columns that one part of a ColumnTransformer takes."""
     names = getattr(transformer, "feature_names_in_", None)
     positions = pd.Series(np.arange(transformer.n_features_in_), index=names)
+    if isinstance(selection, UserList):  # scikit-learn 1.6's remainder, which warns when read.
+        selection = selection.data
     if isinstance(selection, slice):
         keys = [selection.start, selection.stop]
     else:

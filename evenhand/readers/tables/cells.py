@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -45,6 +46,16 @@ def is_text(cells: pd.Series) -> bool:
     return bool(pd.api.types.is_string_dtype(cells.dtype))
 
 
+def holds_only_text(cells: pd.Series) -> bool:
+    """Before pandas 3, text has the type that flags with gaps and very long integers have."""
+    return is_text(cells) and pd.api.types.infer_dtype(cells) in ("string", "empty")
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    """In pandas' own type for text. Gaps stay gaps, which before pandas 3 would become "nan"."""
+    return cells.astype("str").mask(cells.isna())
+
+
 def are_numbers(texts: Sequence[str]) -> bool:
     """Whether nearly all of them start as numbers do."""
     return sum(map(bool, map(NUMBER.match, texts))) > 0.9 * len(texts)
@@ -59,7 +70,7 @@ def tidy(cells: pd.Series) -> pd.Series:
     """`tidy_text` for each cell of a column of text. Blanks and spreadsheet errors are gaps."""
     if not is_text(cells):
         return cells
-    texts = cells.astype("str")
+    texts = as_text(cells)
     if not _repeats(texts):
         return _tidied(texts)
     distinct = pd.Series(texts.unique())
@@ -90,7 +101,7 @@ def _spread(values: pd.Series, codes: Integers, like: pd.Series) -> pd.Series:
 
 def _beyond_ascii(texts: pd.Series, change: Callable[[str], str]) -> pd.Series:
     """Change the texts that are not ASCII. Most columns have none, and are spared a slow loop."""
-    others = ~texts.str.isascii() & texts.notna()
+    others = texts.str.contains(r"[^\x00-\x7f]", na=False)
     return texts.mask(others, texts[others].map(change)) if others.any() else texts
 
 
@@ -149,7 +160,7 @@ def _are_codes(distinct: pd.Series, is_stored_as_text: bool) -> bool:
         # Months and hours are written with two digits, and lose nothing as numbers.
         return is_stored_as_text or not _words(distinct).dropna().str.fullmatch("[0-9]{2}").all()
     form = r"[0-9]+(?:[.eE][0-9]+)?" if is_stored_as_text else "[0-9]{16,}"
-    plain = distinct[distinct.str.fullmatch(form)]
+    plain = distinct[distinct.str.fullmatch(form, na=False)]
     return not _numbers(plain).is_unique or (
         len(plain) < len(distinct) and not plain.astype(float).is_unique  # A gap makes floats.
     )
@@ -178,7 +189,7 @@ def _whole_if_possible(cells: pd.Series) -> pd.Series:
 def _words(texts: pd.Series) -> pd.Series:
     """The texts in lower case and plain characters, with the words for a gap as gaps."""
     plain = _beyond_ascii(texts, lambda text: unicodedata.normalize("NFKC", text))
-    words = plain.str.lower().str.replace("\u2212", "-")
+    words = as_text(plain.str.lower()).str.replace("\u2212", "-")
     return words.mask(words.isin(GAP_WORDS))
 
 
@@ -201,8 +212,10 @@ def _readings(texts: pd.Series) -> dict[str, pd.Series]:
 
 
 def _numbers(digits: pd.Series) -> pd.Series:
-    numbers = pd.to_numeric(digits)
-    return numbers.astype(float) if numbers.dtype == object else numbers  # Beyond 64 bits.
+    with suppress(ValueError):
+        if (numbers := pd.to_numeric(digits)).dtype != object:
+            return numbers
+    return digits.astype(float)  # Beyond 64 bits, pandas gives objects or fails.
 
 
 def refuse_numbers_as_text(cells: pd.Series) -> None:

@@ -20,7 +20,7 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
-from evenhand.readers.tables.cells import ZERO_PADDED, could_be_thousands
+from evenhand.readers.tables.cells import ZERO_PADDED, as_text, could_be_thousands, holds_only_text
 from evenhand.readers.tables.headers import ROWS_EXAMINED, Records, find_header
 from evenhand.readers.tables.layout import Reading, as_table
 from evenhand.readers.tables.lines import (
@@ -175,7 +175,8 @@ def _is_mixed(sample: Sequence[str], mark: str) -> bool:
 
 def _is_settled(parts: Sequence[pd.Series], could_have_thousands: bool) -> bool:
     """Whether the chunks of a column agree on its type."""
-    kinds = {"text" if own.dtype == "str" else own.dtype.kind for own in parts if not _is_void(own)}
+    filled = (own for own in parts if not _is_void(own))
+    kinds = {"text" if holds_only_text(own) else own.dtype.kind for own in filled}
     if kinds == {"b"}:
         return not any(map(_is_void, parts))
     return kinds == {"text"} or kinds <= ({"i"} if could_have_thousands else {"i", "f"})
@@ -190,8 +191,8 @@ def _has_whole_numbers(part: pd.Series) -> bool:
 
 
 def _joined(parts: Sequence[pd.Series]) -> pd.Series:
-    if any(own.dtype == "str" for own in parts):
-        parts = [own.astype("str") for own in parts]
+    if any(map(holds_only_text, parts)):
+        parts = list(map(as_text, parts))
     return pd.concat(parts, ignore_index=True) if len(parts) > 1 else parts[0]
 
 
@@ -215,7 +216,7 @@ class _Body:
         # A word or a point that comes late makes the column text, with its numbers as written.
         late = {at for at, own in parts.items() if not _is_settled(own, unclear[at])}
         if counted.zero_padded:
-            words = (own for column in parts.values() for own in column if own.dtype == "str")
+            words = (own for column in parts.values() for own in column if holds_only_text(own))
             if counted.zero_padded > sum(own.str.fullmatch(ZERO_PADDED).sum() for own in words):
                 late |= {at for at, own in parts.items() if any(map(_has_whole_numbers, own))}
         if late:

@@ -8,7 +8,14 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
-from evenhand.readers.tables.cells import GAP_WORDS, NUMBER, are_numbers, is_text
+from evenhand.readers.tables.cells import (
+    GAP_WORDS,
+    NUMBER,
+    are_numbers,
+    as_text,
+    holds_only_text,
+    is_text,
+)
 from evenhand.support.errors import InputError
 
 _NEWLINE, _QUOTE, _SPACE, _COMMA, _ZERO = b'\n" ,0'
@@ -74,7 +81,8 @@ def _are_digits(codes: Any) -> Any:
 
 
 def count_breaks_in_cells(columns: Iterable[pd.Series]) -> int:
-    broken = (own[own.str.contains("\n", regex=False)] for own in columns if own.dtype == "str")
+    texts = filter(holds_only_text, columns)
+    broken = (own[own.str.contains("\n", regex=False, na=False)] for own in texts)
     return sum(int(own.str.count("\n").sum()) for own in broken)
 
 
@@ -82,7 +90,7 @@ def may_have_joined_cells(columns: Sequence[pd.Series], separator: str) -> bool:
     """Whether a row that ends early has a separator in a cell, as stray quotes would leave it."""
     is_short = columns[-1].isna()
     texts = (own[is_short] for own in columns if is_text(own) and is_short.any())
-    return any(own.astype("str").str.contains(separator, regex=False).any() for own in texts)
+    return any(as_text(own).str.contains(separator, regex=False).any() for own in texts)
 
 
 def refuse_stray_quotes(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from evenhand.readers.tables.cells import tidy, typed
+from evenhand.readers.tables.cells import as_text, tidy, typed
 from evenhand.support.errors import InputError, first_line
 
 _INTEGER_OR_DATE = re.compile(
@@ -20,12 +20,13 @@ def read_stata(path: Path) -> pd.DataFrame:
 
 
 def read_spss(path: Path) -> pd.DataFrame:
-    import pyreadstat
+    import pyreadstat  # noqa: F401  The caller names the extra if it is missing.
 
     try:
-        return _plain_types(pd.read_spss(path))
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+        table = pd.read_spss(path)
+    except Exception as error:  # Older releases do not export all their kinds of error.
         raise InputError(first_line(error)) from error
+    return _plain_types(table)
 
 
 def read_arff(path: Path, encoding: str) -> pd.DataFrame:
@@ -51,11 +52,11 @@ def _plain_types(table: pd.DataFrame) -> pd.DataFrame:
 
 def _widened(cells: pd.Series) -> pd.Series:
     if isinstance(cells.dtype, pd.CategoricalDtype):
-        return cells.astype(object).map(_as_text, na_action="ignore").astype("str")
+        return as_text(cells.astype(object).map(_label, na_action="ignore"))
     # Sums of Stata's one-byte integers would overflow.
     return cells.astype(f"{cells.dtype.kind}8") if cells.dtype.kind in "if" else cells
 
 
-def _as_text(value: object) -> str:
+def _label(value: object) -> str:
     """A label, or a number that has none."""
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

@@ -9,11 +9,10 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from evenhand.ir.schema import UNCALCULATED, unusable_name
-from evenhand.readers.tables.cells import SPREADSHEET_ERRORS, is_text
+from evenhand.readers.tables.cells import SPREADSHEET_ERRORS, as_text, is_text
 from evenhand.readers.tables.headers import ROWS_EXAMINED, find_header, header_position
 from evenhand.readers.tables.layout import Reading, as_table
 from evenhand.readers.tables.names import as_named
@@ -167,7 +166,7 @@ def _choose(sheets: Sequence[Sheet], path: Path) -> Sheet | None:
 def _column(cells: Sequence[Any]) -> pd.Series:
     column = pd.Series(cells, dtype=object)
     column = column.mask(column.isin(SPREADSHEET_ERRORS) | column.isna()).infer_objects()
-    return column.map(str, na_action="ignore").astype("str") if column.dtype == object else column
+    return as_text(column.map(str, na_action="ignore")) if column.dtype == object else column
 
 
 def _without_uncalculated(table: pd.DataFrame) -> pd.DataFrame:
@@ -177,10 +176,10 @@ def _without_uncalculated(table: pd.DataFrame) -> pd.DataFrame:
             "its header has formulas that were never calculated. Open the workbook in a "
             "spreadsheet program, recalculate it and save it"
         )
-    names = [
-        unusable_name(name, UNCALCULATED)
+    columns = [
+        cells.mask(cells == _UNCALCULATED).rename(unusable_name(name, UNCALCULATED))
         if is_text(cells) and (cells == _UNCALCULATED).any()
-        else name
+        else cells
         for name, cells in table.items()
     ]
-    return table.set_axis(names, axis=1).replace(_UNCALCULATED, np.nan)
+    return pd.concat(columns, axis=1) if columns else table

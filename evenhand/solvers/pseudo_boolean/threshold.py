@@ -107,9 +107,9 @@ class FourierSum:
         counted = {}
         for key, weights in self.constraint.low.items():
             cpt = self.network[key]
-            usual = np.quantile(
-                weights[cpt.outcomes], 0.5, weights=cpt.counts, method="inverted_cdf"
-            )
+            ordered = np.argsort(own := weights[cpt.outcomes])
+            below = np.cumsum(cpt.counts[ordered], dtype=float)
+            usual = own[ordered[np.searchsorted(below, below[-1] / 2)]]
             counted[key] = self.counted[key] & (weights >= usual - reach)
         goal = replace(self.goal, max_width=self.goal.max_width / 2)
         return replace(self, counted=counted, goal=goal, is_whole=False)

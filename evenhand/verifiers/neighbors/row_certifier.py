@@ -45,7 +45,7 @@ class RowCertifier:
         self.ks = list(inputs.space.recipe.ks)
         if selection:
             possible = contenders(selection, self.adversary)
-            levels = np.argsort(-selection.given_scores, stable=True)
+            levels = np.argsort(-selection.given_scores, kind="stable")
             self.ks = [selection.ks[level] for level in levels if possible[level]]
 
     def at_budget(self, budget: int) -> "RowCertifier":
@@ -192,5 +192,5 @@ class RowCertifier:
 
 
 def _rivals(spot: WeakSpot) -> Iterator[int]:
-    strongest = np.argsort(-spot.advantage, stable=True)[:_RIVALS_TRIED]
+    strongest = np.argsort(-spot.advantage, kind="stable")[:_RIVALS_TRIED]
     return (int(rival) for rival in strongest if spot.advantage[rival] >= 0)

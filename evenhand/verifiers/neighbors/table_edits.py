@@ -118,7 +118,7 @@ class TableEditor:
 
     def _trimmed(self, name: str) -> EditedTable | None:
         values = self.task.train[name].to_numpy(dtype=float)
-        order, steps = np.argsort(-np.abs(values - values.mean()), stable=True), list[RowEdit]()
+        order, steps = np.argsort(-np.abs(values - values.mean()), kind="stable"), list[RowEdit]()
         for term in map(int, np.flatnonzero(~self.adversary.is_flip)):
             rows = order[self.adversary.takes[order, term]][: self.adversary.counts[term]]
             steps += [RowEdit(int(row), term) for row in rows]

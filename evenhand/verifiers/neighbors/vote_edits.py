@@ -68,7 +68,9 @@ class VotePlanner:
         gains = np.where(is_flip[units], 1, 0) - worth[:, None]
         allowed = takes[np.minimum(rows, len(takes) - 1)][:, units] & (rows < len(takes))[:, None]
         ranks = (
-            np.arange(len(rows)) if merit is None else (-merit[rows]).argsort(stable=True).argsort()
+            np.arange(len(rows))
+            if merit is None
+            else (-merit[rows]).argsort(kind="stable").argsort()
         )
         liking = -ranks / (len(rows) * (len(units) + 1.0))
         values = np.where(allowed, gains + liking[:, None] + _ESSENTIAL * ~is_flip[units], 0).clip(

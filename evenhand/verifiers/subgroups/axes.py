@@ -98,8 +98,8 @@ class Categories(RuleAxis):
     @cached_property
     def rules(self) -> Flags:
         subsets = np.arange(1, self.rule_count + 1)
-        subsets = subsets[np.argsort(np.bitwise_count(subsets), kind="stable")]
-        return np.asarray(subsets[:, None] >> np.arange(self.size) & 1, dtype=bool)
+        rules = np.asarray(subsets[:, None] >> np.arange(self.size) & 1, dtype=bool)
+        return rules[np.argsort(rules.sum(axis=1), kind="stable")]
 
     @cached_property
     def size_costs(self) -> Floats:
