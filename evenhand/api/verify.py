@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ from evenhand.ir.declared import DeclaredPopulation, is_continuous
 from evenhand.ir.distributions import Bins
 from evenhand.ir.groups import split_into_groups
 from evenhand.ir.population import LearnedPopulation, Learner
-from evenhand.ir.schema import Value, plain, require_columns
+from evenhand.ir.schema import Flags, Value, require_columns
 from evenhand.proofs.rates import declared_proof, learned_proof
 from evenhand.readers.estimators.behavior import Behavior
 from evenhand.readers.estimators.cutoffs import (
@@ -39,6 +39,7 @@ from evenhand.readers.estimators.cutoffs import (
 from evenhand.readers.estimators.inputs import fitted_names
 from evenhand.readers.estimators.spelling import mismatches
 from evenhand.readers.estimators.training import sign_of_training
+from evenhand.readers.outcomes import labels_of
 from evenhand.readers.populations.domains import read_domain
 from evenhand.readers.populations.learners import LEARNERS, StructuredLearner, read_structure
 from evenhand.readers.populations.pooled import PooledLearner
@@ -218,17 +219,18 @@ def _on_rows(
         ),
         outcomes=outcomes,
         label=request.label,
-        favorable_label=_good_label(request, decisions.favorable),
+        favorable_labels=_good_labels(table[request.label], outcomes.truth)
+        if request.label
+        else [],
     )
     result = under_shift(shifted, settings) if shifted else found.result
     report = VerifyReport(result, found.settings, circumstances, people, found.attribution, shifted)
     return provable(report, request, partial(learned_proof, subject, people, found))
 
 
-def _good_label(request: VerifyRequest, favorable: Value | list[Value]) -> Value | list[Value]:
-    if (given := request.favorable_label) is None:
-        return favorable
-    return list(map(plain, cast("Any", given))) if is_list_like(given) else plain(given)
+def _good_labels(labels: pd.Series, truth: tuple[Flags, ...]) -> list[Value]:
+    """As the table spells them, however they were typed."""
+    return list(labels_of(labels, truth[0]))
 
 
 def _overlap(inputs: ResolvedInputs[VerifyRequest]) -> Overlap:
@@ -359,7 +361,7 @@ def _under_population(
         is_assumed=request.assume_population and population.learned,
         outcomes=domain.subject.outcomes,
         label=label,
-        favorable_label=_good_label(request, good),
+        favorable_labels=_good_labels(domain.columns[label].values, truth[label]) if label else [],
     )
     result = under_shift(shifted, found.settings) if shifted else found.result
     report = VerifyReport(result, found.settings, circumstances, population, shifted=shifted)

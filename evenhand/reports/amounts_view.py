@@ -24,10 +24,10 @@ def amounts_summary(found: GroupFindings, plain: Summary) -> Summary:
     """`plain` says all that does not depend on a group's figures."""
     verdict, limits = found.result.overall.verdict, found.settings.limits
     gaps = [
-        (gap.lower, each, metric)
+        (seen.lower, each, metric)
         for each in found.judged
         for metric, own in each.judgement.verdicts.items()
-        if own is verdict and (gap := each.judgement.figures[metric][View.OBSERVED]) and gap.lower
+        if own is verdict and (seen := each.judgement.figures[metric][View.OBSERVED]) and seen.lower
     ]
     if not gaps:
         return plain

@@ -14,14 +14,6 @@ from evenhand.reports.summary import Summary
 
 
 @dataclass(frozen=True)
-class Finding:
-    """A paragraph. In a report that has no summary of its own, the first one stands for it."""
-
-    text: str
-    verdict: Verdict | None = None
-
-
-@dataclass(frozen=True)
 class Table:
     title: str
     columns: Sequence[str]
@@ -72,7 +64,7 @@ class Section:
     blocks: Sequence["Block"]
 
 
-Block = Summary | Finding | Table | Notes | FileText | Details | Section | Chart
+Block = Summary | Table | Notes | FileText | Details | Section | Chart
 
 UNDEFINED = "n/a"
 TOO_WIDE = "too wide to say"

@@ -16,7 +16,6 @@ _PACKAGES = (
     *("evenhand", "numpy", "scipy", "pandas", "scikit-learn", "numba", "python-sat", "z3-solver"),
     *("xgboost", "xgboost-cpu", "lightgbm"),
 )
-_VERBS = {"individual": "verify_individual"}
 _NOT_IN_CALLS = ("fit", "save")
 
 
@@ -56,16 +55,16 @@ class Provenance:
 
     def spell(self, step: NextStep) -> str:
         """The next step as a command on these same inputs, or else as a call."""
-        if self.words is not None or not step.run:
+        if self.reproduce.startswith("evenhand ") or not step.run:
             return step.line(self.words)
         options = [
             f"{k}={v!r}"
             for k, v in step.options.items()
             if k not in _NOT_IN_CALLS and v is not None
         ]
-        return (
-            f"evenhand.{_VERBS.get(step.run, step.run.split()[0])}({', '.join(['...', *options])})"
-        )
+        options += [f"{key}=True" for key in step.flags]
+        verb = self.reproduce.partition("(")[0] if step.keep is None else f"evenhand.{step.run}"
+        return f"{verb}({', '.join(['...', *options])})"
 
     def blocks(self) -> list[Block]:
         inputs = [[each.name, each.source, each.sha256 or UNDEFINED] for each in self.inputs]

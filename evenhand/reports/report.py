@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from evenhand.ir.verdict import Verdict
-from evenhand.reports.document import Block, Details, Finding
+from evenhand.reports.document import Block, Details
 from evenhand.reports.summary import Summary
 from evenhand.reports.terminal import to_text
 from evenhand.support.dropped import DroppedLines
@@ -42,10 +42,9 @@ class Report(ABC):
     def blocks(self) -> list[Block]:
         """What follows the summary: the main chart, the main table, and then the rest."""
 
+    @abstractmethod
     def _summarize(self) -> Summary:
-        """What this kind of report found."""
-        text = next(each.text for each in self.blocks() if isinstance(each, Finding))
-        return Summary(self.verdict, text)
+        """What this kind of report found. It may not depend on the provenance."""
 
     @abstractmethod
     def _fields(self) -> dict[str, Any]:
@@ -85,8 +84,7 @@ class Report(ABC):
             by_file.setdefault(each.file, []).append(f"{each.lines:,} {each.reason}")
         dropped = [f"Lines dropped from {file}: {', '.join(own)}." for file, own in by_file.items()]
         summary = self.summary
-        blocks = [each for each in self.blocks() if not isinstance(each, Finding)]
-        return [replace(summary, not_judged=[*summary.not_judged, *dropped]), *blocks]
+        return [replace(summary, not_judged=[*summary.not_judged, *dropped]), *self.blocks()]
 
     def to_text(self, *, details: bool = False) -> str:
         """The summary and the main table. `details` adds every other table, and the assumptions."""

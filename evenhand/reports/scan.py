@@ -217,7 +217,7 @@ class ScanReport(Report):
             next_step=NextStep(step),
             measured=f"{top.description}: a gap of {100 * top.score:.1f} points" if top else "",
             figures=figures,
-            worst=top and gap_fields(top, self.counted) | {"people": people},
+            worst=gap_fields(top, self.counted) | {"people": people} if top else None,
             people=people,
         )
         return self._against_limit(summary, self.judged) if self.judged else summary
@@ -246,6 +246,7 @@ class ScanReport(Report):
                 f"Where {gap.description}, the {RATE_NAMES[gap.measure]} is {percent(gap.rate)}, "
                 f"against {percent(gap.rate_outside)}: a gap of more than {limit}."
             )
+        people = gap.score * gap.rows if gap else 0
         is_top = gap is not None and gap in self.findings[:1]
         return replace(
             found,
@@ -255,8 +256,8 @@ class ScanReport(Report):
             rule=f"No {subgroup} may differ from everyone else by more than {limit}.",
             next_step=found.next_step if gap else NextStep(step),
             figures=found.figures if is_top else (),
-            worst=gap and gap_fields(gap, self.counted) | {"people": gap.score * gap.rows},
-            people=gap.score * gap.rows if gap else 0,
+            worst=gap_fields(gap, self.counted) | {"people": people} if gap else None,
+            people=people,
         )
 
     def _unseen(self, survey: Survey) -> str:

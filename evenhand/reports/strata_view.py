@@ -80,7 +80,7 @@ def strata_summary(found: GroupFindings, summarize: Callable[[GroupFindings], Su
         notes.insert(0, f"That holds in each of the {count:,} {parts}.")
     elif verdict is Verdict.UNKNOWN and not any(each.lacking for each in result.strata):
         step = f"Gather more rows. To judge the {parts} together meanwhile, run:"
-        whole = replace(whole, next_step=NextStep(step, "verify", {"pooled": True}))
+        whole = replace(whole, next_step=NextStep(step, "verify", flags=["pooled"]))
     return replace(whole, finding=[*whole.finding, *notes])
 
 
@@ -174,7 +174,7 @@ def _status(stratum: StratumResult) -> GroupStatus:
 
 def _value(stratum: StratumResult, metric: Metric) -> float | None:
     bounds = stratum.result.overall.figures[metric][View.OBSERVED]
-    return bounds and float(bounds.lower)
+    return float(bounds.lower) if bounds else None
 
 
 def _figure(stratum: StratumResult, metric: Metric, found: GroupFindings) -> str:

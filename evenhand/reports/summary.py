@@ -28,6 +28,8 @@ class NextStep:
     """By audit key, what to set. None takes a key away."""
     keep: Sequence[str] | None = None
     """The keys that it takes over from the report's own command; by default all."""
+    flags: Sequence[str] = ()
+    """The keys that it switches on."""
     command: str = ""
     """The whole line, once the report's own command is known."""
 
@@ -41,7 +43,8 @@ class NextStep:
                 words += own
         for key, value in self.options.items():
             if value is not None:
-                words += [f"--{key}".replace("_", "-"), *[str(value)] * (value is not True)]
+                words += [f"--{key}".replace("_", "-"), str(value)]
+        words += [f"--{key}" for key in self.flags]
         return f"evenhand {self.run} {shlex.join(words)}"
 
 
@@ -93,5 +96,6 @@ class Summary:
             "worst": self.worst and dict(self.worst),
             "not_judged": list(self.not_judged),
             "certainty": joined(*self.certainty) or None,
-            "next_step": step and {"text": step.text, "command": step.line() or None},
+            "next_step": step
+            and {"text": step.text, "command": step.command or step.line() or None},
         }

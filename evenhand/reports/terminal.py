@@ -18,7 +18,6 @@ from evenhand.reports.document import (
     Block,
     Details,
     FileText,
-    Finding,
     Notes,
     Section,
     Table,
@@ -72,7 +71,7 @@ def _printable(blocks: Iterable[Block], witnesses: bool) -> Iterator[Block]:
                 yield block
             case Notes() if block.lines:
                 yield block
-            case Summary() | Finding() | FileText():
+            case Summary() | FileText():
                 yield block
 
 
@@ -93,8 +92,6 @@ def _show(block: Block, console: Console, witnesses: bool) -> None:
     match block:
         case Summary():
             _show_summary(block, console, witnesses)
-        case Finding(text):
-            console.print(_text(shown(text, witnesses)), width=width)
         case Table():
             console.print(_text(block.title, "bold"), width=width)
             console.print(_grid(block, console.width))

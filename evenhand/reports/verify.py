@@ -30,7 +30,7 @@ from evenhand.reports.verify_findings import (
     WITHHELD,
     GroupFindings,
 )
-from evenhand.reports.verify_summary import summarize
+from evenhand.reports.verify_summary import Tools, summarize
 from evenhand.reports.verify_tables import attribution, carrier, further_blocks, main_table
 from evenhand.reports.verify_words import Vocabulary
 from evenhand.solvers.goal import SolverGoal
@@ -69,7 +69,8 @@ class Circumstances:
     """Whether a learned population was adopted as declared."""
     outcomes: "Outcomes | None" = None
     label: str | None = None
-    favorable_label: Value | list[Value] = None
+    favorable_labels: Sequence[Value] = ()
+    """Those that occur."""
     top: TopShare | None = None
     counts: str | None = None
     """The column that says how many people each row stands for."""
@@ -252,7 +253,8 @@ class VerifyReport(Report):
         elif result.with_missing and self.settings.missing_groups == "bound":
             withheld = MISSING_GROUPS
         is_low_good = bool(facts.cutoff and facts.cutoff.side == "low")
-        words = Vocabulary(facts.decision, facts.label, facts.favorable_label, is_low_good)
+        good = list(facts.favorable_labels) or facts.favorable
+        words = Vocabulary(facts.decision, facts.label, good, is_low_good)
         return GroupFindings(result, self.settings, words, withheld)
 
     def _cautions(self) -> list[str]:
@@ -267,11 +269,13 @@ class VerifyReport(Report):
         return [*lines, *design_cautions(self.settings, facts.top), *facts.remarks]
 
     def _summarize(self) -> Summary:
+        facts, settings = self.circumstances, self.settings
         is_plain = not (self.attribution or self.result.extremes or self.shifted)
+        has_design = settings.weights or settings.clusters or facts.counts or facts.top
+        tools = Tools(explain=self._is_compiled and is_plain, repair=not has_design)
 
         def of_groups(found: GroupFindings) -> Summary:
-            omissions = self.circumstances.omissions
-            plain = summarize(found, omissions, can_explain=self._is_compiled and is_plain)
+            plain = summarize(found, facts.omissions, tools)
             return amounts_summary(found, plain) if found.are_amounts else plain
 
         found = self._findings(self.shifted.today if self.shifted else self.result)

@@ -194,7 +194,9 @@ class GroupFindings:
         least = base.lower - limit
         if metric.is_ratio:
             figure, least = metrics.ratio(own, base), limit * base.lower
-        return figure and GroupGap(each, metric, kind, other, other_rate, figure, least - own.upper)
+        if figure is None:
+            return None
+        return GroupGap(each, metric, kind, other, other_rate, figure, least - own.upper)
 
     def _status(self, each: GroupResult) -> GroupStatus:
         if each.left_out:

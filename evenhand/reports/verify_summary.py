@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -28,9 +28,11 @@ from evenhand.reports.verify_words import against, beside, fraction, requirement
 from evenhand.verifiers.groups.omissions import Omission
 from evenhand.verifiers.groups.results import Settings, View
 
-_FOR_REPAIR = (*TABLE_KEYS, "protected", "bins", "features", "census", "seed")
+_FOR_REPAIR = (
+    *(*TABLE_KEYS, "protected", "bins", "reference", "unknown", "missing_groups", "features"),
+    *("min_group_size", "min_group_share", "census", "shift", "seed"),
+)
 _USUAL_SIZE = 30
-_LONGER = 600
 _TO_DECIDE = {
     FITTED_ONLY: NextStep("Verify the model on real rows."),
     MISSING_GROUPS: NextStep(
@@ -40,14 +42,19 @@ _TO_DECIDE = {
     ),
     TRAINING_ROWS: NextStep("Verify the model on rows that it was not trained on."),
     POOR_FIT: NextStep("Verify it on the rows as they are:", "verify", {"population": "rows"}),
-    WIDE_BOUNDS: NextStep("Give the proof more time:", "verify", {"time_limit": _LONGER}),
+    WIDE_BOUNDS: NextStep("Give the proof a longer time limit, or a smaller max_width."),
 }
 
 
-def summarize(
-    found: GroupFindings, omissions: Sequence[Omission] = (), *, can_explain: bool = False
-) -> Summary:
-    """`can_explain` is whether a run with `explain` would add to this one."""
+@dataclass(frozen=True)
+class Tools:
+    """What the next step may point to, given how this run was made."""
+
+    explain: bool
+    repair: bool
+
+
+def summarize(found: GroupFindings, omissions: Sequence[Omission], tools: Tools) -> Summary:
     result, settings, lead = found.result, found.settings, found.lead
     verdict = result.overall.verdict
     if lead and TOO_WIDE in (share(rate, settings) for rate in (lead.rate, lead.other_rate)):
@@ -59,7 +66,7 @@ def summarize(
         found.words.rule(settings, of_amounts=found.are_amounts),
         list(_not_judged(found, omissions)),
         list(_certainty(found, lead)),
-        _next_step(found, can_explain),
+        _next_step(found, tools),
         is_partial=bool(_too_small(found))
         or (settings.missing_groups == "ignore" and any(g.group.has_gap for g in result.groups)),
     )
@@ -166,7 +173,7 @@ def _key_figures(found: GroupFindings, gap: GroupGap) -> list[tuple[str, str]]:
 
 def _gap_fields(gap: GroupGap, settings: Settings) -> dict[str, Any]:
     def middle(bounds: Bounds | None) -> float | None:
-        return bounds and float((bounds.lower + bounds.upper) / 2)
+        return float((bounds.lower + bounds.upper) / 2) if bounds else None
 
     view, has_rows = settings.leading_view, not settings.is_declared
     return {
@@ -276,10 +283,10 @@ def _not_judged(found: GroupFindings, omissions: Sequence[Omission]) -> Iterator
         yield f"{plural(len(undecided), 'group is', 'groups are')} undecided{people}."
 
 
-def _next_step(found: GroupFindings, can_explain: bool) -> NextStep:
+def _next_step(found: GroupFindings, tools: Tools) -> NextStep:
     verdict = found.result.overall.verdict
     if verdict is Verdict.REFUTED:
-        return _step_to_close(found, can_explain)
+        return _step_to_close(found, tools)
     if verdict is Verdict.CERTIFIED:
         if _too_small(found):
             return NextStep("Look at the groups that were left out, and gather more of their rows.")
@@ -303,21 +310,28 @@ def _next_step(found: GroupFindings, can_explain: bool) -> NextStep:
     return NextStep("Gather more rows, and run this again.")
 
 
-def _step_to_close(found: GroupFindings, can_explain: bool) -> NextStep:
+def _step_to_close(found: GroupFindings, tools: Tools) -> NextStep:
     words, settings = found.words, found.settings
     review = "Ask whether the gap has a sound reason. If not,"
-    if settings.is_declared or isinstance(words.favorable_label, list):
-        return NextStep(f"{review} change the model, and verify it again.")
-    if can_explain and words.label is None:
-        return NextStep("Find out which inputs carry the gap:", "verify", {"explain": True})
+    goods = (
+        words.favorable_label
+        if isinstance(words.favorable_label, list)
+        else [words.favorable_label]
+    )
+    if tools.explain and words.label is None and not settings.is_declared:
+        return NextStep("Find out which inputs carry the gap:", "verify", flags=["explain"])
+    is_beyond = found.are_amounts or Metric.PREDICTIVE_PARITY in settings.limits
+    if settings.is_declared or is_beyond or not tools.repair or (words.label and len(goods) > 1):
+        return NextStep(f"{review} change how people are decided on, and verify again.")
     options = {
         "fit": "logistic",
         "label": words.label or "OUTCOME",
-        "favorable": words.favorable_label if words.label else "GOOD",
+        "favorable": goods[0] if words.label else "GOOD",
         **{metric.option: float(limit) for metric, limit in settings.limits.items()},
+        **({} if Metric.DISPARATE_IMPACT in settings.limits else {"min_ratio": 0}),
         "save": "repaired.skops",
     }
-    text = f"{review} train a model that meets the rule, and see what it costs in accuracy"
+    text = f"{review} look for a model that meets the rule, and see what it costs in accuracy"
     if words.label is None:
         text += ". OUTCOME is a column of true outcomes, and GOOD its good value"
     return NextStep(f"{text}:", "repair", options, _FOR_REPAIR)

@@ -114,7 +114,7 @@ def share(rate: Rate, settings: Settings) -> str:
 
 
 def amount(weight: Fraction | int) -> str:
-    return f"{float(weight):,.0f}" if abs(weight) >= 10**4 else f"{float(weight):,.6g}"
+    return f"{float(weight):,.0f}" if abs(float(weight)) >= 10**4 else f"{float(weight):,.6g}"
 
 
 def fraction(rate: Rate, between: str = "/") -> str:

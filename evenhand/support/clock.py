@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 
 from rich.console import Console, RenderableType
@@ -152,7 +153,8 @@ def _display() -> Iterator[_Display]:
     columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     display = _Display(*columns, console=console, transient=True, redirect_stdout=False)
     timer = threading.Timer(_QUIET_SECONDS, display.start)
-    if console.is_terminal or console.is_jupyter:
+    # In a notebook, rich draws with ipywidgets, and without it warns at every refresh.
+    if find_spec("ipywidgets") if console.is_jupyter else console.is_terminal:
         timer.start()
     _shown.append(display)
     try:

@@ -164,6 +164,14 @@ MAKERS = {
     "mitigate": lambda: eh.mitigate(model(), people(seed=1), people(), [COLUMN], label="hired"),
     "bounded scan": lambda: eh.scan(model(), people(), protected=[COLUMN], max_gap=0.1),
     "encoding": lambda: eh.encode(model(), people(), favorable=GOOD),
+    "repair": lambda: eh.repair(
+        DecisionTreeClassifier(max_depth=2, random_state=0),
+        people(600),
+        label="hired",
+        protected=[COLUMN],
+        favorable=GOOD,
+        features=INPUTS,
+    ),
     "solve": lambda: from_file(eh.solve, "f.sdimacs", "p cnf 2 1\ne 1 0\nr 0.25 2 0\n-1 2 0\n"),
     "audit": lambda: from_file(eh.audit, "audit.toml", AUDIT),
 }

@@ -13,7 +13,6 @@ from rich.cells import cell_len
 from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
-from evenhand.api.commands import COMMANDS
 from evenhand.ir.bounds import Bounds
 from evenhand.reports.charts import IntervalChart
 from evenhand.reports.document import TOO_WIDE, Details, Table, copyable, level, span_if_narrow
@@ -183,8 +182,14 @@ def test_the_next_step_is_a_command_that_runs(options, step, command, tmp_path, 
     printed = command("verify", "my t.csv", *options.split()).out.replace("\\\n", "")
     words = shlex.split(re.search(r"^  evenhand .*", printed, re.MULTILINE)[0])
     assert step in " ".join(words)
-    if words[1] in COMMANDS:
-        assert command(*words[1:]).status in (0, 1, 3)
+    assert command(*words[1:]).status in (0, 1, 3)
+
+
+def test_the_label_and_its_good_value_are_named_as_the_table_spells_them():
+    table = pd.DataFrame({"g": ["a", "b"] * 200, "d": ["yes", "no"] * 200, "y": [0, 0, 1, 1] * 100})
+    options = {"label": "y", "favorable_label": "0", "max_opportunity_difference": 0.1}
+    report = eh.verify("d", table, protected="g", favorable="yes", min_ratio=None, **options)
+    assert "among people whose y is 0, 0.0% get 'yes'" in report.summary.headline
 
 
 def test_a_command_with_a_line_break_can_be_pasted():
