@@ -21,6 +21,7 @@ Edges = tuple[int, ...]
 
 EVERYTHING: Edges = (0,)
 LEAF = -1
+_FAR = 2**32 - 1
 
 
 def complement(edges: Edges) -> Edges:
@@ -88,36 +89,67 @@ class Branches:
         return list(dict.fromkeys(event.key for event in self.events))
 
     @cached_property
-    def _index(self) -> tuple[Integers, Integers, Integers]:
+    def key_positions(self) -> Integers:
+        """For each event, the position of its key among `keys`."""
+        position = {key: at for at, key in enumerate(self.keys)}
+        return np.array([position[event.key] for event in self.events], dtype=np.int64)
+
+    def levels(self, roots: Integers) -> list[Integers]:
+        """The tests at each depth below these roots."""
+        levels, nodes = [], roots
+        while len(nodes := nodes[self.test[nodes] != LEAF]):
+            levels.append(nodes)
+            nodes = np.concatenate([self.yes[nodes], self.no[nodes]])
+        return levels
+
+    @cached_property
+    def _index(self) -> tuple[Integers, Integers]:
         """All events' edges in one sorted array, so that one search tests a whole level.
 
-        Also, for each event, the edges before its own, and its key's position.
+        Also, for each event, the edges before its own.
         """
         lengths = np.array([len(event.edges) for event in self.events], dtype=np.int64)
         edges = np.fromiter(chain.from_iterable(e.edges for e in self.events), dtype=np.int64)
         edges += np.repeat(np.arange(len(lengths)) << 32, lengths)
-        position = {key: row for row, key in enumerate(self.keys)}
-        rows = np.array([position[event.key] for event in self.events], dtype=np.int64)
-        return edges, np.cumsum(lengths) - lengths, rows
+        return edges, np.cumsum(lengths) - lengths
+
+    @cached_property
+    def _intervals(self) -> tuple[Integers, Integers, Flags, Flags]:
+        """Most events are one run of outcomes, or all but one. For each event: where that run
+        starts and stops, whether the event is its outside, and whether it has more edges."""
+        edges, firsts = self._index
+        stops, padded = np.r_[firsts[1:], len(edges)], np.r_[edges & _FAR, _FAR, _FAR]
+        is_outside = (firsts < stops) & (padded[firsts] == 0)
+        firsts = firsts + is_outside
+        start, stop = (np.where(at < stops, padded[at], _FAR) for at in (firsts, firsts + 1))
+        return start, stop, is_outside, stops - firsts > 2
 
     def walk(
         self, outcomes: Assignments, count: int, roots: Sequence[int] | Integers = (0,)
     ) -> Iterator[tuple[Integers, Integers]]:
         """Level by level: the assignments that reach this depth of a tree, and the node of each."""
-        edges, edges_before, row_of_event = self._index
-        values = np.array([outcomes[key] for key in self.keys], dtype=np.int64)
+        (edges, edges_before), (start, stop, is_outside, is_long) = self._index, self._intervals
+        values = np.array([outcomes[key] for key in self.keys], dtype=np.int64).ravel()
+        places, has_long = self.key_positions * count, is_long.any()
         going, nodes = np.tile(np.arange(count), len(roots)), np.repeat(roots, count)
         while len(going):
             yield going, nodes
-            inner = self.test[nodes] != LEAF
-            if not inner.any():
+            tests = self.test.take(nodes)
+            if not len(inner := np.flatnonzero(tests != LEAF)):
                 return
-            going, nodes = going[inner], nodes[inner]
-            tests = self.test[nodes]
-            passed = np.searchsorted(
-                edges, (tests << 32) + values[row_of_event[tests], going], "right"
-            )
-            nodes = np.where((passed - edges_before[tests]) & 1, self.yes[nodes], self.no[nodes])
+            if len(inner) < len(nodes):
+                going, nodes, tests = going.take(inner), nodes.take(inner), tests.take(inner)
+            own = values.take(places.take(tests) + going)
+            passed = (own >= start.take(tests)) ^ (own >= stop.take(tests)) ^ is_outside.take(tests)
+            if has_long:
+                at = np.flatnonzero(is_long.take(tests))
+                below = np.searchsorted(edges, (tests[at] << 32) + own[at], "right")
+                passed[at] = (below - edges_before[tests[at]]) & 1
+            nodes = self._children.take(2 * nodes + passed)
+
+    @cached_property
+    def _children(self) -> Integers:
+        return np.column_stack([self.no, self.yes]).ravel()
 
     def boxes(self, root: int = 0) -> Iterator[tuple[int, Box]]:
         """Each node that can be reached, parents first, with the outcomes that reach it."""

@@ -14,10 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.ir.events import LEAF, Branches, PBConstraint, Tree
+from evenhand.ir.leaf_masks import LeafMasks
 from evenhand.ir.network import Assignments, Key
 from evenhand.ir.schema import Flags, Floats, Integers
 
 _WALKS_IN_CACHE = 2**16
+_FEWEST_FOR_MASKS = 200
 _UNITS_IN_A_BATCH = 2**20
 
 
@@ -45,8 +47,24 @@ class TreeSum(Branches):
 
     def totals(self, outcomes: Assignments, count: int) -> tuple[Integers, Integers]:
         """The sums of the low values, and of the high ones."""
-        sums = np.zeros((2, count))
         batch = max(_WALKS_IN_CACHE // len(self.roots), 256)
+        if count >= _FEWEST_FOR_MASKS and (masks := self._masks):
+            ends = self.low[masks.leaves].ravel(), self.high[masks.leaves].ravel()
+            sums = np.empty((2, count), dtype=np.int64)
+            for start in range(0, count, batch):
+                leaves = masks.reached(outcomes, rows := slice(start, min(start + batch, count)))
+                sums[:, rows] = [values.take(leaves).sum(axis=1) for values in ends]
+            return sums[0], sums[1]
+        return self._walked_totals(outcomes, count, batch)
+
+    @cached_property
+    def _masks(self) -> LeafMasks | None:
+        return LeafMasks.of(self, self.roots)
+
+    def _walked_totals(
+        self, outcomes: Assignments, count: int, batch: int
+    ) -> tuple[Integers, Integers]:
+        sums = np.zeros((2, count))
         for start in range(0, count, batch):
             size = min(batch, count - start)
             part = {key: outcomes[key][start : start + size] for key in self.keys}
@@ -108,7 +126,7 @@ class LinkedSum(TreeSum):
         """The same trees with the values that are summed. Its bound means nothing."""
         return TreeSum(self.events, self.test, self.yes, self.no, self.roots, *self.leaves, 0)
 
-    @property
+    @cached_property
     def runs(self) -> list[TreeSum]:
         return [replace(self.unlinked, roots=own) for own in np.split(self.roots, self.firsts[1:])]
 

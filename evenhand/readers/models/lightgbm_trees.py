@@ -79,7 +79,7 @@ def read(estimator: Any, features: Features, question: Question) -> Model:
     leaves = (numbers(tree, "leaf_value", np.float64) for tree in trees)
     boosted = Boosted(
         members,
-        [np.r_[np.zeros(len(own) - 1), own] for own in leaves],
+        [np.concatenate([np.zeros(len(own) - 1), own]) for own in leaves],
         [tree % scores for tree in range(len(trees))],
         np.zeros(scores),
         features,
@@ -107,7 +107,7 @@ def _nodes(tree: Section) -> Nodes:
     tests = int(tree["num_leaves"]) - 1
 
     def padded(values: Any, at_leaves: int = 0) -> Any:
-        return np.r_[values[:tests], np.full(tests + 1, at_leaves)]
+        return np.concatenate([values[:tests], np.full(tests + 1, at_leaves)])
 
     def children(name: str) -> Any:
         own = numbers(tree, name)
@@ -116,7 +116,7 @@ def _nodes(tree: Section) -> Nodes:
     kinds, thresholds = numbers(tree, "decision_type"), numbers(tree, "threshold", np.float64)
     is_categorical, missing = kinds & 1 == 1, kinds >> 2 & 3
     # Where it has no direction for gaps, a gap counts as zero.
-    has_direction = np.isin(missing, (_ZERO_IS_MISSING, _NAN_IS_MISSING))
+    has_direction = (missing == _ZERO_IS_MISSING) | (missing == _NAN_IS_MISSING)
     gaps_left = np.where(has_direction, kinds & 2 == 2, thresholds >= 0)
     sets = np.split(numbers(tree, "cat_threshold"), numbers(tree, "cat_boundaries")[1:])
     return Nodes(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeGuard
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,6 +14,8 @@ from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import BayesNet
 from evenhand.ir.scores import LinkedSum, ReluNetwork, Score, TreeSum, counting
 from evenhand.solvers.ensembles import grids, splitting
+from evenhand.solvers.ensembles.forecast import is_out_of_reach
+from evenhand.solvers.ensembles.tree_domain import cost_of_a_box
 from evenhand.solvers.goal import DEFAULT_WIDTH, SolverGoal
 from evenhand.solvers.inference import enumeration
 from evenhand.solvers.inference.clause_trees import as_tree
@@ -38,27 +41,40 @@ def solve(formula: Formula, goal: SolverGoal) -> Bounds | None:
     goes_on = goal.effort == math.inf
     if goes_on and not uses_threads(formula.matrix, goal):
         return splitting.bound_scores(scores, network, goal)
-    # Unless a wider one was asked for, the fixed work goes on to the exact value.
-    width = goal.max_width if goal.max_width > DEFAULT_WIDTH else 0.0
-    first = replace(goal, max_width=width, effort=effort)
-    trial, hopeless = _HOPELESS_WITH_MORE_TO_COME if goes_on else _HOPELESS
-    bounds = splitting.bound_scores(
-        scores,
-        network,
-        first,
-        lambda spent, so_far: spent > trial * effort and so_far.width > hopeless,
-    )
+    bounds = _with_fixed_work(scores, network, replace(goal, effort=effort), goes_on=goes_on)
     if not goes_on or (bounds and goal.is_met(bounds)):
         return bounds
     sums = [each for each in scores if isinstance(each, TreeSum)]
     return _refined(sums, network, goal, bounds or ANY_PROBABILITY)
 
 
+def _with_fixed_work(
+    scores: Sequence[Score], network: BayesNet, goal: SolverGoal, *, goes_on: bool
+) -> Bounds | None:
+    work = goal.effort * splitting.FIXED_WORK
+    if all(
+        _is_plain_sum(each) and is_out_of_reach(each, network, work / cost_of_a_box(each) / 2)
+        for each in scores
+    ):
+        return ANY_PROBABILITY
+    # Unless a wider one was asked for, the fixed work goes on to the exact value.
+    width = goal.max_width if goal.max_width > DEFAULT_WIDTH else 0.0
+    trial, hopeless = _HOPELESS_WITH_MORE_TO_COME if goes_on else _HOPELESS
+    return splitting.bound_scores(
+        scores,
+        network,
+        replace(goal, max_width=width),
+        lambda spent, so_far: spent > trial * goal.effort and so_far.width > hopeless,
+    )
+
+
+def _is_plain_sum(score: Score) -> TypeGuard[TreeSum]:
+    return isinstance(score, TreeSum) and not isinstance(score, LinkedSum)
+
+
 def uses_threads(matrix: Matrix, goal: SolverGoal) -> bool:
     """Whether `grids` would go on with the formulas of this matrix."""
-    is_suited = not matrix.constraints and all(
-        isinstance(each, TreeSum) and not isinstance(each, LinkedSum) for each in matrix.scores
-    )
+    is_suited = not matrix.constraints and all(map(_is_plain_sum, matrix.scores))
     return bool(matrix.scores) and is_suited and goal.effort == math.inf
 
 

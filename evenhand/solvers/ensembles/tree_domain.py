@@ -42,11 +42,8 @@ class _Levels:
 
     @classmethod
     def of(cls, score: TreeSum) -> "_Levels":
-        levels, nodes = [], score.roots
-        while len(nodes := nodes[score.test[nodes] != LEAF]):
-            levels.append(nodes)
-            nodes = np.r_[score.yes[nodes], score.no[nodes]]
-        tests = np.concatenate([*levels, nodes])
+        levels = score.levels(score.roots)
+        tests = np.concatenate([*levels, score.roots[:0]])
         leaves = np.flatnonzero(score.test == LEAF)
         place = np.empty(len(score.test), dtype=np.int64)
         place[np.r_[tests, leaves]] = np.arange(len(tests) + len(leaves))

@@ -4,6 +4,7 @@ People are drawn independently from the population, and the model's own `predict
 So each count is binomial. How many are drawn is fixed before any is seen. No verdict reads these.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -25,13 +26,13 @@ from evenhand.readers.populations.domains import Domain
 from evenhand.readers.subjects import Subject
 from evenhand.solvers.goal import SolverGoal
 from evenhand.stats.intervals import intervals
-from evenhand.support.clock import Deadline
 from evenhand.verifiers.groups.counting import row_sets
 from evenhand.verifiers.groups.predictive import with_predictive_values
 from evenhand.verifiers.groups.results import GroupRates, Rate, Settings, View
 
 # Work is counted in walks through one tree, so that the same call always draws the same people.
 _WORK = 40_000_000
+_LEAST_WORK = 4_000_000
 _WORK_OF_A_COLUMN = 8
 _WORK_OF_A_DECLARED_COLUMN = 30
 _COST_OF_A_WALK = 120
@@ -50,13 +51,13 @@ def wide_rates(groups: Sequence[GroupRates], goal: SolverGoal) -> list[int]:
     return wide[:_MOST_RATES]
 
 
-def _draws_for(subject: Subject, *, declared_columns: int = 0) -> int:
+def _draws_for(subject: Subject, most_work: int = _WORK, *, declared_columns: int = 0) -> int:
     """How many people to draw in all."""
     work = _WORK_OF_A_COLUMN * len(subject.black_box.inputs)
     work += _WORK_OF_A_DECLARED_COLUMN * declared_columns
     scores = subject.compiled.scores if subject.compiled else ()
     work += int(sum(score.cost for score in scores) / _COST_OF_A_WALK)
-    return max(min(_WORK // work, _MOST_DRAWS), _LEAST_DRAWS)
+    return max(min(most_work // work, _MOST_DRAWS), _LEAST_DRAWS)
 
 
 def _favors(subject: Subject, people: pd.DataFrame) -> Flags:
@@ -68,18 +69,25 @@ def draw_counts(
     people: LearnedPopulation,
     wanted: Sequence[int],
     random_state: int | None,
-    deadline: Deadline,
+    goal: SolverGoal,
 ) -> Counts:
-    """Draw as many people for each rate, from the distribution that its proof is about."""
+    """Draw as many people for each rate, from the distribution that its proof is about.
+
+    More people than the table has rows would add little, so only a cheap model gets more, unless
+    the goal's effort is unlimited.
+    """
     if not wanted:
         return {}
     rows = row_sets(people.groups, subject.outcomes.truth)
     random = np.random.default_rng(random_state)
     inputs = {name: subject.columns[name] for name in subject.black_box.inputs}
-    count = max(_draws_for(subject) // len(wanted), _LEAST_DRAWS)
+    count = _draws_for(subject)
+    if goal.effort < math.inf:
+        count = min(count, max(len(subject.outcomes.favored), _draws_for(subject, _LEAST_WORK)))
+    count = max(count // len(wanted), _LEAST_DRAWS)
     codes: dict[int, dict[str, Integers]] = {}
     for at in wanted:
-        if not deadline.passed:
+        if not goal.deadline.passed:
             drawn = draw(ancestry(people.learner.learn(rows[at]), inputs), count, random)
             # The network leaves out the inputs that the model ignores. Any row's values will do.
             codes[at] = {

@@ -90,8 +90,9 @@ def verify_rows(
             subject, people.learner, parts, rates, settings, goal, n_jobs
         )
     attribution = attribute(subject, people, settings, goal, n_jobs) if explain else []
-    timed_out, deadline = goal.deadline.passed, resources.deadline_after_proofs()
-    counts = draw_counts(subject, people, wide_rates(rates, goal), resources.random_state, deadline)
+    timed_out = goal.deadline.passed
+    later = replace(goal, deadline=resources.deadline_after_proofs())
+    counts = draw_counts(subject, people, wide_rates(rates, goal), resources.random_state, later)
     caveat = training_sign and why_trained_is_unknown(training_sign)
     if outcomes.behavior is Behavior.ACROSS_ROWS and settings.confidence is not None:
         caveat = NOT_INDEPENDENT
