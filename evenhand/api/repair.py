@@ -4,7 +4,6 @@ Claim: a model that is not fair is certified no more often than `verify` would c
 rows give the search nothing but their number, and one model is tested on them, once.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -24,10 +23,10 @@ from evenhand.ir.schema import Column, Flags, plain, require_columns, require_va
 from evenhand.learners.baselines import prepared_learner
 from evenhand.learners.refits import Refitter
 from evenhand.readers.estimators.classes import read_training_labels
-from evenhand.readers.estimators.inputs import as_input, fitted_names
+from evenhand.readers.estimators.inputs import fitted_names
 from evenhand.readers.languages.shift import read_shift
 from evenhand.readers.outcomes import Outcomes
-from evenhand.readers.tables.overlap import find_overlap
+from evenhand.readers.tables.overlap import Overlap, find_overlap
 from evenhand.readers.tables.recodings import find_recodings
 from evenhand.reports.provenance import Provenance
 from evenhand.reports.repair import RepairReport, TestedModel
@@ -47,6 +46,7 @@ from evenhand.verifiers.groups.repair.search import (
 from evenhand.verifiers.groups.shift.figures import Layout
 from evenhand.verifiers.groups.shift.verify import people_of
 
+_DECISION = "_plain decision"
 _TEST_SHARE = 0.3
 _SEARCH_SHARE_OF_TIME = 0.7
 _LEAST_OF_A_CLASS = 10
@@ -102,17 +102,21 @@ def repair(request: RepairRequest) -> RepairReport:
         return report
 
     chosen = choose(candidates)
+    is_changed = chosen is not candidates[0]
     first, model = (refitter.whole(each.classifier) for each in (candidates[0], chosen))
-    options |= {"features": features, "id": request.id, "train": seen, "random_state": seed}
+    tied = {"features": features, "id": request.id, "train": seen, "random_state": seed}
     if request.id is not None and test[request.id].dropna().duplicated().any():
         options["cluster"] = request.id
     if request.shift is None:  # The decisions alone give the verdict, so nothing is compiled.
-        after = _verified(_predictor(model), test, options)
+        after = _verified(model.predict, test, options | tied)
     else:
         left = None if limit is None else deadline.remaining
         shifted = {"shift": request.shift, "time_limit": left, "n_jobs": request.n_jobs}
-        after = _verified(model, test, options | shifted)
-    before = _verified(_predictor(first), test, options)
+        after = _verified(model, test, options | tied | shifted)
+    overlap = _overlap(test, seen, request.id)
+    test = test[overlap.fresh].reset_index(drop=True)
+    decided = test.assign(**{_DECISION: np.ravel(first.predict(test[features]))})
+    before = _verified(_DECISION, decided, options) if is_changed else after
     old, new = _outcomes(before), _outcomes(after)
     deciders = [partial(_favored, each, classes) for each in (first, model)]
     report = replace(
@@ -122,9 +126,9 @@ def repair(request: RepairRequest) -> RepairReport:
         before=_tested(before, scorer),
         after=_tested(after, scorer),
         flaw=chosen.flaw or (NEARLY_CONSTANT if _is_nearly_constant(new, truth) else None),
-        overlap=None if request.test is None else _overlap(test, seen, request.id),
+        overlap=None if request.test is None else overlap.sign,
         costs=group_costs([each.group for each in after.result.groups], old, new),
-        influences=influences(deciders, test[features], seed, deadline),
+        influences=influences(deciders, test[features], seed, deadline) if is_changed else (),
     )
     if report.verdict != "certified":
         return report
@@ -169,6 +173,13 @@ def _split(
         needed = {"features": features, "protected": request.protected, "label": [request.label]}
         for role, names in (needed | {"id": [request.id] * (request.id is not None)}).items():
             require_columns(test, names, role, "the test table")
+        for name, cells in table[features].select_dtypes("category").items():
+            # Boosters take categories by their position.
+            known = cells.cat.categories
+            more = pd.Index(test[name].dropna().unique().tolist()).difference(known, sort=False)
+            test = test.assign(
+                **{name: pd.Categorical(test[name], [*known, *more], cells.cat.ordered)}
+            )
         return table, test
     if request.confidence is None:
         raise InputError("A census needs test: rows that are held out at random are a sample.")
@@ -231,15 +242,8 @@ def _outcomes(report: VerifyReport) -> Outcomes:
     return cast("Outcomes", report.circumstances.outcomes)
 
 
-def _predictor(model: Any) -> Callable[[pd.DataFrame], Any]:
-    def predict(rows: pd.DataFrame) -> Any:
-        return model.predict(as_input(model, rows))
-
-    return predict
-
-
 def _favored(model: Any, classes: pd.Series, rows: pd.DataFrame) -> Flags:
-    return np.asarray(np.ravel(_predictor(model)(rows)) == classes.iloc[1])
+    return np.asarray(np.ravel(model.predict(rows)) == classes.iloc[1])
 
 
 def _is_nearly_constant(outcomes: Outcomes, truth: Flags) -> bool:
@@ -253,12 +257,12 @@ def _tested(report: VerifyReport, scorer: Scorer | None) -> TestedModel:
     return TestedModel(report, accuracy_of(outcomes), score)
 
 
-def _overlap(test: pd.DataFrame, train: pd.DataFrame, id: str | None) -> str | None:
+def _overlap(test: pd.DataFrame, train: pd.DataFrame, id: str | None) -> Overlap:
     """`verify` compares the inputs alone, and those may take too few values to show anything."""
     shared = [name for name in train if name in test]
     if test[shared].reset_index(drop=True).equals(train[shared].reset_index(drop=True)):
-        return "it is the training table"
-    return find_overlap(test, train, shared, id).sign
+        return Overlap(np.ones(len(test), dtype=bool), 0, "it is the training table")
+    return find_overlap(test, train, shared, id)
 
 
 def _saved(model: Any) -> bytes:

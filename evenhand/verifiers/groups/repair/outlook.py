@@ -21,7 +21,7 @@ from evenhand.support.errors import InputError
 from evenhand.verifiers.groups.shift.figures import Figures, Layout, Weighting
 from evenhand.verifiers.groups.shift.people import Mover, People
 
-POWER = 0.9
+POWER = 0.93
 """The chance of passing that the search aims for. More would cost accuracy for little."""
 _MOST_SCENARIOS = 17
 
@@ -35,6 +35,8 @@ class Outlook:
     """The slacks that would give the `POWER`, or come nearest to it."""
     errors: Floats
     """The standard error of each slack in the test, given its value on the tuning rows."""
+    highs: Floats
+    """Each constraint's second rate."""
     chance: float
 
 
@@ -54,15 +56,20 @@ class Constraints:
         if not all(len(layout.pairs(metric)) for metric in settings.limits):
             raise InputError("Fewer than two groups are large enough to be judged.")
 
-        keys = [(m, k, *pair) for m, k in self._families for pair in layout.pairs(m).tolist()]
-        places_of = {key: at for at, key in enumerate(keys)}
-        self._reverses = np.array([places_of.get((m, k, b, a), -1) for m, k, a, b in keys])
-        matrix = np.zeros((len(keys), len(self.kinds), len(layout.members)))
-        for at, (metric, kind, low, high) in enumerate(keys):
-            matrix[at, self.kinds.index(kind), [low, high]] = 1, -self._line(metric)[0]
-        self.matrix = matrix.reshape(len(keys), -1)
-        """(constraints, rates)"""
-        self.allowances = np.array([self._line(metric)[1] for metric, *_ in keys])
+        self._keys = [(m, k, *own) for m, k in self._families for own in layout.pairs(m).tolist()]
+        places_of = {key: at for at, key in enumerate(self._keys)}
+        self._reverses = np.array([places_of.get((m, k, b, a), -1) for m, k, a, b in self._keys])
+
+    def matrix(self, outlook: Outlook) -> Floats:
+        """(constraints, rates): how each slack moves with the rates.
+
+        The room that a ratio needs grows with its rates, so it counts as part of the factor.
+        """
+        matrix = np.zeros((len(self._keys), len(self.kinds), len(self.layout.members)))
+        rooms = outlook.wanted.clip(min=0) / outlook.highs.clip(min=1e-9)
+        for own, room, (metric, kind, *pair) in zip(matrix, rooms, self._keys, strict=True):
+            own[self.kinds.index(kind), pair] = 1, -min(self._line(metric)[0] + room, 1)
+        return matrix.reshape(len(matrix), -1)
 
     def _line(self, metric: Metric) -> tuple[float, float]:
         """The factor and the allowance."""
@@ -105,10 +112,11 @@ class Constraints:
             needed = self._score * error * self._scale**0.5
             # An exact test asks for about half a person more on each side.
             needed += bool(self._score) * self._scale / 2 * abs(signs) @ (1 / sizes)
-            own = np.array([signs @ rates + allowance, needed, error * (1 + self._scale) ** 0.5])
+            error *= (1 + self._scale) ** 0.5
+            own = np.array([signs @ rates + allowance, needed, error, rates[1]])
             order = np.lexsort([(own[0] - own[1]) / own[2], corners.pair])
             parts.append(own[:, order[np.unique(corners.pair[order], return_index=True)[1]]])
-        slacks, needed, errors = np.concatenate(parts, axis=1)
+        slacks, needed, errors, highs = np.concatenate(parts, axis=1)
         scores = (slacks - needed) / errors
 
         # The constraints that are near their limits share the risk of failing.
@@ -121,5 +129,5 @@ class Constraints:
             for metric, own in worst.items()
         }
         return Outlook(
-            metrics, slacks, np.minimum(wanted, even), errors, float(ndtr(scores).prod())
+            metrics, slacks, np.minimum(wanted, even), errors, highs, float(ndtr(scores).prod())
         )

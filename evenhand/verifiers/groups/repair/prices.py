@@ -31,8 +31,7 @@ class PricedRule:
     shares: Floats
     """(2, rows, rates): each rate is the mean of these times the decisions."""
     matrix: Floats
-    """(constraints, rates): with `allowances`, from the rates to the slacks."""
-    allowances: Floats
+    """(constraints, rates): from the rates to the slacks, but for a constant each."""
 
     @cached_property
     def _means(self) -> tuple[Floats, Floats]:
@@ -50,9 +49,9 @@ class PricedRule:
         chances = expit(margins)
         # This is the softplus of the margins.
         values = margins.clip(min=0) - np.log(np.maximum(chances, 1 - chances))
-        value = _SOFTNESS * values.mean() + prices @ (self.allowances + _RIDGE / 2 * prices)
+        value = _SOFTNESS * values.mean() + _RIDGE / 2 * prices @ prices
         rates = chances @ shares / len(gains)
-        return float(value), self.matrix @ rates + self.allowances + _RIDGE * prices
+        return float(value), self.matrix @ rates + _RIDGE * prices
 
     def prices_for(self, wanted: Floats, start: Floats) -> Floats:
         """The prices at which the slacks are expected to be at least those `wanted`."""

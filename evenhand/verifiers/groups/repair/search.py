@@ -32,13 +32,13 @@ NEARLY_CONSTANT = "it gives nearly everyone the same decision"
 UNINFORMED = "its decisions say little about the label"
 TOO_COSTLY = "it loses more accuracy than is allowed"
 
-_LEAST_ASKED = 0.25
+_LEAST_ASKED = 0.3
 _LABEL_ROUNDS, _GROUP_ROUNDS = 40, 20
 _MOST_CORRECTIONS = 5
-_DRY_RUNS = 3
+_DRY_RUNS = 4
 _NEAR_ENOUGH = 0.15
 """In standard errors of a slack."""
-_NEARLY_AS_LIKELY = 0.03
+_NEARLY_AS_LIKELY = 0.02
 _CUTS_TRIED = 25
 
 
@@ -102,17 +102,44 @@ class RepairSearch:
         prices = np.zeros(len(rule.matrix))
         for _ in range(_DRY_RUNS):  # As if the learner followed the rule exactly.
             self.deadline.check()
-            favored = rule.margins(prices).mean(axis=0) > 0
-            outlook = self._measured(None, rule, prices, favored[None, None]).outlook
-            prices = _corrected(rule, prices, outlook, 1)
+            dry = self._measured(None, rule, prices, rule.margins(prices).mean(0)[None, None] > 0)
+            rule = replace(rule, matrix=self._matrix(dry.outlook))
+            prices = self._corrected(rule, prices, dry, 1)
         self._try(rule, [prices / 2, prices] if prices.any() else [prices])
         for _ in range(_MOST_CORRECTIONS):
-            *_, earlier, last = self.candidates
-            if last.prices is None or _is_settled(last.prices, last.outlook):
+            earlier, last = [plain, *self.candidates][-2:]
+            if last.prices is None or self._is_settled(last.prices, last):
                 break
-            prices = _corrected(rule, last.prices, last.outlook, _response(rule, earlier, last))
+            prices = self._corrected(rule, last.prices, last, _response(rule, earlier, last))
             if np.allclose(prices, last.prices, rtol=0.005) or not self._try(rule, [prices]):
                 break
+
+    def _matrix(self, outlook: Outlook) -> Floats:
+        """Two more constraints, on one more rate, keep the share of all who are favored in bounds."""
+        matrix = np.pad(self.constraints.matrix(outlook), ((0, 2), (0, 1)))
+        matrix[-2:, -1] = 1, -1
+        return matrix
+
+    def _excess(self, candidate: RepairCandidate) -> tuple[Floats, Floats]:
+        """How far each slack is above the one wanted, and a distance that hardly matters."""
+        outlook, base = candidate.outlook, np.array([self._truth.mean(), 1 - self._truth.mean()])
+        shares = np.array([candidate.favored, 1 - candidate.favored])
+        return (
+            np.r_[outlook.slacks - outlook.wanted, shares - _LEAST_ASKED * base],
+            np.r_[_NEAR_ENOUGH * outlook.errors, (_LEAST_ASKED - LEAST_KEPT) / 4 * base],
+        )
+
+    def _corrected(
+        self, rule: PricedRule, prices: Floats, last: RepairCandidate, response: float
+    ) -> Floats:
+        """The prices that should bring the slacks to those wanted."""
+        expected = rule.value_and_slacks(prices)[1]
+        return rule.prices_for(expected - self._excess(last)[0] / response, prices)
+
+    def _is_settled(self, prices: Floats, last: RepairCandidate) -> bool:
+        """Whether no slack is too small, and none that has a price is too large."""
+        excess, negligible = self._excess(last)
+        return bool((np.where(prices > 0, abs(excess), -excess) < negligible).all())
 
     def _all(self, tasks: Sequence[Callable[[], Any]]) -> list[Any]:
         self.deadline.check()
@@ -155,13 +182,8 @@ class RepairSearch:
             [*(masses.get(k, false + true) for k in self.constraints.kinds), everyone]
         )
         shares /= shares.mean(axis=(0, 1)).clip(min=1e-12)
-
-        # Two more constraints keep the share of everyone who is favored away from 0 and 1.
-        table = np.pad(self.constraints.matrix, ((0, 2), (0, 1)))
-        table[-2:, -1], base = (1, -1), truth.mean()
-        floors = -_LEAST_ASKED * base, 1 - _LEAST_ASKED * (1 - base)
         gains = 2 * (good - self._best_cut(good[1]))
-        return PricedRule(gains, shares, table, np.r_[self.constraints.allowances, floors])
+        return PricedRule(gains, shares, self._matrix(self.candidates[0].outlook))
 
     def _best_cut(self, chances: Floats) -> float:
         """The probability above which the scorer would have a person favored."""
@@ -224,13 +246,6 @@ class RepairSearch:
         self.candidates.append(replace(new, flaw=flaw))
 
 
-def _corrected(rule: PricedRule, prices: Floats, outlook: Outlook, response: float) -> Floats:
-    """The prices that should close the distance from the slacks to those wanted."""
-    expected = rule.value_and_slacks(prices)[1][:-2]
-    wanted = expected + (outlook.wanted - outlook.slacks) / response
-    return rule.prices_for(np.r_[wanted, 0, 0], prices)
-
-
 def _response(rule: PricedRule, earlier: RepairCandidate, last: RepairCandidate) -> float:
     """How far the learner's slacks moved, for each unit that its rule's did."""
     if earlier.prices is None or last.prices is None:
@@ -239,12 +254,6 @@ def _response(rule: PricedRule, earlier: RepairCandidate, last: RepairCandidate)
     asked, moved = (new - old) / last.outlook.errors, last.outlook.slacks - earlier.outlook.slacks
     # A small step says more about noise than about the learner, so it is drawn toward 1.
     return float(np.clip((asked @ (moved / last.outlook.errors) + 1) / (asked @ asked + 1), 0.4, 3))
-
-
-def _is_settled(prices: Floats, outlook: Outlook) -> bool:
-    """Whether no slack is too small, and none that has a price is too large."""
-    excess = (outlook.slacks - outlook.wanted) / outlook.errors
-    return bool(np.where(prices[:-2] > 0, abs(excess), -excess).max() < _NEAR_ENOUGH)
 
 
 def _in_time(deadline: Deadline, task: Callable[[], Any]) -> Any:
