@@ -72,6 +72,8 @@ def repair(request: RepairRequest) -> RepairReport:
     scorer = _read_scorer(request.scoring, classes, truth)
     options = {name: getattr(request, name) for name in _AS_IN_VERIFY} | request.limits
     options |= {"favorable": plain(classes.iloc[1]), "population": "rows", "groups": "list"}
+    if options["min_ratio"] == 0 and sum(own is not None for own in request.limits.values()) > 1:
+        options["min_ratio"] = None  # This is how a command drops it.
     constraints = _constraints(request, train, len(test), options)
 
     learner = request.learner

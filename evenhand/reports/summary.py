@@ -30,6 +30,8 @@ class NextStep:
     """The keys that it takes over from the report's own command; by default all."""
     flags: Sequence[str] = ()
     """The keys that it switches on."""
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """The keys whose values it takes over under another key."""
     command: str = ""
     """The whole line, once the report's own command is known."""
 
@@ -39,7 +41,9 @@ class NextStep:
             return ""
         words = ["..."] if given is None else []
         for key, own in (given or {}).items():
-            if key not in self.options and (self.keep is None or key in self.keep):
+            if key in self.renamed:
+                words += [f"--{self.renamed[key]}", *own[1:]]
+            elif key not in self.options and (self.keep is None or key in self.keep):
                 words += own
         for key, value in self.options.items():
             if value is not None:

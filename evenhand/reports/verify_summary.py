@@ -30,7 +30,7 @@ from evenhand.verifiers.groups.results import Settings, View
 
 _FOR_REPAIR = (
     *(*TABLE_KEYS, "protected", "bins", "reference", "unknown", "missing_groups", "features"),
-    *("min_group_size", "min_group_share", "census", "shift", "seed"),
+    *("min_group_size", "min_group_share", "confidence", "id", "shift", "seed"),
 )
 _USUAL_SIZE = 30
 _TO_DECIDE = {
@@ -334,4 +334,4 @@ def _step_to_close(found: GroupFindings, tools: Tools) -> NextStep:
     text = f"{review} look for a model that meets the rule, and see what it costs in accuracy"
     if words.label is None:
         text += ". OUTCOME is a column of true outcomes, and GOOD its good value"
-    return NextStep(f"{text}:", "repair", options, _FOR_REPAIR)
+    return NextStep(f"{text}:", "repair", options, _FOR_REPAIR, renamed={"decision": "exclude"})

@@ -92,6 +92,9 @@ CALLS = {
     ),
     "partitions": certified(eh.PartitionEnsemble(n_estimators=7), "flip(2)"),
     "verify": lambda: eh.verify(fitted_tree(), TRAIN, protected=["x0"], favorable=1),
+    "repair": lambda: eh.repair(
+        LogisticRegression(), flags(600), label="y", protected=["x0"], favorable=1
+    ),
     "scan": lambda: eh.scan(fitted_tree(), TRAIN, protected=["x0", "x1", "x2"], favorable=1),
 }
 

@@ -115,7 +115,7 @@ class RepairSearch:
                 break
 
     def _matrix(self, outlook: Outlook) -> Floats:
-        """Two more constraints, on one more rate, keep the share of all who are favored in bounds."""
+        """Two more constraints, on one more rate, bound the share of all who are favored."""
         matrix = np.pad(self.constraints.matrix(outlook), ((0, 2), (0, 1)))
         matrix[-2:, -1] = 1, -1
         return matrix
