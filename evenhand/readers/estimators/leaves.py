@@ -155,16 +155,16 @@ def _xgboost(estimator: Any, features: Callable[[], Any]) -> Iterator[Leaves]:
     except ValueError:  # It predicts on some values, such as infinity, that it cannot train on.
         return
     reached = booster.predict(rows, pred_leaf=True, iteration_range=(0, len(starts) - 1))
-    reached = reached.reshape(rows.num_row(), -1).astype(np.int64)
-    scores = np.tile(base_scores(learner), (len(reached), 1))
+    reached = reached.reshape(rows.num_row(), -1).T.astype(np.int64, order="C")
+    scores = np.tile(base_scores(learner), (rows.num_row(), 1))
     if float(objective.get("reg_loss_param", {}).get("scale_pos_weight", 1)) != 1:
-        yield Leaves(reached[:, 0], _unweighted(booster, trees[0], float(expit(scores[0, 0]))))
+        yield Leaves(reached[0], _unweighted(booster, trees[0], float(expit(scores[0, 0]))))
         return
     for start, stop in pairwise(starts):
         chances = softmax(scores, axis=1) if objective["name"] in SOFTMAX else expit(scores)
         hessians = chances * (1 - chances) * (2 if objective["name"] in SOFTMAX else 1)
         for number in range(start, stop):
-            tree, own, score = trees[number], reached[:, number], forest["tree_info"][number]
+            tree, own, score = trees[number], reached[number], forest["tree_info"][number]
             covers = _covers(tree)
             counts = np.bincount(own, minlength=len(covers))
             sums = np.bincount(own, hessians[:, score], len(covers))

@@ -37,7 +37,7 @@ def chance_of_peaks(probabilities: Callable[[pd.DataFrame], Any], rows: pd.DataF
     if not movable or len(rows) < _LEAST_ROWS:
         return 1.0
     space = _standardized(rows)
-    finder = NearestNeighbors(n_neighbors=2).fit(space)
+    finder = NearestNeighbors(n_neighbors=2, algorithm="brute").fit(space)
     peaks, score = np.zeros(0), 0.0
     for count in _LOOKS:
         if not len(own := np.arange(len(peaks), min(count, len(rows)))):
@@ -81,10 +81,12 @@ def _moved(column: Column, is_movable: Flags, rows: Integers, nearest: Integers)
 
 def _standardized(rows: pd.DataFrame) -> Floats:
     """Each column's ranks, with a spread of 1."""
-    ranks = np.column_stack(
-        [
-            (cells if is_numeric(cells) else cells.astype(str)).rank().fillna(0).astype(float)
-            for _, cells in rows.items()
-        ]
-    )
+    ranks = np.column_stack([_ranks(cells) for _, cells in rows.items()])
     return np.asarray(ranks / ranks.std(axis=0).clip(1))
+
+
+def _ranks(cells: pd.Series) -> Floats:
+    """From 1 up, with their mean for equal values. A gap has 0."""
+    codes = pd.factorize(cells if is_numeric(cells) else cells.astype(str), sort=True)[0]
+    counts = np.bincount(codes[codes >= 0])
+    return np.asarray(np.r_[counts.cumsum() - (counts - 1) / 2, 0][codes])

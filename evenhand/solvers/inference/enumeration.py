@@ -23,7 +23,7 @@ from evenhand.solvers.inference.clause_trees import as_tree
 from evenhand.solvers.inference.elimination import count_outcomes
 
 _MOST_CELLS = 40_000_000
-_WORTH_COUNTING = 100_000
+_WORTH_COUNTING = 10_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,7 +32,7 @@ from evenhand.verifiers.groups.results import GroupRates, Rate, Settings, View
 
 # Work is counted in walks through one tree, so that the same call always draws the same people.
 _WORK = 40_000_000
-_LEAST_WORK = 4_000_000
+_LEAST_WORK = 2_000_000
 _WORK_OF_A_COLUMN = 8
 _WORK_OF_A_DECLARED_COLUMN = 30
 _COST_OF_A_WALK = 120
@@ -73,8 +73,8 @@ def draw_counts(
 ) -> Counts:
     """Draw as many people for each rate, from the distribution that its proof is about.
 
-    More people than the table has rows would add little, so only a cheap model gets more, unless
-    the goal's effort is unlimited.
+    Unless the goal's effort is unlimited, that takes less time than the table's own decisions did,
+    or else very little.
     """
     if not wanted:
         return {}
@@ -83,7 +83,8 @@ def draw_counts(
     inputs = {name: subject.columns[name] for name in subject.black_box.inputs}
     count = _draws_for(subject)
     if goal.effort < math.inf:
-        count = min(count, max(len(subject.outcomes.favored), _draws_for(subject, _LEAST_WORK)))
+        like_the_rows = len(subject.outcomes.favored) // 2
+        count = min(count, max(like_the_rows, _draws_for(subject, _LEAST_WORK)))
     count = max(count // len(wanted), _LEAST_DRAWS)
     codes: dict[int, dict[str, Integers]] = {}
     for at in wanted:
