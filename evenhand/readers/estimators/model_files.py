@@ -9,13 +9,15 @@ import re
 import sys
 import warnings
 import zipfile
+import zlib
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
 import joblib
 import pandas as pd
+import sklearn
 from sklearn.exceptions import InconsistentVersionWarning
 
 from evenhand.readers.estimators.booster_files import load_booster
@@ -23,6 +25,7 @@ from evenhand.readers.estimators.boosters import NativeClassifier, as_classifier
 from evenhand.readers.estimators.tree_indices import require_sound_lightgbm, require_sound_trees
 from evenhand.readers.estimators.wrappers import parts_of
 from evenhand.readers.models.onnx_models import OnnxModel
+from evenhand.readers.releases import OLDEST, release_of, spelled
 from evenhand.support.errors import InputError, first_line, listing
 from evenhand.support.files import expanded, once
 
@@ -34,6 +37,9 @@ _EXTRAS = {
 }
 # A ModelProto opens with its IR version, and then a producer's name, a domain or the graph.
 _ONNX = re.compile(rb"\x08[\x01-\x7f][\x12\x1a\x22\x28\x32\x3a]")
+# In a pickle and in a skops file alike, these are the first digits after the attribute's name.
+_SKLEARN_VERSION = re.compile(rb"_sklearn_version\D{1,2000}(\d+\.\d+(?:(?:\.|\.?[a-z]{2,4})\d+)*)")
+_MOST_UNPACKED = 2**24
 
 # What ordinary models hold beyond scikit-learn's estimators, which skops trusts itself.
 # None of these runs code that the file supplies.
@@ -112,10 +118,7 @@ def load_model(
     except OSError as error:
         cause = error.strerror or first_line(error)
     except InconsistentVersionWarning as warning:
-        cause = (
-            f"it was saved with scikit-learn {warning.original_sklearn_version}, and might decide "
-            f"otherwise under {warning.current_sklearn_version}. Install the version that saved it"
-        )
+        cause = _other_version(warning.original_sklearn_version)
     except Exception as error:  # A damaged file can fail in any way.
         cause = first_line(error)
     else:
@@ -141,7 +144,33 @@ def _load(data: bytes, allow_pickle: bool) -> Any:
             "it is not a skops, ONNX, XGBoost or LightGBM file. A pickle or joblib file can run "
             "any code, so it loads only with --allow-pickle"
         )
+    _require_own_version(data)
+    with suppress(zlib.error):  # As joblib compresses by default, or with gzip.
+        _require_own_version(zlib.decompressobj(wbits=47).decompress(data, _MOST_UNPACKED))
     return joblib.load(io.BytesIO(data))
+
+
+def _require_own_version(saved: bytes) -> None:
+    """Another release's file often fails to load before scikit-learn can notice its version."""
+    found = _SKLEARN_VERSION.search(saved)
+    if found and not sklearn.__version__.startswith(version := found[1].decode()):
+        raise InputError(_other_version(version))
+
+
+def _other_version(version: str) -> str:
+    cause = (
+        f"it was saved with scikit-learn {version}, and might decide otherwise under "
+        f"{sklearn.__version__}"
+    )
+    if release_of(version) < OLDEST:
+        return (
+            f"{cause}. Evenhand needs {spelled(OLDEST)} or later, so in the environment that saved "
+            "the model, export it to ONNX with skl2onnx, or write its decisions to a column"
+        )
+    return (
+        f"{cause}. Install Evenhand in the environment that saved the model, or export the model "
+        f"to ONNX there. Or here: pip install 'scikit-learn=={version}'"
+    )
 
 
 def _name_classes(model: Any, classes: Sequence[Any]) -> None:
@@ -167,6 +196,7 @@ def _load_skops(data: bytes) -> Any:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if any(name.endswith(("/data.pkl", ".weights.h5")) for name in archive.namelist()):
             raise InputError("it is PyTorch's or Keras's own file. Export the network to ONNX")
+        _require_own_version(archive.read("schema.json"))
     held = skops.io.get_untrusted_types(data=data)
     if unknown := [name for name in held if name not in TRUSTED]:
         raise InputError(

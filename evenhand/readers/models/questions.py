@@ -20,11 +20,12 @@ from evenhand.readers.estimators.features import precision_of
 from evenhand.readers.estimators.wrappers import Thresholded, wrapped_by
 from evenhand.readers.models.cuts import DOUBLE, Cut, Link, Question, logistic
 from evenhand.readers.preprocessing.pipelines import NotCompilable
+from evenhand.readers.releases import release_of
 
 _POINTS_ON_A_LINE = 101
 _ADDED_BEFORE_LOGARITHM = 1e-12
 """By scikit-learn's temperature scaling before 1.10, to each probability."""
-CALIBRATES_LOGITS = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
+CALIBRATES_LOGITS = release_of(sklearn.__version__) >= (1, 10)
 """From 1.10 it prefers probabilities to scores, and a sigmoid or a temperature gets their logit."""
 
 

@@ -28,7 +28,15 @@ from evenhand.ir.bias import Kind
 from evenhand.ir.certification import RowResult, Task
 from evenhand.readers.preprocessing.lineage import Feature, Lineage, Visit
 from evenhand.readers.preprocessing.pipelines import as_array
-from evenhand.readers.preprocessing.traits import Learns, Values, unlisted_option
+from evenhand.readers.preprocessing.step_checks import step_mismatch
+from evenhand.readers.preprocessing.traits import (
+    STEPS,
+    Learns,
+    Values,
+    listed_name,
+    unlisted_option,
+)
+from evenhand.readers.releases import require_as_assumed
 from evenhand.support.errors import InputError
 
 SAME_KINDS = "An added row holds a number or a gap in each column of numbers."
@@ -63,7 +71,10 @@ def require_plain_pipeline(learner: Any) -> None:
 
 
 def require_blind_to_labels(lineage: Lineage) -> None:
+    """By their traits, which are first put to the test if scikit-learn is newer than they are."""
     for visit in lineage.visits:
+        if listed_name(visit.step) in STEPS:
+            require_as_assumed(type(visit.step), step_mismatch)
         if visit.traits.learns is Learns.LABELS and not visit.is_frozen:
             raise InputError(
                 f"The step {visit.name} is not modelled, since it may read the labels. If it is "

@@ -1,4 +1,4 @@
-"""What each step of a Pipeline does: one row for each class, checked up to scikit-learn 1.10.
+"""What each step of a Pipeline does: one row for each class, checked up to `releases.NEWEST`.
 
 A subclass may do anything, and a later release may add a step or an option. So steps are known
 by their exact class and their listed options, and no proof rests on any other.

@@ -26,8 +26,10 @@ from evenhand.ir.certification import TIME_PASSED, Certification, RowResult, Tas
 from evenhand.ir.verdict import Verdict
 from evenhand.readers.preprocessing.pipelines import unwrap
 from evenhand.readers.preprocessing.refitting import require_plain_pipeline
+from evenhand.readers.releases import require_as_assumed
 from evenhand.support.clock import NEVER, Deadline, interruptible
 from evenhand.support.errors import InputError
+from evenhand.verifiers.common import learner_checks
 from evenhand.verifiers.common.replay import fit_as_given
 
 _MISREAD = (
@@ -44,6 +46,8 @@ class Certifier:
     learner: str
     """The class of the last step, or of the estimator in a search."""
     function: str
+    mismatch: Callable[[Any], str | None] | None = None
+    """What tests its assumptions about the learner, on a newer scikit-learn than they describe."""
     gives_all_radii: bool = False
     """Whether one run decides every budget, so that a curve needs no more."""
     rebuilds_learner: bool = False
@@ -51,15 +55,26 @@ class Certifier:
 
 
 CERTIFIERS = (
-    Certifier("sklearn.tree:DecisionTreeClassifier", "evenhand.verifiers.trees:certify_tree"),
+    Certifier(
+        "sklearn.tree:DecisionTreeClassifier",
+        "evenhand.verifiers.trees:certify_tree",
+        learner_checks.tree_mismatch,
+    ),
     Certifier(
         "sklearn.neighbors:KNeighborsClassifier",
         "evenhand.verifiers.neighbors:certify_neighbors",
+        learner_checks.neighbors_mismatch,
         rebuilds_learner=True,
     ),
-    Certifier("sklearn.linear_model:RidgeClassifier", "evenhand.verifiers.linear:certify_linear"),
     Certifier(
-        "sklearn.linear_model:LogisticRegression", "evenhand.verifiers.linear:certify_linear"
+        "sklearn.linear_model:RidgeClassifier",
+        "evenhand.verifiers.linear:certify_linear",
+        learner_checks.ridge_mismatch,
+    ),
+    Certifier(
+        "sklearn.linear_model:LogisticRegression",
+        "evenhand.verifiers.linear:certify_linear",
+        learner_checks.logistic_mismatch,
     ),
     Certifier(
         "evenhand.learners.voting:VotingEnsemble",
@@ -103,7 +118,9 @@ def certifier_for(learner: Any) -> Certifier:
     final = _final_learner(learner)
     require_plain_pipeline(learner)
     for certifier in CERTIFIERS:
-        if isinstance(final, resolve_name(certifier.learner)):
+        if isinstance(final, kind := resolve_name(certifier.learner)):
+            if certifier.mismatch:
+                require_as_assumed(kind, certifier.mismatch)
             return certifier
     raise InputError(
         f"{type(final).__name__} cannot be certified as it is. Wrap it in "
