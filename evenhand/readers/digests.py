@@ -90,6 +90,8 @@ class _StatePickler(pickle.Pickler):
             return repr(sorted(map(repr, value)))
         if isinstance(value, FunctionType):
             return f"{value.__module__}.{value.__qualname__}"
+        if value is np.random.mtrand._rand:  # An unseeded model holds it, and anyone draws from it.
+            return "numpy.random"
         return "" if type(value).__name__ in _CHANGES_WITH_USE else None
 
     def reducer_override(self, value: Any) -> Any:

@@ -16,6 +16,7 @@ _ROWS_SEARCHED = 1024
 _PROBES_OF_A_SCORE = 2048
 _VALUES_TRIED = 16
 _WALKS_CHECKED = 2**20
+_CELLS_PROBED = 2**22
 
 _Change = tuple[Key, Integers, Integers]
 """A column, some rows, and the value to give each of them."""
@@ -39,10 +40,13 @@ def probes(
     changes += [change for each in model.scores for change in _at_score(each, values, sizes, count)]
     changes += [change for each in model.margins for change in _at_margin(each, values, count)]
     rows = np.concatenate([np.zeros(1, dtype=np.int64), *(rows for _, rows, _ in changes)])
-    changed = {column: codes[rows] for column, codes in values.items()}
+    # Each column brings probes and widens all of them, so a wide table gets a selection.
+    kept = spread(len(rows), max(_CELLS_PROBED // max(len(values), 1), _ROWS_SEARCHED))
+    changed = {column: codes[rows[kept]] for column, codes in values.items()}
     start = 1
     for column, _, new in changes:
-        changed[column][start : start + len(new)] = new
+        own = slice(*kept.searchsorted([start, start + len(new)]))
+        changed[column][own] = new[kept[own] - start]
         start += len(new)
     return changed
 
