@@ -20,7 +20,7 @@ from evenhand.api.options import Declaration, declared
 from evenhand.readers.digests import file_digest, object_digest, table_digest, text_digest
 from evenhand.reports.provenance import Input, Provenance
 from evenhand.reports.report import Report
-from evenhand.support.clock import interruptible, progress
+from evenhand.support.clock import OutOfTime, interruptible, progress
 from evenhand.support.dropped import collecting_dropped
 from evenhand.support.files import expanded, setting
 
@@ -51,7 +51,12 @@ def verb(
             # Recorded first, since a model may change as it is used.
             provenance = _COMMAND.get() or _provenance(function.__name__, bound, fields)
             with interruptible() as stop, progress("Working"), collecting_dropped() as dropped:
-                report = function(request(*arguments, **options))
+                try:
+                    report = function(request(*arguments, **options))
+                except OutOfTime:
+                    if stop.fired:  # It came before there was anything to report.
+                        raise KeyboardInterrupt from None
+                    raise
             if stop.fired:
                 print("Interrupted: the report holds what was known by then.", file=sys.stderr)
             inputs = [*provenance.inputs, *getattr(report, "further_inputs", ())]

@@ -57,8 +57,8 @@ class SolverGoal:
 
         Time that a query leaves passes on, so it is divided only among those still `waiting`.
         """
-        spare = self.deadline.remaining * (1 - 1 / waiting) if self.deadline != NEVER else 0
-        deadline = Deadline(self.deadline.at - spare) if spare else self.deadline
+        is_shared = self.deadline != NEVER and waiting > 1
+        deadline = Deadline.after(self.deadline.remaining / waiting) if is_shared else self.deadline
         return replace(self, effort=self.effort / queries, deadline=deadline)
 
     def is_met(self, bounds: Bounds) -> bool:

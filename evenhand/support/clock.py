@@ -21,6 +21,9 @@ _QUIET_SECONDS = 2.0
 STOP_FILE: ContextVar[Path | None] = ContextVar("STOP_FILE", default=None)
 """In a worker, the file whose arrival means that the caller was interrupted."""
 
+PAUSES: dict[float, float] = {}
+"""From the start of each time that no deadline counts to its end, infinite while it lasts."""
+
 
 class OutOfTime(Exception):
     """A deadline passed during work that has no partial result."""
@@ -34,28 +37,53 @@ class Deadline:
     """
 
     at: float = math.inf
+    since: float = field(default=math.inf, compare=False)
+    """When it was set. Pauses from then on put it off, unless it had passed."""
 
     @classmethod
     def after(cls, time_limit: float | None) -> "Deadline":
         if time_limit is None:
             return cls()
         require_number("time_limit", time_limit, 0)
-        return cls(time.time() + time_limit)
+        now = time.time()
+        return cls(now + time_limit, now)
 
     @property
     def remaining(self) -> float:
-        return 0.0 if interrupted() else max(self.at - time.time(), 0.0)
+        return 0.0 if interrupted() else max(self._seconds_left(), 0.0)
 
     @property
     def passed(self) -> bool:
-        return time.time() >= self.at or interrupted()
+        return self._seconds_left() <= 0 or interrupted()
 
     def check(self) -> None:
         if self.passed:
             raise OutOfTime
 
+    def _seconds_left(self) -> float:
+        now, end, counted = time.time(), self.at, self.since
+        for start, stop in sorted(PAUSES.copy().items()):
+            if stop > counted and (start := max(start, counted)) < end:
+                counted = min(stop, now)
+                end += max(counted - start, 0)
+        return end - now
+
 
 NEVER = Deadline()
+
+
+@contextmanager
+def paused(description: str) -> Iterator[None]:
+    """Stop the clock of every deadline, and say why among any bars, from whichever thread."""
+    with ExitStack() as stack:
+        for display in _shown[:]:
+            stack.callback(display.remove_task, display.add_task(description, total=None))
+        start = time.time()
+        PAUSES[start] = math.inf
+        try:
+            yield
+        finally:
+            PAUSES[start] = time.time()
 
 
 @dataclass

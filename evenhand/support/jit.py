@@ -1,16 +1,17 @@
 """Just-in-time compilation with numba, which is imported on first use and caches on disk."""
 
+import gc
 import hashlib
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
-from functools import cache
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, wraps
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
-from evenhand.support.clock import Deadline
+from evenhand.support.clock import Deadline, OutOfTime, interrupted, paused
 
 # The loops allocate nothing, and counting references to their arrays would take most of the time.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "forceinline": True}
@@ -20,14 +21,68 @@ _SECONDS_BETWEEN_LOOKS = 0.1
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def compiled(function: Function) -> Function:
-    """The function as machine code, which is kept on disk if there is somewhere to write it."""
-    from numba import njit
+def compiled(function: Function, **options: object) -> Function:
+    """The function as machine code, which is kept on disk if there is somewhere to write it.
 
-    dispatcher: Any = njit(nogil=True)(function)
+    No deadline counts the time that compiling takes. Ctrl-C ends it, with OutOfTime.
+    """
+    from numba import njit
+    from numba.extending import overload
+
+    dispatcher: Any = njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
+    dispatcher._compiler.compile = _compiling()(dispatcher._compiler.compile)
     with suppress(RuntimeError, OSError):  # numba found no folder that it can write to.
         dispatcher._cache = _optional_cache()(function)  # As `cache=True` does, with its own class.
-    return cast(Function, dispatcher)
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        return dispatcher(*arguments)
+
+    overload(call, jit_options=_as_callee(), strict=False)(lambda *_: function)
+    return cast(Function, call)
+
+
+@cache
+def _as_callee() -> dict[str, Any]:
+    """Options for code that only other machine code calls. It is optimized once, with that."""
+    from numba.core.compiler import Compiler
+
+    class CalleeCompiler(Compiler):  # type: ignore[misc]
+        def __init__(self, typing: Any, target: Any, _: None, *others: Any) -> None:
+            library = target.codegen().create_library("callee")
+            library._optimize_final_module = lambda: None
+            super().__init__(typing, target, library, *others)
+
+    return {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": CalleeCompiler}
+
+
+class _Abandoned(BaseException):
+    """numba takes any Exception for a fault in the types, and tries others."""
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    from numba.core import event
+
+    class CtrlC(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: object) -> None:
+            if interrupted() and not is_wrapping_up:
+                raise _Abandoned
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    is_wrapping_up = interrupted()  # The results so far may need this code.
+    with ExitStack() as stack:
+        stack.enter_context(paused("Compiling, on first use only"))
+        stack.enter_context(event.install_listener("numba:run_pass", CtrlC()))
+        if gc.isenabled():  # The compiler makes millions of objects that last.
+            gc.disable()
+            stack.callback(gc.enable)
+        try:
+            yield
+        except _Abandoned:
+            raise OutOfTime from None
 
 
 @cache
@@ -57,20 +112,18 @@ def machine_code(entry: Callable[..., object], modules: Sequence[ModuleType]) ->
     for module in modules:
         for _, function in inspect.getmembers(module, inspect.isfunction):
             if function.__module__ == module.__name__:
-                register_jitable(**_OPTIONS)(function)
+                register_jitable(**_OPTIONS, **_as_callee())(function)
 
-    def run(*arguments: object) -> None:
-        entry(*arguments)
-
-    # numba notices changes to this file only, but it names its cache after the function.
+    # numba notices changes to the entry's file only, but it names its cache after the function.
+    run = FunctionType(entry.__code__, entry.__globals__)
     sources = sorted(Path(inspect.getfile(entry)).parent.glob("*.py"))
     version = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
     run.__qualname__ = f"{entry.__name__}_{version[:16]}"
-    return compiled(run)
+    return compiled(run, **_OPTIONS)
 
 
 def in_background(load: Callable[[], object]) -> Future[object]:
-    """A compilation that outlasts its caller's deadline goes on, for the next call."""
+    """For code so large that the compiler goes for seconds without noticing Ctrl-C."""
     pool = ThreadPoolExecutor(1)
     loading = pool.submit(load)
     pool.shutdown(wait=False)
@@ -80,4 +133,4 @@ def in_background(load: Callable[[], object]) -> Future[object]:
 def is_done_by(loading: Future[object], deadline: Deadline) -> bool:
     while not (loading.done() or deadline.passed):
         wait([loading], min(deadline.remaining, _SECONDS_BETWEEN_LOOKS))
-    return loading.done()
+    return loading.done() and not interrupted()

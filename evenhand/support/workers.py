@@ -1,5 +1,6 @@
 """Spreading work over joblib's workers, on any back end, so that Ctrl-C loses none of it."""
 
+import math
 import os
 import signal
 import threading
@@ -14,7 +15,7 @@ from typing import Literal, TypeVar
 from joblib import effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
 
-from evenhand.support.clock import STOP_FILE, announcing, progress
+from evenhand.support.clock import PAUSES, STOP_FILE, announcing, progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -38,7 +39,9 @@ def spread(
     with TemporaryDirectory() as folder, announcing(stop_file := Path(folder, "stop")):
         # A call carries its data inside it. Dask would keep a large argument on a single worker,
         # and could not finish without that worker.
-        calls = (delayed(partial(_as_worker, work, i, os.getpid(), stop_file))() for i in items)
+        pauses = {start: stop for start, stop in PAUSES.copy().items() if stop < math.inf}
+        as_worker = partial(_as_worker, os.getpid(), stop_file, pauses, work)
+        calls = (delayed(partial(as_worker, item))() for item in items)
         with Parallel(n_jobs, prefer=prefer, return_as="generator", batch_size=1) as parallel:
             with _holding_ctrl_c():
                 results = parallel(calls)
@@ -62,7 +65,14 @@ def spread_with_progress(
     return results
 
 
-def _as_worker(work: Callable[[Item], Result], item: Item, caller: int, stop_file: Path) -> Result:
+def _as_worker(
+    caller: int,
+    stop_file: Path,
+    pauses: dict[float, float],
+    work: Callable[[Item], Result],
+    item: Item,
+) -> Result:
+    PAUSES.update(pauses)
     if os.getpid() != caller and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, signal.SIG_IGN)
     token = STOP_FILE.set(stop_file)

@@ -71,3 +71,21 @@ def test_quick_work_shows_nothing(screen, monkeypatch):
     with progress("Compiling", 1) as advance:
         advance(1)
     assert screen.getvalue() == ""
+
+
+def test_a_pause_puts_off_only_the_deadlines_that_had_not_passed(fake_clock):
+    short, long = Deadline.after(1), Deadline.after(5)
+    fake_clock.now = 2
+    with clock.paused("Outer"):
+        fake_clock.now = 10
+        with clock.paused("Inner"):
+            within = Deadline.after(1)
+            fake_clock.now = 20
+            assert short.passed
+            assert (long.remaining, within.remaining) == (3, 1)
+        fake_clock.now = 30
+    later = Deadline.after(2)
+    fake_clock.now = 31
+    assert short.passed
+    assert within.passed
+    assert (long.remaining, later.remaining) == (2, 1)

@@ -1,6 +1,10 @@
-import pytest
-from numba.core import caching
+from contextlib import contextmanager
 
+import pytest
+from numba.core import caching, event
+
+from evenhand.support import clock, jit
+from evenhand.support.clock import Deadline, OutOfTime, progress
 from evenhand.support.jit import compiled
 
 
@@ -17,9 +21,46 @@ def cache(tmp_path, monkeypatch):
     monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
 
 
+@contextmanager
+def at_each_pass(act):
+    class Listener(event.Listener):
+        on_start, on_end = lambda *_: act(), lambda *_: None
+
+    with event.install_listener("numba:run_pass", Listener()):
+        yield
+
+
 def test_machine_code_is_kept_where_it_can_be():
-    assert compiled(double)(2) == (again := compiled(double))(2) == 4
-    assert sum(again.stats.cache_hits.values()) == 1
+    with event.install_recorder("numba:compile") as first:
+        assert compiled(double)(2) == 4
+    with event.install_recorder("numba:compile") as again:
+        assert compiled(double)(2) == 4
+    assert first.buffer
+    assert not again.buffer
+
+
+def test_compiling_is_shown_and_counts_against_no_deadline(fake_clock):
+    deadline, shown = Deadline.after(5), set()
+
+    def take_a_minute():
+        fake_clock.now += 60
+        shown.update(task.description for task in clock._shown[0].tasks)
+        assert not deadline.passed
+
+    with progress("Working"), at_each_pass(take_a_minute):
+        assert compiled(double)(2) == 4
+    assert fake_clock.now > 60
+    assert deadline.remaining == 5
+    assert shown == {"Working", "Compiling, on first use only"}
+
+
+def test_ctrl_c_ends_a_compilation_and_spoils_no_later_one(monkeypatch):
+    pressed, kernel = [], compiled(double)
+    monkeypatch.setattr(jit, "interrupted", lambda: bool(pressed))
+    with at_each_pass(lambda: pressed.append(True)), pytest.raises(OutOfTime):
+        kernel(2)
+    assert len(pressed) <= 2
+    assert kernel(2) == 4
 
 
 @pytest.mark.parametrize(

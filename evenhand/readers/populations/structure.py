@@ -11,9 +11,10 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
+from evenhand.ir.events import total
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
-from evenhand.ir.schema import Column, Floats, Integers, is_numeric
+from evenhand.ir.schema import Column, Flags, Floats, Integers, is_numeric
 
 MOST_BINS = 16
 
@@ -56,10 +57,27 @@ def influences(model: Model, columns: Mapping[str, Column]) -> list[float]:
     rows = _some_rows(len(next(iter(columns.values())).codes), most, len(columns))
     values: dict[Key, Integers] = {name: column.codes[rows] for name, column in columns.items()}
     before = model.favors(values, len(rows))[0]
+    if not (model.trees or model.scores):
+        return [float(np.mean(each != before)) for each in _shuffled_sums(model, values, len(rows))]
     return [
         float(np.mean(model.favors(values | {name: np.roll(own, 1)}, len(rows))[0] != before))
         for name, own in values.items()
     ]
+
+
+def _shuffled_sums(model: Model, values: Mapping[Key, Integers], count: int) -> Iterator[Flags]:
+    """Whom a model of margins surely favors as each column is shuffled: one term changes."""
+    sides = [each.high if model.inverted else each.low for each in model.margins]
+    surpluses = [
+        total(side, values, count) - each.bound
+        for side, each in zip(sides, model.margins, strict=True)
+    ]
+    for name, own in values.items():
+        holds = np.ones(count, dtype=bool)
+        for side, surplus in zip(sides, surpluses, strict=True):
+            change = side[name][np.roll(own, 1)] - side[name][own] if name in side else 0
+            holds &= surplus + change >= 0
+        yield holds != model.inverted
 
 
 def _some_rows(count: int, most: int, columns: int) -> Integers:

@@ -15,7 +15,7 @@ from evenhand.ir.schema import Integers
 from evenhand.readers.preprocessing.lineage import Lineage
 from evenhand.readers.preprocessing.pipelines import unwrap
 from evenhand.readers.preprocessing.refitting import SAME_KINDS, within_modelled_budget
-from evenhand.support.clock import NEVER, progress
+from evenhand.support.clock import NEVER, OutOfTime, progress
 from evenhand.support.workers import spread
 from evenhand.verifiers.common.replay import fit_as_given
 from evenhand.verifiers.common.rows import RowBatch, Variants, decide_rows
@@ -83,11 +83,9 @@ def _decide(
                 for batch, found in zip(batches, results, strict=True):
                     outcomes.update(zip(batch.rows.tolist(), found, strict=True))
                     advance(sum(outcome is not UnknownReason.WORK for outcome in found))
-            except (MemoryError, BrokenProcessPool):
-                return {
-                    r: UnknownReason.MEMORY if o is UnknownReason.WORK else o
-                    for r, o in outcomes.items()
-                }
+            except (MemoryError, BrokenProcessPool, OutOfTime) as error:
+                why = UnknownReason.TIME if isinstance(error, OutOfTime) else UnknownReason.MEMORY
+                return {r: why if o is UnknownReason.WORK else o for r, o in outcomes.items()}
     return outcomes
 
 
