@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache, wraps
+from functools import cache
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
@@ -27,19 +27,12 @@ def compiled(function: Function, **options: object) -> Function:
     No deadline counts the time that compiling takes. Ctrl-C ends it, with OutOfTime.
     """
     from numba import njit
-    from numba.extending import overload
 
     dispatcher: Any = njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
     dispatcher._compiler.compile = _compiling()(dispatcher._compiler.compile)
     with suppress(RuntimeError, OSError):  # numba found no folder that it can write to.
         dispatcher._cache = _optional_cache()(function)  # As `cache=True` does, with its own class.
-
-    @wraps(function)
-    def call(*arguments: Any) -> Any:
-        return dispatcher(*arguments)
-
-    overload(call, jit_options=_as_callee(), strict=False)(lambda *_: function)
-    return cast(Function, call)
+    return cast(Function, dispatcher)
 
 
 @cache

@@ -94,11 +94,18 @@ def advance(
         if not is_possible:
             depth -= 1
         elif _split(sums.first_word, box, boxes[depth], notes):
-            closed[depth] = shut
+            _copy(shut, closed[depth])
             depth += 1
         elif (box == before).all():
             return FOUND, depth - 1, steps
     return PAUSED, depth, steps
+
+
+@compiled
+def _copy(source: Words | Flags, target: Words | Flags) -> None:
+    """Assigning to a slice takes numba seconds to compile, for the sake of its error message."""
+    for at in range(len(source)):
+        target[at] = source[at]
 
 
 @compiled
@@ -262,7 +269,7 @@ def _split(first_word: Integers, box: Words, above: Words, notes: _Scratch) -> b
         if merit > best:
             cut, best = at, merit
             is_lower_cheaper = below / at <= (whole - below) / (count - at)
-    above[:] = box
+    _copy(box, above)
     for at in range(count):
         loser = box if (at < cut) == is_lower_cheaper else above
         loser[cells[at] >> 6] ^= _ONE << np.uint64(cells[at] & 63)
