@@ -18,7 +18,7 @@ from evenhand.reports.charts import (
 from evenhand.reports.document import UNDEFINED, Block, Details, Table, first_few, plural
 from evenhand.reports.status import GroupStatus
 from evenhand.reports.summary import NextStep, Summary
-from evenhand.reports.verify_findings import GroupFindings, short_name
+from evenhand.reports.verify_findings import WITHHELD, GroupFindings, short_name
 from evenhand.reports.verify_words import against, amount, requirement
 from evenhand.verifiers.groups.results import Result, StratumResult, View
 
@@ -78,7 +78,7 @@ def strata_summary(found: GroupFindings, summarize: Callable[[GroupFindings], Su
         notes.append(f"None of the {count:,} {parts} shows it alone, but together they do.")
     elif verdict is Verdict.CERTIFIED:
         notes.insert(0, f"That holds in each of the {count:,} {parts}.")
-    elif verdict is Verdict.UNKNOWN and not any(each.lacking for each in result.strata):
+    elif found.withheld == WITHHELD and not any(each.lacking for each in result.strata):
         step = f"Gather more rows. To judge the {parts} together meanwhile, run:"
         whole = replace(whole, next_step=NextStep(step, "verify", flags=["pooled"]))
     return replace(whole, finding=[*whole.finding, *notes])

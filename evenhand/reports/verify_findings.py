@@ -216,7 +216,7 @@ class GroupFindings:
             return POOR_FIT
         if not metric.rates and figure[View.OBSERVED] and not figure[view]:
             return NO_RANGE
-        if self.is_standardized and not settings.is_pooled:
+        if self.is_standardized and not settings.is_pooled and self.withheld != TRAINING_ROWS:
             return IN_STRATA
         if (bounds := figure[view]) is None or each.lacks(metric, view):
             return WIDE_BOUNDS if figure[View.ESTIMATE_INTERVAL] else UNDEFINED_RATE

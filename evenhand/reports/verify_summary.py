@@ -16,6 +16,7 @@ from evenhand.reports.verify_findings import (
     FEW_ROWS,
     FITTED_ONLY,
     MISSING_GROUPS,
+    NO_RANGE,
     POOR_FIT,
     SMALL_RIVALS,
     TRAINING_ROWS,
@@ -34,6 +35,7 @@ _FOR_REPAIR = (
 )
 _USUAL_SIZE = 30
 _TO_DECIDE = {
+    NO_RANGE: NextStep("Give amount_range, the least and the most that an amount can be."),
     FITTED_ONLY: NextStep("Verify the model on real rows."),
     MISSING_GROUPS: NextStep(
         "Find out the missing groups. To judge only the people whose group is known, run:",
