@@ -17,7 +17,6 @@ from evenhand.reports.document import (
     Notes,
     Section,
     Table,
-    first_few,
     level,
     method,
 )
@@ -25,6 +24,7 @@ from evenhand.reports.provenance import Input
 from evenhand.reports.report import Report
 from evenhand.reports.summary import NextStep, Summary
 from evenhand.reports.terminal import to_text
+from evenhand.support.errors import first_few
 from evenhand.support.redaction import joined, revealed, shown
 
 if TYPE_CHECKING:

@@ -281,7 +281,7 @@ class CertifyReport(Report):
         finding += [f"No training row meets the condition of {kind.value}." for kind in idle]
         reasons = Counter(row.reason for row in self.rows if row.reason).most_common(1)
         undecided = plural(counts[Verdict.UNKNOWN], "prediction is", "predictions are")
-        sure = "Proved, for these test rows and this bias."
+        sure = f"Proved for the {self.result.method}, these test rows and this bias."
         if Basis.STATISTICS in self.result.basis:
             sure = (
                 f"For these test rows and this bias, with {level(self.task.confidence)} confidence."

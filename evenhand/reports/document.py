@@ -75,7 +75,6 @@ FITTED_CAUTION = (
 )
 
 _WIDEST_FIGURE = 0.1
-_MOST_NAMED = 3
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -116,11 +115,6 @@ def copyable(command: str) -> list[str]:
 
 def plural(count: int, noun: str, several: str = "") -> str:
     return f"{count:,} {noun if count == 1 else several or noun + 's'}"
-
-
-def first_few(items: Sequence[str]) -> str:
-    more = [f"and {len(items) - _MOST_NAMED:,} more"] * (len(items) > _MOST_NAMED)
-    return "; ".join([*items[:_MOST_NAMED], *more])
 
 
 def level(confidence: float) -> str:

@@ -15,11 +15,12 @@ from evenhand.reports.charts import (
     Threshold,
     ends,
 )
-from evenhand.reports.document import UNDEFINED, Block, Details, Table, first_few, plural
+from evenhand.reports.document import UNDEFINED, Block, Details, Table, plural
 from evenhand.reports.status import GroupStatus
 from evenhand.reports.summary import NextStep, Summary
 from evenhand.reports.verify_findings import WITHHELD, GroupFindings, short_name
 from evenhand.reports.verify_words import against, amount, requirement
+from evenhand.support.errors import first_few
 from evenhand.verifiers.groups.results import Result, StratumResult, View
 
 _PERIOD = re.compile(r"(19|20)\d\d(Q[1-4]|-\d\d(-\d\d(/[\d-]{10})?)?)?")
@@ -189,5 +190,5 @@ def _lacking(result: Result) -> Iterator[str]:
         yield (
             f"A group is lacking in {len(lacking):,} of {len(result.strata):,} strata, whose "
             f"{sum(each.rows for each in lacking):,} rows are not in the standardized figures: "
-            f"{first_few(named)}."
+            f"{first_few(named, 3)}."
         )

@@ -10,7 +10,7 @@ from evenhand.ir.bounds import Bounds
 from evenhand.ir.groups import group_name
 from evenhand.ir.metrics import Metric
 from evenhand.ir.verdict import Verdict
-from evenhand.reports.document import TOO_WIDE, first_few, level, plural, span
+from evenhand.reports.document import TOO_WIDE, level, plural, span
 from evenhand.reports.summary import TABLE_KEYS, NextStep, Summary
 from evenhand.reports.verify_findings import (
     FEW_ROWS,
@@ -26,6 +26,7 @@ from evenhand.reports.verify_findings import (
     spoken,
 )
 from evenhand.reports.verify_words import against, beside, fraction, requirement, share
+from evenhand.support.errors import first_few
 from evenhand.verifiers.groups.omissions import Omission
 from evenhand.verifiers.groups.results import Settings, View
 
@@ -258,7 +259,7 @@ def _too_small(found: GroupFindings) -> list[str]:
 def _not_judged(found: GroupFindings, omissions: Sequence[Omission]) -> Iterator[str]:
     result, settings = found.result, found.settings
     if small := _too_small(found):
-        yield f"Left out as too small: {first_few(small)}."
+        yield f"Left out as too small: {first_few(small, 3)}."
     left_out = [each for each in result.groups if each.left_out and not each.group.is_remainder]
     if gaps := [each for each in left_out if each.group.has_gap]:
         count = "" if settings.is_declared else f"{sum(each.rate.rows for each in gaps):,} "

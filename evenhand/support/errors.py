@@ -1,7 +1,7 @@
 """The error for bad input, and checks that many arguments share."""
 
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral, Real
 
 _MOST_LISTED = 12
@@ -16,6 +16,12 @@ def listing(values: Iterable[object]) -> str:
     quoted = [repr(value) for value in values]
     more = f" and {len(quoted) - _MOST_LISTED} more" if len(quoted) > _MOST_LISTED else ""
     return ", ".join(quoted[:_MOST_LISTED]) + more
+
+
+def first_few(names: Sequence[str], most: int = 6) -> str:
+    """Join names that may hold commas, cutting a long list short."""
+    more = [f"{len(names) - most:,} more"] * (len(names) > most)
+    return "; ".join([*names[:most], *more])
 
 
 def suggestion(given: object, choices: Collection[object]) -> str:

@@ -42,7 +42,7 @@ def test_declared_values(bagflip):
 def test_partitions_and_the_exit_status(bagflip, tmp_path):
     options = "--partitions 5 --base logistic --require 0.8 --checkpoint"
     passed = bagflip(options, tmp_path / "votes", "--bias", "miss(1)")
-    assert (passed.status, "partition ensemble" in passed.out) == (0, True)
+    assert (passed.status, "partition ensemble" in " ".join(passed.out.split())) == (0, True)
     assert bagflip(options, tmp_path / "votes", "--bias", "miss(3)").status == 3
     assert len(list((tmp_path / "votes").glob("*/*"))) == 5
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from evenhand.ir.groups import group_name
 from evenhand.ir.metrics import Metric, RateKind
 from evenhand.ir.verdict import Verdict
+from evenhand.support.errors import first_few
 from evenhand.verifiers.groups.results import GroupResult, Result, Settings, View
 
 _MOST_NAMED = 6
@@ -112,11 +113,6 @@ def why_amounts_are_unknown(result: Result, settings: Settings) -> str:
         "There are too few rows to tell. More rows would decide it, and a minimum group size "
         "might. If these rows are everyone of interest, judge them as a census."
     )
-
-
-def first_few(names: Sequence[str]) -> str:
-    more = [f"{len(names) - _MOST_NAMED:,} more"] * (len(names) > _MOST_NAMED)
-    return "; ".join([*names[:_MOST_NAMED], *more])
 
 
 def why_missing_matter(result: Result, people: int, fewest: int | None) -> str:
