@@ -17,6 +17,7 @@ from xgboost import XGBClassifier
 
 import evenhand as eh
 from evenhand.verifiers.individuals import shares, trials
+from tests.readers.models import RECORDS_CATEGORIES
 
 RANDOM = np.random.default_rng(0)
 PEOPLE = pd.DataFrame(
@@ -189,7 +190,9 @@ SEXES = {"text": PEOPLE.sex, "category": PEOPLE.sex.astype("category"), "code": 
         (HistGradientBoostingClassifier(max_iter=20, categorical_features=["sex"]), "code"),
         (LGBMClassifier(**LIGHT, verbose=-1), "category"),
         (LGBMClassifier(**LIGHT, verbose=-1, categorical_feature=[0]), "code"),
-        (XGBClassifier(**LIGHT, enable_categorical=True), "category"),
+        pytest.param(
+            XGBClassifier(**LIGHT, enable_categorical=True), "category", marks=RECORDS_CATEGORIES
+        ),
         (XGBClassifier(**LIGHT, enable_categorical=True, feature_types=["c", "q"]), "code"),
         (XGBClassifier(**LIGHT), "code"),
         (make_pipeline(StandardScaler(), tree()), "code"),

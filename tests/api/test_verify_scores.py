@@ -9,6 +9,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
 from tests.api.test_verify import FRESH, INPUTS, fitted, verified
+from tests.readers.models import RECORDS_CATEGORIES
 
 SCORES = pd.DataFrame(
     {"sex": list("FFFFFMMMM"), "score": [1, 2, 4, 4, 5, 4, 5, 7, 9], "again": [0, 1, 0] * 3}
@@ -86,7 +87,7 @@ def test_a_model_is_proved_at_the_threshold(model, threshold, good):
         assert [group["observed"], *group["verified"]] == pytest.approx([rate] * 3)
 
 
-@pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
+@pytest.mark.parametrize("library", [pytest.param("xgboost", marks=RECORDS_CATEGORIES), "lightgbm"])
 def test_a_booster_with_categories_is_cut_at_its_median(library):
     module = pytest.importorskip(library)
     if library == "xgboost":

@@ -21,6 +21,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnxmltools.convert.common.data_types import FloatTensorType
 from skl2onnx.common.data_types import guess_data_type
 from sklearn import ensemble, linear_model
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -154,7 +155,7 @@ def _on_matrix(graph, decide=lambda first: first, is_regressor=False):
 
 
 def _booster(estimator, convert, table):
-    model = estimator.fit(table[NUMBERS].to_numpy(), table.y)
+    model = clone(estimator).fit(table[NUMBERS].to_numpy(), table.y)
     return _on_matrix(convert(model, initial_types=[("x", FloatTensorType([None, 2]))]))
 
 

@@ -5,6 +5,8 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+import pytest
+import sklearn
 from lightgbm import LGBMClassifier
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
@@ -12,15 +14,23 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
+from xgboost import __version__ as xgboost_version
 
 from evenhand.ir.events import LEAF
 from evenhand.ir.scores import TreeSum
 from evenhand.readers.estimators.features import rows_of
+from evenhand.readers.releases import release_of
 from evenhand.readers.subjects import read_subject
 
 NUMBERS = ["size", "amount"]
 INPUTS = [*NUMBERS, "color", "group"]
 COLORS = ["red", "blue", "NA", "green", "amber"]
+HAS_TEMPERATURE = pytest.mark.skipif(
+    release_of(sklearn.__version__) < (1, 8), reason="Temperature scaling is from scikit-learn 1.8."
+)
+RECORDS_CATEGORIES = pytest.mark.skipif(
+    release_of(xgboost_version) < (3, 1), reason="XGBoost records categories from 3.1."
+)
 
 
 def people(seed=0, rows=300, classes=2):

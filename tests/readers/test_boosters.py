@@ -18,6 +18,7 @@ from tests.readers.models import (
     COLORS,
     INPUTS,
     NUMBERS,
+    RECORDS_CATEGORIES,
     categorical,
     compiled_exactly,
     fitted,
@@ -35,7 +36,11 @@ WITH_CATEGORIES = {
     "lightgbm, sets": lightgbm(max_cat_to_onehot=1),
 }
 each_with_categories = pytest.mark.parametrize(
-    "model", WITH_CATEGORIES.values(), ids=list(WITH_CATEGORIES)
+    "model",
+    [
+        pytest.param(model, id=name, marks=[RECORDS_CATEGORIES] * ("xgboost" in name))
+        for name, model in WITH_CATEGORIES.items()
+    ],
 )
 each_library = pytest.mark.parametrize("make", [xgboost, lightgbm])
 
@@ -77,11 +82,16 @@ def test_lightgbm_columns_that_cannot_be_told_apart_are_not_guessed():
     compiled_exactly(model, table.astype({"size": dtype}))
 
 
-def test_a_category_never_seen_is_a_gap_to_lightgbm_and_an_error_to_xgboost():
+def test_a_category_never_seen_is_a_gap_to_lightgbm():
     table = TABLE.replace({"color": {"red": "pink"}})
     model = fitted(lightgbm(), categorical(TABLE))
     as_own = {"color": "category", "group": "category"}
     compiled_exactly(model, table, predict=lambda rows: model.predict(rows.astype(as_own)))
+
+
+@RECORDS_CATEGORIES
+def test_a_category_never_seen_is_an_error_to_xgboost():
+    table = TABLE.replace({"color": {"red": "pink"}})
     model = fitted(xgboost(enable_categorical=True), categorical(TABLE))
     with pytest.raises(eh.InputError, match="'pink' in the column 'color'"):
         read_subject(model, table, 1, features=None)
@@ -209,7 +219,8 @@ def test_native_xgboost_objectives(objective, classes):
         raw = booster.predict(xgb.DMatrix(rows), output_margin=True)
         return raw > 0 if raw.ndim == 1 else raw.argmax(axis=1)
 
-    compiled_exactly(booster, table, predict=predict)
+    # Where both classes start from one base score, their scores can tie.
+    compiled_exactly(booster, table, predict=predict, undecided=0.05 * ("softprob" in objective))
 
 
 @each_library

@@ -15,8 +15,10 @@ from sklearn.neural_network import MLPClassifier
 
 import evenhand as eh
 from tests.readers.models import (
+    HAS_TEMPERATURE,
     INPUTS,
     NUMBERS,
+    RECORDS_CATEGORIES,
     categorical,
     compiled_exactly,
     fitted,
@@ -54,7 +56,9 @@ def test_a_native_file_decides_as_the_model_that_saved_it(tmp_path, name, classe
     compiled_exactly(loaded, table, predict=model.predict)
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize(
+    "name", [*(pytest.param(n, marks=RECORDS_CATEGORIES) for n in FILES[:2]), FILES[2]]
+)
 def test_the_command_takes_a_native_file_and_a_csv(command, tmp_path, name):
     own = saved(tmp_path / name).predict(categorical(TABLE)[INPUTS]).sum()
     TABLE.assign(y=TABLE.y.map({0: "no", 1: "yes"})).to_csv(tmp_path / "rows.csv", index=False)
@@ -70,7 +74,7 @@ def test_the_command_takes_a_native_file_and_a_csv(command, tmp_path, name):
     "model",
     [
         lightgbm(),
-        xgboost(enable_categorical=True),
+        pytest.param(xgboost(enable_categorical=True), marks=RECORDS_CATEGORIES),
         ensemble.HistGradientBoostingClassifier(max_iter=8),
     ],
 )
@@ -144,7 +148,10 @@ def test_the_readers_import_no_booster():
         FixedThresholdClassifier(xgboost(), threshold=0.3),
         TunedThresholdClassifierCV(lightgbm(), cv=2),
         CalibratedClassifierCV(xgboost(), method="isotonic", ensemble=False, cv=2),
-        CalibratedClassifierCV(lightgbm(), method="temperature", ensemble=False, cv=2),
+        pytest.param(
+            CalibratedClassifierCV(lightgbm(), method="temperature", ensemble=False, cv=2),
+            marks=HAS_TEMPERATURE,
+        ),
     ],
 )
 def test_an_ordinary_pipeline_loads_from_skops(tmp_path, estimator):
@@ -178,7 +185,7 @@ def test_an_xgboost_file_without_its_categories_takes_no_guess_at_them(tmp_path)
     table = categorical(TABLE).astype({"size": "category"})
     model = saved(tmp_path / "model.json", table)
     older = json.loads((tmp_path / "model.json").read_text())
-    del older["learner"]["gradient_booster"]["model"]["cats"]
+    older["learner"]["gradient_booster"]["model"].pop("cats", None)
     (tmp_path / "model.json").write_text(json.dumps(older | {"version": [2, 1, 0]}))
     loaded = eh.load_model(tmp_path / "model.json")
     compiled_exactly(loaded, table, predict=model.predict)

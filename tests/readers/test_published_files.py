@@ -219,9 +219,9 @@ def test_an_old_workbook_and_files_that_only_have_its_name():
 def test_stata_spss_and_arff():
     expected = pd.DataFrame(
         {
-            "sex": ["F", "Mâle", None],
+            "sex": ["F", "Mâle", np.nan],
             "pay": [1.5, None, 2],
-            "zip": ["01", "1", None],
+            "zip": ["01", "1", np.nan],
             "n": [1, 2, 3],
         }
     )

@@ -15,6 +15,7 @@ import evenhand as eh
 from evenhand.readers.estimators.thresholds import at_threshold
 from evenhand.readers.models.questions import CALIBRATES_LOGITS, interpolation_wavers
 from tests.readers.models import (
+    HAS_TEMPERATURE,
     INPUTS,
     NUMBERS,
     compiled_exactly,
@@ -66,7 +67,9 @@ def test_fixed_thresholds_on_each_response_of_each_class(kind):
                 compiled_exactly(wrapped, TABLE, favorable, undecided=0.6 * (threshold == reached))
 
 
-@pytest.mark.parametrize("method", ["sigmoid", "isotonic", "temperature"])
+@pytest.mark.parametrize(
+    "method", ["sigmoid", "isotonic", pytest.param("temperature", marks=HAS_TEMPERATURE)]
+)
 @pytest.mark.parametrize("kind", KINDS)
 def test_calibration(kind, method):
     model = CalibratedClassifierCV(FrozenEstimator(trained(kind)), method=method)
@@ -77,7 +80,7 @@ def test_calibration(kind, method):
         compiled_exactly(decider, TABLE, int(decider is not model), undecided=undecided)
 
 
-@pytest.mark.parametrize("method", ["sigmoid", "temperature"])
+@pytest.mark.parametrize("method", ["sigmoid", pytest.param("temperature", marks=HAS_TEMPERATURE)])
 @pytest.mark.parametrize("kind", ["tree", "huber", "logistic", "xgboost", "relu"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_threshold_at_the_very_probability_that_a_calibration_gives(kind, method, dtype):
