@@ -31,7 +31,7 @@ import evenhand as eh
 from evenhand.support import clock
 
 MOST_BYTES = 4 * 2**30
-LONGEST_STRETCH = 10
+LONGEST_STRETCH = 4
 
 
 class Size(NamedTuple):
@@ -84,7 +84,7 @@ def comparison(size):
 
 
 def mitigation(size):
-    model, tables = behind_encoder(LogisticRegression()), (people(size), people(size, seed=1))
+    model, tables = forest(size), (people(size), people(size, seed=1))
     return partial(eh.mitigate, model, *tables, ["sex", "job", "x0"], label="y", favorable=1)
 
 
@@ -162,7 +162,7 @@ class Looks:
 
     def __init__(self):
         self.last, self.places, self.stretches = time.process_time(), [], []
-        clock.time = SimpleNamespace(time=self.look)
+        clock.time = SimpleNamespace(time=self.look, thread_time=time.thread_time)
         signal.signal(signal.SIGPROF, self.sample)
         signal.setitimer(signal.ITIMER_PROF, 0.05, 0.05)
 
@@ -198,7 +198,7 @@ def run_case(part, case, limit, by_cpu):
     looks, now = (Looks(), time.process_time) if by_cpu else (None, time.perf_counter)
     start = now()
     try:
-        answer = getattr(call(time_limit=limit), "verdict", "done")
+        answer = getattr(call(time_limit=limit), "verdict", None) or "done"
     except (eh.InputError, MemoryError, SystemExit) as error:
         answer = f"{type(error).__name__}: {str(error)[:70]}"
     seconds, peak = now() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10

@@ -5,12 +5,15 @@ import pandas as pd
 import pytest
 from sklearn.ensemble import GradientBoostingClassifier
 
+import evenhand as eh
 from evenhand.ir.events import PBConstraint
 from evenhand.ir.models import Model
 from evenhand.ir.schema import Column
+from evenhand.readers import subjects
 from evenhand.readers.digests import object_digest
 from evenhand.readers.models import probes
 from evenhand.readers.populations import structure
+from evenhand.support import clock
 
 RNG = np.random.default_rng(0)
 PEOPLE = pd.DataFrame(RNG.integers(9, size=(300, 60))).add_prefix("x")
@@ -48,3 +51,40 @@ def test_a_digest_does_not_follow_the_global_generator():
     before = object_digest(model)
     other = GradientBoostingClassifier(n_estimators=2).fit(PEOPLE, ~GOOD)
     assert None is not before == object_digest(model) != object_digest(other)
+
+
+@pytest.fixture(scope="module")
+def booster():
+    model = GradientBoostingClassifier(n_estimators=3, random_state=0)
+    return model.fit(PEOPLE.iloc[:, :4], GOOD)
+
+
+def observed(report):
+    return [group["observed"] for group in report.to_dict()["groups"]]
+
+
+def exhausted(*_):
+    raise MemoryError
+
+
+@pytest.mark.parametrize("lacking", ["time", "memory"])
+def test_a_model_that_cannot_be_read_in_full_is_judged_on_the_rows(booster, monkeypatch, lacking):
+    asked = {"protected": "x2", "favorable": True}
+    whole = eh.verify(booster, PEOPLE, **asked)
+    monkeypatch.setattr(clock, "_GRACE_SECONDS", 0)
+    if lacking == "memory":
+        monkeypatch.setattr(subjects, "compile_model", exhausted)
+    report = eh.verify(booster, PEOPLE, time_limit=0, **asked)
+    assert report.circumstances.why_not_compiled == f"{lacking} ran out while it was read"
+    assert report.verdict == whole.verdict
+    assert observed(report) == observed(whole)
+    assert eh.check_encoding(booster, PEOPLE, favorable=True, time_limit=0).verdict == "unknown"
+    assert eh.compare(booster, booster, PEOPLE, favorable=True, time_limit=0).verdict == "unknown"
+
+
+def test_learning_a_network_stops_at_the_deadline(monkeypatch):
+    monkeypatch.setattr(clock, "_GRACE_SECONDS", 0)
+    given = PEOPLE.to_numpy(np.uint8).T[:5], [9] * 5, [1.0] * 5
+    with clock.reading_until(clock.Deadline(0)), pytest.raises(clock.OutOfTime):
+        list(structure.find_parents(*given))
+    assert len(list(structure.find_parents(*given))) == 5

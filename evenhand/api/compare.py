@@ -16,7 +16,7 @@ from evenhand.readers.populations.learners import LEARNERS
 from evenhand.readers.subjects import read_subject
 from evenhand.readers.tables.protected import read_grouping
 from evenhand.reports.agreement import AgreementReport
-from evenhand.support.clock import Deadline
+from evenhand.support.clock import Deadline, reading_until
 from evenhand.verifiers.agreement.verify import check_formula, compare_models
 from evenhand.verifiers.common.shares import ShareSettings
 
@@ -31,10 +31,11 @@ def compare(request: CompareRequest) -> AgreementReport:
         replace(inputs, request=replace(request, model=request.other)).decider(),
     )
     (model, other), protected = (each.model for each in deciders), request.protected
-    first, second = (
-        read_subject(each.model, each.table, each.favorable, features=each.features)
-        for each in deciders
-    )
+    with reading_until(deadline):
+        first, second = (
+            read_subject(each.model, each.table, each.favorable, features=each.features)
+            for each in deciders
+        )
     groups = [Group({}, np.arange(len(table)))]
     if len(protected):
         grouping = read_grouping(table, protected, request.bins)
@@ -61,6 +62,7 @@ def check_encoding(request: EncodingRequest) -> AgreementReport:
     deadline = Deadline.after(request.time_limit)
     inputs = ResolvedInputs.read(request, request.data)
     request, table = inputs.request, inputs.table
-    subject = read_subject(request.model, table, request.favorable, features=request.features)
+    with reading_until(deadline):
+        subject = read_subject(request.model, table, request.favorable, features=request.features)
     result = check_formula(subject, deadline)
     return AgreementReport(result, ("The model", "its formula"), subject.outcomes.favorable)

@@ -58,7 +58,7 @@ from evenhand.reports.export import write_queries
 from evenhand.reports.verify import Circumstances, VerifyReport
 from evenhand.solvers.goal import DEFAULT_WIDTH, SolverGoal
 from evenhand.solvers.ssat.external import find_solver
-from evenhand.support.clock import Deadline
+from evenhand.support.clock import NEVER, Deadline, reading_until
 from evenhand.support.errors import (
     InputError,
     require_choice,
@@ -147,7 +147,9 @@ def _on_rows(
     )
     named = [name for child, parents in edges.items() for name in (child, *parents)]
 
-    decisions = read_decisions(inputs, units, strata, [*grouping, *named])
+    needs_formula = may_search or request.solver or request.export is not None
+    with reading_until(NEVER if needs_formula else resources.goal.deadline):
+        decisions = read_decisions(inputs, units, strata, [*grouping, *named])
     subject, settings = decisions.subject, replace(settings, has_chosen_cut=bool(decisions.cut))
     if request.explain or shift:  # These ask the model about changed rows.
         subject = replace(subject, mixture=None)

@@ -24,8 +24,12 @@ from evenhand.readers.models.compiling import compile_model
 from evenhand.readers.models.mixtures import Mixture, read_mixture
 from evenhand.readers.outcomes import Outcomes, marked, read_outcomes
 from evenhand.readers.preprocessing.pipelines import NotCompilable
+from evenhand.support.clock import OutOfTime
 from evenhand.support.errors import InputError
 from evenhand.support.redaction import MarkedValues
+
+NOT_READ_IN_TIME = "time ran out while it was read"
+NOT_READ_IN_MEMORY = "memory ran out while it was read"
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +68,15 @@ def read_subject(
         return Subject(black_box, outcomes, columns, None, f"it {outcomes.behavior.words}")
     try:
         compiled = compile_model(model, black_box, columns, outcomes.favorable, outcomes.favored)
-    except NotCompilable as obstacle:
-        return Subject(black_box, outcomes, columns, None, str(obstacle))
+    except (NotCompilable, OutOfTime, MemoryError) as obstacle:
+        return Subject(black_box, outcomes, columns, None, _in_words(obstacle))
     return Subject(black_box, outcomes, columns, compiled, None)
+
+
+def _in_words(obstacle: Exception) -> str:
+    if isinstance(obstacle, NotCompilable):
+        return str(obstacle)
+    return NOT_READ_IN_TIME if isinstance(obstacle, OutOfTime) else NOT_READ_IN_MEMORY
 
 
 def _by_chances(mitigator: Mitigator, subject: Subject, table: pd.DataFrame) -> Subject:
@@ -74,8 +84,8 @@ def _by_chances(mitigator: Mitigator, subject: Subject, table: pd.DataFrame) -> 
     subject = replace(subject, chances=1 - chances if inverted else chances)
     try:
         mixture = read_mixture(mitigator, subject.columns, chances, inverted)
-    except NotCompilable as obstacle:
-        return replace(subject, why_not_compiled=str(obstacle))
+    except (NotCompilable, OutOfTime, MemoryError) as obstacle:
+        return replace(subject, why_not_compiled=_in_words(obstacle))
     return replace(subject, mixture=mixture, why_not_compiled=f"it {Behavior.RANDOM.words}")
 
 

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -15,8 +15,11 @@ from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
 from evenhand.support.errors import require_number
+from evenhand.support.files import setting
 
 _QUIET_SECONDS = 2.0
+# Of CPU time, so that a small model is read under any time limit, however busy the machine.
+_GRACE_SECONDS = 0.25
 
 STOP_FILE: ContextVar[Path | None] = ContextVar("STOP_FILE", default=None)
 """In a worker, the file whose arrival means that the caller was interrupted."""
@@ -70,6 +73,29 @@ class Deadline:
 
 
 NEVER = Deadline()
+
+
+@dataclass
+class _Reading:
+    deadline: Deadline
+    grace_ends: float | None = None
+
+
+_READING: ContextVar[_Reading | None] = ContextVar("reading", default=None)
+
+
+def reading_until(deadline: Deadline) -> AbstractContextManager[None]:
+    """In this block, reading a model or learning a population may raise OutOfTime."""
+    return setting(_READING, _Reading(deadline))
+
+
+def check_reading() -> None:
+    """Raise OutOfTime a moment after the deadline of `reading_until`, if there is one."""
+    if (reading := _READING.get()) and reading.deadline.passed:
+        if reading.grace_ends is None:
+            reading.grace_ends = time.thread_time() + _GRACE_SECONDS
+        if time.thread_time() >= reading.grace_ends:
+            raise OutOfTime
 
 
 @contextmanager

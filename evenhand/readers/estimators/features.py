@@ -15,6 +15,7 @@ from scipy import sparse
 from evenhand.ir.schema import Column, Floats, Integers
 from evenhand.readers.preprocessing.lineage import feature_sources
 from evenhand.readers.preprocessing.pipelines import NotCompilable, transformed
+from evenhand.support.clock import check_reading
 
 __all__ = ["Features", "precision_of", "rows_of", "tabulate", "transformed"]
 
@@ -94,6 +95,7 @@ def tabulate_outputs(
             matrix = sparse.csr_array(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
             precision = precision_of(matrix.dtype)
         for name, own in blocks.items():
+            check_reading()
             if (left := len(columns[name]) - start) > 0:
                 own.append(sparse.csc_array(matrix[:left][:, positions[name]].astype(float)))
     tables = {

@@ -47,6 +47,7 @@ from evenhand.readers.models.questions import (
     question_for,
 )
 from evenhand.readers.preprocessing.pipelines import NotCompilable, behaves_as
+from evenhand.support.clock import check_reading
 from evenhand.support.errors import InputError
 
 
@@ -60,6 +61,7 @@ class _Reader:
     """If that makes other features, the input behind each of them."""
 
 
+_COST_OF_A_BATCH = 1e8
 _WEIGHING = (linear.read, networks.read, regressors.read_linear, regressors.read_network)
 
 
@@ -168,7 +170,10 @@ def read_model(
     if len(classes) < 2 and not behaves_as(estimator, trees.KINDS):
         raise NotCompilable("it knows only one class")
     position, names = classes.index(favorable), fitted_names(model, black_box.inputs)
-    own = {name: columns[name] for name in black_box.inputs}
+    own = {}
+    for name in black_box.inputs:
+        check_reading()
+        own[name] = columns[name]
     precision = _response_precision(estimator)
 
     def read(parts: Parts, question: Question) -> Model:
@@ -239,7 +244,13 @@ def _require_agreement(
     values: Assignments,
     favored: Flags,
 ) -> None:
-    surely, possibly = compiled.favors(values, len(favored))
+    surely, possibly = np.empty((2, len(favored)), dtype=bool)
+    batch = max(int(_COST_OF_A_BATCH / (1 + sum(each.cost for each in compiled.scores))), 256)
+    for start in range(0, len(favored), batch):
+        check_reading()
+        rows = slice(start, start + batch)
+        part = {name: codes[rows] for name, codes in values.items()}
+        surely[rows], possibly[rows] = compiled.favors(part, len(favored[rows]))
     if len(wrong := np.flatnonzero(np.where(favored, ~possibly, surely))):
         example: pd.DataFrame = rows_of(inputs, {name: values[name][wrong[:1]] for name in inputs})
         row = {name: plain(example[name].iloc[0]) for name in inputs}

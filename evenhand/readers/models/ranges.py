@@ -23,7 +23,7 @@ from evenhand.readers.estimators.wrappers import parts_of
 from evenhand.readers.models.compiling import compile_model, read_model
 from evenhand.readers.models.monotone import known_edges, sides_of_gap_marks, why_not_by_column
 from evenhand.readers.preprocessing.pipelines import NotCompilable
-from evenhand.support.clock import Deadline
+from evenhand.support.clock import Deadline, reading_until
 
 _ALWAYS_LISTED = 2**12
 _MOST_LISTED = 2**17
@@ -90,7 +90,8 @@ def read_on_ranges(
         return {name: _column(axis, points[name]) for name, axis in axes.items()}
 
     def by_tests() -> Mapping[str, Flags]:
-        compiled = read_model(model, black_box, columns(), label)
+        with reading_until(deadline):
+            compiled = read_model(model, black_box, columns(), label)
         parts = compiled.trees + compiled.scores if is_stepwise(compiled) else ()
         marks = change_points(parts, {name: len(points[name]) + 1 for name in wide})
         return {name: marks[name][1:-1] for name in wide}
@@ -114,7 +115,8 @@ def read_on_ranges(
     final = columns()
     rows = rows_of(final, {name: column.codes for name, column in final.items()})
     favored = equal_to(black_box.decide(rows), label)
-    compiled = compile_model(model, black_box, final, label, favored)
+    with reading_until(deadline):
+        compiled = compile_model(model, black_box, final, label, favored)
     require_fine(compiled)
     return Ranged(compiled, {n: _with_gap(a, points[n]) for n, a in axes.items()}, axes, obstacles)
 

@@ -10,6 +10,7 @@ from evenhand.ir.events import LEAF, Branches, Edges, Event
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.readers.estimators.features import Features
 from evenhand.readers.preprocessing.pipelines import NotCompilable
+from evenhand.support.clock import check_reading
 
 # scikit-learn's `split_kind`. Lesser kinds are leaves and thresholds.
 _BY_BITS, _BY_HASH = 1, 2
@@ -118,6 +119,7 @@ def read_grove(
     events: dict[Event, int] = {}
     test = np.full(len(left), LEAF, dtype=np.int64)
     for own in np.split(splits, np.flatnonzero(np.diff(views[splits])) + 1) if len(splits) else ():
+        check_reading()
         feature, zero_is_gap = divmod(int(views[own[0]]), 2)
         values = seen(feature) if seen else as_float32(features.values(feature))
         values = np.where(values == 0, np.nan, values) if zero_is_gap else values

@@ -15,6 +15,7 @@ from evenhand.ir.events import total
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Column, Flags, Floats, Integers, is_numeric
+from evenhand.support.clock import check_reading
 
 MOST_BINS = 16
 
@@ -57,16 +58,19 @@ def influences(model: Model, columns: Mapping[str, Column]) -> list[float]:
     rows = _some_rows(len(next(iter(columns.values())).codes), most, len(columns))
     values: dict[Key, Integers] = {name: column.codes[rows] for name, column in columns.items()}
     before = model.favors(values, len(rows))[0]
-    if not (model.trees or model.scores):
-        return [float(np.mean(each != before)) for each in _shuffled_sums(model, values, len(rows))]
-    return [
-        float(np.mean(model.favors(values | {name: np.roll(own, 1)}, len(rows))[0] != before))
-        for name, own in values.items()
-    ]
+    shuffled = _shuffled if model.trees or model.scores else _shuffled_sums
+    return [float(np.mean(each != before)) for each in shuffled(model, values, len(rows))]
+
+
+def _shuffled(model: Model, values: Mapping[Key, Integers], count: int) -> Iterator[Flags]:
+    """Whom the model surely favors as each column is shuffled."""
+    for name, own in values.items():
+        check_reading()
+        yield model.favors({**values, name: np.roll(own, 1)}, count)[0]
 
 
 def _shuffled_sums(model: Model, values: Mapping[Key, Integers], count: int) -> Iterator[Flags]:
-    """Whom a model of margins surely favors as each column is shuffled: one term changes."""
+    """The same for a model of margins alone, in each of which just one term changes."""
     sides = [each.high if model.inverted else each.low for each in model.margins]
     surpluses = [
         total(side, values, count) - each.bound
@@ -143,6 +147,7 @@ class _Growth:
 
     def _scores(self, parents: tuple[int, ...], children: Integers) -> Floats:
         """How well each child is predicted from the parents."""
+        check_reading()
         contexts = np.zeros(self.bins.shape[1], dtype=np.int64)
         for parent in parents:
             contexts = contexts * self.sizes[parent] + self.bins[parent]

@@ -20,7 +20,7 @@ from evenhand.ir.verdict import Verdict
 from evenhand.readers.digests import object_digest
 from evenhand.readers.estimators.decisions import Behavior, equal_to
 from evenhand.readers.preprocessing.pipelines import NotCompilable
-from evenhand.readers.subjects import Subject
+from evenhand.readers.subjects import NOT_READ_IN_MEMORY, NOT_READ_IN_TIME, Subject
 from evenhand.support.clock import Deadline, OutOfTime
 from evenhand.support.errors import InputError
 from evenhand.verifiers.agreement.shares import prove_shares
@@ -67,6 +67,8 @@ def compare_models(
 
 def check_formula(subject: Subject, deadline: Deadline) -> InputVerdict:
     """Whether the model's encoding is right wherever it is sure, on the values that occur."""
+    if (why := subject.why_not_compiled) in (NOT_READ_IN_TIME, NOT_READ_IN_MEMORY):
+        return InputVerdict(Verdict.UNKNOWN, reason=f"There is no formula to check: {why}.")
     if subject.compiled is None:
         raise InputError(f"There is no formula to check: {subject.why_not_compiled}.")
     models = subject.compiled, _decoded(encode(subject.compiled, subject.columns))
@@ -137,6 +139,8 @@ def _verdict(
     except OutOfTime:
         reason = "Time ran out, with no difference found. A longer time limit may decide it."
         return InputVerdict(Verdict.UNKNOWN, reason=reason)
+    except MemoryError:
+        return InputVerdict(Verdict.UNKNOWN, reason="Memory ran out, with no difference found.")
     except (NotCompilable, Undecided) as why:
         reason = f"No difference was confirmed, but there is no proof: {why}."
         return InputVerdict(Verdict.UNKNOWN, reason=reason)

@@ -21,7 +21,7 @@ from evenhand.ir.scores import ReluNetwork, Threshold, TreeSum, change_points, u
 from evenhand.readers.estimators.decisions import BlackBox
 from evenhand.readers.models.compiling import read_model
 from evenhand.readers.models.ranges import Points, is_stepwise, read_on_ranges, require_fine
-from evenhand.support.clock import Deadline
+from evenhand.support.clock import Deadline, reading_until
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,5 +148,6 @@ def compile_on_ranges(
     }
     no_rows = np.zeros(0, dtype=np.int64)
     columns = {name: Column(axes[name].cells(own), no_rows) for name, own in points.items()}
-    models = [read_model(each.model, each.black_box, columns, each.label) for each in targets]
+    with reading_until(deadline):
+        models = [read_model(each.model, each.black_box, columns, each.label) for each in targets]
     return models, points, obstacles

@@ -4,6 +4,7 @@ Each is one random-exist (RE) SSAT query, under the distribution that is learned
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -16,7 +17,7 @@ from evenhand.ir.schema import Integers
 from evenhand.solvers import probability
 from evenhand.solvers.ensembles.portfolio import uses_threads
 from evenhand.solvers.goal import SolverGoal
-from evenhand.support.clock import progress
+from evenhand.support.clock import OutOfTime, progress, reading_until
 from evenhand.support.workers import spread
 
 
@@ -59,7 +60,10 @@ def _prove(
             own = goal.share(queries, len(row_sets) - done if encoding.matrix.scores else 1)
             value = ANY_PROBABILITY
             if not goal.deadline.passed:
-                value = probability(encoding.formula(learner.learn(rows)), own)
+                with suppress(OutOfTime, MemoryError):
+                    with reading_until(goal.deadline):
+                        network = learner.learn(rows)
+                    value = probability(encoding.formula(network), own)
             rates.append(encoding.rate(value))
             advance(1)
     return rates

@@ -59,7 +59,9 @@ class ShareSettings:
         learner = LEARNERS[self.population](columns, basis)
         rows = [group.rows for group in self.groups]
         rates = [
-            prove_rates(encode(simplified(model), columns), learner, rows, goal, self.n_jobs)
+            [None] * len(rows)
+            if goal.deadline.passed
+            else prove_rates(encode(simplified(model), columns), learner, rows, goal, self.n_jobs)
             for model, goal in goals
         ]
         return [tuple(rate or ANY_PROBABILITY for rate in own) for own in zip(*rates, strict=True)]

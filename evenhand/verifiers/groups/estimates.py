@@ -6,6 +6,7 @@ So each count is binomial. How many are drawn is fixed before any is seen. No ve
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -26,6 +27,7 @@ from evenhand.readers.populations.domains import Domain
 from evenhand.readers.subjects import Subject
 from evenhand.solvers.goal import SolverGoal
 from evenhand.stats.intervals import intervals
+from evenhand.support.clock import OutOfTime, reading_until
 from evenhand.verifiers.groups.counting import row_sets
 from evenhand.verifiers.groups.predictive import with_predictive_values
 from evenhand.verifiers.groups.results import GroupRates, Rate, Settings, View
@@ -87,8 +89,9 @@ def draw_counts(
         count = min(count, max(like_the_rows, _draws_for(subject, _LEAST_WORK)))
     count = max(count // len(wanted), _LEAST_DRAWS)
     codes: dict[int, dict[str, Integers]] = {}
-    for at in wanted:
-        if not goal.deadline.passed:
+    with suppress(OutOfTime), reading_until(goal.deadline):
+        for at in wanted:
+            goal.deadline.check()
             drawn = draw(ancestry(people.learner.learn(rows[at]), inputs), count, random)
             # The network leaves out the inputs that the model ignores. Any row's values will do.
             codes[at] = {

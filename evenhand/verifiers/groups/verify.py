@@ -38,7 +38,7 @@ from evenhand.verifiers.groups.reasons import NOT_INDEPENDENT, why_trained_is_un
 from evenhand.verifiers.groups.results import Attribution, Result, Settings
 from evenhand.verifiers.groups.strata import groups_by_stratum, judge_strata
 
-_SECONDS_FOR_ESTIMATES = 2
+_SECONDS_FOR_ESTIMATES = 0.5
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,10 @@ class Resources:
 
     def deadline_after_proofs(self) -> Deadline:
         """Estimates matter most once the proofs have run out of time, so they get their own."""
-        return Deadline.after(self.time_limit and min(self.time_limit, _SECONDS_FOR_ESTIMATES))
+        if (limit := self.time_limit) is None:
+            return Deadline()
+        own = min(limit, max(_SECONDS_FOR_ESTIMATES, limit / 20))
+        return Deadline.after(max(own, self.goal.deadline.remaining))
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from evenhand.ir.scores import ReluNetwork, TreeSum, change_points, counting
 from evenhand.readers.models.compiling import compile_model, read_model
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.solvers.goal import DEFAULT_WIDTH, SolverGoal
+from evenhand.support.clock import OutOfTime, reading_until
 from evenhand.verifiers.common.shares import Share, ShareSettings, count_shares
 from evenhand.verifiers.individuals.problem import Block, Pair, TwinProblem
 
@@ -84,9 +85,10 @@ def prove(problem: TwinProblem, settings: ShareSettings, favorable: Value) -> li
     sizes: dict[Key, int] = {name: len(column) for name, column in columns.items()}
     favored = np.array([plain(each) == labels[0] for each in problem.decide(problem.rows)])
     try:
-        models = [compile_model(model, black_box, columns, labels[0], favored)]
-        models += [read_model(model, black_box, columns, label) for label in labels[1:]]
-    except NotCompilable:
+        with reading_until(problem.deadline):
+            models = [compile_model(model, black_box, columns, labels[0], favored)]
+            models += [read_model(model, black_box, columns, label) for label in labels[1:]]
+    except (NotCompilable, OutOfTime, MemoryError):
         return None
     blocks = [_as_codes(block, problem.axes) for block in problem.blocks]
     wholes = [_for_all_values(each, sizes, blocks) for each in models]

@@ -22,7 +22,7 @@ from evenhand.readers.estimators.wrappers import parts_of
 from evenhand.readers.models.compiling import compile_model
 from evenhand.readers.preprocessing.lineage import feature_sources
 from evenhand.readers.preprocessing.pipelines import NotCompilable
-from evenhand.support.clock import OutOfTime
+from evenhand.support.clock import OutOfTime, reading_until
 from evenhand.support.errors import InputError, listing
 from evenhand.verifiers.common.borders import HALVINGS
 from evenhand.verifiers.common.search import Undecided, find_witness, replays, times_alone
@@ -84,6 +84,8 @@ class _TwinSearch:
             found = self._decide()
         except OutOfTime:
             return InputVerdict(Verdict.UNKNOWN, _OUT_OF_TIME)
+        except MemoryError:
+            return InputVerdict(Verdict.UNKNOWN, "Memory ran out, with no pair found.")
         except (NotCompilable, Undecided) as why:
             return InputVerdict(
                 Verdict.UNKNOWN, f"No pair was found, but there is no proof: {why}."
@@ -103,7 +105,7 @@ class _TwinSearch:
         problem = self.problem
         choices = [block.levels for block in problem.blocks]
         if prod(map(len, choices)) > _FEW_COMBINATIONS:
-            with suppress(NotCompilable, OutOfTime):
+            with suppress(NotCompilable, OutOfTime, MemoryError):
                 choices = list(map(self._told_apart, problem.blocks))
         return shares.observe(problem, choices)
 
@@ -196,7 +198,8 @@ class _TwinSearch:
         rows = table_of(problem.axes, problem.rows[:_ROWS_COMPILED])
         favored = equal_to(problem.black_box.decide(rows), label)
         columns = Columns(rows, problem.axes)
-        model = compile_model(problem.model, problem.black_box, columns, label, favored)
+        with reading_until(problem.deadline):
+            model = compile_model(problem.model, problem.black_box, columns, label, favored)
         return used_keys(thresholds_of(model))
 
     def _passed_on(self) -> set[str]:

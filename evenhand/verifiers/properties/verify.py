@@ -51,6 +51,8 @@ def _decide(search: _PropertySearch, deadline: Deadline) -> InputVerdict:
     if witness is None:
         try:
             witness = search.by_proof(deadline)
+        except MemoryError:
+            return InputVerdict(Verdict.UNKNOWN, "Memory ran out, with no witness found.")
         except (NotCompilable, Undecided) as why:
             with suppress(NotCompilable):
                 witness = search.by_trial(deadline)
