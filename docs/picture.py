@@ -12,7 +12,7 @@ from pathlib import Path
 import evenhand as eh
 from tests.reports import chromium
 
-SCREEN = {"width": 1280, "height": 710}
+SCREEN = {"width": 1280, "height": 730}
 AUDIT = """
 title = "Audit of COMPAS risk scores"
 data = "compas.csv"

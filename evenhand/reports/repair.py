@@ -149,7 +149,7 @@ class RepairReport(Report):
         return lines
 
     def _fields(self) -> dict[str, Any]:
-        nothing = {"accuracy": None, "score": None, "metrics": {}, "groups": []}
+        nothing: dict[str, Any] = {"accuracy": None, "score": None, "metrics": {}, "groups": []}
         result = self.after and self.after.verification.result
         return {
             "verdict": self.verdict.value,

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import subprocess
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -235,6 +236,21 @@ def test_a_scan_counts_a_subgroup_once():
     assert len(report.error_findings) == 2
     assert "1 subgroup is" in report.summary.text
     assert "2 subgroups" not in report.summary.text
+
+
+def test_mitigate_says_when_another_gap_grew():
+    def scanned(wrong):
+        table = pd.DataFrame({"g": ["a"] * 400 + ["b"] * 400, "y": [0, 1] * 400})
+        table["d"] = table["y"].mask(table.index < wrong, 1)
+        return eh.scan("d", table, ["g"], favorable=1, label="y", confidence=None)
+
+    report = sample("mitigate")
+    before, after = (replace(report.before, scan=scanned(wrong)) for wrong in (80, 200))
+    chosen = next(each for each in report.trials if each.source)
+    summary = replace(report, before=before, after=after, chosen=chosen).summary
+    assert summary.headline.endswith("but another gap grew.")
+    assert "false positive rate rose from 20.0 to 50.0 points" in summary.text
+    assert "grew" not in replace(report, before=after, after=before, chosen=chosen).summary.text
 
 
 def test_a_confidence_is_rounded_down():
