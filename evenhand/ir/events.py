@@ -124,6 +124,11 @@ class Branches:
         start, stop = (np.where(at < stops, padded[at], _FAR) for at in (firsts, firsts + 1))
         return start, stop, is_outside, stops - firsts > 2
 
+    def edges_after(self, events: Integers, outcomes: Integers) -> Integers:
+        """The first edge of each event above an outcome. There must be one."""
+        edges = self._index[0]
+        return edges[np.searchsorted(edges, (events << 32) + outcomes, "right")] & _FAR
+
     def walk(
         self, outcomes: Assignments, count: int, roots: Sequence[int] | Integers = (0,)
     ) -> Iterator[tuple[Integers, Integers]]:

@@ -27,6 +27,8 @@ _EXPONENT_OF_ONE = 127
 class LeafMasks:
     leaves: Integers
     """(trees, bits): the node of each leaf."""
+    under: NDArray[Any]
+    """For each node, its leaves."""
     tables: Mapping[Key, tuple[Integers, NDArray[Any]]]
     """The outcomes at which some test changes, and (runs between them, trees): the leaves left."""
 
@@ -70,7 +72,7 @@ class LeafMasks:
             table = np.tile(under[roots], (len(left), 1))
             table[:, testing] &= np.bitwise_and.reduceat(left, firsts, axis=1)
             tables[trees.keys[column]] = changes, table
-        return cls(leaves, tables)
+        return cls(leaves, under, tables)
 
     def reached(self, outcomes: Assignments, part: slice) -> Integers:
         """(assignments in that part, trees): positions in the flattened `leaves`."""

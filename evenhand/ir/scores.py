@@ -48,7 +48,7 @@ class TreeSum(Branches):
     def totals(self, outcomes: Assignments, count: int) -> tuple[Integers, Integers]:
         """The sums of the low values, and of the high ones."""
         batch = max(_WALKS_IN_CACHE // len(self.roots), 256)
-        if count >= _FEWEST_FOR_MASKS and (masks := self._masks):
+        if count >= _FEWEST_FOR_MASKS and (masks := self.masks):
             ends = self.low[masks.leaves].ravel(), self.high[masks.leaves].ravel()
             sums = np.empty((2, count), dtype=np.int64)
             for start in range(0, count, batch):
@@ -58,7 +58,7 @@ class TreeSum(Branches):
         return self._walked_totals(outcomes, count, batch)
 
     @cached_property
-    def _masks(self) -> LeafMasks | None:
+    def masks(self) -> LeafMasks | None:
         return LeafMasks.of(self, self.roots)
 
     def _walked_totals(

@@ -1,6 +1,7 @@
 """Sums of trees at many points at once, and the guess at whether splitting them will help."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -10,6 +11,9 @@ from evenhand.ir.leaf_masks import LeafMasks
 from evenhand.ir.network import CPT
 from evenhand.ir.scores import TreeSum
 from evenhand.solvers.ensembles.forecast import is_out_of_reach
+from evenhand.solvers.feasibility.batch import BatchSearch
+from evenhand.solvers.feasibility.batch.bounds import Boxes
+from evenhand.support.clock import NEVER
 
 VALUES = 12
 
@@ -67,3 +71,27 @@ def test_only_a_close_call_among_too_many_outcomes_is_out_of_reach():
     assert is_out_of_reach(score, network, 10**5)
     assert not is_out_of_reach(score, network, 10**9)
     assert not is_out_of_reach(replace(score, bound=70 * 2**40), network, 10**5)
+
+
+@pytest.mark.parametrize("largest", [2, 32, 64, 65])
+@pytest.mark.parametrize("free", [0, 2, 4])
+def test_boxes_are_decided_as_their_points_are(largest, free):
+    random = np.random.default_rng(largest + free)
+    score = grown(random, [1, largest, *random.integers(1, largest + 1, 3)])
+    score = replace(score, high=score.low)
+    # The last column ranges too, and no tree tests it.
+    low = random.integers(VALUES - 2, size=(25, 5))
+    high = low + random.integers(3, size=low.shape) * np.r_[np.arange(4) < free, True]
+    score = replace(score, bound=int(np.median([one_by_one(score, point) for point in low])))
+    ranging = [*range(free), 4]
+    search = BatchSearch(
+        [score],
+        {key: low[:, key] for key in range(free, 4)},
+        {key: np.ones(VALUES, dtype=bool) for key in ranging},
+    )
+    boxes = Boxes(np.arange(len(low)), low[:, ranging], high[:, ranging])
+    found = search.decide(boxes, np.zeros((2, len(low)), dtype=bool), None, 200, NEVER)
+    for at, ends in enumerate(zip(low, high + 1, strict=True)):
+        occur = {one_by_one(score, each) >= score.bound for each in product(*map(range, *ends))}
+        expected = [False in occur, True in occur]
+        assert found.found[:, at].tolist() == found.possible[:, at].tolist() == expected

@@ -140,6 +140,18 @@ def compile_model(
     if black_box.is_column:
         raise NotCompilable("it holds recorded decisions")
     compiled = read_model(model, black_box, columns, favorable)
+    check_model(compiled, black_box, columns, favorable, favored)
+    return compiled
+
+
+def check_model(
+    compiled: Model,
+    black_box: BlackBox,
+    columns: Mapping[str, Column],
+    favorable: Value,
+    favored: Flags,
+) -> None:
+    """The checks of `compile_model`."""
     inputs = {name: columns[name] for name in black_box.inputs}
     values: Assignments = {name: column.codes for name, column in inputs.items()}
     rows = rows_to_check(compiled, len(favored))
@@ -148,7 +160,6 @@ def compile_model(
     near = probes(compiled, values, {name: len(c) for name, c in inputs.items()}, len(favored))
     decisions = black_box.decide(rows_of(inputs, near))
     _require_agreement(compiled, black_box, inputs, near, equal_to(decisions, favorable))
-    return compiled
 
 
 def read_model(

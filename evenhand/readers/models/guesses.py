@@ -18,21 +18,21 @@ def likely_cuts(model: Any, inputs: Sequence[str]) -> dict[str, Floats]:
     if parts.steps:
         return {}
     if (booster := lightgbm_of(parts.estimator)) is not None:
-        tests = [(t.feature, t.threshold, t.left) for t in lightgbm_trees.trees_of(booster)]
+        features, cuts, *_ = lightgbm_trees.splits_of(booster)
     elif (booster := xgboost_of(parts.estimator)) is not None:
         learner = learner_of(booster)
         trees = (
             [] if learner["gradient_booster"]["name"] == "gblinear" else forest_of(learner)["trees"]
         )
-        tests = [(t["split_indices"], t["split_conditions"], t["left_children"]) for t in trees]
+        features, cuts, left = (
+            np.array([number for tree in trees for number in tree[name]])
+            for name in ("split_indices", "split_conditions", "left_children")
+        )
+        features, cuts = features[left >= 0], cuts[left >= 0].astype(np.float32)
+        # From halfway, a value rounds up to a float32.
+        cuts = (cuts.astype(float) + np.nextafter(cuts, -np.inf)) / 2
     else:
         return {}
-    if not tests:
-        return {}
-    features, cuts, left = map(np.concatenate, zip(*tests, strict=True))
-    if lightgbm_of(parts.estimator) is None:  # From halfway, a value rounds up to a float32.
-        cuts = cuts.astype(np.float32)
-        cuts = (cuts.astype(float) + np.nextafter(cuts, -np.inf)) / 2
     names = fitted_names(model, inputs) or inputs
-    is_test = (left >= 0) & np.isfinite(cuts)
-    return {name: np.unique(cuts[is_test & (features == at)]) for at, name in enumerate(names)}
+    is_real = np.isfinite(cuts)
+    return {name: np.unique(cuts[is_real & (features == at)]) for at, name in enumerate(names)}

@@ -1,13 +1,13 @@
 """A LightGBM model, from its own text, as sums of trees."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from evenhand.ir.models import Model
-from evenhand.ir.schema import Floats
+from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.readers.estimators.boosters import NativeClassifier, Section, lightgbm_of, sections_of
 from evenhand.readers.estimators.categories import as_codes
 from evenhand.readers.estimators.features import Features
@@ -36,8 +36,26 @@ def numbers(tree: Section, name: str, dtype: type = np.int64) -> Any:
     return np.array(tree.get(name, "").split(), dtype=dtype)
 
 
-def trees_of(booster: Any) -> list[Nodes]:
-    return list(map(_nodes, sections_of(booster)[1]))
+class Splits(NamedTuple):
+    """The tests of all of a booster's trees."""
+
+    feature: Integers
+    threshold: Floats
+    is_categorical: Flags
+    zero_is_gap: Flags
+
+
+def splits_of(booster: Any) -> Splits:
+    trees = sections_of(booster)[1]
+    names = ("split_feature", "threshold", "decision_type")
+    joined = {name: " ".join(tree.get(name, "") for tree in trees) for name in names}
+    kinds = numbers(joined, "decision_type")
+    return Splits(
+        numbers(joined, "split_feature"),
+        numbers(joined, "threshold", np.float64),
+        kinds & 1 == 1,
+        (kinds >> 2 & 3 == _ZERO_IS_MISSING) & (kinds & 1 == 0),
+    )
 
 
 def without_specks(values: Floats) -> Floats:

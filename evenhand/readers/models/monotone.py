@@ -129,7 +129,7 @@ def starts_of_steps(model: Any, inputs: Sequence[str], name: str) -> Floats:
 def marks_gaps(estimator: Any, is_sparse: bool) -> bool:
     """Whether it takes some numbers for gaps, so that its tests are not monotone."""
     if (booster := lightgbm_of(estimator)) is not None:
-        return any(np.any(tree.zero_is_gap) for tree in lightgbm_trees.trees_of(booster))
+        return bool(lightgbm_trees.splits_of(booster).zero_is_gap.any())
     is_xgboost = xgboost_of(estimator) is not None
     return is_xgboost and (is_sparse or not np.isnan(missing_number(estimator)))
 
@@ -163,7 +163,7 @@ def sides_of_gap_marks(model: Any, inputs: Sequence[str]) -> Callable[[Floats], 
     """
     parts = parts_of(model)
     if (booster := lightgbm_of(parts.estimator)) is not None:
-        if any(np.any(tree.zero_is_gap) for tree in lightgbm_trees.trees_of(booster)):
+        if lightgbm_trees.splits_of(booster).zero_is_gap.any():
             return lambda values: np.sign(lightgbm_trees.without_specks(values))
     elif xgboost_of(parts.estimator) is not None:
         mark = missing_number(parts.estimator)
@@ -183,8 +183,8 @@ def categorical_features(estimator: Any) -> list[int]:
     if (booster := xgboost_of(estimator)) is not None:
         return [at for at, kind in enumerate(booster.feature_types or ()) if kind == "c"]
     if (booster := lightgbm_of(estimator)) is not None:
-        trees = lightgbm_trees.trees_of(booster)
-        return [*{int(tree.feature[node]) for tree in trees for node in tree.categories}]
+        splits = lightgbm_trees.splits_of(booster)
+        return [*set(splits.feature[splits.is_categorical].tolist())]
     flags = getattr(estimator, "is_categorical_", None)
     return [] if flags is None else np.flatnonzero(flags).tolist()
 

@@ -20,7 +20,7 @@ from evenhand.readers.estimators.decisions import BlackBox, equal_to
 from evenhand.readers.estimators.features import rows_of, tabulate
 from evenhand.readers.estimators.inputs import fitted_names
 from evenhand.readers.estimators.wrappers import parts_of
-from evenhand.readers.models.compiling import compile_model, read_model
+from evenhand.readers.models.compiling import check_model, read_model
 from evenhand.readers.models.monotone import known_edges, sides_of_gap_marks, why_not_by_column
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.support.clock import Deadline, reading_until
@@ -89,9 +89,17 @@ def read_on_ranges(
     def columns() -> dict[str, Column]:
         return {name: _column(axis, points[name]) for name, axis in axes.items()}
 
+    last: tuple[Points, Model] | None = None
+
+    def on_points() -> Model:
+        nonlocal last
+        if not (last and all(np.array_equal(last[0][name], points[name]) for name in wide)):
+            last = dict(points), read_model(model, black_box, columns(), label)
+        return last[1]
+
     def by_tests() -> Mapping[str, Flags]:
         with reading_until(deadline):
-            compiled = read_model(model, black_box, columns(), label)
+            compiled = on_points()
         parts = compiled.trees + compiled.scores if is_stepwise(compiled) else ()
         marks = change_points(parts, {name: len(points[name]) + 1 for name in wide})
         return {name: marks[name][1:-1] for name in wide}
@@ -116,7 +124,7 @@ def read_on_ranges(
     rows = rows_of(final, {name: column.codes for name, column in final.items()})
     favored = equal_to(black_box.decide(rows), label)
     with reading_until(deadline):
-        compiled = compile_model(model, black_box, final, label, favored)
+        check_model(compiled := on_points(), black_box, final, label, favored)
     require_fine(compiled)
     return Ranged(compiled, {n: _with_gap(a, points[n]) for n, a in axes.items()}, axes, obstacles)
 

@@ -6,7 +6,7 @@ bounded by CROWN, and every bound is widened by far more than its rounding.
 """
 
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from evenhand.ir.network import Key
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.ir.scores import ReluNetwork, Threshold, TreeSum
 from evenhand.solvers.ensembles.crown import back_substitute
+from evenhand.solvers.feasibility.batch.small_trees import SmallTrees
 from evenhand.support.jit import compiled
 
 _MARGIN = 1e-10
@@ -46,7 +47,7 @@ class ScoreBounds(NamedTuple):
     cut: Integers
     """The last outcome of the first half."""
     is_flat: Flags
-    """Whether the score is the same throughout."""
+    """Where the bounds leave the threshold open: whether the score is the same throughout."""
     slopes: Floats
     """(boxes, free columns): about how much the score rises along each. For trees, 0."""
 
@@ -62,13 +63,25 @@ def bounder(
 ) -> Callable[[Boxes], ScoreBounds]:
     """The arguments are those of `BatchSearch`."""
     if isinstance(part, TreeSum):
-        return _TreeBounder(part, fixed, joined)
+        trees = (
+            SmallTrees(part, part.masks, fixed, list(joined))
+            if part.masks
+            else _WalkedTrees(part, fixed, joined)
+        )
+        return partial(_bound_trees, trees, part.bound)
     if isinstance(part, PBConstraint):
         return _LinearBounder(part, fixed, joined)
     return _NetworkBounder(part, fixed, joined)
 
 
-class _TreeBounder:
+def _bound_trees(trees: "SmallTrees | _WalkedTrees", bound: int, boxes: Boxes) -> ScoreBounds:
+    found = trees.bound(*boxes)
+    least, most = (found[:2] - bound).astype(float)
+    is_flat = (found[2] < 0) & (least < 0) & (most >= 0)
+    return ScoreBounds(least, most, found[2], found[3], is_flat, np.zeros(boxes.low.shape))
+
+
+class _WalkedTrees:
     def __init__(
         self, score: TreeSum, fixed: Mapping[Key, Integers], joined: Mapping[Key, Flags]
     ) -> None:
@@ -85,13 +98,13 @@ class _TreeBounder:
         self._nodes = np.column_stack(nodes).astype(np.int32)
         self._fixed = np.array(list(fixed.values()), np.int32, ndmin=2)[: len(fixed)].T.copy()
 
-    def __call__(self, boxes: Boxes) -> ScoreBounds:
-        score, found = self._score, np.empty((4, len(boxes.rows)), dtype=np.int64)
-        trees = (score.roots, score.low, score.high)
-        arrays = (np.ascontiguousarray(each, dtype=np.int64) for each in (*trees, *boxes))
+    def bound(self, rows: Integers, low: Integers, high: Integers) -> Integers:
+        """As for `SmallTrees`."""
+        score, found = self._score, np.empty((4, len(rows)), dtype=np.int64)
+        given = (score.roots, score.low, score.high, rows, low, high)
+        arrays = (np.ascontiguousarray(each, dtype=np.int64) for each in given)
         _tree_kernel()(self._nodes, self._edges, len(score.events), self._fixed, *arrays, found)
-        least, most = (found[:2] - score.bound).astype(float)
-        return ScoreBounds(least, most, found[2], found[3], found[2] < 0, np.zeros(boxes.low.shape))
+        return found
 
 
 @cache
