@@ -19,9 +19,11 @@ from evenhand.api.calls import on_behalf_of, verb
 from evenhand.api.inputs import ResolvedInputs, seed_of
 from evenhand.api.requests import RepairRequest
 from evenhand.api.verify import verify
+from evenhand.ir.groups import group_name
 from evenhand.ir.schema import Column, Flags, plain, require_columns, require_value
 from evenhand.learners.baselines import prepared_learner
 from evenhand.learners.refits import Refitter
+from evenhand.readers.estimators.behavior import Behavior
 from evenhand.readers.estimators.classes import read_training_labels
 from evenhand.readers.estimators.inputs import fitted_names
 from evenhand.readers.languages.shift import read_shift
@@ -127,8 +129,9 @@ def repair(request: RepairRequest) -> RepairReport:
         chosen=candidates.index(chosen),
         before=_tested(before, scorer),
         after=_tested(after, scorer),
-        flaw=chosen.flaw or (NEARLY_CONSTANT if _is_nearly_constant(new, truth) else None),
+        flaw=chosen.flaw or _flaw_in_test(new, truth),
         overlap=None if request.test is None else overlap.sign,
+        untested=_untested(constraints.layout, after),
         costs=group_costs([each.group for each in after.result.groups], old, new),
         influences=influences(deciders, test[features], seed, deadline) if is_changed else (),
     )
@@ -136,7 +139,7 @@ def repair(request: RepairRequest) -> RepairReport:
         return report
     if request.save is not None:
         write_bytes(request.save, _saved(model))
-    return replace(report, model=model, saved=request.save and str(request.save))
+    return replace(report, model=model, saved=None if request.save is None else str(request.save))
 
 
 def _blind_inputs(request: RepairRequest, table: pd.DataFrame) -> tuple[list[str], list[str]]:
@@ -173,7 +176,7 @@ def _split(
             raise InputError("test_size is the share held out of train, so it cannot go with test.")
         test = inputs.second_table(request.test)
         needed = {"features": features, "protected": request.protected, "label": [request.label]}
-        for role, names in (needed | {"id": [request.id] * (request.id is not None)}).items():
+        for role, names in (needed | {"id": [] if request.id is None else [request.id]}).items():
             require_columns(test, names, role, "the test table")
         for name, cells in table[features].select_dtypes("category").items():
             # Boosters take categories by their position.
@@ -248,8 +251,19 @@ def _favored(model: Any, classes: pd.Series, rows: pd.DataFrame) -> Flags:
     return np.asarray(np.ravel(model.predict(rows)) == classes.iloc[1])
 
 
-def _is_nearly_constant(outcomes: Outcomes, truth: Flags) -> bool:
-    return is_nearly_constant(outcomes.favored.mean(), truth.mean())
+def _flaw_in_test(outcomes: Outcomes, truth: Flags) -> str | None:
+    if outcomes.behavior is not Behavior.ROW_BY_ROW:
+        return f"it {outcomes.behavior.words}"
+    return NEARLY_CONSTANT if is_nearly_constant(outcomes.favored.mean(), truth.mean()) else None
+
+
+def _untested(layout: Layout, test: VerifyReport) -> list[str]:
+    """The groups of the training rows that the test lacks, unless small groups are excused."""
+    if test.settings.min_group_size or test.settings.min_group_share:
+        return []
+    tested = [each.group.values for each in test.result.groups]
+    known = (each.group.values for each in layout.groups if not each.left_out)
+    return [group_name(values) for values in known if values not in tested]
 
 
 def _tested(report: VerifyReport, scorer: Scorer | None) -> TestedModel:

@@ -15,6 +15,7 @@ from evenhand.reports.document import (
     Details,
     Notes,
     Table,
+    first_few,
     method,
     percent,
     plural,
@@ -78,6 +79,8 @@ class RepairReport(Report):
     """Why the chosen model is no repair, whatever the test says."""
     overlap: str | None = None
     """What shows that the test table holds training rows."""
+    untested: Sequence[str] = ()
+    """The groups that have training rows, but no test rows."""
     costs: Sequence[GroupCost] = ()
     influences: Sequence[Influence] = ()
     model: Any = None
@@ -91,7 +94,7 @@ class RepairReport(Report):
     def verdict(self) -> Verdict:
         verdict = self.after.verification.verdict if self.after else Verdict.UNKNOWN
         if verdict is Verdict.CERTIFIED:
-            return Verdict.UNKNOWN if self.flaw or self.overlap else verdict
+            return Verdict.UNKNOWN if self.flaw or self.overlap or self.untested else verdict
         return Verdict.UNKNOWN if self.timed_out else verdict
 
     @property
@@ -105,12 +108,14 @@ class RepairReport(Report):
         lines = ["The time ran out before the search was over."] * self.timed_out
         if self.overlap and not test.circumstances.training_sign:
             lines.append(f"The test table is not fresh: {self.overlap}.")
+        if self.untested:
+            lines.append(f"The test rows hold nobody with {first_few(self.untested)}.")
         if self.flaw:
             lines.append(f"The chosen model is no repair, since {self.flaw}.")
         if test.verdict is Verdict.REFUTED:
             lines.append("The chosen model breaks the rule on the test rows.")
         lines += filter(None, [test.result.reason])
-        fairer = [own for own in self.candidates if own.flaw and own.outlook.chance > chance]
+        fairer = [own for own in self.candidates if own.flaw and own.outlook.chance > chance + 0.1]
         if fairer:
             best = max(fairer, key=lambda own: own.outlook.chance)
             lines.append(
@@ -230,7 +235,7 @@ class RepairReport(Report):
         test = self.after and self.after.verification
         if self.overlap or (test and test.circumstances.training_sign):
             return "Give test rows that are not in the training table, or name people with id."
-        if test and test.result.rows_needed and not self.flaw:
+        if (self.untested or (test and test.result.rows_needed)) and not self.flaw:
             return f"Gather more rows, and run this again. {_NO_RETRY}"
         return f"Try other columns or a more flexible learner, with fresh test rows. {_NO_RETRY}"
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import skops.io
 from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -116,6 +117,12 @@ def test_missing_groups_are_bounded():
     assert repair(train=train, test=test, missing_groups="ignore").verdict == "certified"
 
 
+def test_a_group_that_the_test_lacks_is_not_vouched_for():
+    report = repair(train=TRAIN.assign(sex=TRAIN.sex.mask(TRAIN.index < 500, "X")))
+    assert (report.after.verification.verdict, report.model) == ("certified", None)
+    assert "nobody with sex = X" in report.reason
+
+
 def test_no_repair_says_why(tmp_path):
     few = repair(test=TEST[:60], save=tmp_path / "model.skops")
     assert (few.verdict, few.model, list(tmp_path.iterdir())) == ("unknown", None, [])
@@ -136,6 +143,11 @@ def test_a_model_that_is_even_by_accepting_everyone_is_no_repair():
     assert report.after.verification.verdict == "certified"
     assert (report.verdict, report.model) == ("unknown", None)
     assert "nearly everyone" in report.reason
+
+
+def test_a_lottery_is_no_repair():
+    report = repair(DummyClassifier(strategy="uniform"))
+    assert (report.after.verification.verdict, report.model) == ("certified", None)
 
 
 def test_equalized_odds_with_a_learner_that_has_no_probabilities():

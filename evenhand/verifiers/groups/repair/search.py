@@ -32,10 +32,13 @@ NEARLY_CONSTANT = "it gives nearly everyone the same decision"
 UNINFORMED = "its decisions say little about the label"
 TOO_COSTLY = "it loses more accuracy than is allowed"
 
+_RUINED = (NEARLY_CONSTANT, UNINFORMED)
+_BEYOND_CHANCE = 3
+"""In standard errors."""
 _LEAST_ASKED = 0.3
 _LABEL_ROUNDS, _GROUP_ROUNDS = 40, 20
 _MOST_CORRECTIONS = 5
-_DRY_RUNS = 4
+_MOST_DRY_RUNS = 8
 _NEAR_ENOUGH = 0.15
 """In standard errors of a slack."""
 _NEARLY_AS_LIKELY = 0.02
@@ -99,20 +102,39 @@ class RepairSearch:
         if plain.outlook.chance >= POWER and not plain.flaw and not self.scorer:
             return
         rule = self._rule(own_chances)
-        prices = np.zeros(len(rule.matrix))
-        for _ in range(_DRY_RUNS):  # As if the learner followed the rule exactly.
+        prices, dry = np.zeros(len(rule.matrix)), []
+        for _ in range(_MOST_DRY_RUNS):  # As if the learner followed the rule exactly.
             self.deadline.check()
-            dry = self._measured(None, rule, prices, rule.margins(prices).mean(0)[None, None] > 0)
-            rule = replace(rule, matrix=self._matrix(dry.outlook))
-            prices = self._corrected(rule, prices, dry, 1)
+            favored = rule.margins(prices).mean(axis=0) > 0
+            dry.append(last := self._measured(None, rule, prices, favored[None, None]))
+            if self._is_settled(prices, last):
+                break
+            rule = rule if last.flaw else replace(rule, matrix=self._matrix(last.outlook))
+            prices = self._bracketed(self._corrected(rule, prices, last, 1), dry)
         self._try(rule, [prices / 2, prices] if prices.any() else [prices])
         for _ in range(_MOST_CORRECTIONS):
             earlier, last = [plain, *self.candidates][-2:]
             if last.prices is None or self._is_settled(last.prices, last):
                 break
             prices = self._corrected(rule, last.prices, last, _response(rule, earlier, last))
+            prices = self._bracketed(prices, self.candidates)
             if np.allclose(prices, last.prices, rtol=0.005) or not self._try(rule, [prices]):
                 break
+
+    def _bracketed(self, prices: Floats, tried: Sequence[RepairCandidate]) -> Floats:
+        """Corrections swing where the columns say little about the groups. Bisection ends it."""
+        too_low, too_high = [], []
+        for each in tried:
+            if each.prices is not None:
+                is_ruined = each.flaw in _RUINED and self.candidates[0].flaw is None
+                is_enough = is_ruined or (self._excess(each)[0] >= 0).all()
+                (too_high if is_enough else too_low).append(each.prices)
+        if not too_high or not (high := min(too_high, key=np.sum)).any():
+            return prices
+        low = max((own.sum() for own in too_low if own.sum() < high.sum()), default=0)
+        if low < prices.sum() < high.sum():
+            return prices
+        return np.asarray(high * np.sqrt(max(low / high.sum(), 1 / 16)))
 
     def _matrix(self, outlook: Outlook) -> Floats:
         """Two more constraints, on one more rate, bound the share of all who are favored."""
@@ -152,7 +174,7 @@ class RepairSearch:
         plain, *found = self._all([whole, *(partial(fit, half) for half in self._halves)])
         chances, favored = zip(*found, strict=True)
         unseen = by_sight([own.T for own in favored], self._halves)[1].T
-        self._add(self._candidate(plain, None, [(1, unseen)]))
+        self.candidates.append(self._candidate(plain, None, [(1, unseen)]))
         return by_sight(chances, self._halves)
 
     def _rule(self, own_chances: Floats) -> PricedRule:
@@ -200,7 +222,7 @@ class RepairSearch:
         fit = partial(_fit_to_rule, self.refitter, self._scenarios)
         found = self._all([partial(fit, own) for _, own in margins])
         for (prices, _), (classifier, favored) in zip(margins, found, strict=True):
-            self._add(self._measured(classifier, rule, prices, favored))
+            self.candidates.append(self._measured(classifier, rule, prices, favored))
         return bool(margins)
 
     def _measured(
@@ -225,7 +247,7 @@ class RepairSearch:
         tallies = [
             part * self.constraints.tally(own[1:] if len(own) > 1 else own) for part, own in terms
         ]
-        return RepairCandidate(
+        new = RepairCandidate(
             classifier,
             prices,
             float(np.where(truth, favored, 1 - favored).mean()),
@@ -234,16 +256,20 @@ class RepairSearch:
             float(favored[truth].mean() - favored[~truth].mean()),
             self.constraints.outlook(sum(tallies[1:], tallies[0]).clip(min=0)),
         )
+        return replace(new, flaw=self._flaw(new))
 
-    def _add(self, new: RepairCandidate) -> None:
-        plain, most, flaw = (self.candidates or [new])[0], self.max_accuracy_loss, None
-        if is_nearly_constant(new.favored, self._truth.mean()):
-            flaw = NEARLY_CONSTANT
-        elif new.informedness <= LEAST_KEPT * max(plain.informedness, 0):
-            flaw = UNINFORMED
-        elif most is not None and plain.accuracy - new.accuracy > most:
-            flaw = TOO_COSTLY
-        self.candidates.append(replace(new, flaw=flaw))
+    def _flaw(self, new: RepairCandidate) -> str | None:
+        plain, most, base = (
+            (self.candidates or [new])[0],
+            self.max_accuracy_loss,
+            self._truth.mean(),
+        )
+        if is_nearly_constant(new.favored, base):
+            return NEARLY_CONSTANT
+        variance = new.favored * (1 - new.favored) / (base * (1 - base) * len(self._truth))
+        if new.informedness <= max(LEAST_KEPT * plain.informedness, _BEYOND_CHANCE * variance**0.5):
+            return UNINFORMED
+        return TOO_COSTLY if most is not None and plain.accuracy - new.accuracy > most else None
 
 
 def _response(rule: PricedRule, earlier: RepairCandidate, last: RepairCandidate) -> float:
