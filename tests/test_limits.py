@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.neighbors import KNeighborsClassifier
 
 import evenhand as eh
 from evenhand.ir.events import PBConstraint
@@ -14,6 +15,7 @@ from evenhand.readers.digests import object_digest
 from evenhand.readers.models import probes
 from evenhand.readers.populations import structure
 from evenhand.support import clock
+from evenhand.verifiers.neighbors import certifier
 
 RNG = np.random.default_rng(0)
 PEOPLE = pd.DataFrame(RNG.integers(9, size=(300, 60))).add_prefix("x")
@@ -88,3 +90,18 @@ def test_learning_a_network_stops_at_the_deadline(monkeypatch):
     with clock.reading_until(clock.Deadline(0)), pytest.raises(clock.OutOfTime):
         list(structure.find_parents(*given))
     assert len(list(structure.find_parents(*given))) == 5
+
+
+def test_neighbors_predict_in_batches_until_the_deadline(monkeypatch):
+    monkeypatch.setattr(clock, "_GRACE_SECONDS", 0)
+    monkeypatch.setattr(certifier, "_DISTANCES_AT_ONCE", 3 * len(PEOPLE))
+    table, learner = PEOPLE.assign(good=GOOD), KNeighborsClassifier()
+
+    def predictions(time_limit):
+        asked = {"label": "good", "bias": "flip(1)", "refute": False, "time_limit": time_limit}
+        return [
+            row.prediction for row in eh.certify(learner, table, table[:8], **asked).result.rows
+        ]
+
+    assert predictions(10**6) == learner.fit(PEOPLE, GOOD).predict(PEOPLE[:8]).tolist()
+    assert predictions(0) == [None] * 8

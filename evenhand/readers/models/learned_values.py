@@ -186,6 +186,8 @@ def _accepted(
     black_box: BlackBox, table: pd.DataFrame, column: Column, values: Sequence[Any]
 ) -> list[Any]:
     """Of the values, those that are new, suit the column, and get a decision from the model."""
+    if not values:
+        return []
     name, present = column.values.name, set(map(plain, column.values.array))
     values = list({plain(each): each for each in values if plain(each) not in present}.values())
     if is_numeric(column.values):

@@ -73,6 +73,7 @@ def read_on_ranges(
             continue
         try:
             if count > _ALWAYS_LISTED:
+                deadline.check()
                 edges = known_edges(model, black_box.inputs, name)
                 points[name] = _first_points(axis, np.r_[edges, cuts.get(name, [])])
                 wide.append(name)

@@ -1,6 +1,7 @@
 """Confirming a witness: it must stay within the task, and retraining must change the answer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import combinations
 from typing import Any
 
@@ -21,15 +22,27 @@ def fit(task: Task, train: pd.DataFrame) -> Any:
 
 def fit_as_given(task: Task) -> tuple[Any, Sequence[Any]]:
     """The learner fitted on the unchanged table, and its predictions for the test rows."""
-    try:
+    with _blaming_tables(task):
         model = fit(task, task.train)
+    return model, predict(task, model)
+
+
+def predict(task: Task, model: Any) -> list[Any]:
+    """For the test rows, spelled as the training labels are."""
+    with _blaming_tables(task):
         predictions = model.predict(task.test[list(task.features)].copy()).tolist()
+    # scikit-learn turns the labels of a nullable column into floats.
+    spelled = {label: label for label in task.train[task.label].drop_duplicates().tolist()}
+    return [spelled.get(prediction, prediction) for prediction in predictions]
+
+
+@contextmanager
+def _blaming_tables(task: Task) -> Iterator[None]:
+    try:
+        yield
     except (ValueError, TypeError) as error:
         name = type(task.learner).__name__
         raise InputError(f"{name} fails on these tables: {first_line(error)}") from error
-    # scikit-learn turns the labels of a nullable column into floats.
-    spelled = {label: label for label in task.train[task.label].drop_duplicates().tolist()}
-    return model, [spelled.get(prediction, prediction) for prediction in predictions]
 
 
 def changed_table(task: Task, witness: Witness) -> pd.DataFrame:

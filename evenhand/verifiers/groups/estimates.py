@@ -41,6 +41,7 @@ _COST_OF_A_WALK = 120
 _MOST_DRAWS = 200_000
 _LEAST_DRAWS = 200
 _MOST_RATES = 250
+_SECONDS_FOR_ALL_DRAWS = 2
 
 Counts = Mapping[int, tuple[int, int]]
 """The favored and all draws for some rates, by their position in the order of `row_sets`."""
@@ -87,6 +88,8 @@ def draw_counts(
     if goal.effort < math.inf:
         like_the_rows = len(subject.outcomes.favored) // 2
         count = min(count, max(like_the_rows, _draws_for(subject, _LEAST_WORK)))
+    if goal.deadline.remaining < _SECONDS_FOR_ALL_DRAWS:
+        count //= 4
     count = max(count // len(wanted), _LEAST_DRAWS)
     codes: dict[int, dict[str, Integers]] = {}
     with suppress(OutOfTime), reading_until(goal.deadline):

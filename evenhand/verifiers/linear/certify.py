@@ -18,7 +18,7 @@ from evenhand.ir.bias import Bias, Kind
 from evenhand.ir.certification import Certification, Outcome, Task, UnknownReason
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.readers.preprocessing.refitting import within_modelled_budget
-from evenhand.support.clock import Deadline, OutOfTime, progress
+from evenhand.support.clock import Deadline, OutOfTime, progress, reading_until
 from evenhand.verifiers.common.enumeration import retrain_on_all
 from evenhand.verifiers.common.replay import confirms, fit_as_given
 from evenhand.verifiers.common.rows import RowBatch, Variants, decide_rows
@@ -68,7 +68,7 @@ class _LinearProver:
 
     def decide(self, batches: list[RowBatch]) -> dict[int, Outcome]:
         outcomes = self.prove(batches)
-        with suppress(OutOfTime):
+        with suppress(OutOfTime), reading_until(self.task.deadline):
             for pair in self.pairs if self.task.refute else ():
                 self._refute(pair, outcomes)
             if rows := _open(outcomes):
@@ -85,7 +85,7 @@ class _LinearProver:
         if not self.linear.converges:
             return dict.fromkeys(rows, UnknownReason.UNCONVERGED)
         outcomes: dict[int, Outcome] = dict.fromkeys(rows, UnknownReason.TIME)
-        with suppress(OutOfTime):
+        with suppress(OutOfTime), reading_until(self.task.deadline):
             for batch in batches:
                 for at in range(0, len(batch.rows), _ROWS_AT_ONCE):
                     outcomes |= self._prove(batch.bias, batch.rows[at : at + _ROWS_AT_ONCE])

@@ -16,6 +16,7 @@ from scipy.special import expit
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.schema import Flags, Floats
+from evenhand.support.clock import check_reading
 
 Positions = NDArray[np.intp]
 
@@ -56,6 +57,7 @@ class PenalizedFit:
         """The fit, by damped Newton steps, until one would gain less than `accuracy`."""
         weights = start
         for _ in range(_NEWTON_STEPS):
+            check_reading()
             gradient = self.gradient(weights)
             step = inverse(self.hessian(self.slopes(self.design @ weights))) @ gradient
             # The sigmoid's slope changes by a factor of at most e ** reach, so this step descends.

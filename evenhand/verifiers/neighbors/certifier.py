@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,10 @@ from evenhand.ir.certification import Certification, Outcome, RowResult, Task, U
 from evenhand.ir.schema import Column, Integers
 from evenhand.readers.preprocessing.lineage import Lineage
 from evenhand.readers.preprocessing.refitting import SAME_KINDS, within_modelled_budget
-from evenhand.support.clock import OutOfTime, progress
+from evenhand.support.clock import NEVER, OutOfTime, check_reading, progress, reading_until
 from evenhand.support.errors import InputError, first_line
 from evenhand.support.workers import spread
-from evenhand.verifiers.common.replay import fit_as_given
+from evenhand.verifiers.common.replay import fit_as_given, predict
 from evenhand.verifiers.common.rows import search_radii
 from evenhand.verifiers.neighbors.inputs import Inputs, Variant
 from evenhand.verifiers.neighbors.learner import KNNLearner, read_recipe, require_modelled_steps
@@ -27,6 +28,7 @@ from evenhand.verifiers.neighbors.selection import NO_FLIPS, Selection
 from evenhand.verifiers.neighbors.space import Space
 
 _ROWS_AT_ONCE = 128
+_DISTANCES_AT_ONCE = 2**24
 _BUDGETS_KEPT = 16
 
 
@@ -42,7 +44,9 @@ def certify_neighbors(task: Task) -> Certification:
         selection = Selection(task, recipe, classes) if recipe.search else None
         k = selection.winner(NO_FLIPS) if selection else recipe.ks[0]
         scores = selection.given_scores.tolist() if selection else []
-    except OutOfTime:  # Without K there are no predictions yet.
+        assert k is not None, "The given labels were cross-validated above."
+        predictions = _predictions(replace(task, learner=recipe.learner(k)))
+    except OutOfTime:  # There are no predictions yet.
         rows = (RowResult.of(None, UnknownReason.TIME),) * len(task.test)
         assumptions, unsettled = _assumptions(task, recipe), {"n_neighbors": None, "metric": metric}
         return Certification(rows, "nearest-neighbor classifier", assumptions, details=unsettled)
@@ -50,8 +54,6 @@ def certify_neighbors(task: Task) -> Certification:
         raise
     except (ValueError, TypeError, IndexError) as error:
         raise InputError(f"The search for K fails on this table: {first_line(error)}") from error
-    assert k is not None, "The given labels were cross-validated above."
-    predictions = fit_as_given(replace(task, learner=recipe.learner(k)))[1]
     codes = pd.Index(classes.values).get_indexer(predictions)
     inputs = Inputs(task, Space(recipe, recipe.steps, task.train[list(task.features)]))
     certifier = RowCertifier(inputs, classes, selection, task.bias, task.refute)
@@ -82,6 +84,19 @@ def certify_neighbors(task: Task) -> Certification:
         assumptions=_assumptions(task, recipe),
         details=details,
     )
+
+
+def _predictions(task: Task) -> list[Any]:
+    """Each takes a pass over the training rows, so under a time limit they come in batches."""
+    size = max(_DISTANCES_AT_ONCE // len(task.train), 1)
+    size = len(task.test) if task.deadline == NEVER else size
+    model, first = fit_as_given(replace(task, test=task.test.iloc[:size]))
+    predictions = list(first)
+    with reading_until(task.deadline):
+        for start in range(size, len(task.test), size):
+            check_reading()
+            predictions += predict(replace(task, test=task.test.iloc[start : start + size]), model)
+    return predictions
 
 
 def _classes(task: Task) -> Column:
