@@ -15,7 +15,6 @@ from evenhand.reports.document import (
     Details,
     Notes,
     Table,
-    first_few,
     method,
     percent,
     plural,
@@ -25,7 +24,7 @@ from evenhand.reports.report import Report
 from evenhand.reports.summary import NextStep, Summary
 from evenhand.reports.verify import VerifyReport
 from evenhand.reports.verify_words import Vocabulary
-from evenhand.support.errors import listing
+from evenhand.support.errors import first_few, listing
 from evenhand.verifiers.groups.repair.effects import GroupCost, Influence
 from evenhand.verifiers.groups.repair.search import RepairCandidate
 from evenhand.verifiers.groups.results import Settings, View
