@@ -66,11 +66,12 @@ def test_masks_and_walks_reach_the_right_leaves(largest, seed):
 
 
 def test_only_a_close_call_among_too_many_outcomes_is_out_of_reach():
-    score = grown(np.random.default_rng(0), [30] * 100, keys=8)
+    score = grown(np.random.default_rng(0), [100] * 100, keys=8)
     network = {key: CPT.tally({}, VALUES, 0, np.arange(VALUES)) for key in score.keys}
     assert is_out_of_reach(score, network, 10**5)
     assert not is_out_of_reach(score, network, 10**9)
     assert not is_out_of_reach(replace(score, bound=70 * 2**40), network, 10**5)
+    assert not is_out_of_reach(grown(np.random.default_rng(0), [4] * 100, keys=8), network, 10**5)
 
 
 @pytest.mark.parametrize("largest", [2, 32, 64, 65])
