@@ -1,5 +1,6 @@
 """Would anyone get another decision if only their protected values were different?"""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -62,7 +63,10 @@ def verify_individual(request: IndividualRequest) -> IndividualReport:
     classes = black_box.classes or classes_of(black_box, black_box.decide(table), favorable)
     good = None if favorable is None else read_favorable(favorable, classes)
 
-    settings = ShareSettings(groups, request.population, request.confidence, request.n_jobs)
+    is_timed = request.time_limit not in (None, math.inf, IndividualRequest.time_limit)
+    settings = ShareSettings(
+        groups, request.population, request.confidence, request.n_jobs, uses_all_time=is_timed
+    )
     result = verify_twins(problem, settings if request.shares and protected else None, good)
     is_proved = any(share.verified for share in result.shares)
     report = IndividualReport(

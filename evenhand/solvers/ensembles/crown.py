@@ -46,6 +46,18 @@ def back_substitute(
     return slopes, offsets, sensitivity
 
 
+def rounding_slacks(network: ReluNetwork) -> list[Floats]:
+    """For each layer's units, how far rounding may move a bound from `back_substitute`."""
+    sizes = np.concatenate([np.abs(table).max(axis=0) for table in network.inputs.values()])
+    terms, slacks = 8, []
+    for weights, bias in zip(network.weights, network.biases, strict=True):
+        # A chord's offset at most doubles what passes through a layer.
+        sizes = 2 * (sizes @ np.abs(weights) + np.abs(bias))
+        terms += len(weights) + 8
+        slacks.append(sizes * terms * 2.0**-51)
+    return slacks
+
+
 class _Column:
     """One column's features, and what is known of each set of its outcomes that has come up."""
 
@@ -115,13 +127,7 @@ class CrownDomain:
             _Column(position[key], sets[key], table, network.weights[0][span])
             for (key, table), span in zip(network.inputs.items(), self.spans, strict=True)
         ]
-        sizes = np.concatenate([np.abs(table).max(axis=0) for table in network.inputs.values()])
-        terms, self.slacks = 8, []
-        for weights, bias in zip(network.weights, network.biases, strict=True):
-            # A chord's offset at most doubles what passes through a layer.
-            sizes = 2 * (sizes @ np.abs(weights) + np.abs(bias))
-            terms += len(weights) + 8
-            self.slacks.append(sizes * terms * 2.0**-51)
+        self.slacks = rounding_slacks(network)
         widths = [len(weights) for weights in network.weights]
         self.functions = 2 * max(len(bias) for bias in network.biases[1:] or network.biases)
         self.numbers = self.functions * max(widths) + widths[-1] * len(self.columns)

@@ -14,7 +14,8 @@ import numpy as np
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.network import BayesNet, Key
 from evenhand.ir.schema import Floats, Integers
-from evenhand.ir.scores import Score, TreeSum
+from evenhand.ir.scores import ReluNetwork, Score, TreeSum
+from evenhand.solvers.ensembles import relu
 from evenhand.solvers.ensembles.crown import CrownDomain
 from evenhand.solvers.ensembles.domains import AbstractDomain, OutcomeSets
 from evenhand.solvers.ensembles.frontier import Frontier, SplitResult
@@ -44,6 +45,13 @@ def bound_scores(
     least = spent + sum(2 * len(each.roots) * cost_of_a_box(each) for each in sums)
     if (work := goal.effort * FIXED_WORK) < least:
         return ANY_PROBABILITY
+    networks = [each for each in scores if isinstance(each, ReluNetwork)]
+    if not sums and (
+        bounds := relu.bound_networks(
+            networks, network, goal, work, lambda done, known: gives_up(done / FIXED_WORK, known)
+        )
+    ):
+        return bounds
     if (plan := elimination.plan(network, keys)) is None:
         return None
     odds = elimination.approximate_marginals(network)

@@ -3,7 +3,7 @@
 Each is one random-exist (RE) SSAT query, under the distribution that is learned from those rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,6 +12,7 @@ from joblib import cpu_count, effective_n_jobs
 
 from evenhand.encoders.models import Encoding
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
+from evenhand.ir.formula import Formula
 from evenhand.ir.population import Learner
 from evenhand.ir.schema import Integers
 from evenhand.solvers import probability
@@ -20,6 +21,8 @@ from evenhand.solvers.goal import SolverGoal
 from evenhand.support.clock import OutOfTime, progress, reading_until
 from evenhand.support.workers import spread
 
+Solve = Callable[[Formula, SolverGoal], Bounds]
+
 
 def prove_rates(
     encoding: Encoding,
@@ -27,6 +30,7 @@ def prove_rates(
     row_sets: Sequence[Integers],
     goal: SolverGoal,
     n_jobs: int | None,
+    solve: Solve = probability,
 ) -> list[Bounds | None]:
     """Bounds for each set of rows, or None where the set is empty."""
     # Small sets tend to finish early, and leave their time to the others.
@@ -39,7 +43,7 @@ def prove_rates(
     goal = replace(goal, threads=threads)
     # A worker is sent the table and analyses the model once for each batch, so each gets one.
     count = min(jobs // threads, len(order))
-    prove = partial(_prove, encoding, learner, goal, len(order))
+    prove = partial(_prove, solve, encoding, learner, goal, len(order))
     batches = [[row_sets[at] for at in order[start::count]] for start in range(count)]
     rates: dict[int, Bounds] = {}
     for start, batch in enumerate(spread(prove, batches, n_jobs if count > 1 else 1)):
@@ -48,6 +52,7 @@ def prove_rates(
 
 
 def _prove(
+    solve: Solve,
     encoding: Encoding,
     learner: Learner,
     goal: SolverGoal,
@@ -63,7 +68,7 @@ def _prove(
                 with suppress(OutOfTime, MemoryError):
                     with reading_until(goal.deadline):
                         network = learner.learn(rows)
-                    value = probability(encoding.formula(network), own)
+                    value = solve(encoding.formula(network), own)
             rates.append(encoding.rate(value))
             advance(1)
     return rates

@@ -1,7 +1,8 @@
 """The share of a group of which something holds: counted among its rows, and proved."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from evenhand.encoders.models import encode, simplified
@@ -12,9 +13,12 @@ from evenhand.ir.models import Model
 from evenhand.ir.schema import Column, Flags
 from evenhand.ir.verdict import Verdict
 from evenhand.readers.populations.learners import LEARNERS
+from evenhand.solvers import probability
 from evenhand.solvers.goal import SolverGoal
 from evenhand.stats.intervals import intervals
-from evenhand.verifiers.common.rates import prove_rates
+from evenhand.verifiers.common.rates import Solve, prove_rates
+
+_NARROW = 1e-5
 
 
 @dataclass(frozen=True)
@@ -51,19 +55,27 @@ class ShareSettings:
     population: str
     confidence: float | None
     n_jobs: int | None
+    uses_all_time: bool = False
+    """Whether the deadline, and not a fixed amount of work, ends the narrowing of bounds."""
 
     def prove(
-        self, goals: Sequence[tuple[Model, SolverGoal]], columns: Mapping[str, Column], basis: Model
+        self,
+        goals: Sequence[tuple[Model, SolverGoal]],
+        columns: Mapping[str, Column],
+        basis: Model,
+        solve: Solve = probability,
     ) -> list[tuple[Bounds, ...]]:
         """For each group, each model's rate, under the population that is learned for `basis`."""
         learner = LEARNERS[self.population](columns, basis)
         rows = [group.rows for group in self.groups]
-        rates = [
-            [None] * len(rows)
-            if goal.deadline.passed
-            else prove_rates(encode(simplified(model), columns), learner, rows, goal, self.n_jobs)
-            for model, goal in goals
-        ]
+        rates: list[Sequence[Bounds | None]] = [[None] * len(rows)] * len(goals)
+        for done, (model, goal) in enumerate(goals):
+            if goal.deadline.passed:
+                break
+            encoding = encode(simplified(model), columns)
+            if self.uses_all_time and encoding.matrix.scores:
+                goal = replace(goal.share(1, len(goals) - done), max_width=_NARROW, effort=math.inf)
+            rates[done] = prove_rates(encoding, learner, rows, goal, self.n_jobs, solve)
         return [tuple(rate or ANY_PROBABILITY for rate in own) for own in zip(*rates, strict=True)]
 
 

@@ -25,6 +25,8 @@ from evenhand.ir.schema import Column, Flags, Floats, Integers, Value, plain
 from evenhand.ir.scores import ReluNetwork, TreeSum, change_points, counting
 from evenhand.readers.models.compiling import compile_model, read_model
 from evenhand.readers.preprocessing.pipelines import NotCompilable
+from evenhand.solvers import probability
+from evenhand.solvers.ensembles.unanimity import all_or_none
 from evenhand.solvers.goal import DEFAULT_WIDTH, SolverGoal
 from evenhand.support.clock import OutOfTime, reading_until
 from evenhand.verifiers.common.shares import Share, ShareSettings, count_shares
@@ -87,17 +89,24 @@ def prove(problem: TwinProblem, settings: ShareSettings, favorable: Value) -> li
     try:
         with reading_until(problem.deadline):
             models = [compile_model(model, black_box, columns, labels[0], favored)]
-            models += [read_model(model, black_box, columns, label) for label in labels[1:]]
+            # Of two classes, the second is where a network is not positive: one search finds both.
+            is_one_search = len(labels) == 2 and _is_a_network(models[0])
+            others = [] if is_one_search else labels[1:]
+            models += [read_model(model, black_box, columns, label) for label in others]
     except (NotCompilable, OutOfTime, MemoryError):
         return None
     blocks = [_as_codes(block, problem.axes) for block in problem.blocks]
     wholes = [_for_all_values(each, sizes, blocks) for each in models]
     if None in wholes:
         return None
-    goal = SolverGoal(DEFAULT_WIDTH / len(labels), problem.deadline, effort=_EFFORT)
-    goal = goal.share(len(labels))
-    rates = settings.prove([(each, goal) for each in wholes if each], columns, models[0])
+    goal = SolverGoal(DEFAULT_WIDTH / len(models), problem.deadline, effort=_EFFORT)
+    goals = [(each, goal.share(len(models))) for each in wholes if each]
+    rates = settings.prove(goals, columns, models[0], all_or_none if is_one_search else probability)
     return [weighted_sum(own).complement & ANY_PROBABILITY for own in rates]
+
+
+def _is_a_network(model: Model) -> bool:
+    return [type(each) for each in thresholds_of(model)] == [ReluNetwork]
 
 
 def _as_codes(block: Block, axes: Axes) -> dict[Key, Integers]:
