@@ -5,11 +5,14 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from collections import defaultdict
 from pathlib import Path
 from statistics import geometric_mean
 
+from groups import TABLES, prepared
 from measure import parser, print_machine, print_table, timed
+from overview_inputs import formula_text
 
 import evenhand as eh
 from evenhand.solvers.ssat.solver import load_compiled
@@ -55,6 +58,20 @@ HARDER = {
     ],
     "re-strategic-company": ["x25.14", "x25.19", "x25.9", "x25.4", "x30.14", "x30.19"],
 }
+# From the benchmarks of NTU-ALComLab/ClauSSat. They were divided before any was run.
+FAMILIES = {
+    "Tuned on": ["Adder", "Counter", "Tree", "arbiter", "ev-pr-4x4-log", "k_branch_n", "tlc"],
+    "Held out": [
+        "Connect2",
+        "RobotsD2",
+        "gttt_3x3",
+        "k_ph_p",
+        "Planning-CTE/depots",
+        "Planning-CTE/pipesnotankage",
+    ],
+}
+FILES_EACH = 4
+FAMILY_SECONDS = 5
 TIME_LIMIT = 60
 # SharpSSAT reads probabilities in single precision and prints seven digits.
 TOLERANCE = 1e-5
@@ -91,10 +108,13 @@ def reference(options):
     )
 
 
-def run_sharpssat(program, path):
+def run_sharpssat(program, path, cap=None):
     command = [program, "-s", "-p", path]
-    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    return float(re.search(r"satisfying probability = (\S+)", printed)[1])
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=cap)
+    except subprocess.TimeoutExpired:
+        return None
+    return float(re.search(r"satisfying probability = (\S+)", done.stdout)[1])
 
 
 def harder(options):
@@ -138,12 +158,78 @@ def summary(group, times):
     return [*row, f"{geometric_mean(theirs):.3f}", f"{ratio:.2f}", sum(a < b for a, b in times)]
 
 
-PARTS = {"reference": reference, "harder": harder}
+def evenly_by_size(folder):
+    paths = sorted(folder.glob("*.sdimacs"), key=lambda path: (path.stat().st_size, path.name))
+    return [paths[at * (len(paths) - 1) // (FILES_EACH - 1)] for at in range(FILES_EACH)]
+
+
+def race(path, peer):
+    """Our seconds and the peer's, its start-up included. None where time ran out."""
+    report, ours = timed(lambda: eh.solve(path, time_limit=FAMILY_SECONDS))
+    value, theirs = timed(lambda: run_sharpssat(peer, path, FAMILY_SECONDS))
+    if None not in (report.probability, value) and not agrees(report.probability, value):
+        sys.exit(f"{path.name}: we say {report.probability} and SharpSSAT says {value}.")
+    print(f"{path.name}: {ours:.3f} s, SharpSSAT {theirs:.3f} s", file=sys.stderr)
+    return None if report.probability is None else ours, None if value is None else theirs
+
+
+def tally(name, times):
+    """The ratio is over the files that either solved, with the limit for the one that did not."""
+    solved = [sum(seconds is not None for seconds in side) for side in zip(*times, strict=True)]
+    ratios = [(a or FAMILY_SECONDS) / (b or FAMILY_SECONDS) for a, b in times if a or b]
+    return [name, len(times), *solved, f"{geometric_mean(ratios):.2f}" if ratios else None]
+
+
+def families(options):
+    if not (options.families and options.sharpssat):
+        print("\nThe other families need --families and --sharpssat.")
+        return
+    rows, everything = [], []
+    for group, names in FAMILIES.items():
+        together = []
+        for name in names:
+            paths = evenly_by_size(options.families / name / "sdimacs")
+            times = [race(path, options.sharpssat) for path in paths]
+            rows.append(tally(name, times))
+            together += times
+        rows.append(tally(f"**{group}**", together))
+        everything += together
+    print_table(
+        f"Other families, {FAMILY_SECONDS} s a file (target: more solved, at a ratio of 0.5)",
+        ["Family", "Files", "We solve", "SharpSSAT solves", "Ours / SharpSSAT"],
+        [*rows, tally("**All**", everything)],
+    )
+
+
+def shapes(options):
+    def row(name, formula, target):
+        report, seconds = timed(lambda: eh.solve(formula, time_limit=TIME_LIMIT))
+        return [name, report.probability, f"{seconds:.2f}", target]
+
+    rows = [
+        row(f"A chain of {size:,} variables", formula_text(size), "Near linear")
+        for size in (200, 2_000, 20_000)
+    ]
+    variables = " ".join(map(str, range(1, 20_001)))
+    clause = f"p cnf 20000 1\nr 0.0001 {variables} 0\n{variables} 0\n"
+    rows.append(row("One clause of 20,000 literals", clause, "1 s"))
+    for name, protected in [("german", "Sex"), ("compas", "sex"), ("adult", "sex")]:
+        model, _, test = prepared(options.data, name, "logistic")
+        with tempfile.TemporaryDirectory() as folder:
+            eh.verify(model, test, protected=[protected], favorable=TABLES[name][1], export=folder)
+            rows.append(row(f"Logistic, {name}", min(Path(folder).glob("*.sdimacs")), "Solved"))
+    print_table(
+        "Easy shapes, and exported queries", ["Formula", "Value", "Seconds", "Target"], rows
+    )
+
+
+PARTS = {"reference": reference, "shapes": shapes, "harder": harder, "families": families}
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--part", choices=PARTS, action="append", help="default: all")
     arguments.add_argument("--instances", type=Path, help="a copy of ssat-benchmarks")
+    arguments.add_argument("--families", type=Path, help="ClauSSat's folder of benchmarks")
     arguments.add_argument("--sharpssat", default=os.environ.get("SHARPSSAT"), help="the program")
     chosen = arguments.parse_args()
     print_machine()

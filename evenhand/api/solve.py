@@ -8,6 +8,7 @@ from evenhand.readers.languages.sdimacs import parse_sdimacs, read_sdimacs
 from evenhand.reports.solve import SolveReport
 from evenhand.solvers import optimize
 from evenhand.solvers.goal import SolverGoal
+from evenhand.solvers.ssat.annotations import solve_annotated
 from evenhand.solvers.ssat.external import find_solver
 from evenhand.support.clock import Deadline
 from evenhand.support.errors import InputError
@@ -28,7 +29,8 @@ def solve(request: SolveRequest) -> SolveReport:
         deadline=deadline, solver=program, exact=exact, cache_mb=int(request.cache_mb)
     )
     try:
-        solution = optimize(read, goal)
+        solution = None if exact or program else solve_annotated(read, read.comments, deadline)
+        solution = solution or optimize(read, goal)
     except MemoryError as error:
         raise InputError(f"There is not enough memory for cache_mb={request.cache_mb}.") from error
     return SolveReport(read, solution, program.name if program else None, exact)

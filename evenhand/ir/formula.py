@@ -6,18 +6,51 @@ random one is drawn. The Bayesian network's variables are drawn last. A formula 
 prefix and clauses is plain: it is what an SDIMACS file holds.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
 
 from evenhand.ir.events import Event, PBConstraint
 from evenhand.ir.network import BayesNet, Key
 from evenhand.ir.regions import LinearRegion
+from evenhand.ir.schema import Integers
 from evenhand.ir.scores import Score
 
 Clause = Sequence[int]
 """Literals: a variable's number, negated for "not"."""
+
+
+@dataclass(frozen=True, eq=False)
+class FlatClauses(Sequence[Clause]):
+    """Clauses in two arrays. As lists, they can take longer to build than to solve."""
+
+    literals: Integers
+    starts: Integers
+    """Where each clause begins, and last the number of literals."""
+
+    @classmethod
+    def of(cls, clauses: Sequence[Clause]) -> "FlatClauses":
+        if isinstance(clauses, cls):
+            return clauses
+        starts = np.cumsum([0, *map(len, clauses)])
+        return cls(np.fromiter(chain.from_iterable(clauses), np.int64, starts[-1]), starts)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __iter__(self) -> Iterator[Clause]:
+        literals = self.literals.tolist()
+        return (literals[start:end] for start, end in pairwise(self.starts.tolist()))
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return list(self)[index]
+        return self.literals[self.starts[:-1][index] : self.starts[1:][index]].tolist()
 
 
 class Quantifier(StrEnum):

@@ -16,6 +16,7 @@ from evenhand.ir.schema import Column, Integers, Value, plain
 from evenhand.readers.populations.pooled import PooledLearner, pick_of
 from evenhand.readers.subjects import Subject
 from evenhand.solvers.ssat import lowering
+from evenhand.solvers.ssat.annotations import annotate
 from evenhand.solvers.ssat.cnf import to_sdimacs
 from evenhand.support.errors import InputError
 from evenhand.support.files import expanded
@@ -48,7 +49,8 @@ def _write(folder: Path, stem: str, formula: Formula, outcomes: dict[str, Any]) 
     names = [f"{stem}-{side}" if len(sides) > 1 else stem for side in sides]
     for name, side in zip(names, sides, strict=True):
         lowered, meanings = lowering.lower_with_meanings(formula, side)
-        (folder / f"{name}.sdimacs").write_text(to_sdimacs(lowered), encoding="ascii")
+        text = to_sdimacs(lowered, annotate(formula, side))
+        (folder / f"{name}.sdimacs").write_text(text, encoding="ascii")
         variables: dict[int, dict[str, Any]] = {
             variable: {"test": _name(event.key), "edges": list(event.edges)}
             for variable, event in formula.matrix.events.items()

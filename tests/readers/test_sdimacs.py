@@ -24,7 +24,7 @@ def test_the_liberties_of_public_files_are_read(tmp_path):
         b"a 4 0\r\nc between\r\n 2 -5\r\n3 0 -4 1 0\r\n0"
     )
     formula = read_sdimacs(path)
-    assert formula.matrix.clauses == [[2, -5, 3], [-4, 1], []]
+    assert list(formula.matrix.clauses) == [[2, -5, 3], [-4, 1], []]
     tenth = Fraction(1, 10)
     assert entries(formula) == [
         ("e", 1, None),
@@ -71,6 +71,26 @@ def test_a_malformed_file_gets_its_line_and_the_cause(text, message):
         parse_sdimacs(text)
 
 
+def test_clauses_read_at_once_are_those_read_line_by_line():
+    def outcome(text):
+        try:
+            formula = parse_sdimacs(text)
+        except InputError as error:
+            return str(error)
+        return list(formula.matrix.clauses), entries(formula)
+
+    random, read = Random(0), 0
+    words = [*"0011223", "-1", "-2", "-3", "-0", "4", "-", "--1", "2-", "02", "9" * 20]
+    for _ in range(1500):
+        body = "".join(random.choice(words) + random.choice("  \n\t") for _ in range(4))
+        text = f"p cnf 3 2\ne 2 0\n{body}0"
+        # A comment among the clauses rules out reading them at once.
+        found = outcome(text)
+        assert found == outcome(f"{text}\nc")
+        read += not isinstance(found, str)
+    assert read > 50
+
+
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"Cannot read .*gone\.sdimacs"):
         read_sdimacs(tmp_path / "gone.sdimacs")
@@ -80,7 +100,7 @@ def test_what_is_written_is_read_back():
     for seed in range(50):
         formula = random_formula(seed)
         read = parse_sdimacs(to_sdimacs(formula, ["a name with\n1 0\rin it", ""]))
-        assert read.matrix.clauses == formula.matrix.clauses
+        assert list(read.matrix.clauses) == formula.matrix.clauses
         for (*ours, chance), (*theirs, given) in zip(entries(read), entries(formula), strict=True):
             assert ours == theirs
             assert chance == given or abs(chance - given) < 1e-29

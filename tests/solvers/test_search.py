@@ -8,6 +8,7 @@ from functools import cache
 from itertools import combinations, product
 from random import Random
 
+import numpy as np
 import pytest
 from pysat.solvers import Solver
 
@@ -15,9 +16,9 @@ from evenhand import solvers
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.formula import Formula, Matrix, Quantified, Quantifier
 from evenhand.solvers.goal import SolverGoal
-from evenhand.solvers.ssat import cdcl, layout, solver, trail
+from evenhand.solvers.ssat import cdcl, layout, search, solver, trail
 from evenhand.solvers.ssat.cnf import outer_assignment
-from evenhand.solvers.ssat.preprocessing import preprocess
+from evenhand.solvers.ssat.preprocessing import preprocess, renumber
 from evenhand.support.clock import NEVER, Deadline
 from tests.oracles import contains
 from tests.solvers.formulas import assert_true_of, random_formula, use_interpreter, value_of
@@ -85,6 +86,59 @@ def test_learning_restarting_and_forgetting_keep_the_value(monkeypatch):
         values.add(count)
     assert restarts > 10
     assert len(values) > 5
+
+
+def game(seed, turns=("eeerreeerreeeeee", "aaeeeerreeereeee", "eeereereereereee"), count=130):
+    """Two players, or one and chance, take turns. About half of these can be won for sure."""
+    random = Random(seed)
+    prefix = [
+        Quantified(Quantifier(turn), v, Fraction(1, 3) if turn == "r" else None)
+        for v, turn in enumerate(random.choice(turns), start=1)
+    ]
+    own = [each.variable for each in prefix if each.quantifier == "e"]
+    picks = [
+        {*random.sample(own, 3), *random.sample(range(1, len(prefix) + 1), 2)} for _ in range(count)
+    ]
+    return Formula(Matrix([[v * random.choice([-1, 1]) for v in each] for each in picks]), prefix)
+
+
+def is_won(formula, fixed=()):
+    """By the truth table of a game."""
+    table = np.ones((2,) * len(formula.prefix), bool)
+    for clause in [*formula.matrix.clauses, *([literal] for literal in fixed)]:
+        false = {abs(literal) - 1: int(literal < 0) for literal in clause}
+        table[tuple(false.get(axis, slice(None)) for axis in range(table.ndim))] = False
+    for each in reversed(formula.prefix):
+        table = (np.logical_or if each.quantifier == "e" else np.logical_and)(*table.T).T
+    return bool(table)
+
+
+@pytest.mark.parametrize("is_strained", [False, True])
+def test_the_qbf_is_true_just_if_the_value_is_one(is_strained, monkeypatch):
+    use_interpreter(monkeypatch, True)
+    if is_strained:
+        monkeypatch.setattr(layout, "_FIRST_MOST_LEARNED", -40)
+        monkeypatch.setattr(search, "_FIRST_ROUND_WORK", 2)
+    won = 0
+    for formula in map(game, range(40)):
+        qbf = solver.SearchRun(renumber(formula, formula.matrix.clauses).as_qbf(), False, 2**14)
+        assert qbf.search(NEVER, 10**7)
+        assert (qbf.found.lower == 1) == is_won(formula)
+        won += qbf.found.lower
+        if qbf.found.lower and formula.prefix[0].quantifier == "e":
+            assert is_won(formula, outer_assignment(formula, qbf.true_variables))
+    assert 8 < won < 32
+
+
+def test_searches_that_take_turns_give_the_value(monkeypatch):
+    use_interpreter(monkeypatch, True)
+    for name in ("_FIRST_WORK", "_FIRST_QBF_WORK", "_SECOND_WORK"):
+        monkeypatch.setattr(solver, name, 1)
+    monkeypatch.setattr(solver, "_TURN_WORK", 500)
+    for formula in [game(seed, ["eereereee"], 45) for seed in range(20)]:
+        found = solvers.optimize(formula, SolverGoal(cache_mb=1))
+        assert_true_of(formula, found.bounds, found.assignment)
+        assert found.bounds.width < 1e-13
 
 
 def test_interpreted_and_compiled_searches_agree_to_the_last_bit(monkeypatch):

@@ -2,9 +2,14 @@
 
 import os
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 
-from evenhand.ir.formula import Clause, Formula, Matrix, Quantified, Quantifier
+import numpy as np
+
+from evenhand.ir.formula import Clause, FlatClauses, Formula, Matrix, Quantified, Quantifier
 from evenhand.support.errors import InputError
 from evenhand.support.files import read_text
 
@@ -16,26 +21,38 @@ _WHOLES = re.compile(r"(?:[-+]?[0-9]{1,18}(?:\s+|$))*+")
 _CHANCE = re.compile(
     r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,4})?|[0-9]+/0*[1-9][0-9]*)"
 )
+_CLAUSE_LINE = re.compile(r"\n[-0-9]")
 _LONGEST_CHANCE = 4_000
 _LONGEST_QUOTE = 40
+
+
+@dataclass(frozen=True, eq=False)
+class SDIMACSFormula(Formula):
+    comments: Sequence[str] = ()
+    """Those before the header."""
 
 
 class _Malformed(Exception):
     """What is wrong with the line being read."""
 
 
-def read_sdimacs(path: str | os.PathLike[str]) -> Formula:
+def read_sdimacs(path: str | os.PathLike[str]) -> SDIMACSFormula:
     # Comments may be in any encoding. Elsewhere a stray byte is refused as junk.
     return parse_sdimacs(read_text(path, MOST_BYTES, errors="replace"), os.fspath(path))
 
 
-def parse_sdimacs(text: str, source: str = "The formula") -> Formula:
+def parse_sdimacs(text: str, source: str = "The formula") -> SDIMACSFormula:
     """A variable that the prefix leaves out is existential and outermost."""
     reader = _SDIMACSParser()
     try:
-        for line in text.split("\n"):
+        first_clause = _CLAUSE_LINE.search(text)
+        cut = first_clause.start() if first_clause else len(text)
+        for line in text[:cut].split("\n"):
             reader.read(line.strip())
-        return reader.finish()
+        if (clauses := reader.plain_clauses(text[cut:])) is None:
+            for line in text[cut:].split("\n")[1:]:
+                reader.read(line.strip())
+        return reader.finish(clauses or FlatClauses.of(reader.clauses))
     except _Malformed as error:
         raise InputError(f"{source}, line {reader.line}: {error}.") from None
 
@@ -48,10 +65,13 @@ class _SDIMACSParser:
         self.quantified_on: dict[int, int] = {}
         self.clauses: list[Clause] = []
         self.open_clause: list[int] = []
+        self.comments: list[str] = []
 
     def read(self, line: str) -> None:
         self.line += 1
         if not line or line[0] == "c":
+            if line and not self.header_line:
+                self.comments.append(line[1:].strip())
             return
         first, *rest = line.split()
         if first == "p":
@@ -63,21 +83,38 @@ class _SDIMACSParser:
         else:
             self._literals(line)
 
-    def finish(self) -> Formula:
+    def plain_clauses(self, text: str) -> FlatClauses | None:
+        """All clauses at once, unless something among them needs a look line by line."""
+        if not self.header_line or self.clauses or self.open_clause:
+            return None
+        data = text.encode(errors="replace")
+        if data.translate(None, b"0123456789- \t\r\n"):
+            return None
+        codes = np.frombuffer(data + b" ", np.uint8)
+        signs = np.flatnonzero(codes == ord("-"))
+        if (codes[signs - 1] > ord(" ")).any() or (codes[signs + 1] < ord("0")).any():
+            return None
+        numbers, top = np.fromstring(data, np.int64, sep=" "), self.variable_count
+        if not len(numbers) or numbers[-1] or numbers.max() > top or numbers.min() < -top:
+            return None
+        ends = np.flatnonzero(numbers == 0)
+        return FlatClauses(numbers[numbers != 0], np.append(0, ends - np.arange(len(ends))))
+
+    def finish(self, clauses: FlatClauses) -> SDIMACSFormula:
         if not self.header_line:
             raise _Malformed("the header 'p cnf VARIABLES CLAUSES' is missing")
         if self.open_clause:
             self.line = self.clause_line
             raise _Malformed("the last clause does not end in 0, so the file may be cut short")
-        if len(self.clauses) != self.clause_count:
+        if len(clauses) != self.clause_count:
             self.line = self.header_line
             raise _Malformed(
-                f"the header's clause count is {self.clause_count}, "
-                f"but the file has {len(self.clauses)}"
+                f"the header's clause count is {self.clause_count}, but the file has {len(clauses)}"
             )
-        used = {abs(literal) for clause in self.clauses for literal in clause}
-        free = [Quantified(Quantifier.EXISTS, v) for v in sorted(used - self.quantified_on.keys())]
-        return Formula(Matrix(self.clauses), [*free, *self.prefix])
+        used = np.abs(clauses.literals)
+        free = np.unique(used[~np.isin(used, list(self.quantified_on))]).tolist()
+        prefix = [*(Quantified(Quantifier.EXISTS, variable) for variable in free), *self.prefix]
+        return SDIMACSFormula(Matrix(clauses), prefix, comments=self.comments)
 
     def _header(self, words: list[str]) -> None:
         if self.header_line:
@@ -132,6 +169,7 @@ class _SDIMACSParser:
             raise _Malformed(f"variable {top} is above the header's count, {self.variable_count}")
 
 
+@lru_cache
 def _chance(word: str) -> Fraction:
     if len(word) > _LONGEST_CHANCE or not _CHANCE.fullmatch(word):
         raise _Malformed(f"expected a probability, not {_quote(word)}")

@@ -7,11 +7,14 @@ others are satisfiable, which the search makes sure of before it opens any of th
 
 from evenhand.solvers.ssat.trail import (
     CDCL,
+    CNF,
     FALSE,
     FALSE_LITERAL,
+    FOR_ALL,
     LEARNED,
     LEARNED_START,
     MOST_LEARNED,
+    NEWEST,
     PROPAGATED,
     RESTARTS,
     STORE_END,
@@ -111,6 +114,51 @@ def satisfy(cdcl: CDCL, literal: int, base: int, variables: Array, start: int, e
     return SATISFIABLE
 
 
+def reduce_universal(cnf: CNF, cdcl: CDCL, forced: int) -> bool:
+    """Learn by Q-resolution from a forced universal variable, which the opponent would flip.
+
+    Its reason is resolved until no existential variable lies inside it, and then it is dropped.
+    The clause holds in every winning strategy. False if a reason that it needs was forgotten.
+    """
+    store, seen, levels = cdcl.store, cdcl.seen, cdcl.levels
+    seen[forced], size, deepest, is_known = 1, 0, 0, True
+    for place in range(cdcl.counters[TRAIL_END] - 1, -1, -1):
+        variable = cdcl.trail[place] // 2
+        if not seen[variable]:
+            continue
+        seen[variable] = 0
+        cdcl.activities[variable] += cdcl.activities[len(levels)]
+        is_own = cnf.kinds[variable] != FOR_ALL
+        if variable == forced or (is_own and cnf.blocks[variable] > cnf.blocks[forced]):
+            reason = cdcl.reasons[variable]
+            is_known &= reason > 0
+            if not reason:
+                continue
+            store[reason + USED] = 1
+            for at in range(reason + LITERALS, reason + LITERALS + store[reason + SIZE]):
+                seen[store[at] // 2] = levels[store[at] // 2] > _ROOT_LEVEL
+            seen[variable] = 0
+        else:
+            cdcl.learned[size] = cdcl.trail[place] ^ 1
+            size += 1
+            deepest = max(deepest, cnf.blocks[variable] * is_own)
+    # The trail's order puts the two latest literals first, to be watched.
+    first = end = cdcl.counters[STORE_END] + LITERALS
+    store[first] = store[first + 1] = FALSE_LITERAL
+    for index in range(size):
+        if cnf.blocks[cdcl.learned[index] // 2] <= deepest:
+            store[end] = cdcl.learned[index]
+            end += 1
+    if is_known:
+        _keep(cdcl, max(end, first + 2))
+    return is_known
+
+
+def asserting_level(cdcl: CDCL) -> int:
+    """The decision level at which the newest learned clause first has something to say."""
+    return int(cdcl.levels[cdcl.store[cdcl.counters[NEWEST] + LITERALS + 1] // 2])
+
+
 def watch_all(cdcl: CDCL) -> None:
     for literal in range(len(cdcl.watches)):
         cdcl.watches[literal] = 0
@@ -208,17 +256,22 @@ def _analyze_conflict(cdcl: CDCL, conflict: int, level: int) -> int:
             end += 1
     for index in range(size):
         seen[learned[index] // 2] = 0
-    end = max(end, second + 1)
-    store[clause + SIZE], store[clause + USED] = end - clause - LITERALS, 0
-    _watch(store, cdcl.watches, clause)
-    cdcl.counters[STORE_END] = end
-    cdcl.counters[LEARNED] += 1
+    _keep(cdcl, max(end, second + 1))
 
     activities[bump] *= _BUMP_GROWTH
     if activities[bump] > _MOST_ACTIVITY:
         for variable in range(len(activities)):
             activities[variable] /= _MOST_ACTIVITY
     return int(clause)
+
+
+def _keep(cdcl: CDCL, end: int) -> None:
+    """Make a learned clause of the literals written at the end of the store."""
+    clause = cdcl.counters[NEWEST] = cdcl.counters[STORE_END]
+    cdcl.store[clause + SIZE], cdcl.store[clause + USED] = end - clause - LITERALS, 0
+    _watch(cdcl.store, cdcl.watches, clause)
+    cdcl.counters[STORE_END] = end
+    cdcl.counters[LEARNED] += 1
 
 
 def _is_implied(cdcl: CDCL, variable: int) -> bool:

@@ -21,6 +21,7 @@ from evenhand.solvers.ssat.trail import (
     TINY,
     TRUE_LITERAL,
     UNSET,
+    UNSPLIT,
     VARIABLES_END,
     VARIABLES_START,
     WORK,
@@ -62,9 +63,18 @@ def forced_weight(
 
 
 def split(
-    cnf: CNF, cdcl: CDCL, components: Components, component: int, decision: int, first: int
+    cnf: CNF,
+    cdcl: CDCL,
+    components: Components,
+    component: int,
+    decision: int,
+    first: int,
+    may_wait: bool,
 ) -> int:
-    """Write the sub-components from row `first` on, the largest last. Returns where they end."""
+    """Write the sub-components from row `first` on, the largest last. Returns where they end.
+
+    With `may_wait`, what is left stays in one piece until the decision's whole block is decided.
+    """
     ranges = components.ranges
     start, end = ranges[component, VARIABLES_START], ranges[component, VARIABLES_END]
     cdcl.counters[STAMP] += 1
@@ -73,18 +83,36 @@ def split(
     for place in range(first_clause, ranges[component, CLAUSES_END]):
         components.alive[components.clauses[place]] = stamp
     _drop_satisfied(cnf, cdcl, components, start, end, decision == TRUE_LITERAL)
-    open_end = _connect(cnf, cdcl, components, component)
 
-    variables, clauses = components.variables, components.clauses
+    variables, clauses, scores = components.variables, components.clauses, components.scores
     roots, places = components.roots, components.places
-    last, kept = first, start
+    open_end, waits = first_clause, False
+    for place in range(first_clause, ranges[component, CLAUSES_END]):
+        clause = clauses[place]
+        if components.alive[clause] == stamp:
+            clauses[place], clauses[open_end] = clauses[open_end], clause
+            open_end += 1
+    for place in range(start, end if may_wait else start):
+        variable = variables[place]
+        if cnf.blocks[variable] == cnf.blocks[decision // 2]:
+            waits |= scores[2 * variable] + scores[2 * variable + 1] > 0
+    if waits:
+        cdcl.counters[WORK] += end - start + open_end - first_clause
+    else:
+        for place in range(start, end):
+            variable = roots[variables[place]] = variables[place]
+            scores[2 * variable] = scores[2 * variable + 1] = 0.0
+        _connect(cnf, cdcl, components, first_clause, open_end)
+
+    last, kept = first + waits, start
+    ranges[first, UNSPLIT] = waits
     for place in range(start, end):
         variable = variables[place]
-        if components.scores[2 * variable] + components.scores[2 * variable + 1] > 0:
+        if scores[2 * variable] + scores[2 * variable + 1] > 0:
             variables[place], variables[kept] = variables[kept], variable
             kept += 1
-            if roots[variable] == variable:
-                places[variable] = last
+            if not waits and roots[variable] == variable:
+                places[variable], ranges[last, UNSPLIT] = last, 0
                 last += 1
     ranges[first, VARIABLES_START], ranges[first, VARIABLES_END] = start, kept
     ranges[first, CLAUSES_START], ranges[first, CLAUSES_END] = first_clause, open_end
@@ -139,9 +167,8 @@ def _drop_satisfied(
     waiting = 0
     for place in range(start, end):
         variable = components.variables[place]
-        components.roots[variable] = variable
-        components.scores[2 * variable] = components.scores[2 * variable + 1] = 0.0
         if cdcl.values[2 * variable] != UNSET:
+            components.scores[2 * variable] = components.scores[2 * variable + 1] = 0.0
             literal = 2 * variable + (cdcl.values[2 * variable] == FALSE)
             waiting = _close(cnf, cdcl, components, starts[literal], starts[literal + 1], waiting)
         elif is_root and cnf.kinds[variable] <= DEFINED and not components.queued[variable]:
@@ -166,6 +193,7 @@ def _drop_satisfied(
                     break
         if not needed:
             components.chosen[variable] = 2 * variable + (bits == 0)
+            components.scores[2 * variable] = components.scores[2 * variable + 1] = 0.0
             waiting = _close(cnf, cdcl, components, starts[2 * variable], last, waiting)
         components.queued[variable] = 0
 
@@ -187,17 +215,11 @@ def _close(cnf: CNF, cdcl: CDCL, components: Components, start: int, end: int, w
     return waiting
 
 
-def _connect(cnf: CNF, cdcl: CDCL, components: Components, component: int) -> int:
-    """Move the open clauses to the front, join their variables and score their literals."""
-    clauses, roots, free = components.clauses, components.roots, components.spare
-    stamp, work = cdcl.counters[STAMP], 0
-    kept = components.ranges[component, CLAUSES_START]
-    for place in range(kept, components.ranges[component, CLAUSES_END]):
-        clause = clauses[place]
-        if components.alive[clause] != stamp:
-            continue
-        clauses[place], clauses[kept] = clauses[kept], clause
-        kept += 1
+def _connect(cnf: CNF, cdcl: CDCL, components: Components, first: int, last: int) -> None:
+    """Join the variables of a range of open clauses, and score their literals."""
+    roots, free, work = components.roots, components.spare, 0
+    for place in range(first, last):
+        clause = components.clauses[place]
         start, end, size = cnf.clause_starts[clause], cnf.clause_starts[clause + 1], 0
         for at in range(start, end):
             free[size] = cnf.literals[at]
@@ -214,7 +236,6 @@ def _connect(cnf: CNF, cdcl: CDCL, components: Components, component: int) -> in
                 roots[other] = roots[free[at] // 2] = root
         work += end - start
     cdcl.counters[WORK] += work
-    return int(kept)
 
 
 def _find_root(roots: Array, variable: int) -> int:

@@ -334,7 +334,7 @@ def random_backbone(formula: Formula, deadline: Deadline) -> list[int]:
     """The random literals that every model has. Raises TimeoutError at the deadline."""
     drawn = [each.variable for each in formula.prefix if each.chance is not None]
     candidates, forced = {*drawn, *(-variable for variable in drawn)}, []
-    with Solver(name="glucose4", bootstrap_with=formula.matrix.clauses) as solver:
+    with Solver(name="glucose4", bootstrap_with=list(formula.matrix.clauses)) as solver:
         while candidates:
             if deadline.passed:
                 raise TimeoutError

@@ -26,6 +26,8 @@ def defined_variables(
     defined: set[int] = set()
     with Solver(name="glucose4") as solver:
         for clause in clauses:
+            if deadline.passed:
+                return defined
             solver.add_clause(clause)
             solver.add_clause([twins.get(literal, literal) for literal in clause])
         loose: set[int] = set()

@@ -1,7 +1,6 @@
 """Allocates the search's arrays (see `trail`), and fills them from a preprocessed formula."""
 
 from fractions import Fraction
-from itertools import chain
 
 import numpy as np
 
@@ -24,7 +23,7 @@ _FRACTIONS_BYTES = 300
 
 def lay_out(formula: Preprocessed, exact: bool, cache_bytes: int) -> Memory:
     cnf = _cnf(formula, exact)
-    variables, clauses = len(cnf.kinds), len(formula.clauses)
+    variables, clauses = len(cnf.kinds), len(formula.clause_starts) - 1
     number = cnf.weights.dtype
     cache = _cache(variables + clauses, number, cache_bytes)
     stack = _stack(variables, cnf.constants[trail.ONE], number)
@@ -42,29 +41,32 @@ def _starts(sizes: Array) -> Array:
 
 def _cnf(formula: Preprocessed, exact: bool) -> CNF:
     # A stored clause needs two literals to watch.
-    clauses = [[*each, *[trail.FALSE_LITERAL] * (2 - len(each))] for each in formula.clauses]
-    sizes = np.fromiter(map(len, clauses), np.int64)
-    literals = np.fromiter(chain.from_iterable(clauses), np.uint32)
-    owners = np.repeat(np.arange(len(clauses), dtype=np.uint32), sizes)
-    if exact:
-        weights = np.array(formula.weights, object)
-        constants = np.array(_EXACT_CONSTANTS, object)
-    else:
-        weights = np.array([max(float(w), _TINY) if w else 0.0 for w in formula.weights])
-        constants = np.array(_FLOAT_CONSTANTS)
+    sizes = np.diff(formula.clause_starts)
+    gaps = np.repeat(formula.clause_starts[1:], np.maximum(2 - sizes, 0))
+    literals, sizes = np.insert(formula.literals, gaps, trail.FALSE_LITERAL), np.maximum(sizes, 2)
+    owners = np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes)
+    constants = np.array(_EXACT_CONSTANTS, object) if exact else np.array(_FLOAT_CONSTANTS)
+    one = constants[trail.ONE]
+    weights = np.where(np.repeat(formula.kinds <= trail.DEFINED, 2), one, 0 * one)
+    for variable, chance in formula.chances.items():
+        yes, whole = chance.as_integer_ratio()
+        for literal, part in enumerate((yes, whole - yes), start=2 * variable):
+            if part:
+                weights[literal] = Fraction(part, whole) if exact else max(part / whole, _TINY)
     return CNF(
         literals=literals,
         clause_starts=_starts(sizes),
-        occurrences=owners[np.argsort(literals, kind="stable")],
+        occurrences=np.sort(literals.astype(np.int64) << 32 | owners).astype(np.uint32),
         occurrence_starts=_starts(np.bincount(literals, minlength=len(weights))),
         resolvents=np.full(len(literals), -1, np.int64),
-        kinds=np.array(formula.kinds, np.uint8),
-        blocks=np.array(formula.blocks, np.int64),
-        priorities=np.array(formula.priorities, np.float64),
+        kinds=formula.kinds,
+        blocks=formula.blocks,
+        priorities=formula.priorities,
         weights=weights,
         constants=constants,
         outer=formula.outer,
         innermost=formula.innermost,
+        is_qbf=formula.is_qbf,
     )
 
 
@@ -132,7 +134,7 @@ def _cache(items: int, number: Array, size: int) -> Cache:
 def _stack(variables: int, one: Array, number: Array) -> Stack:
     """Row 0 collects the answer. Row 1 decides the true literal, in the whole formula."""
     frames = np.zeros((variables + 2, search.FRAME_FIELDS), np.int64)
-    frames[1, [search.CHILD, search.CHILDREN_END]] = 1
+    frames[:2, [search.CHILD, search.CHILDREN_END]] = 1
     numbers = np.full((variables + 2, search.FRAME_NUMBERS), 0 * one, number)
     numbers[0, trail.LOW] = numbers[:2, trail.HIGH] = numbers[1, search.BRANCH_CEILING] = one
     return Stack(frames, numbers, _indexes(variables))

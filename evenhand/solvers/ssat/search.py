@@ -4,9 +4,21 @@ Every branch gets a lower and an upper bound, and one that is not searched count
 alpha-beta windows that cut the search short decide only how narrow the bounds are, never whether
 they hold. A branch is split only once CDCL has shown it satisfiable. A component with only
 existential variables is then worth 1, and learned clauses cannot spoil a cached value.
+
+In a QBF a lost branch is not closed: it yields a clause, and the search jumps back. Such a clause
+only narrows the existential player's choices, so a value of 1 holds. No other value is claimed.
 """
 
-from evenhand.solvers.ssat.cdcl import SATISFIABLE, UNDECIDED, assume, backtrack, satisfy, watch_all
+from evenhand.solvers.ssat.cdcl import (
+    SATISFIABLE,
+    UNDECIDED,
+    asserting_level,
+    assume,
+    backtrack,
+    reduce_universal,
+    satisfy,
+    watch_all,
+)
 from evenhand.solvers.ssat.component_cache import find, recall, recall_assignment, remember
 from evenhand.solvers.ssat.components import (
     CLAUSE_SCORES,
@@ -21,6 +33,7 @@ from evenhand.solvers.ssat.trail import (
     DEFINED,
     DEPTH,
     EXISTS,
+    FALSE,
     FOR_ALL,
     HIGH,
     HITS,
@@ -30,10 +43,12 @@ from evenhand.solvers.ssat.trail import (
     NEGLIGIBLE,
     ONE,
     RANDOM,
+    ROUND,
     SAVED_END,
     TINY,
     TRUE_LITERAL,
     UNSET,
+    UNSPLIT,
     VARIABLES_END,
     VARIABLES_START,
     WORK,
@@ -49,10 +64,12 @@ COMPONENT, LITERAL, STAGE, SIDE, CHILD, CHILDREN_END, ENTRY, SAVED, FRAME_FIELDS
 # windows of the frame and of the branch. A value outside its window need not be known exactly.
 FIRST_LOW, FIRST_HIGH, FLOOR, CEILING, BRANCH_FLOOR, BRANCH_CEILING, FRAME_NUMBERS = range(2, 9)
 # A branch's stage, and which of a frame's branches it is.
-NEW, OPEN, SKIPPED = range(3)
+NEW, RENEWED, OPEN, SKIPPED = range(4)
 ONLY, FIRST, SECOND = range(3)
 
 _STEP_WORK = 30
+_FIRST_ROUND_WORK = 200
+_ACTIVITY_WEIGHT = 10.0
 _BALANCE_WEIGHT = 3.0
 _RELIEF_WEIGHT = 1000.0
 
@@ -73,7 +90,7 @@ def advance(
         depth = counters[DEPTH]
         counters[WORK] += _STEP_WORK
         hopeless = stop or numbers[depth, HIGH] <= numbers[depth, BRANCH_FLOOR]
-        if frames[depth, STAGE] == NEW:
+        if frames[depth, STAGE] <= RENEWED:
             if hopeless:
                 frames[depth, STAGE] = SKIPPED
             else:
@@ -89,16 +106,26 @@ def advance(
 def _start_branch(cnf: CNF, cdcl: CDCL, components: Components, stack: Stack) -> None:
     depth, frames, numbers = cdcl.counters[DEPTH], stack.frames, stack.numbers
     component, literal = frames[depth, COMPONENT], frames[depth, LITERAL]
+    start = components.ranges[component, VARIABLES_START]
+    end = components.ranges[component, VARIABLES_END]
+    is_new = literal != TRUE_LITERAL and frames[depth, STAGE] == NEW
     # A first branch that changed the model left its own literal there, so this is never stale.
-    if literal != TRUE_LITERAL and cdcl.model[literal // 2] == literal:
-        assume(cdcl, literal, depth)
-        answer = SATISFIABLE
-    else:
-        start = components.ranges[component, VARIABLES_START]
-        end = components.ranges[component, VARIABLES_END]
+    has_model = is_new and cdcl.model[literal // 2] == literal
+    if has_model:
+        has_model = not assume(cdcl, literal, depth)
+        if cnf.is_qbf:
+            # A model need not satisfy what Q-resolution has learned.
+            for place in range(start, end):
+                has_model &= cdcl.values[cdcl.model[components.variables[place]]] != FALSE
+        if not has_model:
+            backtrack(cdcl, depth)
+    answer = SATISFIABLE
+    if not has_model:
         answer = satisfy(cdcl, literal, depth, components.variables, start, end)
     if answer == UNDECIDED:
         backtrack(cdcl, depth)
+        return
+    if cnf.is_qbf and depth > 1 and _backjump(cnf, cdcl, components, stack, answer):
         return
     frames[depth, STAGE] = OPEN
     weight = 0 * cnf.constants[ONE]
@@ -107,10 +134,41 @@ def _start_branch(cnf: CNF, cdcl: CDCL, components: Components, stack: Stack) ->
         if weight <= numbers[depth, BRANCH_FLOOR]:
             numbers[depth, HIGH] = weight
             return
+        # Only in a first try at a first branch are the scores still the component's own.
+        is_first = is_new and frames[depth, SIDE] == FIRST
+        may_wait = cnf.is_qbf and is_first and cnf.kinds[literal // 2] == EXISTS
         frames[depth, CHILDREN_END] = split(
-            cnf, cdcl, components, component, literal, frames[depth, CHILD]
+            cnf, cdcl, components, component, literal, frames[depth, CHILD], may_wait
         )
     numbers[depth, LOW], numbers[depth, HIGH] = _flushed(cnf, weight), weight
+
+
+def _backjump(cnf: CNF, cdcl: CDCL, components: Components, stack: Stack, answer: int) -> bool:
+    """If this branch of a QBF is lost, start anew the earliest one that the cause bears on."""
+    depth, frames = cdcl.counters[DEPTH], stack.frames
+    is_restart = cdcl.counters[WORK] >> cdcl.counters[ROUND] > _FIRST_ROUND_WORK * len(cnf.literals)
+    cdcl.counters[ROUND] += is_restart
+    if answer == SATISFIABLE and not is_restart:
+        forced, component = 0, frames[depth, COMPONENT]
+        for place in range(
+            components.ranges[component, VARIABLES_START],
+            components.ranges[component, VARIABLES_END],
+        ):
+            variable = components.variables[place]
+            is_set = cnf.kinds[variable] == FOR_ALL and cdcl.values[2 * variable] != UNSET
+            if is_set and variable != frames[depth, LITERAL] // 2:
+                forced = max(forced, variable)
+        if not forced:
+            return False
+        is_restart = not reduce_universal(cnf, cdcl, forced)
+    level = 1 if is_restart else asserting_level(cdcl)
+    backtrack(cdcl, level)
+    if level < depth:
+        cdcl.counters[DEPTH], cdcl.counters[SAVED_END] = level, frames[level + 1, SAVED]
+    frames[level, STAGE], one = RENEWED, cnf.constants[ONE]
+    stack.numbers[level, LOW], stack.numbers[level, HIGH] = 0 * one, one
+    frames[level, CHILD] = frames[level, CHILDREN_END] = frames[level - 1, CHILDREN_END]
+    return True
 
 
 def _open_component(
@@ -133,8 +191,10 @@ def _open_component(
     is_last = frames[depth, CHILD] == frames[depth, CHILDREN_END]
     if is_last and numbers[depth, BRANCH_CEILING] < numbers[depth, LOW]:
         ceiling = numbers[depth, BRANCH_CEILING] / numbers[depth, LOW]
-    entry = find(cache, components, cdcl.counters, component)
-    low, high = recall(cache, entry)
+    entry, low, high = 0, 0 * one, one
+    if not components.ranges[component, UNSPLIT]:
+        entry = find(cache, components, cdcl.counters, component)
+        low, high = recall(cache, entry)
     is_final = low + cnf.constants[NEGLIGIBLE] >= high * cnf.constants[NARROW]
     if is_final or high <= floor or low >= ceiling * cnf.constants[NEARLY_ONE]:
         cdcl.counters[HITS] += 1
@@ -266,15 +326,19 @@ def _choose_literal(
         if block <= best_block:
             score = yes + no + _BALANCE_WEIGHT * yes * no / (yes + no)
             score += cnf.priorities[variable]
+            if cnf.is_qbf:
+                score += _ACTIVITY_WEIGHT * cdcl.activities[variable] / cdcl.activities[-1]
             if kind == RANDOM:
                 score += _RELIEF_WEIGHT * _relief(cnf, cdcl, components, variable)
             if block < best_block or score > best_score:
                 best, best_block, best_score = variable, block, score
     if not is_contested:
         return TRUE_LITERAL, True
-    helpful = 2 * best + (scores[2 * best] < scores[2 * best + 1])
+    helpful = 2 * best + int(scores[2 * best] < scores[2 * best + 1])
     if cnf.kinds[best] == EXISTS:
-        return helpful, False
+        # No one side suits all formulas, so each round of a QBF's search favors another.
+        turn = cdcl.counters[ROUND] % 3
+        return helpful if turn == 0 else 2 * best + 1 if turn == 1 else cdcl.model[best], False
     if cnf.kinds[best] == FOR_ALL:
         return helpful ^ 1, False
     # The model's side needs no SAT call.

@@ -11,6 +11,7 @@ import functools
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any, cast
@@ -24,8 +25,9 @@ from evenhand.solvers.ssat import cdcl, component_cache, components, search, tra
 from evenhand.solvers.ssat.cnf import outer_assignment
 from evenhand.solvers.ssat.layout import Memory, lay_out
 from evenhand.solvers.ssat.lowering import lower, sides
-from evenhand.solvers.ssat.preprocessing import Preprocessed, preprocess
-from evenhand.support.clock import NEVER, Deadline
+from evenhand.solvers.ssat.narrow import solve_narrow
+from evenhand.solvers.ssat.preprocessing import Preprocessed, preprocess, renumber
+from evenhand.support.clock import NEVER, Deadline, OutOfTime
 from evenhand.support.jit import in_background, is_done_by, machine_code
 
 # Work between looks at the clock. A unit is about one literal visited.
@@ -38,6 +40,11 @@ _MOST_CPT_ENTRIES = 20_000
 # A formula is small if this much work, a second or two in fractions, solves it.
 _SMALL_WORK = 5_000_000
 _SMALL_CACHE_BYTES = 2**24
+# For each literal, the work of the searches that come before preprocessing. Then that of a turn.
+_FIRST_WORK = 20
+_FIRST_QBF_WORK = 1_000
+_SECOND_WORK = 300
+_TURN_WORK = 1_000_000
 _NEAR_UNDERFLOW = Fraction(1, 2**900)
 
 
@@ -53,7 +60,12 @@ def solve(formula: Formula, goal: SolverGoal) -> Bounds:
 
 def optimize(formula: Formula, goal: SolverGoal) -> SolverResult:
     """The value of a plain formula and its outer assignment, or bounds at the deadline."""
-    return _solve(formula, preprocess(formula, goal.deadline), goal)
+    plain = renumber(formula, formula.matrix.clauses)
+    with suppress(OutOfTime):
+        if narrow := solve_narrow(plain, goal):
+            assignment = outer_assignment(formula, narrow.true_variables)
+            return SolverResult(narrow.bounds, narrow.value, assignment)
+    return _result(formula, _portfolio(formula, plain, goal), goal)
 
 
 def _bound(formula: Formula, goal: SolverGoal) -> Bounds:
@@ -62,31 +74,56 @@ def _bound(formula: Formula, goal: SolverGoal) -> Bounds:
     run = SearchRun(preprocessed, True, _SMALL_CACHE_BYTES)
     if run.search(goal.deadline, _SMALL_WORK):
         return run.bounds
-    return run.bounds & _solve(formula, preprocessed, goal).bounds
+    rounded = SearchRun(preprocessed, False, goal.cache_mb * 2**20)
+    rounded.search(goal.deadline)
+    return run.bounds & _result(formula, rounded, goal).bounds
 
 
-def _solve(formula: Formula, preprocessed: Preprocessed, goal: SolverGoal) -> SolverResult:
-    def attempt(in_fractions: bool) -> SolverResult:
-        run = SearchRun(preprocessed, in_fractions, goal.cache_mb * 2**20)
-        finished = run.search(goal.deadline)
-        bounds = _pinned(run.bounds, preprocessed)
-        value = bounds.lower if not bounds.width else run.found.lower if finished else None
+def _portfolio(formula: Formula, plain: Preprocessed, goal: SolverGoal) -> "SearchRun":
+    """The first search in floats to finish, or at the deadline the last one, closed.
+
+    Many formulas are solved in less time than preprocessing takes. Many others are worth 1, which
+    is far easier to prove of their QBF, so that search takes turns with the general one.
+    """
+    deadline, size, quarter = goal.deadline, len(plain.literals), goal.cache_mb * 2**18
+    run = SearchRun(plain, False, 3 * quarter)
+    if run.proceed(deadline, _FIRST_WORK * size):
+        return run
+    qbf = SearchRun(plain.as_qbf(), False, quarter, run.compile_at)
+    if qbf.proceed(deadline, _FIRST_QBF_WORK * size) and qbf.found.lower == 1:
+        return qbf
+    if run.search(deadline, _SECOND_WORK * size) or deadline.passed:
+        return run
+    run = SearchRun(preprocess(formula, deadline), False, 3 * quarter, run.compile_at)
+    while not (run.proceed(deadline, _TURN_WORK) or deadline.passed):
+        if qbf.proceed(deadline, _TURN_WORK) and qbf.found.lower == 1:
+            return qbf
+    run.search(deadline)
+    return run
+
+
+def _result(formula: Formula, rounded: "SearchRun", goal: SolverGoal) -> SolverResult:
+    """What a search in floats found, or one in fractions where that is not enough."""
+
+    def result_of(run: SearchRun) -> SolverResult:
+        bounds = _pinned(run.bounds, run.formula)
+        value = bounds.lower if not bounds.width else None if run.is_cut_short else run.found.lower
         return SolverResult(bounds, value, outer_assignment(formula, run.true_variables))
 
-    rounded = attempt(False)
-    needs_fractions = goal.exact or rounded.bounds.upper < _NEAR_UNDERFLOW
-    if rounded.value is None or not rounded.bounds.width or not needs_fractions:
-        return rounded
-    rational = attempt(True)
-    return rational if rational.value is not None else replace(rounded, value=None)
+    result = result_of(rounded)
+    needs_fractions = goal.exact or result.bounds.upper < _NEAR_UNDERFLOW
+    if result.value is None or not result.bounds.width or not needs_fractions:
+        return result
+    rational = SearchRun(rounded.formula, True, goal.cache_mb * 2**20)
+    return result_of(rational) if rational.search(goal.deadline) else replace(result, value=None)
 
 
 def _pinned(bounds: Bounds, formula: Preprocessed) -> Bounds:
     """The one multiple of 1 / (the product of the denominators) in the bounds, or the bounds."""
-    denominator = 1
-    for weight in formula.weights[::2]:
-        denominator *= weight.denominator
-        if denominator * bounds.width > 2 or not bounds.width:
+    denominator, width = 1, bounds.width
+    for chance in formula.chances.values():
+        denominator *= chance.denominator
+        if denominator * width > 2 or not width:
             return bounds
     least, most = math.ceil(bounds.lower * denominator), math.floor(bounds.upper * denominator)
     return Bounds.exactly(Fraction(least, denominator)) if least == most else bounds
@@ -95,23 +132,34 @@ def _pinned(bounds: Bounds, formula: Preprocessed) -> Bounds:
 class SearchRun:
     """One search, in fractions or in floats. Floats give the same bits interpreted or compiled."""
 
-    def __init__(self, formula: Preprocessed, exact: bool, cache_bytes: int) -> None:
-        self.formula, self.exact = formula, exact
+    def __init__(
+        self, formula: Preprocessed, exact: bool, cache_bytes: int, compile_at: float | None = None
+    ) -> None:
+        self.formula, self.exact, self.is_cut_short = formula, exact, False
+        self.compile_at = compile_at or time.monotonic() + _SECONDS_BEFORE_COMPILING
         self.memory = lay_out(formula, exact, cache_bytes)
         self.counters = self.memory[1].counters
+        self._is_compiled = False
 
     def search(self, deadline: Deadline, most_work: float = math.inf) -> bool:
         """Whether it reached the end. If not, it is closed with the bounds that it has."""
-        compile_at = time.monotonic() + _SECONDS_BEFORE_COMPILING
-        compiled = False
+        if not self.proceed(deadline, most_work):
+            self.is_cut_short = True
+            self._advance(0, stop=True)
+        return not self.is_cut_short
+
+    def proceed(self, deadline: Deadline, more_work: float) -> bool:
+        """Whether it reached the end. If not, it can go on later."""
+        until = int(self.counters[trail.WORK]) + more_work
         while self.counters[trail.DEPTH]:
-            is_due = load_compiled.cache_info().currsize or time.monotonic() >= compile_at
-            if is_due and not (self.exact or compiled):
-                compiled = _is_loaded_by(deadline)
-            stop = deadline.passed or bool(self.counters[trail.WORK] >= most_work)
-            self._advance(compiled, stop)
-            if stop:
+            is_due = load_compiled.cache_info().currsize or time.monotonic() >= self.compile_at
+            if is_due and not (self.exact or self._is_compiled):
+                self._is_compiled = _is_loaded_by(deadline)
+            done = int(self.counters[trail.WORK])
+            if deadline.passed or done >= until:
                 return False
+            step = _COMPILED_SLICE if self._is_compiled else _INTERPRETED_SLICE
+            self._advance(int(min(done + step, until)), stop=False)
         return True
 
     @property
@@ -125,7 +173,7 @@ class SearchRun:
         found, kinds = self.found, self.formula.kinds
         if self.exact:
             return found
-        roundings = 4 * kinds.count(trail.RANDOM) + kinds.count(trail.DEFINED)
+        roundings = 4 * len(self.formula.chances) + int((kinds == trail.DEFINED).sum())
         # Twice the first-order error covers the higher orders.
         error = Fraction(roundings, 2**52)
         return Bounds(found.lower * (1 - error), found.upper * (1 + error)) & ANY_PROBABILITY
@@ -135,23 +183,22 @@ class SearchRun:
         chosen = self.memory[2].chosen[1 : self.formula.outer + 1].tolist()
         return [self.formula.names[literal // 2] for literal in chosen if not literal & 1]
 
-    def _advance(self, compiled: bool, stop: bool) -> None:
+    def _advance(self, until: int, stop: bool) -> None:
         cnf, cdcl, components, known, stack = self.memory
         if self.counters[trail.SAVED_END] + cnf.outer > len(stack.saved):
             stack = stack._replace(saved=np.resize(stack.saved, 2 * len(stack.saved)))
             self.memory = cnf, cdcl, components, known, stack
-        done = int(self.counters[trail.WORK])
-        if compiled:
-            load_compiled()(*self.memory, done + _COMPILED_SLICE, stop)
+        if self._is_compiled:
+            load_compiled()(*self.memory, until, stop)
         else:
-            search.advance(*_for_interpreter(self.memory), done + _INTERPRETED_SLICE, stop)
+            search.advance(*_for_interpreter(self.memory), until, stop)
 
 
 @functools.cache
 def load_compiled() -> Callable[..., object]:
     """The compiled search, ready to run."""
     advance = machine_code(search.advance, (trail, cdcl, components, component_cache, search))
-    advance(*lay_out(preprocess(Formula(Matrix()), NEVER), False, 0), 0, True)
+    advance(*lay_out(renumber(Formula(Matrix()), []), False, 0), 0, True)
     return advance
 
 

@@ -18,10 +18,12 @@ EXISTS, DEFINED, FOR_ALL, RANDOM = range(4)
 
 # The counters, which all components share.
 WORK, HITS, RESTARTS, TRAIL_END, PROPAGATED, STORE_END, LEARNED_START, LEARNED = range(8)
-MOST_LEARNED, STAMP, ENTRIES, KEYS_END, BUCKETS, DEPTH, SAVED_END, COUNTERS = range(8, 16)
+MOST_LEARNED, STAMP, ENTRIES, KEYS_END, BUCKETS, DEPTH, SAVED_END, NEWEST = range(8, 16)
+ROUND, COUNTERS = range(16, 18)
 
-# A component: its ranges of `Components.variables` and `Components.clauses`.
-VARIABLES_START, VARIABLES_END, CLAUSES_START, CLAUSES_END, COMPONENT_FIELDS = range(5)
+# A component: its ranges of `Components.variables` and `Components.clauses`, and whether it was
+# left unsplit, with the scores of the component that it came from.
+VARIABLES_START, VARIABLES_END, CLAUSES_START, CLAUSES_END, UNSPLIT, COMPONENT_FIELDS = range(6)
 
 # The first two probabilities of a frame or of a cache entry.
 LOW, HIGH = range(2)
@@ -52,6 +54,8 @@ class CNF(NamedTuple):
     """The variables up to this one make up the assignment that is reported."""
     innermost: int
     """The variables from this one on are existential, and not in that assignment."""
+    is_qbf: bool
+    """Whether the search only tries to prove a value of 1, of a formula without chance."""
 
 
 class CDCL(NamedTuple):
