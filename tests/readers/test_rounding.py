@@ -141,7 +141,7 @@ def test_a_link_encloses_single_precision(link, computed, span):
 
 def test_a_threshold_may_be_rounded_to_the_type_of_the_responses():
     assert np.array([0.7], np.float32) >= 0.7
-    cut = questions.question_for([Thresholded(None, 0.7, 1)], [0, 1], 1, SINGLE).cut
+    cut = questions.question_for([Thresholded(None, 0.7, 1)], [0, 1], Question(1), SINGLE).cut
     assert (cut.possibly, cut.surely) == (float(np.float32(0.7)), 0.7)
 
 

@@ -94,6 +94,17 @@ def test_a_threshold_at_the_very_probability_that_a_calibration_gives(kind, meth
             compiled_exactly(at_threshold(model, float(threshold), 1), table, undecided=1)
 
 
+@pytest.mark.skipif(
+    not hasattr(linear_model.LogisticRegression(), "multi_class"),
+    reason="scikit-learn 1.8 removed the option.",
+)
+@pytest.mark.filterwarnings("ignore:'multi_class' was deprecated")
+def test_a_multinomial_model_of_two_classes_has_steeper_probabilities():
+    model = fitted(linear_model.LogisticRegression(multi_class="multinomial"), TABLE, NUMBERS)
+    for threshold in (0.3, 0.7):
+        compiled_exactly(at_threshold(model, threshold, 1), TABLE)
+
+
 def test_a_calibration_that_reverses_the_scores():
     model = CalibratedClassifierCV(FrozenEstimator(trained("forest")))
     model.fit(TABLE[NUMBERS], 1 - TABLE.y)

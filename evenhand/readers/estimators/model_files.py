@@ -169,7 +169,7 @@ def _other_version(version: str) -> str:
         )
     return (
         f"{cause}. Install Evenhand in the environment that saved the model, or export the model "
-        f"to ONNX there. Or here: pip install 'scikit-learn=={version}'"
+        f"to ONNX there. Or, if this Python can run it: pip install 'scikit-learn=={version}'"
     )
 
 
