@@ -105,9 +105,10 @@ def _standing(found: GroupFindings) -> str:
     if found.result.extremes:
         count = found.result.extremes.group_count
     groups = "Both groups" if count == 2 else f"All {count:,} groups"
-    if small := len(_too_small(found)):
-        were = plural(small, "other was", "others were")
-        return f"{groups} that were judged meet the rule, but {were} left out."
+    if small := _too_small(found):
+        others = plural(len(small), "other was", "others were") + " left out, such as"
+        which = f"{others} {small[0]}" if len(small) > 1 else f"{small[0]} was left out"
+        return f"{groups} that were judged meet the rule, but {which}."
     return f"{groups} meet the rule."
 
 

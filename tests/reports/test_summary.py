@@ -260,3 +260,10 @@ def test_a_confidence_is_rounded_down():
         "99.5%",
         "over 99.8%",
     ]
+
+
+def test_a_certificate_names_the_worst_group_that_it_leaves_out():
+    rows = [("a", 0), ("a", 1), ("b", 0), ("b", 1)] * 500 + [("few", 1)] * 9 + [("tiny", 0)] * 30
+    table = pd.DataFrame(rows, columns=["group", "hired"])
+    report = eh.verify("hired", table, protected=["group"], favorable=1, min_group_share=0.02)
+    assert report.summary.headline.endswith("left out, such as group = tiny (30 rows, 0.0%).")
