@@ -72,7 +72,7 @@ def read_requirements(request: VerifyRequest) -> dict[str, float | None]:
             raise InputError(f"{name} needs {needed}.")
     if not are_amounts(request):
         return request.limits
-    if request.min_ratio not in (None, VerifyRequest.min_ratio):
+    if request.min_ratio not in (None, 0, VerifyRequest.min_ratio):
         raise InputError(
             "min_ratio does not apply with threshold='all', since a ratio at the farthest cut-off "
             "rests on one person. Give max_difference or max_mean_difference."

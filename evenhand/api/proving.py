@@ -51,6 +51,6 @@ def given_options(request: Any) -> list[str]:
 
 
 def _is_given(value: Any, default: Any) -> bool:
-    if isinstance(value, list | tuple) and not value:
+    if (isinstance(value, list | tuple) and not value) or (value is None and default == ()):
         return False
     return type(value) is not type(default) or bool(value != default)
