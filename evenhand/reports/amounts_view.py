@@ -15,6 +15,7 @@ from evenhand.reports.verify_charts import rate_chart
 from evenhand.reports.verify_findings import GroupFindings, spoken
 from evenhand.reports.verify_tables import remedies
 from evenhand.reports.verify_words import amount, beside, share
+from evenhand.support.redaction import SEVERAL, redacted
 from evenhand.verifiers.groups.results import GroupResult, View
 
 _MEAN, _GAP = Metric.MEAN_DIFFERENCE, Metric.STATISTICAL_PARITY
@@ -40,6 +41,9 @@ def amounts_summary(found: GroupFindings, plain: Summary) -> Summary:
             f"The group {name} has a mean of {_mean(group)}, against {_mean(best)} for "
             f"{spoken(best.group.values)}."
         )
+        if _has_few(found):
+            safe = f"The group {name} has a mean {size} from that of {spoken(best.group.values)}."
+            lead = redacted(safe, lead)
     elif group is found.result.least_favored and (most := found.result.most_favored):
         low, high = (share(each.rate, found.settings) for each in (group, most))
         lead = (
@@ -93,12 +97,21 @@ def amounts_blocks(found: GroupFindings) -> list[Block]:
         rows,
         caption="Gaps are to the best group. Widest gap: in the share beyond a cut-off, over every "
         f"cut-off. {remedies(found)}",
+        personal=_has_few(found),
     )
-    charts = [_mean_chart(found), *rate_chart(found, RateKind.SELECTION)]
+    charts: list[Block] = [*rate_chart(found, RateKind.SELECTION)]
+    if table.personal:
+        return [*charts, table]
+    charts.insert(0, _mean_chart(found))
     verdicts = found.result.overall.verdicts
     if verdicts.get(_MEAN) is not found.result.overall.verdict:
         charts.reverse()
     return [charts[0], table, *charts[1:]]
+
+
+def _has_few(found: GroupFindings) -> bool:
+    """Whether a mean may be one person's amount. Any other mean and a gap would give it away."""
+    return any(each.mean and each.rate.rows < SEVERAL for each in found.result.groups)
 
 
 def _mean_chart(found: GroupFindings) -> IntervalChart:

@@ -6,12 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from evenhand.support.redaction import nameable, shown
+from evenhand.support.redaction import SEVERAL, nameable, shown
 
 Record = Mapping[str, Any]
 
 _RANGES = ("interval", "mean_interval", "verified", "bounds", "highest_rate", "lowest_rate")
 _PERSONAL = ("witness", "witnesses")
+_AMOUNTS = ("mean", "mean_interval", "widest_cut")
 _UNFAVORABLE = ("unfavorable", "unfavorable_labels")
 _NULLABLE = {"integer": "Int64", "boolean": "boolean", "empty": "float64"}
 
@@ -63,15 +64,20 @@ def frame_of(records: Iterable[Record]) -> pd.DataFrame:
     return pd.DataFrame(labels | own)
 
 
-def _without_witnesses(value: Any) -> Any:
+def _without_witnesses(value: Any, has_few: bool = False) -> Any:
+    """`has_few`: whether a mean in the comparison at hand may be one person's amount."""
     if isinstance(value, list):
-        return [_without_witnesses(each) for each in value]
+        return [_without_witnesses(each, has_few) for each in value]
     if not isinstance(value, dict):
         return value
-    # A group's keys are the user's own column names.
+    if {"widest_cut", "groups"} <= value.keys():
+        means = (own for g in value["groups"] for own in (g, g.get("standardized", {})))
+        has_few = any("mean" in own and own["rows"] < SEVERAL for own in means)
+    kept = {k: None if has_few and k in _AMOUNTS else each for k, each in value.items()}
+    # The keys of a group or a stratum are the user's own column names.
     return {
-        key: each if key == "group" else _without_witnesses(each)
-        for key, each in value.items()
+        key: each if key in ("group", "stratum") else _without_witnesses(each, has_few)
+        for key, each in kept.items()
         if key not in _PERSONAL
     }
 

@@ -126,7 +126,8 @@ def _group_fields(
         fields["possible_bands"] = list(bands.touched_by(ratio[settings.deciding_view]))
     if mixed := each.standardized:
         by_kind = {kind.key: figure_fields(rate.figure) for kind, rate in mixed.rates.items()}
-        fields["standardized"] = by_kind.pop(RateKind.SELECTION.key) | by_kind | _mean_fields(mixed)
+        own = {"rows": mixed.rate.rows, **by_kind.pop(RateKind.SELECTION.key)}
+        fields["standardized"] = own | by_kind | _mean_fields(mixed)
     fields |= _mean_fields(each)
     by_label = list(each.rates.items())[1:]
     return fields | {kind.key: _rate_fields(rate) for kind, rate in by_label}

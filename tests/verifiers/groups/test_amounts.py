@@ -104,3 +104,20 @@ def test_amounts_combine_with_strata_clusters_and_missing_groups():
 def test_refusals_name_the_cause(options, message):
     with pytest.raises(eh.InputError, match=message):
         ask(prices(50), **options)
+
+
+@pytest.mark.parametrize("within", [[], ["job"]])
+@pytest.mark.parametrize("witnesses", [False, True])
+def test_files_hold_the_mean_of_one_person_only_on_request(tmp_path, within, witnesses):
+    rows = [("a", "chief", 98765), *[("b", "chief", 70000)] * 6, *[("b", "clerk", 40000)] * 6]
+    table = pd.DataFrame(
+        rows + [("a", "clerk", 41000)] * 6 * bool(within), columns=["g", "job", "pay"]
+    )
+    options = {"threshold": "all", "max_mean_difference": 2000, "min_ratio": 0, "confidence": None}
+    report = eh.verify("pay", table, protected=["g"], favorable="low", within=within, **options)
+    assert "98,765" in report.to_text(details=True)
+    report.to_html(tmp_path / "page.html", witnesses=witnesses)
+    page = (tmp_path / "page.html").read_text()
+    tables = "".join(each.read_text() for each in report.to_csv(tmp_path, witnesses=witnesses))
+    assert ("98,765" in page, "98765" in tables) == (witnesses, witnesses)
+    assert ("41,000" in page, "41000" in tables) == (bool(within), bool(within))
