@@ -48,6 +48,7 @@ SIZES = {
     "columns": Size(columns=200),
     "categories": Size(categories=1_000),
     "trees": Size(trees=1_000),
+    "nodes": Size(trees=100, depth=None, training_rows=10_000),
 }
 
 
@@ -146,12 +147,11 @@ VERBS = {
     "solve": formula,
     "program": program,
 }
-_GROWN = Size(trees=100, depth=None)
 PARTS = {
     "memory": {
         "linear, 2,000 columns": (wide_linear_model, Size(rows=2_000, columns=2_000)),
-        "grown forests, 10,000 rows": (comparison, _GROWN._replace(training_rows=10_000)),
-        "grown forests, 20,000 rows": (comparison, _GROWN._replace(training_rows=20_000)),
+        "grown forests, 10,000 rows": (comparison, SIZES["nodes"]),
+        "grown forests, 20,000 rows": (comparison, SIZES["nodes"]._replace(training_rows=20_000)),
     },
     **{verb: {name: (own, size) for name, size in SIZES.items()} for verb, own in VERBS.items()},
 }
