@@ -22,6 +22,7 @@ MOST_BINS = 16
 _MOST_CONTEXTS = MOST_BINS**2
 _MOST_PARENTS = 4
 _MOST_OFFERS = 400
+_OFFERS_TIMES_COLUMNS = 80_000
 # Enough rows to rank columns and dependencies. The tables themselves are counted on all rows.
 _ROWS_FOR_INFLUENCE = 2000
 _ROWS_FOR_STRUCTURE = 8000
@@ -123,8 +124,9 @@ class _Growth:
         alone = self._scores((), waiting)
         gains, best = np.zeros(len(waiting)), np.zeros(len(waiting), dtype=np.int64)
         left, scored = np.arange(len(waiting)), 1
+        most = min(_OFFERS_TIMES_COLUMNS // len(waiting), _MOST_OFFERS)
         while len(left):
-            for offer in range(scored, min(len(self.offers), _MOST_OFFERS)):
+            for offer in range(scored, min(len(self.offers), most)):
                 gain = self._scores(self.offers[offer], waiting[left]) - alone[left]
                 best[left[gain > gains[left]]] = offer
                 gains[left] = np.maximum(gains[left], gain)

@@ -19,7 +19,6 @@ from evenhand.solvers.ensembles.tree_domain import cost_of_a_box
 from evenhand.solvers.goal import DEFAULT_WIDTH, SolverGoal
 from evenhand.solvers.inference import enumeration
 from evenhand.solvers.inference.clause_trees import as_tree
-from evenhand.support.clock import NEVER, Deadline
 from evenhand.support.jit import in_background, is_done_by
 
 _MOST_EFFORT_IN_A_QUERY = 0.4
@@ -79,14 +78,8 @@ def uses_threads(matrix: Matrix, goal: SolverGoal) -> bool:
 
 
 def _refined(sums: Sequence[TreeSum], network: BayesNet, goal: SolverGoal, known: Bounds) -> Bounds:
-    """Narrow the `known` bounds with `grids`, and with `splitting` while numba compiles."""
-    loading = in_background(grids.load)
-    if goal.deadline != NEVER and not is_done_by(
-        loading, Deadline.after(min(goal.deadline.remaining, 1))
-    ):
-        # The time may run out before the compiler is done.
-        known &= splitting.bound_scores(sums, network, goal, lambda *_: loading.done()) or known
-    if is_done_by(loading, goal.deadline) and not goal.is_met(known):
+    """Narrow the `known` bounds with `grids`."""
+    if not goal.is_met(known) and is_done_by(in_background(grids.load), goal.deadline):
         known &= grids.bound_sums(sums, network, goal) or known
     return known
 

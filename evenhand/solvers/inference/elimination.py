@@ -17,6 +17,7 @@ from evenhand.support.clock import Deadline
 
 _MOST_STATES = 2**17
 _CELLS_IN_CACHE = 2**16
+_CELLS_WAITING = 2**23
 
 Factor = NDArray[Any]
 """Axes for some variables, in the network's order, and a last axis for the batch."""
@@ -60,6 +61,9 @@ class EliminationPlan:
         `given(leaf, part)` is the leaf's expectation, as (contexts, that part of the batch).
         """
         width = max(_CELLS_IN_CACHE // self.largest, 32)
+        # In a wide network, the results of most steps may be waiting at once.
+        states = sum(math.prod(step.shape) for step in self.steps)
+        width = min(width, max(_CELLS_WAITING // max(states, 1), 4))
         parts = []
         for start in range(0, batch, width):
             parts.append(self._run(given, slice(start, min(start + width, batch))))

@@ -25,6 +25,7 @@ from evenhand.solvers.pseudo_boolean import fourier
 
 _FIRST_ORDERS = 64
 _USUAL_ORDERS = 8192
+_MOST_ORDERS = 2**20
 _MOST_COEFFICIENTS = 2**23
 _LIKELY = 2e-5
 _SLOPES = 12
@@ -56,8 +57,7 @@ def bound_threshold(
             break
         best &= Bounds(lower, 1 - other)
     if insist and not goal.is_met(best):
-        rows = sum(network[key].context_count for key in constraint.low)
-        best &= whole.refine(min(_MOST_COEFFICIENTS // rows, 2**20), insist=True)
+        best &= whole.refine(_MOST_ORDERS, insist=True)
     return best
 
 
@@ -160,6 +160,8 @@ class FourierSum:
             return Bounds.exactly(0)
         if self.is_whole and self.ends[0] >= self.clipped.bound:
             return Bounds.exactly(1)
+        rows = sum(self.network[key].context_count for key in self.counted)
+        most_orders = min(most_orders, _MOST_COEFFICIENTS // rows)
         best, orders = ANY_PROBABILITY, _FIRST_ORDERS
         while True:
             best &= self._bounds(orders, count_likely=insist)
