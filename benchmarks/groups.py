@@ -88,6 +88,29 @@ def speed(arguments):
     print_table("Adult by sex and race, 32,561 rows", columns, rows)
 
 
+def boosters(arguments):
+    """The default call on the held-out half. Both sides ask the model for its decisions."""
+    import ensembles
+    import fairlearn.metrics  # noqa: F401 (so that its import is not timed)
+
+    def row(kind, protected):
+        model, test, options = ensembles.fitted(arguments.data, "Adult", kind)
+        options["protected"] = protected
+        _, ours = timed(lambda: eh.verify(model, test, **options), repeats=3)
+        _, theirs = timed(lambda: run_fairlearn(model.predict(test) == 1, test[protected]))
+        return (
+            kind,
+            ", ".join(protected),
+            f"{ours:.2f} s",
+            f"{theirs:.1f} s",
+            f"{theirs / ours:.1f}x",
+        )
+
+    cases = product(("LightGBM", "XGBoost"), (["sex"], ["sex", "race"]))
+    columns = ["Model", "Groups", "Evenhand", "fairlearn", "Ratio"]
+    print_table("Default boosters on 16,281 rows of Adult", columns, (row(*c) for c in cases))
+
+
 def fit(arguments):
     def distance(model, table, name, population):
         options = {"protected": ["sex"], "favorable": TABLES[name][1], "population": population}
@@ -228,7 +251,10 @@ def search(arguments):
     print_table(title, ["Model", "Least favored", "Most favored", "Time"], rows)
 
 
-PARTS = {part.__name__: part for part in (speed, fit, paper, verdicts, classes, solvers, search)}
+PARTS = {
+    part.__name__: part
+    for part in (speed, boosters, fit, paper, verdicts, classes, solvers, search)
+}
 
 if __name__ == "__main__":
     options = parser(__doc__)

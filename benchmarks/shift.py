@@ -121,6 +121,7 @@ def main():
     options.add_argument("--peer-rows", type=int, default=1000, help="its time is scaled to all")
     options.add_argument("--trials", type=int, default=15, help="for each shift and side")
     options.add_argument("--rows", type=int, default=2000, help="in each trial")
+    options.add_argument("--speed-only", action="store_true")
     arguments = options.parse_args()
     measure.print_machine()
     columns = ["Model", "Decided", "Seconds", "Times predict", "Peak MB", "Veritas, seconds"]
@@ -129,6 +130,8 @@ def main():
         [*columns, "Times ours", "People who can change, by each"],
         speed(arguments),
     )
+    if arguments.speed_only:
+        return
     measure.print_table(
         "Wrong verdicts, with the limit 0.001 from the true worst ratio",
         ["Shift", "Certified", "Refuted"],

@@ -5,7 +5,6 @@ inputs, times its weights, and adds the rounding of its own sums. A ReLU adds no
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -28,41 +27,12 @@ from evenhand.readers.models.cuts import (
     softmax_slack,
 )
 from evenhand.readers.models.mixed import MixedFeatures
+from evenhand.readers.preprocessing.mixing import LinearMap
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 
 KINDS = (MLPClassifier,)
 
 _MOST_INPUT_CELLS = 50_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class Layer:
-    """An affine map (inputs, outputs), with the biases as the last row."""
-
-    weights: Floats
-    magnitudes: Floats
-    """What the model's arithmetic adds up for each weight, signs aside."""
-    terms: int = 0
-    """Its roundings, other than those of one sum over the inputs."""
-
-    @classmethod
-    def of(cls, matrix: Any, bias: Any, terms: int = 0) -> "Layer":
-        weights = np.vstack([matrix, np.broadcast_to(bias, matrix.shape[1])]).astype(float)
-        return cls(weights, np.abs(weights), terms)
-
-    @classmethod
-    def scaling(cls, factors: Any, offsets: Any = 0.0) -> "Layer":
-        return cls.of(np.diag(factors), offsets, terms=2)
-
-    def then(self, other: "Layer") -> "Layer":
-        """Both maps as one. Twice the second's roundings cover those of this product too."""
-        last = np.eye(len(self.weights))[:, -1]
-        terms = 2 * int(np.count_nonzero(other.magnitudes, axis=0).max()) + 2
-        return Layer(
-            np.column_stack([self.weights, last]) @ other.weights,
-            np.column_stack([self.magnitudes, last]) @ other.magnitudes,
-            self.terms + other.terms + terms,
-        )
 
 
 def read(estimator: Any, features: Features, question: Question) -> Model:
@@ -72,9 +42,9 @@ def read(estimator: Any, features: Features, question: Question) -> Model:
         leads = [Lead(0, None, question.on_score(Cut.above(0.5).before(link), link))]
     else:
         leads = question.leads(len(estimator.classes_), softmax_slack(precision))
-    layers = list(map(Layer.of, estimator.coefs_, estimator.intercepts_))
+    layers = list(map(LinearMap.of, estimator.coefs_, estimator.intercepts_))
     if estimator.activation == "identity":
-        layers = [reduce(Layer.then, layers)]
+        layers = [reduce(LinearMap.then, layers)]
     if estimator.activation != "relu" and len(layers) > 1:
         raise NotCompilable(
             f"there is no reader for the activation {estimator.activation}, as there is for relu"
@@ -83,7 +53,7 @@ def read(estimator: Any, features: Features, question: Question) -> Model:
 
 
 def read_layers(
-    layers: Sequence[Layer], precision: float, features: Features, leads: Sequence[Lead]
+    layers: Sequence[LinearMap], precision: float, features: Features, leads: Sequence[Lead]
 ) -> Model:
     """With a ReLU between each two layers. Favors a row if every one of the leads holds."""
     first = layers[0]
@@ -96,13 +66,13 @@ def read_layers(
                 "a feature of several columns is followed into trees or a linear model"
             )
         if own := features.projection:
-            first = Layer(own.weights, own.magnitudes, own.terms).then(first)
+            first = own.then(first)
             precision = max(precision, features.precision)
     if sum(np.prod(table.shape) for table in features.tables.values()) > _MOST_INPUT_CELLS:
         raise NotCompilable(f"its columns' features fill over {_MOST_INPUT_CELLS:,} cells")
     inputs: dict[Key, Floats] = {name: own.toarray() for name, own in features.tables.items()}
     order = np.concatenate([*(features.positions[name] for name in features.tables), [-1]])
-    layers = [Layer(first.weights[order], first.magnitudes[order], first.terms), *layers[1:]]
+    layers = [LinearMap(first.weights[order], first.magnitudes[order], first.terms), *layers[1:]]
     weights, biases = [each.weights[:-1] for each in layers], [each.weights[-1] for each in layers]
     sizes, errors = _outputs(inputs, layers, precision)
     if not np.isfinite(sizes + errors).all():
@@ -124,7 +94,7 @@ def read_layers(
 
 
 def _outputs(
-    inputs: Mapping[Key, Floats], layers: Sequence[Layer], precision: float
+    inputs: Mapping[Key, Floats], layers: Sequence[LinearMap], precision: float
 ) -> tuple[Floats, Floats]:
     """For each output, the most that its sum's terms come to, signs aside, and its error."""
     first, start = layers[0], 0

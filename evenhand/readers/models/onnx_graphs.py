@@ -12,7 +12,6 @@ import numpy as np
 
 from evenhand.readers.estimators.features import precision_of
 from evenhand.readers.models.cuts import SINGLE, Cut, Lead
-from evenhand.readers.models.networks import Layer
 from evenhand.readers.models.onnx_trees import TreeEnsemble
 from evenhand.readers.models.onnx_values import (
     DenseLayers,
@@ -22,6 +21,7 @@ from evenhand.readers.models.onnx_values import (
     ScoreOutput,
     Scorer,
 )
+from evenhand.readers.preprocessing.mixing import LinearMap
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 
 _FLOAT, _DOUBLE = 1, 11
@@ -270,9 +270,9 @@ def _on_scores(op: Operation, tensor: Any) -> Any:
     if op.kind in ("Add", "Sub"):
         sign = -1 if op.kind == "Sub" else 1
         signs = np.full(len(numbers), 1 if is_first else sign)
-        layer = Layer.scaling(signs, sign * numbers if is_first else numbers)
+        layer = LinearMap.scaling(signs, sign * numbers if is_first else numbers)
     else:
-        layer = Layer.scaling(1 / numbers if op.kind == "Div" else numbers)
+        layer = LinearMap.scaling(1 / numbers if op.kind == "Div" else numbers)
     return _through(op, tensor, layer, constant.dtype).reshape(tensor.shape)
 
 
@@ -284,7 +284,7 @@ def _layers_of(op: Operation, tensor: Any) -> DenseLayers:
     return first.scorer  # type: ignore[no-any-return]
 
 
-def _through(op: Operation, tensor: Any, layer: Layer, dtype: Any) -> Any:
+def _through(op: Operation, tensor: Any, layer: LinearMap, dtype: Any) -> Any:
     """The outputs of one more affine layer."""
     op.require(dtype in (np.float32, np.float64) and len(layer.weights) == tensor.size + 1)
     if _holds(tensor, InputFeature):
@@ -303,7 +303,7 @@ def _product(graph: GraphReading, op: Operation) -> Any:
     matrix = (weights.T if own.get("transB") else weights.reshape(len(weights), -1)).astype(float)
     bias = own.get("beta", 1) * np.ravel(op.constant(2, default=0)).astype(float)
     op.require(np.ndim(op.constant(2)) < 2 or len(op.constant(2)) == 1)
-    layer = Layer.of(own.get("alpha", 1) * matrix, bias, terms=2)
+    layer = LinearMap.of(own.get("alpha", 1) * matrix, bias, terms=2)
     scores = _through(op, _matrix_input(op), layer, weights.dtype)
     return scores if weights.ndim == 2 else scores[0]
 
@@ -312,7 +312,7 @@ def _batch_normalization(graph: GraphReading, op: Operation) -> Any:
     op.require(not op.attributes.get("training_mode"))
     scale, bias, mean, variance = (op.constant(at).astype(float) for at in range(1, 5))
     factors = scale / np.sqrt(variance + op.attributes.get("epsilon", 1e-5))
-    layer = Layer.scaling(np.ones(len(mean)), -mean).then(Layer.scaling(factors, bias))
+    layer = LinearMap.scaling(np.ones(len(mean)), -mean).then(LinearMap.scaling(factors, bias))
     layer = replace(layer, terms=layer.terms + 8)
     return _through(op, _matrix_input(op), layer, op.constant(1).dtype)
 
@@ -360,7 +360,7 @@ def _transformed(op: Operation, scorer: Scorer) -> Any:
 def _linear(graph: GraphReading, op: Operation) -> Any:
     tensor, own = _matrix_input(op), op.attributes
     weights = np.reshape(own["coefficients"], (-1, tensor.size)).T
-    layer = Layer.of(weights, np.array(own.get("intercepts", 0.0)), terms=2)
+    layer = LinearMap.of(weights, np.array(own.get("intercepts", 0.0)), terms=2)
     scorer = _through(op, tensor, layer, np.float32).flat[0].scorer
     if op.kind == "LinearRegressor":
         op.require(own.get("post_transform", "NONE") == "NONE")

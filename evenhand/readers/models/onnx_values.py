@@ -22,8 +22,8 @@ from evenhand.readers.models.cuts import (
     rising,
     softmax_slack,
 )
-from evenhand.readers.models.networks import Layer
 from evenhand.readers.models.onnx_trees import TreeEnsemble
+from evenhand.readers.preprocessing.mixing import LinearMap
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 
 # onnxruntime approximates the logistic and the exponential, to a few roundings of float32.
@@ -46,7 +46,7 @@ class DenseLayers:
     """Affine layers with a ReLU between each two, on the tensor `source`."""
 
     source: str
-    layers: tuple[Layer, ...]
+    layers: tuple[LinearMap, ...]
     precision: float
     ends_in_relu: bool = False
 
@@ -54,12 +54,12 @@ class DenseLayers:
     def width(self) -> int:
         return int(self.layers[-1].weights.shape[1])
 
-    def then(self, layer: Layer, precision: float) -> "DenseLayers":
+    def then(self, layer: LinearMap, precision: float) -> "DenseLayers":
         last = (self.layers[-1], layer) if self.ends_in_relu else (self.layers[-1].then(layer),)
         return DenseLayers(self.source, self.layers[:-1] + last, max(self.precision, precision))
 
     def model(self, features: Features, leads: Sequence[Lead], is_double: bool) -> Model:
-        layers = self.layers + (Layer.scaling([1.0] * self.width),) * self.ends_in_relu
+        layers = self.layers + (LinearMap.scaling([1.0] * self.width),) * self.ends_in_relu
         return networks.read_layers(layers, self.precision, features, leads)
 
 

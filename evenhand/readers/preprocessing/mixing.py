@@ -22,19 +22,29 @@ class LinearMap:
 
     weights: Floats
     magnitudes: Floats
-    """What the steps' arithmetic adds up for each weight, signs aside."""
-    terms: int
+    """What the model's arithmetic adds up for each weight, signs aside."""
+    terms: int = 0
     """Its roundings, other than those of one sum over the inputs."""
     dtype: Any = np.float64
     """The least precise type among its parameters."""
 
+    @classmethod
+    def of(cls, matrix: Any, offsets: Any, terms: int = 0) -> "LinearMap":
+        weights = np.vstack([matrix, np.broadcast_to(offsets, matrix.shape[1])]).astype(float)
+        return cls(weights, np.abs(weights), terms)
+
+    @classmethod
+    def scaling(cls, factors: Any, offsets: Any = 0.0) -> "LinearMap":
+        return cls.of(np.diag(factors), offsets, terms=2)
+
     def then(self, other: "LinearMap") -> "LinearMap":
         """Both maps as one. Twice the second's roundings cover those of this product too."""
         last = np.eye(1, len(self.weights), len(self.weights) - 1)[0]
+        longest = int(np.count_nonzero(other.magnitudes, axis=0).max())
         return LinearMap(
             np.column_stack([self.weights, last]) @ other.weights,
             np.column_stack([self.magnitudes, last]) @ other.magnitudes,
-            self.terms + 2 * (other.terms + len(other.weights)),
+            self.terms + 2 * (other.terms + longest + 1),
             min(self.dtype, other.dtype, key=lambda kind: np.dtype(kind).itemsize),
         )
 

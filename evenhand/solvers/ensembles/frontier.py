@@ -67,7 +67,9 @@ class Frontier:
             if (count := allowed(min(wanted, len(self.boxes) - self.count), bounds)) < 1:
                 break
             undecided = self.masses[UNDECIDED, : self.count]
-            chosen = np.sort(np.argpartition(undecided, -count)[-count:])
+            # A box that is partly decided is near to being settled, so it counts for more.
+            merits = undecided * self.masses[:, : self.count].sum(axis=0)
+            chosen = np.sort(np.argpartition(merits, -count)[-count:])
             self._put(split(self.boxes[chosen], undecided[chosen]), chosen)
         return bounds
 

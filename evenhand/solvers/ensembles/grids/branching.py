@@ -9,15 +9,18 @@ from evenhand.ir.schema import Floats
 from evenhand.solvers.ensembles.grids.layout import Atoms, Forest, Places
 from evenhand.solvers.ensembles.grids.pruning import OPEN, Answers
 
+_LEAST_WEIGHT_OF_AN_END = 0.1
+
 
 class Gains(NamedTuple):
     below: Floats
     """The box's mass before each atom, where each column's adds up to 1."""
     odds: Floats
     gains: Floats
-    """For each event, how much of the score's range is expected to go once it is decided."""
+    """For each event, how far the bounds are expected to move once it is decided."""
     reached: Floats
-    slack: Floats
+    ends: Floats
+    """For each node, the means over the grid of its lower bound negated, and of its upper one."""
     starting: Floats
     """The gains of the events whose first open edge is at each atom."""
     stopping: Floats
@@ -25,31 +28,50 @@ class Gains(NamedTuple):
 
 def allocate(atoms: Atoms, forest: Forest) -> Gains:
     edges, events, nodes = len(atoms.chances) + 1, len(atoms.columns) + 1, len(forest.events)
-    return Gains(*map(np.zeros, (edges, events, events, nodes, nodes, edges, edges)))
+    return Gains(*map(np.zeros, (edges, events, events, (nodes, 2), (nodes, 2), edges, edges)))
 
 
 def find_gains(
     atoms: Atoms, known: Answers, cuts: Places, forest: Forest, count: int, work: Gains
 ) -> None:
-    below, odds, gains, reached, slack = work.below, work.odds, work.gains, work.reached, work.slack
+    below, odds, gains, reached, ends = work.below, work.odds, work.gains, work.reached, work.ends
     links, roots, edges = forest.links, forest.first_roots[-1], atoms.edges
     for event in range(len(odds)):
         odds[event] = gains[event] = 0.0
         if known.answers[event] == OPEN:
             for edge in range(atoms.first_edges[event], atoms.first_edges[event + 1], 2):
                 odds[event] += below[edges[edge + 1]] - below[edges[edge]]
-    for tree in range(roots):
-        reached[links[tree]] = 1.0
-    for node in range(count):
-        here, share = reached[node], odds[forest.events[node]]
-        reached[links[roots + 2 * node]] = here * share
-        reached[links[roots + 2 * node + 1]] = here - here * share
     for node in range(count - 1, -1, -1):
-        event, slack[node] = forest.events[node], 0.0
-        yes, no = slack[links[roots + 2 * node]], slack[links[roots + 2 * node + 1]]
-        after = no + odds[event] * (yes - no)
-        slack[node] = after if cuts[event] else forest.values[node, 1] - forest.values[node, 0]
-        gains[event] += max(reached[node] * (slack[node] - after), 0.0) + 1e-9
+        event, yes, no = forest.events[node], links[roots + 2 * node], links[roots + 2 * node + 1]
+        for end in range(2):
+            ends[node, end] = forest.values[node, end] * (2.0 * end - 1)  # A leaf keeps this.
+            one, other = ends[yes, end], ends[no, end]
+            mean = other + odds[event] * (one - other)
+            ends[node, end] = mean if cuts[event] else max(one, other)
+    _weigh_ends(forest, work)
+    for node in range(count):
+        event, yes, no = forest.events[node], links[roots + 2 * node], links[roots + 2 * node + 1]
+        share, gain = odds[event], 0.0
+        for end in range(2):
+            here, one, other = reached[node, end], ends[yes, end], ends[no, end]
+            gain += here * (ends[node, end] - other - share * (one - other))
+            reached[yes, end], reached[no, end] = here * share, here - here * share
+        gains[event] += max(gain, 0.0) + 1e-9
+
+
+def _weigh_ends(forest: Forest, work: Gains) -> None:
+    """The bound that lies nearer to the threshold is the likelier to cross it."""
+    for score in range(len(forest.bounds)):
+        first, last = forest.first_roots[score], forest.first_roots[score + 1]
+        under, over = forest.bounds[score] * 1.0, forest.bounds[score] * -1.0
+        for tree in range(first, last):
+            under += work.ends[forest.links[tree], 0]
+            over += work.ends[forest.links[tree], 1]
+        upper = 0.5 + 2 * (under - over) / (abs(under + over) + 1)
+        upper = min(max(upper, _LEAST_WEIGHT_OF_AN_END), 1 - _LEAST_WEIGHT_OF_AN_END)
+        for tree in range(first, last):
+            work.reached[forest.links[tree], 0] = 1 - upper
+            work.reached[forest.links[tree], 1] = upper
 
 
 def choose(atoms: Atoms, known: Answers, cuts: Places, work: Gains) -> tuple[int, int, int]:
@@ -91,4 +113,5 @@ def choose(atoms: Atoms, known: Answers, cuts: Places, work: Gains) -> tuple[int
 
 def _merit(gain: float, odds: float) -> float:
     """A lopsided split leaves most of the mass in one box, so it comes cheap."""
-    return gain / (math.sqrt(math.sqrt(max(odds * (1 - odds), 0.0))) + 0.02)
+    spread = math.sqrt(math.sqrt(max(odds * (1 - odds), 0.0)))
+    return gain / (spread * math.sqrt(spread) + 0.02)
