@@ -47,7 +47,7 @@ def require_covered(model: Model, columns: Collection[str]) -> None:
     for part in thresholds_of(model):
         if type(part) not in (TreeSum, FloatSum, PBConstraint):
             is_network = isinstance(part, ReluNetwork)
-            raise refusal("neural networks" if is_network else f"a {type(part).__name__}")
+            raise refusal("neural networks" if is_network else "an average of calibrated models")
     if not set(model.columns) <= set(columns):
         raise refusal("a feature that is made of several columns")
 

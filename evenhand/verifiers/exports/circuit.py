@@ -167,7 +167,7 @@ class InputCircuit(TseitinEncoder):
         if type(part) is ReluNetwork:
             return self._network(part)
         if not isinstance(part, TreeSum) or type(part) not in (TreeSum, FloatSum):
-            raise NotCompilable(f"there is no encoding of a {type(part).__name__}")
+            raise NotCompilable("there is no encoding of an average of calibrated models")
         width = int(np.maximum.reduceat(part.high - part.low, part.roots).sum())
         self._may_err(width * (part.unit if isinstance(part, FloatSum) else 1))
         keys = self.add_trees(part, part.roots.tolist())
