@@ -69,6 +69,7 @@ def repair(request: RepairRequest) -> RepairReport:
     request, label = inputs.request, inputs.request.label
     features, withheld = _blind_inputs(request, inputs.table)
     seen, test = _split(inputs, features, seed)
+    cluster = _cluster(request, test)
     train, classes = _labelled(seen, label, request.favorable)
     truth = (train[label] == classes.iloc[1]).to_numpy(dtype=bool)
     scorer = _read_scorer(request.scoring, classes, truth)
@@ -109,8 +110,7 @@ def repair(request: RepairRequest) -> RepairReport:
     is_changed = chosen is not candidates[0]
     first, model = (refitter.whole(each.classifier) for each in (candidates[0], chosen))
     tied = {"features": features, "id": request.id, "train": seen, "random_state": seed}
-    if request.id is not None and test[request.id].dropna().duplicated().any():
-        options["cluster"] = request.id
+    options["cluster"] = cluster
     if request.shift is None:  # The decisions alone give the verdict, so nothing is compiled.
         after = _verified(model.predict, test, options | tied)
     else:
@@ -195,6 +195,18 @@ def _split(
     order = np.random.default_rng(seed).permutation(people.max() + 1)
     is_test = order[people] < (request.test_size or _TEST_SHARE) * len(order)
     return table[~is_test].reset_index(drop=True), table[is_test].reset_index(drop=True)
+
+
+def _cluster(request: RepairRequest, test: pd.DataFrame) -> str | None:
+    """`id`, if some people have several test rows."""
+    if request.id is None or not test[request.id].dropna().duplicated().any():
+        return None
+    if request.shift is not None:
+        raise InputError(
+            f"shift needs independent test rows, but by the id {request.id!r} some people have "
+            "several. Keep one row for each person."
+        )
+    return request.id
 
 
 def _labelled(table: pd.DataFrame, label: str, favorable: object) -> tuple[pd.DataFrame, pd.Series]:

@@ -222,3 +222,9 @@ def test_from_a_refuted_verify_to_a_saved_model(command, tmp_path, monkeypatch):
     assert command("audit", "audit.toml", "--html", "a.html", "--csv", "out").status == 0
     Path("audit.toml").write_text(f'{check}save = "other.skops"')
     assert "cannot be set in an audit" in command("audit", "audit.toml").err
+
+
+def test_a_shift_is_refused_if_people_have_several_test_rows():
+    train = TRAIN.assign(who=TRAIN.index // 2)
+    with pytest.raises(eh.InputError, match="by the id 'who' some people have several"):
+        repair(train=train, test=None, id="who", shift="drift(skill, -0.1, 0)")
