@@ -1,5 +1,6 @@
 """The `shift` option of `verify`: what it combines with, and what today's proofs may spend."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import pandas as pd
@@ -10,7 +11,7 @@ from evenhand.api.requests import VerifyRequest
 from evenhand.ir.metrics import Metric
 from evenhand.ir.shift import Shift
 from evenhand.readers.languages.shift import read_shift
-from evenhand.support.errors import InputError
+from evenhand.support.errors import InputError, listing
 from evenhand.verifiers.groups.verify import Resources
 
 # The verdict under a shift is right with these. Any other option is refused if given.
@@ -47,6 +48,18 @@ def requested_shift(request: VerifyRequest, table: pd.DataFrame, table_name: str
         name: why for name, why in (roles | {request.label: "it is the label"}).items() if name
     }
     return read_shift(request.shift, table, fixed, request.label, table_name)
+
+
+def unread_columns(shift: Shift | None, inputs: Collection[str]) -> list[str]:
+    """A caution, if the shift moves columns that the model is not given."""
+    if not (
+        unread := [name for name in (shift.moved_columns if shift else ()) if name not in inputs]
+    ):
+        return []
+    return [
+        f"The model is not given {listing(unread)}, so that part of the shift changes no decision. "
+        "Columns that were computed from others do not move with them."
+    ]
 
 
 def for_today(request: VerifyRequest, resources: Resources, *, is_declared: bool) -> Resources:

@@ -23,7 +23,7 @@ from evenhand.api.decisions import (
 from evenhand.api.inputs import ResolvedInputs
 from evenhand.api.proving import provable
 from evenhand.api.requests import VerifyRequest, is_population_file
-from evenhand.api.shift import for_today, requested_shift
+from evenhand.api.shift import for_today, requested_shift, unread_columns
 from evenhand.ir.bounds import as_written
 from evenhand.ir.declared import DeclaredPopulation, is_continuous
 from evenhand.ir.distributions import Bins
@@ -208,7 +208,10 @@ def _on_rows(
         subject=subject.black_box.name,
         why_not_compiled=None if subject.mixture else subject.why_not_compiled,
         training_sign=sign,
-        remarks=mismatches(request.model, table, subject.black_box.inputs),
+        remarks=[
+            *mismatches(request.model, table, subject.black_box.inputs),
+            *unread_columns(shift, subject.black_box.inputs),
+        ],
         goal=resources.goal,
         timed_out=found.timed_out,
         cutoff=decisions.cutoff,
@@ -355,7 +358,10 @@ def _under_population(
         subject=black_box.name,
         why_not_compiled=None,
         training_sign=None,
-        remarks=mismatches(request.model, values, black_box.inputs),
+        remarks=[
+            *mismatches(request.model, values, black_box.inputs),
+            *unread_columns(shift, black_box.inputs),
+        ],
         goal=resources.goal,
         timed_out=found.timed_out,
         cutoff=decider.cutoff,

@@ -242,3 +242,11 @@ def test_the_command_and_an_audit(command, tmp_path, monkeypatch):
     outcome = command("audit", "audit.toml")
     assert outcome.status == 1
     assert "income falls by 20%" in " ".join(outcome.out.split())
+
+
+def test_a_certificate_says_if_the_model_is_not_given_a_column_that_moves():
+    table = TABLE.assign(salary=TABLE["income"] * 12)
+    report = verify("drift(salary, -90%, 0%)", table, within=None)
+    assert report.verdict == "certified"
+    assert "The model is not given 'salary'" in report.summary.text
+    assert "not given" not in verify("drift(income, -1%, 0%)", table).summary.text
