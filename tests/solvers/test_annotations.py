@@ -3,16 +3,20 @@
 import re
 
 import numpy as np
+import pytest
 
 import evenhand as eh
-from evenhand.ir.formula import Formula, Matrix
+from evenhand.ir.events import PBConstraint
+from evenhand.ir.formula import Formula, Matrix, Quantifier
+from evenhand.ir.network import CPT
 from evenhand.readers.languages.sdimacs import parse_sdimacs
+from evenhand.solvers.ssat import annotations
 from evenhand.solvers.ssat.annotations import annotate, solve_annotated
 from evenhand.solvers.ssat.cnf import to_sdimacs
 from evenhand.solvers.ssat.lowering import lower
 from evenhand.support.clock import NEVER
 from tests.oracles import contains, value_by_definition
-from tests.solvers.formulas import random_constraint, random_network
+from tests.solvers.formulas import assert_true_of, random_constraint, random_network
 
 
 def query(seed):
@@ -31,7 +35,10 @@ def annotated(text):
     return solve_annotated(read, read.comments, NEVER)
 
 
-def test_the_comments_give_the_value_of_the_clauses():
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_the_comments_give_the_value_of_the_clauses(is_listed, monkeypatch):
+    if not is_listed:
+        monkeypatch.setattr(annotations, "_by_listing", lambda *_: None)
     used = 0
     for seed in range(40):
         formula, side = query(seed), ("low", "high")[seed % 2]
@@ -42,6 +49,30 @@ def test_the_comments_give_the_value_of_the_clauses():
     assert used > 20
 
 
+@pytest.mark.parametrize("quantifier", [Quantifier.EXISTS, Quantifier.FOR_ALL])
+def test_decisions_attain_the_value(quantifier):
+    for seed in range(6):
+        random, sizes = np.random.default_rng(seed), {"d": 3, "e": 2}
+        network = {
+            key: CPT.tally(
+                {key.lower(): n}, 2, np.arange(3 * n) // 3, random.integers(2, size=3 * n)
+            )
+            for key, n in [("D", 3), ("E", 2)]
+        }
+        matrix = Matrix(constraints=[random_constraint(random, network, network, 3)])
+        text = text_of(Formula(matrix, (), network, sizes, quantifier))
+        found = annotated(text)
+        assert_true_of(parse_sdimacs(text), found.bounds, found.assignment)
+
+
+def test_a_context_without_entries_is_left_to_the_clauses():
+    root = CPT.tally({}, 3, 0, np.arange(3))
+    network = {"a": root, "b": CPT.tally({"a": 3}, 2, np.array([0, 0, 2]), np.array([0, 1, 1]))}
+    weights = {"b": np.array([0, 5])}
+    matrix = Matrix(constraints=[PBConstraint(weights, weights, 3)])
+    assert annotated(text_of(Formula(matrix, (), network))) is None
+
+
 def test_comments_that_do_not_fit_the_clauses_are_ignored():
     first, second, *_ = (text for text in map(text_of, map(query, range(9))) if annotated(text))
     comments, clauses = first.split("p cnf")
@@ -50,7 +81,7 @@ def test_comments_that_do_not_fit_the_clauses_are_ignored():
         first.replace("\n1 0\n", "\n-1 0\n"),
         f"{second.split('p cnf')[0]}p cnf{clauses}",
         f"{comments[:70]}\np cnf{clauses}",
-        f"c evenhand-linear-1 [[[[7], 2, [0], [0], [1]]], [], 0]\np cnf{clauses}",
+        f"c evenhand-linear-1 [1, [], [[[7], 2, [0], [0], [1]]], [], 0]\np cnf{clauses}",
     ):
         assert changed != first
         assert annotated(changed) is None

@@ -7,26 +7,32 @@ of its characteristic function, which variable elimination gives.
 """
 
 import json
+import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
+from itertools import product
 
 import numpy as np
 
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.events import PBConstraint
-from evenhand.ir.formula import Formula, Matrix
-from evenhand.ir.network import CPT, Key, ancestry
+from evenhand.ir.formula import Formula, Matrix, Quantifier
+from evenhand.ir.network import CPT, BayesNet, Key, ancestry
 from evenhand.solvers.goal import SolverResult
 from evenhand.solvers.inference import elimination
-from evenhand.solvers.ssat.lowering import Side, lower
-from evenhand.support.clock import Deadline
+from evenhand.solvers.inference.enumeration import exact_chances, list_outcomes
+from evenhand.solvers.ssat.cnf import outer_assignment
+from evenhand.solvers.ssat.lowering import Meaning, Side, lower_with_meanings
+from evenhand.support.clock import Deadline, OutOfTime
 
 _MARK = "evenhand-linear-1 "
 _LINE_LENGTH = 80
 _MOST_EXTENT = 2**20
 _MOST_CONTEXTS = 2**24
+_MOST_DECISIONS = 1_000
+_FEW_OUTCOMES = 2_000
 # SDIMACS text rounds each probability by less than this.
 _CHANCE_ERROR = Fraction(1, 10**29)
 # Generous for a root of unity, or for one term of a sum of numbers within the unit circle.
@@ -35,18 +41,19 @@ _ROUNDING = 2.0**-50
 
 def annotate(formula: Formula, side: Side) -> list[str]:
     """Comments for the lowered formula, if it is one constraint over a network."""
-    if formula.parts != {"constraints"} or len(formula.matrix.constraints) > 1:
+    if formula.parts - {"decisions"} != {"constraints"} or len(formula.matrix.constraints) > 1:
         return []
     (constraint,) = formula.matrix.constraints
     network = ancestry(formula.network, formula.matrix.keys)
-    number = {key: place for place, key in enumerate(network)}
+    number = {key: place for place, key in enumerate([*formula.decision_variables, *network])}
     tables = [
         [[number[parent] for parent in cpt.parents], cpt.size]
         + [each.tolist() for each in (cpt.contexts, cpt.outcomes, cpt.counts)]
         for cpt in network.values()
     ]
     weights = [[number[key], own.tolist()] for key, own in getattr(constraint, side).items()]
-    text = json.dumps([tables, weights, constraint.bound], default=int)
+    outer = [formula.decided_by, [*formula.decision_variables.values()]]
+    text = json.dumps([*outer, tables, weights, constraint.bound], default=int)
     return [_MARK + line for line in textwrap.wrap(text, _LINE_LENGTH)]
 
 
@@ -55,26 +62,31 @@ def solve_annotated(
 ) -> SolverResult | None:
     """None unless the comments describe exactly this plain formula."""
     text = " ".join(each.removeprefix(_MARK) for each in comments if each.startswith(_MARK))
-    # Comments that were damaged are only comments.
+    # Without such comments, or with damaged ones, the clauses are searched.
     with suppress(ValueError, TypeError, LookupError, ArithmeticError):
-        if text and _is_same(lower(source := _read(text)), formula):
-            return _value(source, len(formula.prefix) * _CHANCE_ERROR, deadline)
+        lowered, meanings = lower_with_meanings(source := _read(text), "low")
+        if _is_same(lowered, formula):
+            return _optimize(source, formula, meanings, deadline)
     return None
 
 
 def _read(text: str) -> Formula:
-    tables, listed, bound = json.loads(text)
-    network: dict[Key, CPT] = {}
-    for key, (parents, size, *entries) in enumerate(tables):
+    quantifier, choices, tables, listed, bound = json.loads(text)
+    sizes: dict[Key, int] = dict(enumerate(choices))
+    if math.prod(choices) > _MOST_DECISIONS or min(choices, default=1) < 1 or quantifier == "r":
+        raise ValueError("Not a few decisions.")
+    decisions, network = dict(sizes), dict[Key, CPT]()
+    for key, (parents, size, *entries) in enumerate(tables, start=len(choices)):
         contexts, outcomes, counts = np.array(entries, np.int64)
-        sizes = {parent: network[parent].size for parent in parents}
-        network[key] = cpt = CPT.tally(sizes, size, contexts, outcomes, counts)
+        cpt = CPT.tally({each: sizes[each] for each in parents}, size, contexts, outcomes, counts)
+        network[key], sizes[key] = cpt, size
         if not 0 < cpt.context_count <= _MOST_CONTEXTS or cpt.counts.min() < 1:
             raise ValueError("Not a table.")
     weights = {key: np.array(own, np.int64) for key, own in listed}
     if sum(int(own.max()) - int(own.min()) for own in weights.values()) > _MOST_EXTENT:
         raise ValueError("Not short weights.")
-    return Formula(Matrix(constraints=[PBConstraint(weights, weights, int(bound))]), (), network)
+    matrix = Matrix(constraints=[PBConstraint(weights, weights, int(bound))])
+    return Formula(matrix, (), network, decisions, Quantifier(quantifier))
 
 
 def _is_same(lowered: Formula, formula: Formula) -> bool:
@@ -88,17 +100,57 @@ def _is_same(lowered: Formula, formula: Formula) -> bool:
     )
 
 
-def _value(source: Formula, slack: Fraction, deadline: Deadline) -> SolverResult | None:
-    (constraint,), network = source.matrix.constraints, source.network
+def _optimize(
+    source: Formula, plain: Formula, meanings: Mapping[int, Meaning], deadline: Deadline
+) -> SolverResult | None:
+    """The best or worst of all decisions, each solved apart."""
+    (constraint,), found = source.matrix.constraints, {}
+    best = max if source.decided_by is Quantifier.EXISTS else min
+    try:
+        for chosen in product(*map(range, source.decision_variables.values())):
+            deadline.check()
+            network = source.given(dict(enumerate(chosen))).network
+            bounds = _by_listing(network, constraint) or _by_fourier(network, constraint, deadline)
+            if bounds is None:
+                return None
+            found[chosen] = bounds
+    except OutOfTime:
+        return SolverResult(ANY_PROBABILITY, None, outer_assignment(plain, ()))
+    chosen = best(found, key=lambda each: found[each].lower + found[each].upper)
+    decisions = dict[Key, int](enumerate(chosen))
+    true = [v for v, own in meanings.items() if decisions.get(own.key) == own.outcome]
+    widest, slack = max(each.width for each in found.values()), len(meanings) * _CHANCE_ERROR
+    value, error = (found[chosen].lower + found[chosen].upper) / 2, widest / 2 + slack
+    bounds = Bounds(value - error, value + error) & ANY_PROBABILITY
+    return SolverResult(bounds, value, outer_assignment(plain, true))
+
+
+def _by_listing(network: BayesNet, constraint: PBConstraint) -> Bounds | None:
+    """For few joint outcomes, or those of a table's rows."""
+    most = max(_FEW_OUTCOMES, *(len(cpt.counts) for cpt in network.values()))
+    if (listing := list_outcomes(network, most)) is None:
+        return None
+    numerators, denominator = exact_chances(network, listing)
+    # Either test fails if a context without entries can occur.
+    if numerators.sum() != denominator or any(
+        (
+            cpt.contexts[listing.entries[key]] != cpt.contexts_of(listing.outcomes, len(listing))
+        ).any()
+        for key, cpt in network.items()
+    ):
+        return None
+    holds, _ = constraint.holds(listing.outcomes, len(listing))
+    return Bounds.exactly(Fraction(int(numerators[holds].sum()), denominator))
+
+
+def _by_fourier(network: BayesNet, constraint: PBConstraint, deadline: Deadline) -> Bounds | None:
     if (plan := elimination.plan(network, constraint.low)) is None:
         return None
     weights = {key: own[network[key].outcomes] for key, own in constraint.low.items()}
     needed = constraint.bound - sum(int(own.min()) for own in weights.values())
     weights = {key: own - own.min() for key, own in weights.items()}
     extent = sum(int(own.max()) for own in weights.values())
-    if not 0 < needed <= extent:
-        return None
-    period = 1 << extent.bit_length()
+    period = 1 << max(extent.bit_length(), 1)
     roots = np.exp(-2j * np.pi * np.arange(period) / period)
 
     def expectation(key: Key, part: slice) -> elimination.Factor:
@@ -111,9 +163,9 @@ def _value(source: Formula, slack: Fraction, deadline: Deadline) -> SolverResult
 
     coefficients = plan.expect(expectation, period // 2 + 1, deadline)
     if len(coefficients) <= period // 2:
-        return SolverResult(ANY_PROBABILITY)
+        raise OutOfTime
     masses = np.fft.irfft(coefficients, period)
-    value = float(masses[needed:].sum())
+    value = float(masses[max(needed, 0) :].sum())
     # Each coefficient's error counts by that of the interval, and those sum to less than log2 + 1.
     terms = sum(int(np.diff(network[key].starts).max()) + 4 for key in weights)
     error = (4 * plan.rounding + terms * _ROUNDING) * period.bit_length()
@@ -122,5 +174,4 @@ def _value(source: Formula, slack: Fraction, deadline: Deadline) -> SolverResult
     # A context without entries would lose mass here, and not in the clauses.
     if abs(coefficients[0] - 1) > error:
         return None
-    bounds = Bounds.probability(value - error - float(slack), value + 3 * error + float(slack))
-    return SolverResult(bounds, min(max(Fraction(value), bounds.lower), bounds.upper))
+    return Bounds.probability(value - 3 * error, value + 3 * error)

@@ -89,14 +89,16 @@ def _portfolio(formula: Formula, plain: Preprocessed, goal: SolverGoal) -> "Sear
     run = SearchRun(plain, False, 3 * quarter)
     if run.proceed(deadline, _FIRST_WORK * size):
         return run
-    qbf = SearchRun(plain.as_qbf(), False, quarter, run.compile_at)
-    if qbf.proceed(deadline, _FIRST_QBF_WORK * size) and qbf.found.lower == 1:
+    # Q-resolution prunes only the choices that come before a draw.
+    has_choices = (plain.kinds[1 : plain.innermost] == trail.EXISTS).any()
+    qbf = SearchRun(plain.as_qbf(), False, quarter, run.compile_at) if has_choices else None
+    if qbf and qbf.proceed(deadline, _FIRST_QBF_WORK * size) and qbf.found.lower == 1:
         return qbf
     if run.search(deadline, _SECOND_WORK * size) or deadline.passed:
         return run
     run = SearchRun(preprocess(formula, deadline), False, 3 * quarter, run.compile_at)
     while not (run.proceed(deadline, _TURN_WORK) or deadline.passed):
-        if qbf.proceed(deadline, _TURN_WORK) and qbf.found.lower == 1:
+        if qbf and qbf.proceed(deadline, _TURN_WORK) and qbf.found.lower == 1:
             return qbf
     run.search(deadline)
     return run
