@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.ir.schema import Floats, Integers
 from evenhand.verifiers.neighbors import kernels
 from evenhand.verifiers.neighbors.folds import Fold
 
@@ -121,29 +121,26 @@ class CVScores:
         close = np.asarray(((self._leads >= -2) & (self._leads < 2)).any(axis=0))
         arrays = neighbors.voters, neighbors.spans, neighbors.seats, self.labels, self._counts
         kernels.add_flip_effects(*arrays, close, self._truths, self._weights(), effects)
-        for new in range(self.classes):
-            truths = np.full_like(self._truths, new)
-            correct = kernels.all_leads(self._counts, neighbors.seats, truths) >= 0
-            change = self._own_label_effect(correct, new) * (self._truths != new)
-            for side, level in np.ndindex(self.scores.shape):
-                effects[side, level, :, new] += np.bincount(
-                    neighbors.rows, change[side, level], len(self.labels)
-                )
-        return np.asarray(effects + self.scores[:, :, None, None])
+        kernels.add_by_row(neighbors.rows, self._own_label_effects(), effects)
+        effects += self.scores[:, :, None, None]
+        return effects
 
-    def _own_label_effect(self, correct: Flags, new: int) -> Floats:
-        """What relabelling each query does to the mean score through its own fold."""
-        was, now = (flags.transpose(0, 2, 1).astype(float) for flags in (self._correct, correct))
+    def _own_label_effects(self) -> Floats:
+        """What giving each query each class does to the mean score through its own fold."""
+        now = kernels.possible_winners(self._counts, self.neighbors.seats)
+        was = self._correct.transpose(0, 2, 1)
         if not self.balanced:
-            return np.asarray((now - was) * self._weights())
+            return np.asarray((now.view(np.int8) - was[..., None]) * self._weights()[:, None])
         folds, old, hits, sizes = self.neighbors.fold_of, self._truths, self._hits, self._sizes
         recalls = hits / np.maximum(sizes, 1)
         total, present = recalls.sum(axis=3)[:, :, folds], (sizes > 0).sum(axis=1)[folds]
-        changed = total - recalls[:, :, folds, old] - recalls[:, :, folds, new]
-        changed += (hits[:, :, folds, old] - was) / np.maximum(sizes[folds, old] - 1, 1)
-        changed += (hits[:, :, folds, new] + now) / (sizes[folds, new] + 1)
-        remaining = present - (sizes[folds, old] == 1) + (sizes[folds, new] == 0)
-        return np.asarray((changed / np.maximum(remaining, 1) - total / present) / len(sizes))
+        without = total - recalls[:, :, folds, old]
+        without += (hits[:, :, folds, old] - was) / np.maximum(sizes[folds, old] - 1, 1)
+        changed = without[..., None] - recalls[:, :, folds]
+        changed += (hits[:, :, folds] + now) / (sizes[folds] + 1)
+        remaining = (present - (sizes[folds, old] == 1))[:, None] + (sizes[folds] == 0)
+        effects = (changed / np.maximum(remaining, 1) - (total / present)[..., None]) / len(sizes)
+        return np.asarray(effects * (old[:, None] != np.arange(self.classes)))
 
     def reach(self, level: int, flips: int) -> tuple[Floats, Floats] | None:
         """One K's lead over each K, and each row's charge against each K. None if unbounded."""

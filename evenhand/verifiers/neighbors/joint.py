@@ -6,13 +6,15 @@ and turn the vote among K neighbors, under any order of ties.
 Why: such flips include at least `needed` *useful* moves, which give a possible neighbor a class
 other than the prediction. With useful moves listed first, every such set is an increasing
 sequence that starts with `needed` of them, and all those sequences are visited. A branch is left
-only when `CVScores.reach` or `CVScores.after_one_flip` shows that K loses throughout it. Those two
-assume fixed folds, so with stratified ones nothing is left out and the folds are drawn anew.
+only when `CVScores.reach` or `CVScores.after_one_flip` shows that K loses throughout it, or
+the flips left cannot turn the vote. The first two assume fixed folds, so with stratified ones
+nothing is left out and the folds are drawn anew.
 """
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -63,11 +65,11 @@ class JointSearch:
         self.vote_bound, self.regions, self.k = vote_bound, regions, k
         self.level, self.budget = selection.ks.index(k), vote_bound.adversary.flips
         self._work = 0
-        self._turns: dict[Flips, bool] = {}
+        self._turns: dict[tuple[Flips, int], bool] = {}
+        self._adversary = cache(self._adversary_of)
         self._near = np.zeros(len(vote_bound.labels), dtype=bool)
         for region in regions:
             self._near[region.among_nearest(k).rows] = True
-        self._idle = self._adversary(0)
         self.needed = self._fewest_flips()
         is_move = vote_bound.adversary.flippable[:, None] & (
             vote_bound.labels[:, None] != np.arange(len(selection.classes))
@@ -84,7 +86,8 @@ class JointSearch:
         return self._explore(NO_FLIPS, 0)
 
     def after(self, flips: Flips) -> VoteBound:
-        return VoteBound(self._idle, self.selection.relabelled(flips), self.vote_bound.prediction)
+        labels = self.selection.relabelled(flips)
+        return VoteBound(self._adversary(0), labels, self.vote_bound.prediction)
 
     def _explore(self, flips: Flips, start: int) -> Iterator[Flips]:
         if len(flips) >= self.needed and self._is_threat(flips):
@@ -106,6 +109,8 @@ class JointSearch:
             moves = moves[self.rows[moves] != row]
         if not len(moves) or not self.selection.has_fixed_folds:
             return moves
+        if flips and not self._may_turn(flips, remaining):
+            return moves[:0]
         self._spend(2 * len(self.selection.classes) * self.selection.cost)
         if remaining == 1 and (cv := self.selection.cv_scores(flips)):
             scores = cv.after_one_flip[:, :, self.rows[moves], self.labels[moves]]
@@ -139,14 +144,19 @@ class JointSearch:
 
     def _is_threat(self, flips: Flips) -> bool:
         self._spend(_VOTE_COST // 30)
-        nearby = frozenset(flip for flip in flips if self._near[flip[0]])
-        if nearby not in self._turns:
-            self._spend(_VOTE_COST * len(self.regions))
-            self._turns[nearby] = self._can_turn(self.after(nearby))
-        if not self._turns[nearby]:
+        if not self._may_turn(flips, 0):
             return False
         self._spend(self.selection.cost)
         return bool(self.selection.possible(flips)[self.level])
+
+    def _may_turn(self, flips: Flips, more: int) -> bool:
+        """Whether the vote may be turned by these flips and so many more."""
+        key = frozenset(flip for flip in flips if self._near[flip[0]]), more
+        if key not in self._turns:
+            self._spend(_VOTE_COST * len(self.regions))
+            after = replace(self.after(key[0]), adversary=self._adversary(more))
+            self._turns[key] = self._can_turn(after)
+        return self._turns[key]
 
     def _can_turn(self, vote_bound: VoteBound) -> bool:
         return any(vote_bound.weak_spots(self.regions, self.k, self.task.deadline))
@@ -162,7 +172,7 @@ class JointSearch:
                 low = middle + 1
         return low
 
-    def _adversary(self, flips: int) -> Adversary:
+    def _adversary_of(self, flips: int) -> Adversary:
         anywhere = AnyOf(tuple(term.target for term in self.task.bias.terms if term.count))
         bias = Bias((Term(Kind.FLIP, flips, anywhere),))
         return Adversary(self.task, bias, self.selection.classes)

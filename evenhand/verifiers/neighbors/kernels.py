@@ -83,6 +83,67 @@ def all_leads(counts: Array, seats: Integers, truths: Integers) -> Integers:
 
 
 @compiled
+def _first_two(counts: Array) -> tuple[int, int]:
+    """The winner of a vote without tied distances, and the class that comes next."""
+    first, second = (1, 0) if counts[1] > counts[0] else (0, 1)
+    for label in range(2, len(counts)):
+        if counts[label] > counts[first]:
+            first, second = label, first
+        elif counts[label] > counts[second]:
+            second = label
+    return first, second
+
+
+@compiled
+def possible_winners(counts: Array, seats: Integers) -> Flags:
+    """By worst or best order, K, query and class: whether that class would be a correct truth."""
+    classes = counts.shape[3]
+    wins = np.zeros((2, seats.shape[1], len(seats), classes), dtype=np.bool_)
+    for query in range(len(seats)):
+        for level in range(seats.shape[1]):
+            if not seats[query, level]:
+                winner = _first_two(counts[query, level, 0])[0]
+                wins[0, level, query, winner] = wins[1, level, query, winner] = True
+                continue
+            for label in range(classes):
+                worst, best = _leads(counts[query, level], seats[query, level], label)
+                wins[0, level, query, label], wins[1, level, query, label] = worst >= 0, best >= 0
+    return wins
+
+
+@compiled
+def add_by_row(rows: Integers, amounts: Floats, effects: Floats) -> None:
+    """`effects[:, :, rows] += amounts`, where a row may come more than once."""
+    for side in range(2):
+        for level in range(effects.shape[1]):
+            for query in range(len(rows)):
+                for new in range(effects.shape[3]):
+                    effects[side, level, rows[query], new] += amounts[side, level, query, new]
+
+
+@compiled
+def _add_untied_effects(
+    voters: Array, labels: Integers, counts: Array, truth: int, weight: float, effects: Floats
+) -> None:
+    """One vote's part of `add_flip_effects`, by order, row and class, if no distances are tied."""
+    first, second = _first_two(counts)
+    is_close = counts[second] + (second < first) >= counts[first]
+    for leaves_first in (False, True):
+        # The leader once the flipped voter has left its class, and before it joins another.
+        leader = second if leaves_first and is_close else first
+        held = counts[leader] - (leaves_first and leader == first)
+        for new in range(len(counts)):
+            winner = new if counts[new] + 1 + (new < leader) > held else leader
+            if (winner == truth) == (first == truth):
+                continue
+            gained = weight if winner == truth else -weight
+            for voter in voters:
+                if (labels[voter] == first) == leaves_first and labels[voter] != new:
+                    effects[0, voter, new] += gained
+                    effects[1, voter, new] += gained
+
+
+@compiled
 def add_flip_effects(
     voters: Array,
     spans: Integers,
@@ -100,6 +161,11 @@ def add_flip_effects(
     for query in range(len(seats)):
         for level in range(seats.shape[1]):
             if not close[query, level]:
+                continue
+            if not seats[query, level]:
+                listed = voters[spans[query, level, 0, 0] : spans[query, level, 0, 1]]
+                sure, truth = counts[query, level, 0], truths[query]
+                _add_untied_effects(listed, labels, sure, truth, weights[query], effects[:, level])
                 continue
             votes, open_seats = counts[query, level].copy(), seats[query, level]
             before = _leads(votes, open_seats, truths[query])

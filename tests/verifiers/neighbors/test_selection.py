@@ -78,10 +78,11 @@ def test_the_first_of_equal_scores_wins(ks):
 
 @pytest.mark.parametrize("scoring", ["accuracy", "balanced_accuracy"])
 @pytest.mark.parametrize("cv", [KFold(7), ShuffleSplit(3, test_size=9, random_state=0)])
-def test_the_effect_of_each_single_flip_is_exact(scoring, cv):
-    selection = selection_of(search(cv=cv, scoring=scoring), table(30, 6, 3))
+@pytest.mark.parametrize(("levels", "classes"), [(6, 3), (999, 6)], ids=["tied", "untied"])
+def test_the_effect_of_each_single_flip_is_exact(scoring, cv, levels, classes):
+    selection = selection_of(search(cv=cv, scoring=scoring), table(30, levels, classes))
     predicted = selection.cv_scores(NO_FLIPS).after_one_flip
-    for row, label in np.ndindex(30, 3):
+    for row, label in np.ndindex(30, classes):
         recounted = selection.cv_scores(frozenset({(row, label)})).scores
         np.testing.assert_allclose(predicted[:, :, row, label], recounted, atol=1e-12)
 
