@@ -1,6 +1,6 @@
 """The abstract domain for trees: one node, standing for that node on every allowed table.
 
-Claim: whatever split an allowed table gives the node, a query that may then reach the target class
+Claim: whatever split an allowed table gives the node, a query that may then reach a target class
 is on one of its `branches`. A cut is left out only if it costs more than any change can make up,
 if split_domain.py rules it out, or if no threshold in its gap sends a query that way.
 """
@@ -8,17 +8,21 @@ if split_domain.py rules it out, or if no threshold in its gap sends a query tha
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.verifiers.trees import split_domain, sweeps
+from evenhand.verifiers.trees.bins import histogram, within_reach
 from evenhand.verifiers.trees.budget import BiasBudget
 from evenhand.verifiers.trees.impurity import (
     ADDITIONS,
     FLIPS,
+    REMOVALS,
     ROWS,
     TIE,
+    cost,
     dearest_row,
     share_ranges,
     tangent,
@@ -36,11 +40,10 @@ class AbstractNode:
     def __init__(self, budget: BiasBudget, order: Positions, level: int) -> None:
         self.budget, self.order, problem = budget, order, budget.problem
         self.tally = self._tally(order[0])
-        nobody = np.empty((len(order), 0), np.float32), np.empty((len(order), 0), np.int64)
         counts, rules = self.tally[:, ROWS].copy(), (budget.rival_side, budget.rival_gap)
         table = order, np.arange(len(order)), problem.values, problem.labels
         self._costs, self._positions, sides, self._floors = sweeps.best_cuts(
-            *table, *nobody, counts, problem.entropy, *rules
+            *table, *sweeps.no_additions(order), counts, problem.entropy, *rules
         )
         best = np.argsort(self._costs, kind="stable")[:_FIRST_RIVALS]
         best = best[np.isfinite(self._costs[best])]
@@ -50,8 +53,15 @@ class AbstractNode:
             for feature, price in zip(best.tolist(), prices, strict=True)
         ]
 
-    def may_stop(self, target: int) -> bool:
-        return split_domain.may_favor(self.tally, self.budget.totals, target, True)
+    @property
+    def votes(self) -> Flags:
+        """The classes that the node may predict as a leaf."""
+        return self._favored(self.tally, True)
+
+    @property
+    def may_stop(self) -> bool:
+        """False if some split always has a gain, so that a node which is large enough is split."""
+        return bool(self._least_saving <= TIE * self.order.shape[1])
 
     def stop(self) -> PathStep:
         tallies = np.array([self.tally, 0 * self.tally])
@@ -59,12 +69,12 @@ class AbstractNode:
         return PathStep(self.order, self._floors, NO_SPLIT, True, size, self._ranges(tallies))
 
     def branches(
-        self, queries: Integers, is_open: Flags, target: int, is_last: bool
-    ) -> Iterator[tuple[PathStep, Integers]]:
-        """Each way on that may lead to `target`, the likeliest first, with its open queries."""
+        self, queries: Integers, is_open: Flags, targets: Flags, is_last: bool
+    ) -> Iterator[tuple[PathStep, Integers, Flags]]:
+        """Each way on, the likeliest first, with its open queries and the targets within reach."""
         budget, size = self.budget, self.order.shape[1]
         asked = budget.problem.queries[:, queries].astype(np.float64)
-        for line in self._contenders(asked, target, is_last):
+        for line in self._contenders(asked, targets, is_last):
             feature, position, left = int(line[0]), int(line[1]), not line[2]
             gap, values = SplitGap.at(budget, self.order, feature, position), asked[feature]
             middle, reach = gap.low / 2 + gap.high / 2, self._reach(gap, position, left)
@@ -77,12 +87,33 @@ class AbstractNode:
             step = PathStep(
                 self.order, self._floors, gap, left, rows, self._ranges(tallies), anchor
             )
+            reached = targets & self._favored(tallies[0], is_last)
             if (taken & usual).any():
-                yield step, queries[taken & usual]
+                yield step, queries[taken & usual], reached
             if (moved := taken & ~usual & is_open[queries]).any():
                 farthest = queries[moved][np.argmax(values[moved] * (1 if left else -1))]
                 movers = self._movers(step, float(np.abs(values[moved] - middle).min()))
-                yield replace(step, farthest=int(farthest), movers=movers), queries[moved]
+                yield replace(step, farthest=int(farthest), movers=movers), queries[moved], reached
+
+    def at_risk(self, step: PathStep, queries: Integers, predicted: Integers) -> Integers:
+        """The queries whose vote may turn after a step and at most one more."""
+        problem, rows = self.budget.problem, self.order[step.gap.feature]
+        at = step.size if step.left else len(rows) - step.size
+        taken, other = (rows[:at], rows[at:]) if step.left else (rows[at:], rows[:at])
+        if len(other) < len(taken):
+            counts = self._histogram - self._count(other)
+        else:
+            counts = self._count(taken)
+        asked = problem.queries, queries, predicted[queries]
+        return queries[within_reach(problem.bins, counts, self.budget.totals, *asked)]
+
+    @cached_property
+    def _histogram(self) -> Floats:
+        return self._count(self.order[0])
+
+    def _count(self, rows: Positions) -> Floats:
+        problem = self.budget.problem
+        return histogram(problem.bins, rows, problem.labels, self.budget.classes)
 
     def _movers(self, step: PathStep, distance: float) -> Flags:
         """The classes whose added rows can push a threshold at least `distance` off the middle.
@@ -126,7 +157,7 @@ class AbstractNode:
             return -math.inf if left else math.inf
         return float(budget.problem.values[feature, rows[min(max(at, 0), len(rows) - 1)]])
 
-    def _contenders(self, asked: Floats, target: int, is_last: bool) -> Floats:
+    def _contenders(self, asked: Floats, targets: Flags, is_last: bool) -> Floats:
         budget, problem, rows = self.budget, self.budget.problem, self.order[0]
         gaps = [rival.gap for rival in self.rivals] or [NO_SPLIT]
         goes_right = np.array([problem.values[gap.feature] > gap.low for gap in gaps])
@@ -154,11 +185,12 @@ class AbstractNode:
                 prices,
                 np.where(rival_features == feature, rival_positions, -1),
                 most_cost,
+                self._least_saving,
                 budget.totals,
                 budget.addable,
                 problem.entropy,
                 budget.least_leaf,
-                target,
+                targets,
                 is_last,
                 spans[feature],
             )
@@ -167,6 +199,24 @@ class AbstractNode:
         features = np.repeat(hopeful, [len(lines) for lines in found])
         lines = np.column_stack([features, np.concatenate(found)])
         return np.asarray(lines[np.argsort(lines[:, 3], kind="stable")])
+
+    @cached_property
+    def _least_saving(self) -> float:
+        totals, size = self.budget.totals, self.order.shape[1]
+        if self.budget.problem.entropy or totals[REMOVALS] or totals[ADDITIONS]:
+            return 0.0
+        whole, savings = cost(self.tally[:, ROWS].copy(), False) - TIE * size, [0.0]
+        for rival in self.rivals:
+            left, saving = (
+                self._positions[rival.gap.feature],
+                whole - self._costs[rival.gap.feature],
+            )
+            savings.append(split_domain.saving_after(saving, left, size - left, -totals[FLIPS]))
+        return max(savings)
+
+    def _favored(self, tally: Floats, by_vote: bool) -> Flags:
+        counts = tally[:, ROWS].copy()
+        return np.asarray(counts >= split_domain.least_count(counts, self.budget.totals, by_vote))
 
     def _tally(self, rows: Positions) -> Floats:
         budget = self.budget

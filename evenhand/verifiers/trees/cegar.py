@@ -23,6 +23,7 @@ from evenhand.verifiers.trees.sweeps import best_cuts
 _MOST_STALLS = 3
 # Work is counted in units of about a microsecond, but from sizes, so that runs repeat exactly.
 _WORK_PER_PROGRAM = 500
+_WORK_PER_LEVEL = 300
 WORK_PER_VALUE = 0.01
 
 
@@ -62,7 +63,8 @@ def attempt(
         if solution is None:
             continue
         change, tries = ChangedTable.of(budget, path, solution, random), tries + 1
-        charge(sum(_WORK_PER_PROGRAM + step.order.size * WORK_PER_VALUE for step in path.steps))
+        swept = sum(step.order.size for step in path.steps) / 3  # Few features can compete.
+        charge(_WORK_PER_LEVEL * len(path.steps) + swept * WORK_PER_VALUE)
         losses = _losses(budget, path, solution, change)
         if not losses and _meets(goal, solution.counts[-1]):
             return Attempt(Status.REACHED, path, change)
@@ -85,6 +87,8 @@ def attempt(
 
 
 def _meets(goal: Goal, counts: Floats) -> bool:
+    if goal.target is None:
+        return True
     return bool(counts[goal.target] > 0 and (not goal.by_vote or counts.argmax() == goal.target))
 
 
@@ -107,7 +111,7 @@ def _losses(
             np.flatnonzero(step.floors - most_saved < own),
             problem.values,
             change.labels,
-            *change.sorted_additions(level, len(step.order)),
+            *change.sorted_additions(level, step.order),
             sides.sum(axis=0),
             problem.entropy,
             budget.rival_side,

@@ -95,16 +95,16 @@ def _batches(
     """The batches do not depend on the number of cores, so neither do the results."""
     rows = job.rows[[outcomes[row] is UnknownReason.WORK for row in job.rows.tolist()]]
     size = max(_SMALLEST_BATCH, len(rows) / _MOST_BATCHES)
-    for prediction in np.unique(predicted[rows]):
-        alike = rows[predicted[rows] == prediction]
-        for batch in np.array_split(alike, math.ceil(len(alike) / size)):
+    if len(rows):
+        rows = rows[np.argsort(predicted[rows], kind="stable")]
+        for batch in np.array_split(rows, math.ceil(len(rows) / size)):
             yield replace(job, rows=batch)
 
 
 def _run(problem: Problem, predicted: Integers, effort: Effort, job: RowBatch) -> list[Outcome]:
     if problem.task.deadline.passed:
         return [UnknownReason.TIME] * len(job.rows)
-    return search(BiasBudget(problem, job.bias), job.rows, int(predicted[job.rows[0]]), effort)
+    return search(BiasBudget(problem, job.bias), job.rows, predicted, effort)
 
 
 def _seed(problem: Problem) -> int | None:

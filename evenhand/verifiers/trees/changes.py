@@ -13,7 +13,7 @@ from evenhand.verifiers.trees.budget import LARGEST, BiasBudget
 from evenhand.verifiers.trees.path_milp import Arrival, Solution
 from evenhand.verifiers.trees.paths import Path
 from evenhand.verifiers.trees.problem import Problem
-from evenhand.verifiers.trees.sweeps import Values
+from evenhand.verifiers.trees.sweeps import Positions, Values, no_additions
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,15 +51,15 @@ class ChangedTable:
         added = [_draw(budget.problem, path, *entry, random) for entry in solution.arrivals]
         return cls(flipped, labels, added)
 
-    def sorted_additions(self, level: int, features: int) -> tuple[Values, Integers]:
+    def sorted_additions(self, level: int, order: Positions) -> tuple[Values, Integers]:
         """For each feature, the values and labels of the added rows that reach a level."""
         reaching = [rows for rows in self.added if rows.arrival.depth >= level]
         if not reaching:
-            return np.empty((features, 0), np.float32), np.empty((features, 0), np.int64)
+            return no_additions(order)
         values = np.hstack([rows.values for rows in reaching])
         labels = np.concatenate([[r.arrival.addition.label] * len(r.models) for r in reaching])
-        order = np.ascontiguousarray(np.argsort(values, axis=1))
-        return np.ascontiguousarray(np.sort(values, axis=1)), labels[order]
+        ranked = np.ascontiguousarray(np.argsort(values, axis=1))
+        return np.ascontiguousarray(np.sort(values, axis=1)), labels[ranked]
 
     def witness(self, problem: Problem) -> Witness:
         task, classes = problem.task, problem.classes

@@ -98,21 +98,21 @@ class TreeSums:
         if budget.surely_split > max(size - budget.removals, 2):
             choices.leaves |= self._leaves(path, targets, budget.surely_split - 1)
         path = path.against(budget, order, node.rivals)
-        stopping = [each for each in targets if each not in choices.leaves and node.may_stop(each)]
+        stopping = [each for each in targets if each not in choices.leaves and node.votes[each]]
         choices.leaves |= self._leaves(path.then(budget, node.stop()), stopping)
 
         is_last = level + 1 == self.problem.tree.max_depth
         is_open = np.ones(self.problem.queries.shape[1], bool)
         ways: dict[SplitGap, dict[bool, tuple[PathStep, set[int], set[int]]]] = {}
-        for target in targets:
-            for step, taking in node.branches(queries, is_open, target, is_last):
-                if self.deadline.passed:
-                    return _Choices(queries, is_free=True)
-                # Without what it takes to move the threshold, a step serves every query.
-                way = replace(step, farthest=None, movers=None), set[int](), set[int]()
-                _, rows, labels = ways.setdefault(step.gap, {}).setdefault(step.left, way)
-                rows.update(taking.tolist())
-                labels.add(target)
+        wanted = np.isin(np.arange(budget.classes), targets)
+        for step, taking, reached in node.branches(queries, is_open, wanted, is_last):
+            if self.deadline.passed:
+                return _Choices(queries, is_free=True)
+            # Without what it takes to move the threshold, a step serves every query.
+            way = replace(step, farthest=None, movers=None), set[int](), set[int]()
+            _, rows, labels = ways.setdefault(step.gap, {}).setdefault(step.left, way)
+            rows.update(taking.tolist())
+            labels.update(np.flatnonzero(reached).tolist())
         for both in ways.values():
             reaching = [rows for _, rows, _ in both.values()]
             if len(set.union(*reaching)) < len(queries):  # A row could then have no class at all.

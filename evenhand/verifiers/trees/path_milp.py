@@ -22,6 +22,8 @@ from evenhand.verifiers.trees.sweeps import Values
 _ROOM_PER_CHANGE = 0.1
 _WORTH_OF_ROOM = 20.0
 _QUICK_BRANCHES = 8
+_WORK_PER_ENTRY = 15
+"""To set a program up, in the solver's units."""
 _LONGEST_SOLVE = 20_000_000
 """Branches times matrix entries. The deadline is not looked at during a solve."""
 
@@ -30,7 +32,8 @@ _LONGEST_SOLVE = 20_000_000
 class Goal:
     """What must hold at the end of the path: `target` wins the vote, or at least has a row."""
 
-    target: int
+    target: int | None
+    """None asks for no more than the path."""
     by_vote: bool
     most_rows: int | None = None
 
@@ -162,13 +165,12 @@ class PathMILP:
         """The goal, the least sizes, the budgets, and what it takes to move a threshold."""
         budget, goal, steps = self.budget, self.goal, self.path.steps
         each, everyone = np.eye(budget.classes), np.ones(budget.classes)
-        at_end, target = self.depths == len(steps), each[goal.target]
-        # A tied vote goes to the lowest class.
-        needs = [
-            (at_end, target - each[other], int(other < goal.target))
-            for other in range(budget.classes * goal.by_vote)
-            if other != goal.target
-        ]
+        at_end = self.depths == len(steps)
+        target = everyone if goal.target is None else each[goal.target]
+        needs = []
+        if goal.target is not None and goal.by_vote:  # A tied vote goes to the lowest class.
+            others = (other for other in range(budget.classes) if other != goal.target)
+            needs = [(at_end, target - each[other], int(other < goal.target)) for other in others]
         needs.append((at_end, target, 1))
         if goal.most_rows is not None:
             needs.append((at_end, -everyone, -goal.most_rows))
@@ -181,7 +183,7 @@ class PathMILP:
                     needs.append((self.sides[level, side], everyone, budget.least_leaf))
             if size - budget.removals < budget.least_split:
                 needs.append((in_node, everyone, budget.least_split))
-            if level >= len(steps) - 2:  # A pure node is not split.
+            if level >= len(steps) - 2 and goal.target is not None:  # A pure node is not split.
                 needs.append((in_node, everyone - target, 1))
         places, prices, least = map(np.array, zip(*needs, strict=True))
         lines = self._linear(places[:, :, None] * prices[:, None, :])
@@ -238,7 +240,7 @@ class PathMILP:
                 matrix, constants, upper, costs, groups, branches
             )
             work += more
-        self.work += work
+        self.work += work + _WORK_PER_ENTRY * matrix.size
         self.is_solved = status == milp.SOLVED
         return None if status == milp.INFEASIBLE else np.floor(point[:-1] + 1e-5)
 

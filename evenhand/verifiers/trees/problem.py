@@ -30,6 +30,7 @@ from evenhand.readers.preprocessing.refitting import (
     require_rows_apart,
 )
 from evenhand.support.errors import InputError, require_choice
+from evenhand.verifiers.trees.bins import Bins
 from evenhand.verifiers.trees.sweeps import Positions, Values
 
 MOST_VALUES = 200_000_000
@@ -104,6 +105,10 @@ class Problem:
         for feature, column in enumerate(self.values):
             order[feature] = column.argsort()
         return order
+
+    @cached_property
+    def bins(self) -> Bins:
+        return Bins.of(self.values, self.order)
 
     @cached_property
     def deviations(self) -> Floats:

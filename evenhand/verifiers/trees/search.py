@@ -1,8 +1,8 @@
 """Abstract interpretation of tree learning: one walk over every tree that the bias allows, shared
-by queries (test rows) with the same prediction.
+by many queries (test rows).
 
 A changed table that alters a query's prediction sends it down some path to a leaf that votes for
-another class. The walk follows every path that is not proved impossible, for each other class.
+another class. The walk follows every path that is not proved impossible.
 A query is certified only if the walk ends without it having met such a leaf or run out of work.
 """
 
@@ -10,25 +10,34 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from evenhand.ir.certification import Outcome, UnknownReason, Witness
-from evenhand.ir.schema import Integers
+from evenhand.ir.schema import Flags, Integers
 from evenhand.verifiers.common.replay import confirms
 from evenhand.verifiers.trees.abstract_node import AbstractNode
 from evenhand.verifiers.trees.budget import BiasBudget
 from evenhand.verifiers.trees.cegar import WORK_PER_VALUE, Attempt, Status, attempt
 from evenhand.verifiers.trees.changes import change_nearby
+from evenhand.verifiers.trees.impurity import FLIPS
 from evenhand.verifiers.trees.path_milp import Goal
 from evenhand.verifiers.trees.paths import Path
+from evenhand.verifiers.trees.steering import Steering, can_steer
 from evenhand.verifiers.trees.sweeps import Positions, narrow
 
 DEEPEST = 100
 _WORK_PER_NODE = 600
+_WORK_PER_STEP = 150
+_SWEEPS_PER_NODE = 2
 _WORK_PER_REPLAY = 5000
 _PATIENCE_ON_THE_WAY = 6
 _MISSES_IN_A_ROW = 4
+_FIRST_PATHS = 4
+_SHARE_FOR_STEERING = 0.25
+_PRICE_OF_SUCCESS = 0.1
+"""The part of its work that is charged for a replay which refutes a row."""
 
 
 @dataclass(frozen=True)
@@ -42,17 +51,19 @@ class Effort:
     """Changes to try around each query, apart from the walk."""
 
 
-def search(budget: BiasBudget, queries: Integers, prediction: int, effort: Effort) -> list[Outcome]:
-    """The outcomes for test rows that share a prediction."""
-    walk = _AbstractInterpreter(budget, queries, prediction, effort)
+def search(
+    budget: BiasBudget, queries: Integers, predicted: Integers, effort: Effort
+) -> list[Outcome]:
+    """The outcomes for some test rows. `predicted` has the classes of all of them."""
+    walk = _AbstractInterpreter(budget, queries, predicted, effort)
     try:
         # Each guess costs a retraining, so once they keep missing, the walk goes first.
-        guesses = iter(np.tile(queries, effort.guesses)[:, None])
+        guesses = iter(np.tile(queries, 0 if walk.steers_all else effort.guesses)[:, None])
         walk.guess(guesses, _MISSES_IN_A_ROW)
-        for target in range(budget.classes):
-            if target != prediction:
-                walk.visit(Path.start(budget), budget.problem.order, queries, target)
+        walk.visit(Path.start(budget), budget.problem.order, queries)
         walk.reopen_unknown()
+        if walk.steers and UnknownReason.WORK in walk.outcomes.values():
+            walk.steer()
         walk.guess(guesses, math.inf)
     except MemoryError:
         walk.close(queries, UnknownReason.MEMORY)
@@ -61,10 +72,13 @@ def search(budget: BiasBudget, queries: Integers, prediction: int, effort: Effor
 
 class _AbstractInterpreter:
     def __init__(
-        self, budget: BiasBudget, queries: Integers, prediction: int, effort: Effort
+        self, budget: BiasBudget, queries: Integers, predicted: Integers, effort: Effort
     ) -> None:
         self.budget, self.problem, self.effort = budget, budget.problem, effort
-        self.prediction = prediction
+        self.predicted = predicted
+        self.steers = effort.refute and can_steer(budget)
+        self.steers_all = self.steers and budget.totals[FLIPS] == budget.totals.sum()
+        """Whether steering can use the whole bias, and so does better than blind tries."""
         self.is_open = np.zeros(self.problem.queries.shape[1], dtype=bool)
         self.is_open[queries] = True
         self.spent = np.zeros(len(self.is_open))
@@ -79,10 +93,29 @@ class _AbstractInterpreter:
         while misses < most_misses and (query := next(queries, None)) is not None:
             can_pay = self.spent[query] + self._replay_work < self.effort.allowance
             if self.is_open[query] and can_pay:
-                witness = change_nearby(self.budget, query[0], self.prediction, self.random)
-                self._replay(witness, query)
+                prediction = int(self.predicted[query[0]])
+                self._replay(change_nearby(self.budget, query[0], prediction, self.random))
+                self._charge(query, self._replay_work)
                 misses = misses + 1 if self.is_open[query] else 0
         self.spent[:] = 0
+
+    def steer(self) -> None:
+        """Try more and more paths for each open query, on work that they all share."""
+        steering, paths = Steering(self.budget, self.random), _FIRST_PATHS
+        most_work = _SHARE_FOR_STEERING * self.effort.allowance * self.is_open.sum()
+        while paths <= 2 * self.effort.patience:
+            for query in np.flatnonzero(self.is_open).tolist():
+                tries = steering.witnesses(query, int(self.predicted[query]))
+                for witness in islice(tries, paths if self.is_open[query] else 0):
+                    if witness:
+                        self._replay(witness)
+                        price = 1 if self.is_open[query] else _PRICE_OF_SUCCESS
+                        steering.work += price * self._replay_work
+                    if steering.work > most_work or self.problem.task.deadline.passed:
+                        return
+                    if not self.is_open[query]:
+                        break
+            paths *= 2
 
     def reopen_unknown(self) -> None:
         """After the walk, leave open just the queries that a witness could still decide."""
@@ -90,35 +123,48 @@ class _AbstractInterpreter:
         for query, outcome in self.outcomes.items():
             self.is_open[query] = outcome in (UnknownReason.WORK, UnknownReason.UNCONFIRMED)
 
-    def visit(self, path: Path, order: Positions, queries: Integers, target: int) -> None:
+    def visit(self, path: Path, order: Positions, queries: Integers) -> None:
         budget, level, size = self.budget, len(path.steps), order.shape[1]
+        targets = self._targets(queries)
         if not size:  # Added rows alone can form any subtree.
-            self._try_leaf(path, Goal(target, by_vote=True), queries)
-            self._try_leaf(path, Goal(target, by_vote=False), queries)
+            self._try_leaves(path, targets, queries)
+            self._try_leaves(path, targets, queries, by_vote=False)
             return
         if level >= DEEPEST:
             self.close(queries, UnknownReason.WORK)
-        if not self._charge(queries, _WORK_PER_NODE + 4 * order.size * WORK_PER_VALUE):
+        work = _WORK_PER_NODE + _SWEEPS_PER_NODE * order.size * WORK_PER_VALUE
+        if not targets.any() or not self._charge(queries, work):
             return
-        if budget.surely_split > max(size - budget.removals, 2):
-            self._try_leaf(path, Goal(target, True, most_rows=budget.surely_split - 1), queries)
         node = AbstractNode(budget, order, level)
+        votes = targets & node.votes
+        if budget.surely_split > max(size - budget.removals, 2):
+            self._try_leaves(path, votes, queries, most_rows=budget.surely_split - 1)
         path = path.against(budget, order, node.rivals)
-        if node.may_stop(target):
-            self._try_leaf(path.then(budget, node.stop()), Goal(target, by_vote=True), queries)
+        if votes.any() and node.may_stop:
+            self._try_leaves(path.then(budget, node.stop()), votes, queries)
 
         queries = queries[self.is_open[queries]]
         if not len(queries):
             return
         is_last = level + 1 == self.problem.tree.max_depth
-        for step, taking in node.branches(queries, self.is_open, target, is_last):
-            longer = path.then(budget, step)
+        for step, taking, reached in node.branches(queries, self.is_open, targets, is_last):
+            if level + 2 == self.problem.tree.max_depth:
+                rows = min(step.size, size - step.size) + len(taking)
+                counts = len(order) * rows / 4 + 2 * len(self.problem.bins.lows) * budget.classes
+                self._charge(taking, _WORK_PER_STEP + counts * WORK_PER_VALUE)
+                taking = node.at_risk(step, taking[self.is_open[taking]], self.predicted)
+            wanted = np.flatnonzero(reached & self._targets(taking)).tolist()
+            if not wanted:
+                continue
+            longer, target = path.then(budget, step), wanted[0] if len(wanted) == 1 else None
+            if target is not None:
+                taking = taking[self.predicted[taking] != target]
             if is_last:
-                self._try_leaf(longer, Goal(target, by_vote=True), taking)
+                self._try_leaves(longer, reached, taking)
             elif way := self._attempt(longer, Goal(target, by_vote=False), taking):
                 column = self.problem.values[step.gap.feature]
                 rows = narrow(order, column, step.gap.low, step.left, step.size)
-                self.visit(way.path, rows, taking[self.is_open[taking]], target)
+                self.visit(way.path, rows, taking[self.is_open[taking]])
             if not self.is_open[queries].any():
                 return
 
@@ -126,33 +172,49 @@ class _AbstractInterpreter:
         self.outcomes.update(dict.fromkeys(queries[self.is_open[queries]].tolist(), outcome))
         self.is_open[queries] = False
 
+    def _targets(self, queries: Integers) -> Flags:
+        """The classes that would overturn some of these queries."""
+        counts = np.bincount(self.predicted[queries], minlength=self.budget.classes)
+        return np.asarray(counts < len(queries))
+
     def _attempt(self, path: Path, goal: Goal, queries: Integers) -> Attempt | None:
         patience = self.effort.patience if goal.by_vote else _PATIENCE_ON_THE_WAY
         charge = partial(self._charge, queries)
         return attempt(self.budget, path, goal, patience, self.random, charge)
 
+    def _try_leaves(
+        self,
+        path: Path,
+        targets: Flags,
+        queries: Integers,
+        by_vote: bool = True,
+        most_rows: int | None = None,
+    ) -> None:
+        for target in np.flatnonzero(targets).tolist():
+            others = queries[self.predicted[queries] != target]
+            self._try_leaf(path, Goal(target, by_vote, most_rows), others)
+
     def _try_leaf(self, path: Path, goal: Goal, queries: Integers) -> None:
         if not self.is_open[queries].any() or not (found := self._attempt(path, goal, queries)):
             return
-        if self.effort.refute:
-            self._replay(found.change.witness(self.problem), queries)
-        elif found.status is not Status.UNFINISHED:
+        is_finished = found.status is not Status.UNFINISHED
+        if self.effort.refute and (is_finished or not self.steers_all):
+            self._replay(found.change.witness(self.problem))
+            self._charge(queries, self._replay_work)
+        elif is_finished:
             self.close(queries, UnknownReason.NOT_SOUGHT)
         # These cannot be certified now, but another path may still give them a witness.
-        reason = (
-            UnknownReason.WORK if found.status is Status.UNFINISHED else UnknownReason.UNCONFIRMED
-        )
+        reason = UnknownReason.UNCONFIRMED if is_finished else UnknownReason.WORK
         for query in queries[self.is_open[queries]].tolist():
             if self.outcomes.get(query) is not UnknownReason.WORK:
                 self.outcomes[query] = reason
 
-    def _replay(self, witness: Witness, queries: Integers) -> None:
-        """One retraining is tried on every open query, and charged to those that asked for it."""
+    def _replay(self, witness: Witness) -> None:
+        """One retraining is tried on every open query."""
         if len(rows := np.flatnonzero(self.is_open)):
-            predictions = [self.problem.classes[self.prediction]] * len(rows)
+            predictions = [self.problem.classes[each] for each in self.predicted[rows]]
             refuted = confirms(self.problem.task, witness, rows.tolist(), predictions)
             self.close(rows[refuted], witness)
-            self._charge(queries, self._replay_work)
 
     def _charge(self, queries: Integers, work: float) -> bool:
         """Share out work among the open queries, and say whether any of them may go on."""

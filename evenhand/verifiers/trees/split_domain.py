@@ -3,6 +3,9 @@
 Claim: a cut that `contenders` leaves out loses to a rival on every allowed training set, or has no
 side that matters. It prices the rival from above and the cut from below, which makes their
 difference a sum over rows, and then spends each budget on the rows where it helps the cut most.
+
+Under flips alone, Gini has a quicker test. The root of the cost that a cut saves is a multiple of
+the distance between its sides' class shares, so the triangle inequality limits what flips do.
 """
 
 import math
@@ -37,18 +40,20 @@ def contenders(
     rival_prices: Floats,
     rival_positions: Integers,
     most_cost: float,
+    least_saving: float,
     totals: Integers,
     addable: Flags,
     entropy: bool,
     least_side: int,
-    target: int,
+    targets: Flags,
     is_last: bool,
     asked: Floats,
 ) -> Floats:
     """One feature's cuts that may win: a line of position, side, cost and tallies for each.
 
     `rival_positions` is -1 for a rival on another feature. A side matters if it may hold a query,
-    whose values span `asked`, and may give `target` a row or, on the last level, the vote.
+    whose values span `asked`, and may give one of `targets` a row or, on the last level, the vote.
+    Under Gini and flips alone, some rival always saves `least_saving`; otherwise that is 0.
     """
     size, rivals, classes = len(order), len(rival_tallies), len(addable)
     passed = np.zeros((rivals, 2, classes, 3))
@@ -58,31 +63,49 @@ def contenders(
     pieces = 2 if classes == 2 else 1
     run = leading_run(order, column)
     found, filled = np.empty((2 * (size + 2 - run), 3 + 6 * classes)), 0
+    for label in range(classes):
+        counts[1, label] = rival_tallies[0, 0, label, ROWS] + rival_tallies[0, 1, label, ROWS]
+    left, right, counted = counts[0], counts[1], 0
+    whole, tie = cost(right, entropy), TIE * (size + totals[ADDITIONS])
     for turn in range(size + 2 - run):
         position = turn + run - 1 if turn else 0
         low = column[order[position - 1]] if position else -math.inf
         high = column[order[position]] if position < size else math.inf
         if position == run > 1:
-            passed = rival_tallies.copy()
+            for label in range(classes):
+                left[label], right[label] = right[label], 0
             for row in order[run:]:
-                _count(passed, row, -1, labels, traits, goes_right)
+                left[labels[row]] -= 1
+                right[labels[row]] += 1
         elif position:
-            _count(passed, order[position - 1], 1, labels, traits, goes_right)
+            left[labels[order[position - 1]]] += 1
+            right[labels[order[position - 1]]] -= 1
         if low == high or min(position, size - position) + totals[ADDITIONS] < least_side:
             continue
+        left_matters = asked[0] < high and _favors_any(left, totals, targets, is_last)
+        right_matters = asked[1] > low and _favors_any(right, totals, targets, is_last)
+        if not (left_matters or right_matters):
+            continue
+        total = cost(left, entropy) + cost(right, entropy)
+        if total > most_cost:
+            continue
+        if least_saving > 0:
+            most = saving_after(whole - total + tie, position, size - position, totals[FLIPS])
+            if most + tie < least_saving:
+                continue
+
+        # Few cuts come this far, so the rivals' tallies are brought up to date only now.
+        if position - counted > size - position:
+            passed = rival_tallies.copy()
+            _count(passed, order[position:], -1, labels, traits, goes_right)
+        else:
+            _count(passed, order[counted:position], 1, labels, traits, goes_right)
+        counted = position
         for label in range(classes):
             for trait in range(3):
                 on_left = passed[0, 0, label, trait] + passed[0, 1, label, trait]
                 in_node = rival_tallies[0, 0, label, trait] + rival_tallies[0, 1, label, trait]
                 tallies[0, label, trait], tallies[1, label, trait] = on_left, in_node - on_left
-            counts[0, label], counts[1, label] = tallies[0, label, ROWS], tallies[1, label, ROWS]
-        left_matters = asked[0] < high and may_favor(tallies[0], totals, target, is_last)
-        right_matters = asked[1] > low and may_favor(tallies[1], totals, target, is_last)
-        if not (left_matters or right_matters):
-            continue
-        total = cost(counts[0], entropy) + cost(counts[1], entropy)
-        if total > most_cost:
-            continue
         for side in range(2):
             _price_pieces(tallies[side], totals, addable, entropy, pieces, ranges, prices[side])
         may_win = False
@@ -94,7 +117,7 @@ def contenders(
                 void = -1 if at < 0 or at == position else 1 if position < at else 2
                 other = passed[rival], rival_tallies[rival], rival_prices[rival]
                 lead = _greatest_lead(own, other, void, totals, addable, scratch)
-                may_win = lead >= -TIE * (size + totals[ADDITIONS])
+                may_win = lead >= -tie
                 if not may_win:
                     break
             if may_win:
@@ -111,23 +134,39 @@ def contenders(
 
 
 @compiled
-def _count(
-    passed: Floats, row: int, times: int, labels: Integers, traits: Floats, goes_right: Flags
-) -> None:
-    for rival in range(len(passed)):
-        side = int(goes_right[rival, row])
-        for trait in range(3):
-            passed[rival, side, labels[row], trait] += times * traits[row, trait]
+def saving_after(saving: float, left: int, right: int, flips: int) -> float:
+    """The most Gini cost that a cut saves after some flips; for a negative number, the least."""
+    scale = math.sqrt(2 * left * right / (left + right))
+    root = math.sqrt(max(saving, 0)) + flips * scale / min(left, right)
+    return min(max(root, 0), scale) ** 2
 
 
 @compiled
-def may_favor(tally: Floats, totals: Integers, target: int, by_vote: bool) -> bool:
-    most = tally[target, ROWS] + totals[FLIPS] + totals[ADDITIONS]
-    if by_vote:
-        for label in range(len(tally)):
-            if most < tally[label, ROWS] - totals[FLIPS] - totals[REMOVALS]:
-                return False
-    return bool(most > 0)
+def _count(
+    passed: Floats, rows: Positions, times: int, labels: Integers, traits: Floats, goes_right: Flags
+) -> None:
+    for row in rows:
+        for rival in range(len(passed)):
+            side = int(goes_right[rival, row])
+            for trait in range(3):
+                passed[rival, side, labels[row], trait] += times * traits[row, trait]
+
+
+@compiled
+def least_count(counts: Floats, totals: Integers, by_vote: bool) -> float:
+    """The given rows that a class needs, to have a row or the vote after the changes."""
+    most = 1.0
+    for label in range(len(counts) * by_vote):
+        most = max(most, counts[label] - totals[FLIPS] - totals[REMOVALS])
+    return float(most - totals[FLIPS] - totals[ADDITIONS])
+
+
+@compiled
+def _favors_any(counts: Floats, totals: Integers, targets: Flags, by_vote: bool) -> bool:
+    least, favors = least_count(counts, totals, by_vote), False
+    for label in range(len(counts)):
+        favors |= targets[label] and counts[label] >= least
+    return favors
 
 
 @compiled

@@ -76,6 +76,10 @@ def leading_run(order: Positions, column: Values) -> int:
     return high
 
 
+def no_additions(order: Positions) -> tuple[Values, Integers]:
+    return np.empty((len(order), 0), np.float32), np.empty((len(order), 0), np.int64)
+
+
 @compiled
 def best_cuts(
     order: Positions,

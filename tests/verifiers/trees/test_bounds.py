@@ -1,12 +1,12 @@
 """The inequalities that certificates rest on, and the solver, each against direct computation."""
 
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 import pytest
 from scipy.stats import entropy as shannon
 
-from evenhand.verifiers.trees import impurity, milp, sweeps
+from evenhand.verifiers.trees import bins, impurity, milp, split_domain, sweeps
 
 
 def true_cost(counts, entropy):
@@ -85,3 +85,51 @@ def test_a_sweep_that_leaps_over_equal_values_finds_the_cheapest_cuts(entropy):
         each = np.array([sum(true_cost(np.bincount(s), entropy) for s in cut) for cut in cuts])
         legal = [min(map(len, cut)) >= 4 for cut in cuts]
         assert (cost, floor) == pytest.approx((each[legal].min(initial=np.inf), each.min()))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_flips_keep_the_saving_of_a_cut_within_its_bounds(classes):
+    random, reached = np.random.default_rng(classes), 0
+
+    def saving(labels, at):
+        parts = labels, labels[:at], labels[at:]
+        whole, left, right = (true_cost(np.bincount(part), False) for part in parts)
+        return whole - left - right
+
+    for at in range(1, 9):
+        labels = np.sort(random.integers(classes, size=9))
+        least, most = (
+            split_domain.saving_after(saving(labels, at), at, 9 - at, n) for n in (-2, 2)
+        )
+        for rows, new in product(combinations(range(9), 2), product(range(classes), repeat=2)):
+            changed = labels.copy()
+            changed[list(rows)] = new
+            after = saving(changed, at)
+            assert least - 1e-6 <= after <= most + 1e-6
+            reached += after > most - 1e-6
+    assert reached
+
+
+@pytest.mark.parametrize("most_bins", [4, 9, 128])
+@pytest.mark.parametrize("totals", [(0, 0, 0), (1, 0, 0), (0, 2, 0), (0, 0, 2), (1, 1, 1)])
+def test_no_side_of_a_split_turns_a_query_that_is_out_of_reach(monkeypatch, most_bins, totals):
+    monkeypatch.setattr(bins, "MOST_BINS", most_bins)
+    random, safe = np.random.default_rng(most_bins), 0
+    flips, removals, additions = totals
+    for _ in range(30):
+        values = random.integers(16, size=(2, 90)).astype(np.float32)
+        labels = random.choice(3, 90, p=[0.1, 0.8, 0.1])
+        rows = np.flatnonzero(random.random(90) < 0.8).astype(np.int32)
+        queries = (random.integers(-2, 34, size=(2, 40)) / 2).astype(np.float32)
+        binned = bins.Bins.of(values, values.argsort())
+        counts = bins.histogram(binned, rows, labels, 3)
+        asked = queries, np.arange(40), np.ones(40, np.int64)
+        at_risk = bins.within_reach(binned, counts, np.array(totals), *asked)
+        for feature, threshold, left in product(range(2), np.arange(-2, 18, 0.5), (True, False)):
+            side = rows[(values[feature, rows] <= threshold) == left]
+            votes = np.bincount(labels[side], minlength=3)
+            rival = votes[[0, 2]].max() + flips + additions
+            if rival >= max(votes[1] - flips - removals, 1):
+                assert at_risk[(queries[feature] <= threshold) == left].all()
+        safe += (~at_risk).sum()
+    assert safe > 50

@@ -78,13 +78,13 @@ def test_a_time_limit_leaves_rows_unknown():
 
 
 def test_running_out_of_work_leaves_rows_unknown(monkeypatch):
-    monkeypatch.setattr(certify, "_FIRST_WORK", 0)
-    monkeypatch.setattr(certify, "_DEFAULT_ROUNDS", 1)
-    assert {row.reason for row in run().rows} == {UnknownReason.WORK.value}
+    monkeypatch.setattr(search, "_WORK_PER_NODE", 1e12)
+    assert {row.reason for row in run(refute=False).rows} == {UnknownReason.WORK.value}
 
 
 @pytest.mark.parametrize(("module", "name"), [(search, "AbstractNode"), (certify, "BiasBudget")])
 def test_running_out_of_memory_keeps_the_results_so_far(monkeypatch, module, name):
+    monkeypatch.setattr(certify, "_SMALLEST_BATCH", len(TEST) / 2)
     full, real, calls = run(depth=1), getattr(module, name), []
 
     def fails_the_second_time(*arguments):
@@ -94,18 +94,34 @@ def test_running_out_of_memory_keeps_the_results_so_far(monkeypatch, module, nam
         return real(*arguments)
 
     monkeypatch.setattr(module, name, fails_the_second_time)
-    for row, expected in zip(run(depth=1).rows, full.rows, strict=True):
-        assert row == expected if row.prediction == 0 else row.reason == UnknownReason.MEMORY.value
+    rows = run(depth=1).rows
+    assert sum(row == expected for row, expected in zip(rows, full.rows, strict=True)) == 30
+    assert sum(row.reason == UnknownReason.MEMORY.value for row in rows) == 30
 
 
-@pytest.mark.parametrize("bias", ["flip(2)", "miss(2)"])
-def test_a_fully_grown_tree_is_refuted_near_its_queries(monkeypatch, bias):
+@pytest.fixture
+def no_walk(monkeypatch):
     monkeypatch.setattr(
         search._AbstractInterpreter,
         "visit",
-        lambda walk, _, __, rows, ___: walk.close(rows, UnknownReason.WORK),
+        lambda walk, _, __, rows: walk.close(rows, UnknownReason.WORK),
     )
+
+
+@pytest.mark.usefixtures("no_walk")
+@pytest.mark.parametrize("bias", ["flip(2)", "miss(2)"])
+def test_a_fully_grown_tree_is_refuted_near_its_queries(bias):
     assert (verdicts(run(bias, depth=None, test=TEST[:10])) == "refuted").mean() >= 0.7
+
+
+@pytest.mark.parametrize("bias", ["flip(12)", "flip(8, sex == 1) + flip(6, y == 0)"])
+def test_steering_alone_refutes_most_of_what_can_be(request, monkeypatch, bias):
+    refutable = verdicts(run(bias, test=TEST[:30])) == "refuted"
+    request.getfixturevalue("no_walk")
+    monkeypatch.setattr(certify, "_DEFAULT_ROUNDS", 1)
+    report = run(bias, test=TEST[:30])
+    assert (verdicts(report) == "refuted").sum() >= 0.8 * refutable.sum() > 5
+    assert report.to_dict() == run(bias, test=TEST[:30], n_jobs=1).to_dict()
 
 
 def test_vary_covers_every_value_of_a_column():

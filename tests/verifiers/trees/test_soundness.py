@@ -50,6 +50,14 @@ def test_verdicts_agree_with_retraining(number):
     assert unknown <= 0.2 * sum(len(case.queries) for case in cases)
 
 
+@pytest.mark.parametrize("kind", ["flip", "fake"])
+def test_many_classes_share_one_walk(kind):
+    shape = {"size": 36, "classes": 6, "levels": 4, "max_depth": 2}
+    counts = [Case.random(seed, [(kind, 1, "")], **shape).check(seeds=2) for seed in range(4)]
+    robust, certified, _ = np.sum(counts, axis=0)
+    assert certified >= 0.8 * robust > 0
+
+
 @pytest.mark.parametrize(
     ("rows", "query"),
     [
