@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+import sklearn
 
+from evenhand.readers.releases import release_of
 from tests.verifiers.trees.oracle import Case
 
 OPTIONS = [
@@ -89,8 +91,9 @@ def test_a_certificate_covers_every_tie_break():
 def test_values_too_close_to_split_are_no_rival():
     rows = [(5e-8 * y, b, y) for y, b in [(0, 0)] * 8 + [(0, 1)] * 2 + [(1, 1)] * 2 + [(1, 0)]]
     case = Case(rows, np.array([[0, 1]]), [("flip", 1, "")], {"max_depth": 1}, [])
-    assert not case.robust()
-    assert case.certify().rows[0].verdict == "refuted"
+    splits_them = release_of(sklearn.__version__) < (1, 8)
+    assert case.robust() == splits_them
+    assert case.certify().rows[0].verdict == ("unknown" if splits_them else "refuted")
 
 
 @pytest.mark.parametrize(
