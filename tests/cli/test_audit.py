@@ -343,3 +343,15 @@ def test_a_certified_audit_says_who_was_left_out():
     summary = eh.audit(written(SHARED + VERIFY + keys)).summary
     assert summary.headline == "Of 2 checks, 2 are certified, but some people were left out."
     assert "region = isles (9 rows" in summary.text
+
+
+@pytest.mark.parametrize("key", ["counts", "cluster"])
+def test_a_scan_does_not_take_a_published_table_for_single_people(key):
+    rows = {"sex": [*"FFMM"], "hired": ["yes", "no"] * 2, "n": [10, 90, 90, 10]}
+    pd.DataFrame(rows).to_csv("totals.csv", index=False)
+    shared = f'data = "totals.csv"\ndecision = "hired"\nfavorable = "yes"\n{key} = "n"\n'
+    text = f'{shared}protected = ["sex"]\n{VERIFY}[[check]]\nrun = "scan"\nmax_gap = 0.1\n'
+    with pytest.raises(eh.InputError, match=f"Check 2: scan cannot allow for the shared key {key}"):
+        eh.audit(written(text))
+    report = eh.audit(written(f'{text}without = ["{key}"]'))
+    assert report.to_dict()["checks"][1]["unused"] == [key]

@@ -19,6 +19,8 @@ _MOST_BYTES = 1_000_000
 _FILE_KEYS = ("format_version", "title", "date", "author", "share_confidence", "check")
 _CHECK_KEYS = ("run", "name", "without")
 _NEEDED = {"verify": ("favorable",)}
+_ABOUT_ROWS = ("counts", "cluster")
+"""They say what the rows of `data` stand for, so a check that counts them cannot pass them over."""
 _REFUSED = {
     name: key.option.not_in_audits
     for command in COMMANDS.values()
@@ -142,6 +144,13 @@ def _read_check(table: Mapping[str, Any], shared: Mapping[str, Any]) -> PlannedC
         values |= in_parts(values)
     _require_complete(command, values)
     unused = [key for key in shared if key not in values]
+    counts_shared_rows = {"data", "confidence"} <= command.keys.keys() and "data" not in table
+    for key in _ABOUT_ROWS if counts_shared_rows else ():
+        if key in unused and key not in without:
+            raise InputError(
+                f"{command.name} cannot allow for the shared key {key}, and would take each row "
+                f'for one independent person. Give it its own data, or without = ["{key}"].'
+            )
     return PlannedCheck(_typed(table, "name", str, command.name), command, values, unused, split)
 
 
