@@ -5,6 +5,7 @@ own time as its `time_limit`. Undecided is the upper bound less the lower. Times
 """
 
 import argparse
+import math
 import re
 import subprocess
 import tempfile
@@ -43,7 +44,7 @@ def read_network(path):
 def even_table(names, lows, highs, protected):
     """In each group, every value of a column comes equally often, give or take one row."""
     random, sizes = np.random.default_rng(0), highs - lows + 1
-    count = int(sizes.max() * np.ceil(LEAST_ROWS / sizes.max()))
+    count = min(math.lcm(*sizes.tolist()), int(sizes.max() * np.ceil(LEAST_ROWS / sizes.max())))
     steps = np.arange(count)[:, None] * sizes // count
     table = pd.DataFrame(lows + random.permuted(steps, axis=0), columns=names)
     ends = lows[protected], highs[protected]

@@ -18,7 +18,7 @@ from evenhand.solvers.goal import SolverGoal
 from evenhand.stats.intervals import intervals
 from evenhand.verifiers.common.rates import Solve, prove_rates
 
-_NARROW = 1e-5
+_NARROW = 1e-4
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class ShareSettings:
                 break
             encoding = encode(simplified(model), columns)
             if self.uses_all_time and encoding.matrix.scores:
-                goal = replace(goal.share(1, len(goals) - done), max_width=_NARROW, effort=math.inf)
+                goal = replace(goal.share(1, len(goals) - done), max_width=_NARROW / len(goals), effort=math.inf)
             rates[done] = prove_rates(encoding, learner, rows, goal, self.n_jobs, solve)
         return [tuple(rate or ANY_PROBABILITY for rate in own) for own in zip(*rates, strict=True)]
 

@@ -22,7 +22,7 @@ from evenhand.readers.estimators.wrappers import parts_of
 from evenhand.readers.models.compiling import compile_model
 from evenhand.readers.preprocessing.lineage import feature_sources
 from evenhand.readers.preprocessing.pipelines import NotCompilable
-from evenhand.support.clock import OutOfTime, reading_until
+from evenhand.support.clock import Deadline, OutOfTime, reading_until
 from evenhand.support.errors import InputError, listing
 from evenhand.verifiers.common.borders import HALVINGS
 from evenhand.verifiers.common.search import Undecided, find_witness, replays, times_alone
@@ -37,6 +37,7 @@ _ROWS_COMPILED = 16
 _SEEDS = 256
 _HALVINGS_FOR_TREES = 12
 _FEW_COMBINATIONS = 16
+_KEPT_FOR_SHARES = 1 / 3
 
 _NOT_AN_INPUT = "The model is not given any column in which twins may differ."
 _NOT_USED = "The model makes no use of the columns in which twins may differ."
@@ -55,7 +56,7 @@ def verify_twins(
         behavior = black_box.behavior(table_of(problem.axes, problem.rows))
         if behavior is not Behavior.ROW_BY_ROW:
             return InputVerdict(Verdict.UNKNOWN, _UNSTEADY.format(behavior.words))
-    search = _TwinSearch(problem)
+    search = _TwinSearch(problem, leaves_time=settings is not None and settings.uses_all_time)
     result = search.result()
     if settings is None or result.reason == _NOT_REPLAYED:
         return result
@@ -76,8 +77,8 @@ def _witness(problem: TwinProblem, pair: Pair, decisions: Iterable[object]) -> I
 
 
 class _TwinSearch:
-    def __init__(self, problem: TwinProblem) -> None:
-        self.problem = problem
+    def __init__(self, problem: TwinProblem, *, leaves_time: bool) -> None:
+        self.problem, self.leaves_time = problem, leaves_time
 
     def result(self) -> InputVerdict:
         try:
@@ -167,7 +168,10 @@ class _TwinSearch:
         return _SEARCHED if pair is None else pair
 
     def _by_search(self, twins: dict[Value, TwinQuery], is_stepwise: bool) -> Pair | None:
-        pair = _first(partial(find_witness, each, self.problem.deadline) for each in twins.values())
+        deadline = self.problem.deadline
+        if self.leaves_time and not is_stepwise:  # The search of a network may never end.
+            deadline = Deadline(deadline.at - _KEPT_FOR_SHARES * deadline.remaining)
+        pair = _first(partial(find_witness, each, deadline) for each in twins.values())
         if pair is not None and is_stepwise:
             with suppress(OutOfTime, Undecided):
                 nearer = _first(self._by_trial(_HALVINGS_FOR_TREES, *twins.values()))

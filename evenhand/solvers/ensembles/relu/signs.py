@@ -51,21 +51,33 @@ def _hidden_ranges(
     """
     ranges, chords, steepness = [], [], []
     lower = upper = np.vstack([network.weights[0], network.biases[0]])[:, :, None]
+    floor, ceiling = np.full(1, -np.inf), np.full(1, np.inf)
     for depth, slack in enumerate(slacks[:-1], start=1):
-        low, high = boxes.least(lower.T).T - slack[:, None], boxes.most(upper.T).T + slack[:, None]
+        low = np.maximum(boxes.least(lower.T).T, floor) - slack[:, None]
+        high = np.minimum(boxes.most(upper.T).T, ceiling) + slack[:, None]
         positive, negative = np.maximum(high, 0), np.minimum(low, 0)
         chord = positive / np.maximum(positive - negative, math.ulp(0))
         ranges.append((low, high))
         chords.append(chord)
         steepness.append(abs(upper[:-1]))
         if depth < len(slacks) - 1:
-            lower, upper = lower * (chord > 0.5), upper * chord
+            # A ReLU is above 0, and above its input: the line that is higher on average is taken.
+            is_active = (products(lower[:-1].T, boxes.means).T + lower[-1] > 0) | (low > 0)
+            lower, upper = lower * is_active, upper * chord
             upper[-1] -= chord * negative
-            weights = network.weights[depth].T / 2
-            middle, radius = weights @ (upper + lower), abs(weights) @ (upper - lower)
-            middle[-1] += network.biases[depth][:, None]
-            lower, upper = middle - radius, middle + radius
+            weights, bias = network.weights[depth], network.biases[depth][:, None]
+            lower, upper = _through(weights, lower, upper)
+            lower[-1] += bias
+            upper[-1] += bias
+            # In a deep network, plain intervals are at times the tighter.
+            floor, ceiling = (own + bias for own in _through(weights, low - negative, positive))
     return ranges, chords, steepness
+
+
+def _through(weights: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    """From bounds (..., units, boxes) on a layer's inputs, bounds on their weighted sums."""
+    middle, radius = weights.T / 2 @ (upper + lower), abs(weights.T) / 2 @ (upper - lower)
+    return middle - radius, middle + radius
 
 
 def both(boxes: Boxes, slack: float, first: Sign, second: Sign) -> Sign:
