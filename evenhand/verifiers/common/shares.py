@@ -74,7 +74,11 @@ class ShareSettings:
                 break
             encoding = encode(simplified(model), columns)
             if self.uses_all_time and encoding.matrix.scores:
-                goal = replace(goal.share(1, len(goals) - done), max_width=_NARROW / len(goals), effort=math.inf)
+                goal = replace(
+                    goal.share(1, len(goals) - done),
+                    max_width=_NARROW / len(goals),
+                    effort=math.inf,
+                )
             rates[done] = prove_rates(encoding, learner, rows, goal, self.n_jobs, solve)
         return [tuple(rate or ANY_PROBABILITY for rate in own) for own in zip(*rates, strict=True)]
 

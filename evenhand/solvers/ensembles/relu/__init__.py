@@ -43,7 +43,7 @@ def bound_networks(
     *,
     or_none: bool = False,
 ) -> Bounds | None:
-    """None for columns that `Space` cannot take. `gives_up` sees the work spent, and the bounds.
+    """None where `Space.of` declines. `gives_up` sees the work spent, and the bounds so far.
 
     With `or_none`, the outcomes at which no network is positive count too.
     """

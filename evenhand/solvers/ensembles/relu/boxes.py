@@ -12,7 +12,9 @@ from evenhand.ir.schema import Floats, Integers
 from evenhand.ir.scores import ReluNetwork
 from evenhand.solvers.inference import elimination
 
-_MOST_LISTED = 256
+# A half-space takes an elimination for each frequency, and every box holds every feature.
+_MOST_COST_OF_ELIMINATION = 300
+_MOST_LISTED = 48
 _MOST_CELLS = 2**22
 
 
@@ -91,10 +93,11 @@ class Space:
 
     @classmethod
     def of(cls, networks: Sequence[ReluNetwork], population: BayesNet) -> "Space | None":
-        """None if the population's treewidth is high, or a column cannot be sorted."""
+        """None if a column cannot be sorted, or where `CrownDomain` gets further for its cost."""
         keys = list(dict.fromkeys(key for each in networks for key in each.keys))
         population = _without_lone_parents(population, keys)
-        if (plan := elimination.plan(population, keys)) is None:
+        plan = elimination.plan(population, keys)
+        if plan is None or plan.cost > _MOST_COST_OF_ELIMINATION:
             return None
         odds = elimination.approximate_marginals(population)
         features: dict[Key, dict[bytes, Floats]] = {key: {} for key in keys}
@@ -104,7 +107,8 @@ class Space:
         tables = {key: np.column_stack([*own.values()]) for key, own in features.items() if own}
         found = {k: SortedColumn.of(own, population[k], odds[k]) for k, own in tables.items()}
         columns = {key: each for key, each in found.items() if each is not None}
-        if len(columns) < len(keys):
+        listed = sum(len(each.table) for each in columns.values() if each.is_listed)
+        if len(columns) < len(keys) or listed > _MOST_LISTED:
             return None
         row = {name: at for at, name in enumerate((k, f) for k in keys for f in features[k])}
 

@@ -1,0 +1,35 @@
+"""The proved share for a network with too many inputs to list, against `predict` on them all."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.neural_network import MLPClassifier
+
+import evenhand as eh
+from evenhand.solvers.ensembles import splitting
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+@pytest.mark.parametrize("favorable", [True, False])
+def test_a_time_limit_lifts_the_fixed_work(favorable, monkeypatch):
+    monkeypatch.setattr(splitting, "FIXED_WORK", 1e7)
+    random, values = np.random.default_rng(0), np.linspace(-1, 1, 50)
+    rows = pd.DataFrame({name: random.permutation(values) for name in "uvw"})
+    table = pd.concat([rows.assign(s=value) for value in range(3)], ignore_index=True)
+    model = MLPClassifier((6, 4), solver="lbfgs", max_iter=15, random_state=0)
+    model.fit(table, table.u * table.v + table.w + 0.2 * table.s > 0.2)
+    inputs = pd.DataFrame(product(values, repeat=3), columns=list("uvw"))
+    decisions = np.array([model.predict(inputs.assign(s=value)) for value in range(3)])
+    share = (decisions != decisions[0]).any(axis=0).mean()
+
+    options = {"protected": "s", "population": "independent", "favorable": favorable}
+    fixed, timed = (
+        eh.verify_individual(model, table, **options, **more).to_dict()["share"]["verified"]
+        for more in ({}, {"time_limit": 600})
+    )
+    for lower, upper in (fixed, timed):
+        assert lower - 1e-9 <= share <= upper + 1e-9
+    assert np.ptp(timed) <= 1e-4 < 0.01 < min(share, np.ptp(fixed))
