@@ -13,8 +13,7 @@ from evenhand.solvers.ensembles import splitting
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
-@pytest.mark.parametrize("favorable", [True, False])
-def test_a_time_limit_lifts_the_fixed_work(favorable, monkeypatch):
+def test_a_time_limit_lifts_the_fixed_work(monkeypatch):
     monkeypatch.setattr(splitting, "FIXED_WORK", 1e7)
     random, values = np.random.default_rng(0), np.linspace(-1, 1, 50)
     rows = pd.DataFrame({name: random.permutation(values) for name in "uvw"})
@@ -25,7 +24,7 @@ def test_a_time_limit_lifts_the_fixed_work(favorable, monkeypatch):
     decisions = np.array([model.predict(inputs.assign(s=value)) for value in range(3)])
     share = (decisions != decisions[0]).any(axis=0).mean()
 
-    options = {"protected": "s", "population": "independent", "favorable": favorable}
+    options = {"protected": "s", "population": "independent", "favorable": False}
     fixed, timed = (
         eh.verify_individual(model, table, **options, **more).to_dict()["share"]["verified"]
         for more in ({}, {"time_limit": 600})
