@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -109,11 +110,14 @@ def reference(options):
 
 
 def run_sharpssat(program, path, cap=None):
-    command = [program, "-s", "-p", path]
-    try:
-        done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=cap)
-    except subprocess.TimeoutExpired:
-        return None
+    command = [Path(shutil.which(program) or program).resolve(), "-s", "-p", path.resolve()]
+    with tempfile.TemporaryDirectory() as folder:  # It writes a file where it runs.
+        try:
+            done = subprocess.run(
+                command, capture_output=True, text=True, check=True, timeout=cap, cwd=folder
+            )
+        except subprocess.TimeoutExpired:
+            return None
     return float(re.search(r"satisfying probability = (\S+)", done.stdout)[1])
 
 
