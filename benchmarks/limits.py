@@ -31,7 +31,7 @@ import evenhand as eh
 from evenhand.support import clock
 
 MOST_BYTES = 4 * 2**30
-LONGEST_STRETCH = 4
+LONGEST_STRETCH = 10
 
 
 class Size(NamedTuple):

@@ -26,6 +26,7 @@ from evenhand.solvers.pseudo_boolean import fourier
 _FIRST_ORDERS = 64
 _USUAL_ORDERS = 8192
 _MOST_ORDERS = 2**20
+_LEAST_ROOM_TO_RETRY = 512
 _MOST_COEFFICIENTS = 2**23
 _LIKELY = 2e-5
 _SLOPES = 12
@@ -46,6 +47,8 @@ def bound_threshold(
         surely, possibly = (bound_threshold(network, each, goal, insist=False) for each in sides)
         return Bounds((surely or ANY_PROBABILITY).lower, (possibly or ANY_PROBABILITY).upper)
     best = whole.refine(_USUAL_ORDERS)
+    if whole.room < _LEAST_ROOM_TO_RETRY:
+        return best
 
     # Outliers on both sides defeat clipping. Counting those on one side as failures gives a lower
     # bound, which is close unless both kinds occur together; the negation gives the upper bound.
@@ -148,6 +151,12 @@ class FourierSum:
         low, high = self.clipped.low, self.clipped.high
         return sum(int((high[key] - low[key])[own].max()) for key, own in self.counted.items())
 
+    @property
+    def room(self) -> int:
+        """The highest degree whose coefficients fit in memory."""
+        rows = sum(self.network[key].context_count for key in self.counted)
+        return _MOST_COEFFICIENTS // max(rows, 1)
+
     def entries(self, key: Key) -> tuple[Floats, Floats]:
         """The weight and the chance of each entry of a table, with 0 for those not counted."""
         cpt = self.network[key]
@@ -160,8 +169,7 @@ class FourierSum:
             return Bounds.exactly(0)
         if self.is_whole and self.ends[0] >= self.clipped.bound:
             return Bounds.exactly(1)
-        rows = sum(self.network[key].context_count for key in self.counted)
-        most_orders = min(most_orders, _MOST_COEFFICIENTS // rows)
+        most_orders = min(most_orders, self.room)
         best, orders = ANY_PROBABILITY, _FIRST_ORDERS
         while True:
             best &= self._bounds(orders, count_likely=insist)
