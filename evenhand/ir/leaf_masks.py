@@ -49,7 +49,8 @@ class LeafMasks:
             return None
         leaves = np.zeros((len(roots), bit.max() + 1), dtype=np.int64)
         leaves[tree[ends], bit] = ends
-        under = np.zeros(len(tree), dtype=np.int32 if bit.max() < _BITS // 2 else np.int64)
+        word = np.int32 if bit.max() < _BITS // 2 else np.int64
+        under: NDArray[Any] = np.zeros(len(tree), dtype=word)
         under[ends] = 1 << bit
         for nodes in reversed(levels):
             under[nodes] = under[trees.yes[nodes]] | under[trees.no[nodes]]

@@ -8,9 +8,11 @@ import pytest
 from scipy.stats import binom
 
 from evenhand.ir.events import PBConstraint
+from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import CPT
 from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.pseudo_boolean import fourier, pairs, threshold
+from evenhand.solvers.pseudo_boolean.conjunctions import solve_constraints
 from evenhand.solvers.pseudo_boolean.threshold import bound_threshold
 from tests.oracles import contains
 
@@ -147,3 +149,19 @@ def test_two_steps_are_enclosed_at_every_point():
             threshold.FourierSum.of(network, each, SolverGoal(1e-6)) for each in (first, second)
         ]
         assert contains(pairs._bounds(sums, 96, 24)[0], truth)
+
+
+@pytest.mark.parametrize("effort", [1, np.inf])
+def test_many_rivals_get_an_upper_bound_alone(effort):
+    random = np.random.default_rng(0)
+    network = dict.fromkeys("abcd", CPT.tally({}, 20, 0, np.arange(20)))
+    lifts = {key: random.integers(-500, 500, 20) for key in network}
+    weights = [
+        {key: own + random.integers(-1000, 1000, 20) for key, own in lifts.items()}
+        for _ in range(15)
+    ]
+    holds = np.array([sum(np.ix_(*own.values())) >= -900 for own in weights]).reshape(15, -1)
+    matrix = Matrix(constraints=[PBConstraint(own, own, -900) for own in weights])
+    bounds = solve_constraints(Formula(matrix, (), network), SolverGoal(0.005, effort=effort))
+    assert bounds.lower == 0 < holds.all(axis=0).mean() <= bounds.upper
+    assert bounds.upper < holds.mean(axis=1).min() + (0.1 if effort == 1 else 0)

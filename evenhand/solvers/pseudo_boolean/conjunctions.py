@@ -3,11 +3,14 @@
 One constraint is `threshold`'s job, and two are that of `pairs`. With more, the two that exclude
 most give the upper bound. The lower bound takes off, for each other constraint, the chance that it
 fails although one of those two holds. That is close if few others matter, and wide if many do.
+Where draws show that it would leave nothing, only the upper bound is proved.
 
 Clauses and constraints together get Fréchet bounds from each alone. With one constraint and
 disjoint boxes, the constraint is also bounded inside each box, the likeliest first.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from itertools import combinations
@@ -17,7 +20,7 @@ import numpy as np
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import draw
-from evenhand.ir.schema import Floats
+from evenhand.ir.schema import Flags, Floats
 from evenhand.solvers.goal import DEFAULT_WIDTH, SolverGoal
 from evenhand.solvers.inference import boxes
 from evenhand.solvers.pseudo_boolean.pairs import bound_pair
@@ -44,6 +47,8 @@ def solve_constraints(formula: Formula, goal: SolverGoal) -> Bounds | None:
         if other not in main
     }
     lost = sum(float((holds[guard] & ~holds[other]).mean()) for other, guard in guards.items())
+    if guards and lost > (holds[main[0]] & holds[main[1]]).mean():
+        return _upper_bound(formula, holds, main, goal)
     goal = replace(goal, max_width=max(goal.max_width, lost / 2) / (len(guards) + 1))
 
     if (both := bound_pair(network, constraints[main[0]], constraints[main[1]], goal)) is None:
@@ -53,6 +58,20 @@ def solve_constraints(formula: Formula, goal: SolverGoal) -> Bounds | None:
         escapes = bound_pair(network, constraints[guard], constraints[other].negated(), goal)
         lower -= (escapes or ANY_PROBABILITY).upper
     return Bounds(lower, both.upper) & ANY_PROBABILITY
+
+
+def _upper_bound(
+    formula: Formula, holds: Sequence[Flags], main: Sequence[int], goal: SolverGoal
+) -> Bounds | None:
+    """Where the lower bound would be 0. A fixed effort uses two only if they halve it."""
+    constraints, network = formula.matrix.constraints, formula.network
+    chances, both = np.mean(holds, axis=1), float((holds[main[0]] & holds[main[1]]).mean())
+    goal = replace(goal, max_width=max(goal.max_width, both / 8))
+    if goal.effort < math.inf and chances.min() < 2 * both:
+        found = bound_threshold(network, constraints[chances.argmin()], goal, insist=False)
+    else:
+        found = bound_pair(network, constraints[main[0]], constraints[main[1]], goal)
+    return found and Bounds(Fraction(0), found.upper)
 
 
 def solve_with_clauses(formula: Formula, goal: SolverGoal) -> Bounds | None:

@@ -28,7 +28,8 @@ class Gains(NamedTuple):
 
 def allocate(atoms: Atoms, forest: Forest) -> Gains:
     edges, events, nodes = len(atoms.chances) + 1, len(atoms.columns) + 1, len(forest.events)
-    return Gains(*map(np.zeros, (edges, events, events, (nodes, 2), (nodes, 2), edges, edges)))
+    shapes = [(edges,), (events,), (events,), (nodes, 2), (nodes, 2), (edges,), (edges,)]
+    return Gains(*map(np.zeros, shapes))
 
 
 def find_gains(

@@ -64,8 +64,8 @@ class SmallTrees:
         own = rows.astype(np.int64)
         _kernel()(*self._trees, len(score.events), int(score.bound), own, sides, found)
         events, found[2] = found[2].copy(), self._columns[found[2]]
-        at = np.flatnonzero(events >= 0)
-        found[3, at] = score.edges_after(events[at], low[at, found[2, at]]) - 1
+        split = np.flatnonzero(events >= 0)
+        found[3, split] = score.edges_after(events[split], low[split, found[2, split]]) - 1
         return found
 
     def _runs(self, key: Key, outcomes: Integers) -> Integers:
