@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from evenhand.ir.conditions import (
     AllOf,
@@ -25,6 +26,7 @@ from evenhand.ir.schema import Value
 
 _EXACT_INTEGERS = 2**53
 _BEYOND_PANDAS = re.compile(r"^[iI]nf$|^__pd_eval_local_|[\x00-\x1f\x7f\x85\u2028\u2029]")
+_BEYOND_PANDAS_2 = re.compile(r"""[`'"\\#]""")
 # pandas looks for backticks before it parses strings, and these three can mislead it.
 _MISLEADING = {"\\": r"\x5c", "'": r"\x27", "`": r"\x60"}
 
@@ -105,9 +107,20 @@ def _query(condition: Condition) -> str:
             return f"{_name(column)}.astype('object').str.contains({pattern}, na=False)"
         case Not(OneOf(column, values)) if None not in values:
             return f"{_name(column)} not in [{', '.join(map(_literal, values))}]"
-        case Not(part):
+        case Not(Between(column) as part):
             # A test on a gap in a nullable column is itself a gap, and `not` would keep it one.
-            return f"not ({_query(part)}).isin([True])"
+            return f"(not ({_query(part)}) or {_name(column)}.isna())"
+        case Not(OneOf(column, values)):
+            others = Not(OneOf(column, tuple(value for value in values if value is not None)))
+            return f"({_query(others)} and {_name(column)}.notna())"
+        case Not(Not(part)):
+            return _query(part)
+        case Not(AllOf(parts)):
+            return _query(AnyOf(tuple(map(Not, parts))))
+        case Not(AnyOf(parts)):
+            return _query(AllOf(tuple(map(Not, parts))))
+        case Not(part):
+            return f"not ({_query(part)})"
         case AllOf(parts):
             return " and ".join(map(_query, parts)) or "index == index"
         case AnyOf(parts):
@@ -132,7 +145,8 @@ def _range_query(between: Between) -> str:
 
 def _name(column: object) -> str:
     name = str(column)
-    if _BEYOND_PANDAS.search(name):
+    needs_pandas_3 = not isinstance(column, str) or _BEYOND_PANDAS_2.search(name)
+    if _BEYOND_PANDAS.search(name) or (needs_pandas_3 and pd.__version__.startswith("2.")):
         raise _Unnameable
     if name.isidentifier() and not keyword.iskeyword(name):
         # Python would read it as another name, or before 3.12 split it at a combining mark.

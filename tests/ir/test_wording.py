@@ -19,6 +19,9 @@ def selected(table, condition):
 
 @pytest.mark.parametrize("name", [*AWKWARD, 0])
 def test_a_query_takes_any_name_and_value_as_text(name):
+    if pd.__version__.startswith("2.") and (name == 0 or set(name) & set("`'\"\\#")):
+        assert to_query(OneOf(name, (1,))) is None
+        return
     values = [*AWKWARD, "line\nbreak", "", "\u2028", None]
     table = pd.DataFrame({name: values, "other one": range(len(values))})
     for position, value in enumerate(values):
