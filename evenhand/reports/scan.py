@@ -248,6 +248,8 @@ class ScanReport(Report):
             )
         people = gap.score * gap.rows if gap else 0
         is_top = gap is not None and gap in self.findings[:1]
+        if judged.verdict is Verdict.CERTIFIED and not self.findings:
+            found = replace(found, finding=())  # The limit is a surer word on unseen gaps.
         return replace(
             found,
             verdict=judged.verdict,

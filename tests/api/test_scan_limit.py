@@ -68,3 +68,11 @@ def test_training_rows_and_a_chosen_cut_are_not_certified():
     assert "has not seen" in eh.scan(model, table, COLUMNS, max_gap=0.6).to_dict()["reason"]
     with pytest.raises(eh.InputError, match="max_gap"):
         eh.scan("x", table, COLUMNS, favorable="high", threshold="median", max_gap=0.6)
+
+
+def test_a_certificate_does_not_add_that_a_wider_gap_could_have_gone_unseen():
+    table, options = people(600), {"protected": ["a"], "favorable": 1}
+    report = eh.scan("hired", table, max_gap=0.3, **options)
+    assert report.verdict == "certified"
+    assert "unseen" not in report.summary.text
+    assert "unseen" in eh.scan("hired", table, **options).summary.text
