@@ -50,16 +50,23 @@ def requested_shift(request: VerifyRequest, table: pd.DataFrame, table_name: str
     return read_shift(request.shift, table, fixed, request.label, table_name)
 
 
-def unread_columns(shift: Shift | None, inputs: Collection[str]) -> list[str]:
-    """A caution, if the shift moves columns that the model is not given."""
-    if not (
-        unread := [name for name in (shift.moved_columns if shift else ()) if name not in inputs]
-    ):
+def idle_terms(
+    shift: Shift | None, inputs: Collection[str], rows: pd.DataFrame | None = None
+) -> list[str]:
+    """Cautions about parts of a shift that reach neither the model's `inputs` nor any row."""
+    if shift is None:
         return []
-    return [
-        f"The model is not given {listing(unread)}, so that part of the shift changes no decision. "
-        "Columns that were computed from others do not move with them."
+    lines = [
+        f"Nobody meets {term.where_text}, so that part of the shift changes nothing."
+        for term in shift.terms
+        if rows is not None and not term.where.holds(rows).any()
     ]
+    if unread := [name for name in shift.moved_columns if name not in inputs]:
+        lines.append(
+            f"The model is not given {listing(unread)}, so that part of the shift changes no "
+            "decision. Columns that were computed from others do not move with them."
+        )
+    return lines
 
 
 def for_today(request: VerifyRequest, resources: Resources, *, is_declared: bool) -> Resources:

@@ -23,7 +23,7 @@ from evenhand.api.decisions import (
 from evenhand.api.inputs import ResolvedInputs
 from evenhand.api.proving import provable
 from evenhand.api.requests import VerifyRequest, is_population_file
-from evenhand.api.shift import for_today, requested_shift, unread_columns
+from evenhand.api.shift import for_today, idle_terms, requested_shift
 from evenhand.ir.bounds import as_written
 from evenhand.ir.declared import DeclaredPopulation, is_continuous
 from evenhand.ir.distributions import Bins
@@ -210,7 +210,7 @@ def _on_rows(
         training_sign=sign,
         remarks=[
             *mismatches(request.model, table, subject.black_box.inputs),
-            *unread_columns(shift, subject.black_box.inputs),
+            *idle_terms(shift, subject.black_box.inputs, table),
         ],
         goal=resources.goal,
         timed_out=found.timed_out,
@@ -360,7 +360,7 @@ def _under_population(
         training_sign=None,
         remarks=[
             *mismatches(request.model, values, black_box.inputs),
-            *unread_columns(shift, black_box.inputs),
+            *idle_terms(shift, black_box.inputs),
         ],
         goal=resources.goal,
         timed_out=found.timed_out,

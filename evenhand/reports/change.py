@@ -20,6 +20,7 @@ from evenhand.reports.report import Report
 from evenhand.reports.summary import NextStep, Summary
 
 _FIGURE = ("observed", "verified", "interval")
+_QUESTION = ("shift", "within", "pooled")
 _STEPS = {
     Verdict.CERTIFIED: "Check that accuracy has not suffered, and keep the change.",
     Verdict.REFUTED: "The rule is not met after the change. The later report says who falls short.",
@@ -85,6 +86,13 @@ class ChangeReport(Report):
         verdicts = f"The verdict went from {before} to {self.verdict}."
         if before == self.verdict:
             verdicts = f"The verdict is still {before}."
+        # A stored report may lack a key, which then had its default.
+        asked = [
+            {key: own.get(key) or None for key in _QUESTION} for own in (self.before, self.after)
+        ]
+        if differing := [key for key in _QUESTION if asked[0][key] != asked[1][key]]:
+            options = " and ".join(differing)
+            verdicts += f" The reports differ in {options}, so they answer different questions."
         headline = "The two reports have no group's rate in common."
         if moved := _largest_first(fields["groups"]):
             old, new, _ = _cells(moved[0], "%")

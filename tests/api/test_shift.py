@@ -250,3 +250,17 @@ def test_a_certificate_says_if_the_model_is_not_given_a_column_that_moves():
     assert report.verdict == "certified"
     assert "The model is not given 'salary'" in report.summary.text
     assert "not given" not in verify("drift(income, -1%, 0%)", table).summary.text
+
+
+def test_a_certificate_says_if_nobody_meets_a_condition():
+    report = verify("drift(income, -90%, 0%, where=income > 900)")
+    assert report.verdict == "certified"
+    assert "Nobody meets income > 900" in report.summary.text
+    assert "Nobody" not in verify("drift(income, -1%, 0%, where=income > 80)").summary.text
+
+
+def test_dropping_a_shift_does_not_pass_for_an_improvement():
+    shifted, plain = verify("reweight(3)"), verify(None)
+    text = eh.before_after(shifted, plain).summary.text
+    assert "from refuted to certified. The reports differ in shift" in text
+    assert "differ" not in eh.before_after(plain, plain).summary.text
