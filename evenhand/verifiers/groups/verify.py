@@ -55,7 +55,7 @@ class Resources:
         if (limit := self.time_limit) is None:
             return Deadline()
         own = min(limit, max(_SECONDS_FOR_ESTIMATES, limit / 20))
-        return Deadline.after(max(own, self.goal.deadline.remaining))
+        return Deadline.after(own and max(own, self.goal.deadline.remaining))
 
 
 @dataclass(frozen=True)

@@ -51,3 +51,13 @@ print(report.to_dict()["compiled"], "numba" in sys.modules)
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     )
     assert run.stdout.split() == ["True", "False"]
+
+
+def test_a_shift_spends_nothing_on_estimates_of_today(monkeypatch):
+    monkeypatch.setattr(splitting, "FIXED_WORK", 1)
+    rows = eh.loan_applications(600)
+    model = RandomForestClassifier(10, max_depth=4, random_state=0)
+    model.fit(rows[["age", "income", "debt"]], rows["loan"])
+    for shift in (None, "reweight(1.1)"):
+        report = eh.verify(model, rows, protected=["sex"], favorable="approved", shift=shift)
+        assert all(bool(each.rate.draws) == (shift is None) for each in report.result.groups)
