@@ -137,7 +137,7 @@ def ones_and_sevens(path):
     else:
         pixels, labels = load_digits(return_X_y=True, as_frame=True)
         pixels = pixels >= 8
-    table = pixels.astype(int).add_prefix("p").assign(label=labels)[labels.isin([1, 7])]
+    table = pixels.astype(int).copy().add_prefix("p").assign(label=labels)[labels.isin([1, 7])]
     table = table.sample(frac=1, random_state=0, ignore_index=True)
     return table[DIGITS_HELD_OUT:], table[:DIGITS_HELD_OUT]
 
