@@ -1,6 +1,7 @@
 """Estimates, where an engine leaves the bounds wide."""
 
 import math
+from functools import partial
 
 import pytest
 from scipy.stats import binomtest
@@ -31,7 +32,7 @@ def give_up(monkeypatch):
             return ANY_PROBABILITY
 
         honest = declared.probability
-        monkeypatch.setattr(rates, "probability", solve)
+        monkeypatch.setattr(proofs, "prove_rates", partial(rates.prove_rates, solve=solve))
         # The queries on the label alone have one event.
         monkeypatch.setattr(
             declared,
