@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from evenhand.ir.metrics import Metric
+from evenhand.ir.metrics import Metric, RateKind
 from evenhand.ir.schema import Flags, Floats
 from evenhand.ir.shift import Shift
 from evenhand.stats.contrasts import critical_score
@@ -56,7 +56,9 @@ class Constraints:
         if not all(len(layout.pairs(metric)) for metric in settings.limits):
             raise InputError("Fewer than two groups are large enough to be judged.")
 
-        self._keys = [(m, k, *own) for m, k in self._families for own in layout.pairs(m).tolist()]
+        self._keys: list[tuple[Metric, RateKind, int, int]] = [
+            (m, k, a, b) for m, k in self._families for a, b in layout.pairs(m).tolist()
+        ]
         places_of = {key: at for at, key in enumerate(self._keys)}
         self._reverses = np.array([places_of.get((m, k, b, a), -1) for m, k, a, b in self._keys])
 
@@ -67,8 +69,8 @@ class Constraints:
         """
         matrix = np.zeros((len(self._keys), len(self.kinds), len(self.layout.members)))
         rooms = outlook.wanted.clip(min=0) / outlook.highs.clip(min=1e-9)
-        for own, room, (metric, kind, *pair) in zip(matrix, rooms, self._keys, strict=True):
-            own[self.kinds.index(kind), pair] = 1, -min(self._line(metric)[0] + room, 1)
+        for own, room, (metric, kind, low, high) in zip(matrix, rooms, self._keys, strict=True):
+            own[self.kinds.index(kind), [low, high]] = 1, -min(self._line(metric)[0] + room, 1)
         return matrix.reshape(len(matrix), -1)
 
     def _line(self, metric: Metric) -> tuple[float, float]:

@@ -58,7 +58,7 @@ class PricedRule:
 
         def dual(prices: Floats) -> tuple[float, Floats]:
             value, slacks = self.value_and_slacks(prices)
-            return value - prices @ wanted, slacks - wanted
+            return float(value - prices @ wanted), slacks - wanted
 
         options = {"maxiter": _MOST_STEPS, "gtol": 5e-5, "ftol": 1e-12}
         bounds = [(0, None)] * len(start)

@@ -123,7 +123,8 @@ class RepairSearch:
 
     def _bracketed(self, prices: Floats, tried: Sequence[RepairCandidate]) -> Floats:
         """Corrections swing where the columns say little about the groups. Bisection ends it."""
-        too_low, too_high = [], []
+        too_low: list[Floats] = []
+        too_high: list[Floats] = []
         for each in tried:
             if each.prices is not None:
                 is_ruined = each.flaw in _RUINED and self.candidates[0].flaw is None
