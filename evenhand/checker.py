@@ -121,7 +121,7 @@ def stored(number: float, bits: int) -> Any:
     return struct.unpack(code, struct.pack(code, number))[0]
 
 
-class Column:
+class ProofColumn:
     """Its values, with null for a gap. If it has a `range`, cells [first, last] tile that range."""
 
     def __init__(self, record: Any) -> None:
@@ -188,7 +188,7 @@ class Score:
     columns, the way "up" or "down" in which their term never falls.
     """
 
-    def __init__(self, record: Any, columns: dict[str, Column], budget: Budget) -> None:
+    def __init__(self, record: Any, columns: dict[str, ProofColumn], budget: Budget) -> None:
         names = "at_least", "trees", "weights", "directions"
         bound, trees, weights, self.directions = fields(record, *names)
         self.bound, self.columns, self.budget = whole(bound), columns, budget
@@ -292,10 +292,10 @@ class Score:
                     pending.append((a, child, part) if side else (child, b, part))
 
 
-class Model:
+class ProofModel:
     """True of an input if all of its scores hold or, if it is inverted, unless they do."""
 
-    def __init__(self, record: Any, columns: dict[str, Column], budget: Budget) -> None:
+    def __init__(self, record: Any, columns: dict[str, ProofColumn], budget: Budget) -> None:
         names = "name", "decides", "inverted", "scores"
         self.name, self.decides, self.inverted, scores = fields(record, *names)
         require(type(self.inverted) is bool, "inverted must be true or false")
@@ -352,7 +352,7 @@ class Network:
     fits in 64 bits, and rounded down otherwise. `lost` bounds all that the rounding leaves out.
     """
 
-    def __init__(self, variables: Any, columns: dict[str, Column], budget: Budget) -> None:
+    def __init__(self, variables: Any, columns: dict[str, ProofColumn], budget: Budget) -> None:
         self.budget, self.names, self.sizes = budget, dict[str, int](), list[int]()
         self.parents, self.scales, self.tables = list[list[int]](), list[int](), list[Any]()
         require(len(variables) <= 4096, "a network has too many variables")
@@ -516,8 +516,8 @@ class Proof:
         _, self.claim, model, self.population, self.steps = fields(record, *names)
         self.budget = Budget()
         columns, models = fields(model, "columns", "models")
-        self.columns = {name: Column(each) for name, each in columns.items()}
-        self.models = [Model(each, self.columns, self.budget) for each in models]
+        self.columns = {name: ProofColumn(each) for name, each in columns.items()}
+        self.models = [ProofModel(each, self.columns, self.budget) for each in models]
 
     def check(self) -> tuple[str, list[str]]:
         """The verdict, and the claim in words. Raises Rejected unless the claim is proved."""

@@ -38,7 +38,7 @@ _NEEDS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Decisions:
+class FavoredRows:
     model: Any
     """What decides, with any threshold applied."""
     subject: Subject
@@ -132,7 +132,7 @@ def with_favorable_read(inputs: _Inputs) -> _Inputs:
 
 def read_decisions(
     inputs: _Inputs, weights: Integers | None, strata: Sequence[Group], also: Sequence[str]
-) -> Decisions:
+) -> FavoredRows:
     """`also` names the columns that the subject needs beside the model's inputs."""
     request, table = inputs.request, inputs.table
     given = Decider(request.model, table, request.favorable, request.features)
@@ -144,13 +144,13 @@ def read_decisions(
         subject = read_pooled_subject(
             request.model, table, request.favorable, request.features, also
         )
-        found = Decisions(request.model, subject, list(subject.outcomes.pooled))
+        found = FavoredRows(request.model, subject, list(subject.outcomes.pooled))
     else:
         own = inputs.decider(weights)
         subject = read_subject(
             own.model, own.table, own.favorable, features=own.features, also=also
         )
-        found = Decisions(own.model, subject, own.side or subject.outcomes.favorable, own.cutoff)
+        found = FavoredRows(own.model, subject, own.side or subject.outcomes.favorable, own.cutoff)
         if own.cutoff and own.cutoff.is_median:
             found = replace(found, cut=ChosenCut.of(read_scores(given).merits, None, (), weights))
     return found if request.label is None else _with_truth(found, inputs, request.label)
@@ -162,7 +162,7 @@ def _top(
     weights: Integers | None,
     strata: Sequence[Group],
     also: Sequence[str],
-) -> Decisions:
+) -> FavoredRows:
     share = _read_share(inputs.request.top)
     cut = ChosenCut.of(scores.merits, share, [each.rows for each in strata], weights)
     favored, top = cut.top()
@@ -176,10 +176,10 @@ def _top(
     rule = f"{scores.name} in the {end} {float(100 * share):g}%{where}"
     subject = scored_subject(scores, inputs.table, favored, also, "people are judged by their rank")
     cutoff, favorable = Cutoff(edge, False, rule, scores.side), scores.side or scores.favorable
-    return Decisions(inputs.request.model, subject, favorable, cutoff, cut, top)
+    return FavoredRows(inputs.request.model, subject, favorable, cutoff, cut, top)
 
 
-def _amounts(inputs: _Inputs, scores: Scores, also: Sequence[str]) -> Decisions:
+def _amounts(inputs: _Inputs, scores: Scores, also: Sequence[str]) -> FavoredRows:
     values: Floats = scores.sign * scores.merits
     low, high = read_amount_range(inputs.request.amount_range) or (-math.inf, math.inf)
     if len(outside := np.flatnonzero((values < low) | (values > high))):
@@ -197,7 +197,7 @@ def _amounts(inputs: _Inputs, scores: Scores, also: Sequence[str]) -> Decisions:
         scores.side or scores.favorable,
     )
     amounts = Amounts(scores.merits, scores.sign)
-    return Decisions(inputs.request.model, subject, favorable, cutoff, amounts=amounts)
+    return FavoredRows(inputs.request.model, subject, favorable, cutoff, amounts=amounts)
 
 
 def _read_share(top: object) -> Fraction:
@@ -211,7 +211,7 @@ def _read_share(top: object) -> Fraction:
     return share
 
 
-def _with_truth(found: Decisions, inputs: _Inputs, label: str) -> Decisions:
+def _with_truth(found: FavoredRows, inputs: _Inputs, label: str) -> FavoredRows:
     request, outcomes = inputs.request, found.subject.outcomes
     inputs.require_label(are_scores=bool(found.cutoff and found.cutoff.side))
     labels, goods = inputs.table[label], outcomes.pooled or (outcomes.favorable,)

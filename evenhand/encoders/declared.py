@@ -29,7 +29,7 @@ def state_of(name: str) -> Key:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class EncodedPart:
     network: BayesNet
     states: Mapping[str, list[Value]]
     """For each variable that is not continuous, the value of each state."""
@@ -42,7 +42,7 @@ def encode_part(
     columns: Mapping[str, Column],
     unsure: Mapping[str, Integers],
     observed: Collection[str],
-) -> Part:
+) -> EncodedPart:
     """`observed` names the variables whose state is needed although they have no children."""
     builder = _Builder(variables, columns, unsure)
     parents = {parent for variable in variables.values() for parent in parents_of(variable)}
@@ -53,7 +53,7 @@ def encode_part(
             builder.add_continuous(name, variable)
         else:
             builder.add_categorical(name, variable, name in parents or name in observed)
-    return Part(builder.network, builder.states, builder.errors)
+    return EncodedPart(builder.network, builder.states, builder.errors)
 
 
 class _Builder:

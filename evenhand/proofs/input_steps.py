@@ -41,7 +41,7 @@ class Forbidden:
 
 
 @dataclass(frozen=True, eq=False)
-class _Term:
+class _Fall:
     """One term's greatest fall between two inputs: where it is known to be kept, and elsewhere."""
 
     shared: int
@@ -138,7 +138,7 @@ class InputSearch:
         cells = np.flatnonzero(flags_of(mask, mask.bit_length()))
         return ((key, (1 << int(cells[len(cells) // 2])) - 1), side) if len(cells) > 1 else None
 
-    def _falls(self, score: TreeRanges | WeightRanges, pair: _Pair, start: int) -> list[_Term]:
+    def _falls(self, score: TreeRanges | WeightRanges, pair: _Pair, start: int) -> list[_Fall]:
         """The terms, worst first, by which the score may be lower for the other input."""
         if isinstance(score, TreeRanges):
             terms = [self._tree_term(score, root, pair, start) for root in score.roots]
@@ -155,29 +155,29 @@ class InputSearch:
         ]
         return sorted(falling, key=lambda each: -(each.apart or 0))
 
-    def _weight_term(self, score: WeightRanges, key: Key, pair: _Pair, start: int) -> _Term:
+    def _weight_term(self, score: WeightRanges, key: Key, pair: _Pair, start: int) -> _Fall:
         own, other = pair[start][key], pair[1 - start][key]
         score.visits += 20 + len(score.low[key]) // 100
         flags = flags_of(own, len(score.low[key]))
         shared = int((score.high[key] - score.low[key])[flags].max())
         is_wide = as_mask(self._first[str(key)] < self._last[str(key)]) & own
         if key not in self._moves or (own == other and own.bit_count() == 1 and not is_wide):
-            return _Term(shared)
+            return _Fall(shared)
         fall = score.column_range(key, own)[1] - score.column_range(key, other)[0]
         move, direction = self._moves[key], score.directions.get(key, "")
         if ({"up": "down", "down": "up"}.get(str(move)) if start else move) == direction:
-            return _Term(fall)
-        return _Term(shared, fall, self._halved(key, pair))
+            return _Fall(fall)
+        return _Fall(shared, fall, self._halved(key, pair))
 
-    def _tree_term(self, score: TreeRanges, root: int, pair: _Pair, start: int) -> _Term:
-        shared, worst = 0, _Term(0)
+    def _tree_term(self, score: TreeRanges, root: int, pair: _Pair, start: int) -> _Fall:
+        shared, worst = 0, _Fall(0)
         for *ends, choice in self._leaf_pairs(score, root, pair):
             fall = score.leaves[ends[start]][1] - score.leaves[ends[1 - start]][0]
             if score.keeps(ends[start], ends[1 - start]):
                 shared = max(shared, fall)
             elif worst.apart is None or fall > worst.apart:
-                worst = _Term(0, fall, choice)
-        return _Term(shared, worst.apart, worst.choice)
+                worst = _Fall(0, fall, choice)
+        return _Fall(shared, worst.apart, worst.choice)
 
     def _leaf_pairs(self, score: TreeRanges, root: int, pair: _Pair) -> Iterator[Any]:
         """The leaves that the inputs can reach together, and the first open test on the way."""

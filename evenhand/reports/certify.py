@@ -19,7 +19,7 @@ from evenhand.ir.schema import Integers, plain
 from evenhand.ir.verdict import Basis, Verdict
 from evenhand.ir.wording import to_words
 from evenhand.reports.certify_charts import Limits, curve_chart, share_chart
-from evenhand.reports.charts import Shares
+from evenhand.reports.charts import ShareBar
 from evenhand.reports.document import Block, Details, Notes, Table, level, method, percent, plural
 from evenhand.reports.report import Report
 from evenhand.reports.retrained import fairness_blocks, fairness_fields, fairness_summary
@@ -202,7 +202,7 @@ class CertifyReport(Report):
     def blocks(self) -> list[Block]:
         members, fairness = self._members, fairness_blocks(self.fairness) if self.fairness else []
         shares = [
-            Shares(name, self._shares(rows), plural(len(rows), "row")) for name, rows in members
+            ShareBar(name, self._shares(rows), plural(len(rows), "row")) for name, rows in members
         ]
         table = Table(
             f"Predictions of the {self.result.method}",

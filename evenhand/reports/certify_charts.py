@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenhand.ir.schema import Floats, Integers
-from evenhand.reports.charts import MOST_ROWS, Curve, CurveChart, ShareChart, Shares, Steps
+from evenhand.reports.charts import MOST_ROWS, Curve, CurveChart, ShareBar, ShareChart, Steps
 from evenhand.reports.document import percent
 from evenhand.verifiers.common.driver import Reach
 
@@ -39,7 +39,7 @@ class Limits:
         return np.asarray(np.searchsorted(starts, budgets, side="right") / len(starts))
 
 
-def share_chart(rows: Sequence[Shares]) -> ShareChart:
+def share_chart(rows: Sequence[ShareBar]) -> ShareChart:
     """The first of the rows is everyone."""
     everyone, *groups = rows
     groups.sort(key=lambda each: each.shares["certified"])

@@ -20,13 +20,13 @@ def ends(bounds: Bounds | None) -> Span | None:
 
 
 @dataclass(frozen=True)
-class Axis:
+class ChartAxis:
     low: float
     high: float
     ticks: Sequence[float]
 
     @classmethod
-    def around(cls, low: float, high: float, *, least_step: float = 0.01) -> "Axis":
+    def around(cls, low: float, high: float, *, least_step: float = 0.01) -> "ChartAxis":
         """The shortest axis with a few round steps that holds both numbers."""
         rough = max((high - low) / 5, least_step)
         power = 10 ** math.floor(math.log10(rough))
@@ -76,16 +76,16 @@ class IntervalChart:
     proved_name: str = "Proved for the declared population"
 
     @property
-    def axis(self) -> Axis:
+    def axis(self) -> ChartAxis:
         marks: list[Estimate | Threshold] = [*self.rows, *filter(None, [self.threshold])]
         values = [0.0, *(mark.value for mark in marks if mark.value is not None)]
         values += [end for mark in marks for end in mark.interval or ()]
         values += [end for row in self.rows for end in row.proved or ()]
-        return Axis.around(min(values), max(values))
+        return ChartAxis.around(min(values), max(values))
 
 
 @dataclass(frozen=True)
-class Shares:
+class ShareBar:
     name: str
     shares: Mapping[str, float]
     """By verdict."""
@@ -97,7 +97,7 @@ class ShareChart:
     """Each group's rows, split by verdict."""
 
     title: str
-    rows: Sequence[Shares]
+    rows: Sequence[ShareBar]
     caption: str = ""
 
 
@@ -123,11 +123,11 @@ class CurveChart:
     caption: str = ""
 
     @property
-    def axis(self) -> Axis:
+    def axis(self) -> ChartAxis:
         """Budgets are whole, so each one has a strip of its own."""
-        ticks = Axis.around(0, self.last_budget, least_step=1).ticks
+        ticks = ChartAxis.around(0, self.last_budget, least_step=1).ticks
         shown = [tick for tick in ticks if tick <= self.last_budget]
-        return Axis(-0.5, self.last_budget + 0.5, shown)
+        return ChartAxis(-0.5, self.last_budget + 0.5, shown)
 
     def path(self, steps: Steps) -> str:
         """An SVG path from left to right, in a box of 100 by 100."""
@@ -150,17 +150,17 @@ class LineChart:
     caption: str = ""
 
     @property
-    def axis(self) -> Axis:
+    def axis(self) -> ChartAxis:
         values = [row.value for row in self.rows if row.value is not None]
         values += [end for row in self.rows for end in row.interval or ()]
-        return Axis.around(0, max([self.threshold.value, *values]))
+        return ChartAxis.around(0, max([self.threshold.value, *values]))
 
     @property
     def points(self) -> list[tuple[float, Estimate]]:
         """Each row, after how far along it lies in percent."""
         first, last = self.positions[0], self.positions[-1]
         margin = (last - first) / 12 or 1
-        across = Axis(first - margin, last + margin, ())
+        across = ChartAxis(first - margin, last + margin, ())
         return list(zip(map(across.at, self.positions), self.rows, strict=True))
 
     @property

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from evenhand.reports.charts import Axis, Chart
+from evenhand.reports.charts import Chart, ChartAxis
 from evenhand.reports.document import Block, Section, copyable, is_verdict, percent, visible
 from evenhand.reports.summary import MEANINGS
 from evenhand.support.redaction import joined, shown
@@ -74,7 +74,7 @@ def _templates() -> jinja2.Environment:
         "meanings": MEANINGS,
         "shown": shown,
         "joined": joined,
-        "whole": Axis.around(0, 1),
+        "whole": ChartAxis.around(0, 1),
     }
     return templates
 

@@ -14,7 +14,7 @@ from evenhand.reports.gaps import gap_chart, gap_fields, gap_frame, gap_table
 from evenhand.reports.report import Report
 from evenhand.reports.summary import NextStep, Summary
 from evenhand.reports.unfavorable import unfavorable_notes
-from evenhand.verifiers.subgroups.axes import Ranges
+from evenhand.verifiers.subgroups.axes import RangeAxis
 from evenhand.verifiers.subgroups.bounding import GapVerdict
 from evenhand.verifiers.subgroups.findings import Measure, ScanSettings, SubgroupGap, Survey
 from evenhand.verifiers.subgroups.sampling import Sampled
@@ -133,9 +133,9 @@ class ScanReport(Report):
         return fields
 
     @property
-    def _ranges(self) -> list[Ranges]:
+    def _ranges(self) -> list[RangeAxis]:
         axes = self.space.axes if isinstance(self.space, TableSpace) else ()
-        return [axis for axis in axes if isinstance(axis, Ranges)]
+        return [axis for axis in axes if isinstance(axis, RangeAxis)]
 
     def blocks(self) -> list[Block]:
         gaps = self.gap_tables()

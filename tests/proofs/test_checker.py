@@ -172,9 +172,9 @@ def test_cells_must_tile_their_range(cells, whole, has_hole):
     record = {"values": cells, "range": {"whole": whole, "bits": 64}}
     if has_hole:
         with pytest.raises(checker.Rejected, match="a hole"):
-            checker.Column(record)
+            checker.ProofColumn(record)
     else:
-        assert checker.Column(record).locate(5) == 2
+        assert checker.ProofColumn(record).locate(5) == 2
 
 
 def narrower(own):

@@ -7,7 +7,7 @@ import pytest
 
 import evenhand as eh
 import evenhand.reports
-from evenhand.reports.charts import MOST_ROWS, Axis, CurveChart, IntervalChart
+from evenhand.reports.charts import MOST_ROWS, ChartAxis, CurveChart, IntervalChart
 from evenhand.reports.document import Notes, Section, Table, percent
 from evenhand.reports.html import to_page
 from evenhand.reports.report import Report
@@ -149,7 +149,7 @@ def test_the_drawn_curve_is_the_reported_one(name):
 
 @pytest.mark.parametrize("ends", [(0, 0), (0, 1), (0, 0.003), (-0.37, 0.6), (0, 0.7), (-1, 0)])
 def test_an_axis_holds_its_numbers_in_a_few_steps(ends):
-    axis = Axis.around(*ends)
+    axis = ChartAxis.around(*ends)
     assert axis.low <= ends[0] <= ends[1] <= axis.high + 1e-12
     assert 2 <= len(axis.ticks) <= 8
 

@@ -9,7 +9,7 @@ import pytest
 from evenhand.ir.network import CPT
 from evenhand.ir.scores import ReluNetwork
 from evenhand.solvers.ensembles import relu
-from evenhand.solvers.ensembles.relu.boxes import Space
+from evenhand.solvers.ensembles.relu.boxes import SortedSpace
 from evenhand.solvers.ensembles.relu.halfspaces import mass_above
 from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.inference.enumeration import list_outcomes
@@ -70,7 +70,7 @@ def test_every_round_encloses_the_value_and_the_last_is_close(seed):
 def test_the_mass_of_a_half_space_is_bounded_closely(seed, degree):
     random = np.random.default_rng(seed)
     drawn = population(random)
-    space = Space.of(networks(random, (), 1), drawn)
+    space = SortedSpace.of(networks(random, (), 1), drawn)
     listing = list_outcomes(drawn, 10**6)
     features = [own[listing.outcomes[key]] for key, own in space.networks[0].inputs.items()]
     functions = random.normal(size=(50, len(space.owner) + 1))

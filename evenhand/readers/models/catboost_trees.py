@@ -23,7 +23,7 @@ from evenhand.ir.schema import Floats, Integers
 from evenhand.readers.estimators.adapters import EstimatorAdapter
 from evenhand.readers.estimators.features import Features
 from evenhand.readers.models.cuts import SINGLE, Cut, Lead, Question, logistic, rising
-from evenhand.readers.models.lookup_trees import Bins, lookup_tree
+from evenhand.readers.models.lookup_trees import TableAxis, lookup_tree
 from evenhand.readers.models.splits import Nodes, as_float32
 from evenhand.readers.models.tree_sums import SharedTrees
 from evenhand.readers.preprocessing.pipelines import NotCompilable, as_array
@@ -194,7 +194,7 @@ def _symmetric_trees(
         axes, examples = [], {}
         for feature, borders in layout:
             if borders is not None:
-                axes.append(Bins(feature, np.array(borders)))
+                axes.append(TableAxis(feature, np.array(borders)))
                 continue
             # Categories that every split of this tree treats alike share a bin.
             reading = [(outcomes[split], list(dict(export.inputs[split]))) for split in own]
@@ -204,7 +204,7 @@ def _symmetric_trees(
             _, examples[feature], bins = np.unique(keys, return_index=True, return_inverse=True)
             key = feature, bins.astype(np.int64).tobytes()
             further = len(cells) + numberings.setdefault(key, len(numberings))
-            axes.append(Bins(further, np.arange(len(examples[feature]) - 1.0)))
+            axes.append(TableAxis(further, np.arange(len(examples[feature]) - 1.0)))
         leaves = np.zeros([len(axis.thresholds) + 1 for axis in axes], np.int64)
         for depth, split in enumerate(own):
             read = dict(export.inputs[split])

@@ -11,7 +11,7 @@ from evenhand.readers.estimators.adapters import EstimatorAdapter
 from evenhand.readers.estimators.features import Features
 from evenhand.readers.models import linear
 from evenhand.readers.models.cuts import DOUBLE, Cut, Lead, Question, logistic, rising
-from evenhand.readers.models.lookup_trees import Bins, lookup_tree
+from evenhand.readers.models.lookup_trees import TableAxis, lookup_tree
 from evenhand.readers.models.tree_sums import SharedTrees
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.support.errors import InputError
@@ -69,7 +69,9 @@ class ExplainableBoosting(EstimatorAdapter):
         members, feature = [], 0
         for table in tables:
             sizes = enumerate(table.shape[:-1], feature)
-            members.append(lookup_tree(table, [Bins(at, np.arange(n - 1.0)) for at, n in sizes]))
+            members.append(
+                lookup_tree(table, [TableAxis(at, np.arange(n - 1.0)) for at, n in sizes])
+            )
             feature += table.ndim - 1
         trees, values = zip(*members, strict=True)
         return SharedTrees(trees, values, bases, features, features.values).model(leads)

@@ -142,7 +142,7 @@ class StatsmodelsFit(Adapter):
 
     def read(self, features: Features, question: Question) -> Model:
         weights = np.r_[np.asarray(self.results.params, float)[: len(features.sources)], 0][None]
-        scores = linear.Scores(weights, np.abs(weights), 0, DOUBLE)
+        scores = linear.LinearScores(weights, np.abs(weights), 0, DOUBLE)
         cut, link = question.cut, _link_name(self.results.model)
         if question.method == "predict":
             cut = Cut.above(0.5) if question.label else Cut.above(0.5).negated()

@@ -47,7 +47,7 @@ _ROUND_NUMBER_BITS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Scores:
+class LinearScores:
     """One row for each class, with the intercept last."""
 
     weights: Floats
@@ -57,7 +57,9 @@ class Scores:
     precision: float
 
     @classmethod
-    def of(cls, weights: Floats, magnitudes: Floats, terms: int, precision: float) -> "Scores":
+    def of(
+        cls, weights: Floats, magnitudes: Floats, terms: int, precision: float
+    ) -> "LinearScores":
         """A lone score is the second class's, and the first one's is zero."""
         if len(weights) == 1:
             weights, magnitudes = (np.vstack([0 * each, each]) for each in (weights, magnitudes))
@@ -73,12 +75,12 @@ def read(estimator: Any, features: Features, question: Question) -> Model:
     return read_leads(scores, features, [Lead(1, 0, cut)])
 
 
-def read_leads(scores: Scores, features: Features, leads: Sequence[Lead]) -> Model:
+def read_leads(scores: LinearScores, features: Features, leads: Sequence[Lead]) -> Model:
     """Favors a row if every one of the leads holds."""
     if isinstance(features, MixedFeatures) and (projection := features.projection):
         own = LinearMap(scores.weights.T, scores.magnitudes.T, scores.extra_terms)
         whole = projection.then(own)
-        scores = Scores(whole.weights.T, whole.magnitudes.T, whole.terms, scores.precision)
+        scores = LinearScores(whole.weights.T, whole.magnitudes.T, whole.terms, scores.precision)
     weights, sizes = (
         np.vstack([each, 0 * each[0]]) for each in (scores.weights, scores.magnitudes)
     )
@@ -91,7 +93,7 @@ def read_leads(scores: Scores, features: Features, leads: Sequence[Lead]) -> Mod
 
 
 def _with_joints(
-    scores: Scores, features: MixedFeatures, favorable: int, rival: int, cut: Cut
+    scores: LinearScores, features: MixedFeatures, favorable: int, rival: int, cut: Cut
 ) -> tuple[TreeSum, bool]:
     """As `margin`, but by trees. Also whether they are coarse."""
     difference = scores.weights[favorable] - scores.weights[rival]
@@ -141,7 +143,7 @@ def read_points(
         precision=DOUBLE,
     )
     weights = np.column_stack([np.tile(np.eye(count), len(points)), bases])
-    return read_leads(Scores(weights, np.abs(weights), 0, DOUBLE), spread, leads)
+    return read_leads(LinearScores(weights, np.abs(weights), 0, DOUBLE), spread, leads)
 
 
 def _link(estimator: Any, precision: float) -> Link | None:
@@ -163,7 +165,7 @@ def _dense(matrix: Any) -> Floats:
     return np.atleast_2d(as_array(matrix)).astype(float)
 
 
-def _scores(estimator: Any) -> Scores:
+def _scores(estimator: Any) -> LinearScores:
     is_kernel_machine = hasattr(estimator, "kernel")
     if is_kernel_machine and (estimator.kernel != "linear" or len(estimator.classes_) > 2):
         raise NotCompilable("an SVC is linear only with a linear kernel and two classes")
@@ -175,11 +177,11 @@ def _scores(estimator: Any) -> Scores:
         vectors = abs(sparse.csr_array(estimator.support_vectors_))
         magnitudes[:, :-1] = np.abs(_dense(estimator.dual_coef_)) @ vectors
         extra_terms = 2 * vectors.shape[0]
-    return Scores.of(weights, magnitudes, extra_terms, precision_of(estimator.coef_.dtype))
+    return LinearScores.of(weights, magnitudes, extra_terms, precision_of(estimator.coef_.dtype))
 
 
 def margin(
-    scores: Scores, features: Features, favorable: int, rival: int, cut: Cut
+    scores: LinearScores, features: Features, favorable: int, rival: int, cut: Cut
 ) -> PBConstraint:
     """The cut on one class's score less another's."""
     pair = [favorable, rival]

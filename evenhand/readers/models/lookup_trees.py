@@ -10,14 +10,14 @@ from evenhand.readers.models.splits import Nodes
 
 
 @dataclass(frozen=True, eq=False)
-class Bins:
+class TableAxis:
     """One axis of a table. Bin i holds the values above threshold i - 1, up to threshold i."""
 
     feature: int
     thresholds: Floats
 
 
-def lookup_tree(table: Floats, axes: Sequence[Bins]) -> tuple[Nodes, Floats]:
+def lookup_tree(table: Floats, axes: Sequence[TableAxis]) -> tuple[Nodes, Floats]:
     """The tree, and its values (nodes, scores), from `table` (bins of each axis..., scores).
 
     It halves one axis after another, and never parts neighboring bins that hold the same values.

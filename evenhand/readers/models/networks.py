@@ -58,7 +58,7 @@ def read_layers(
     """With a ReLU between each two layers. Favors a row if every one of the leads holds."""
     first = layers[0]
     if len(layers) == 1:
-        scores = linear.Scores(first.weights.T, first.magnitudes.T, first.terms, precision)
+        scores = linear.LinearScores(first.weights.T, first.magnitudes.T, first.terms, precision)
         return linear.read_leads(scores, features, leads)
     if isinstance(features, MixedFeatures):
         if features.joints:

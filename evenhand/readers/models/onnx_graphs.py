@@ -15,8 +15,8 @@ from evenhand.readers.models.cuts import SINGLE, Cut, Lead
 from evenhand.readers.models.onnx_trees import TreeEnsemble
 from evenhand.readers.models.onnx_values import (
     DenseLayers,
-    Form,
     InputFeature,
+    OutputForm,
     PredictedLabel,
     ScoreOutput,
     Scorer,
@@ -40,7 +40,7 @@ _MONOTONE = (
 )
 _OTHER_EXACT = ("Abs", "And", "Ceil", "Equal", "Floor", "IsNaN", "Not", "Or", "Sign", "Where")
 _ENCODERS = ("CategoryMapper", "LabelEncoder", "OneHotEncoder")
-_FORMS = {"NONE": Form.RAW, "LOGISTIC": Form.SIGMOID, "SOFTMAX": Form.SOFTMAX}
+_FORMS = {"NONE": OutputForm.RAW, "LOGISTIC": OutputForm.SIGMOID, "SOFTMAX": OutputForm.SOFTMAX}
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +145,7 @@ def _holds(tensor: Any, kind: type) -> bool:
     return isinstance(tensor, np.ndarray) and all(isinstance(each, kind) for each in tensor.flat)
 
 
-def _scores(scorer: Scorer, form: Form = Form.RAW) -> Any:
+def _scores(scorer: Scorer, form: OutputForm = OutputForm.RAW) -> Any:
     return _each(lambda index: ScoreOutput(scorer, index, form), np.arange(scorer.width)[None])
 
 
@@ -262,10 +262,15 @@ def _on_scores(op: Operation, tensor: Any) -> Any:
         cut = Cut.above(numbers[0]) if is_strict else Cut.at_least(numbers[0])
         lead = first.lead(cut if op.kind.startswith("Greater") else cut.negated())
         return PredictedLabel(first.scorer, [False, True], lead)
-    if op.kind == "Sub" and not is_first and (numbers == 1).all() and forms == {Form.SIGMOID}:
-        return _each(lambda each: replace(each, form=Form.ONE_MINUS_SIGMOID), tensor)
-    if op.kind in ("Mul", "Neg") and tensor.size == 1 and numbers[0] == -1 and forms == {Form.RAW}:
-        return _each(lambda each: replace(each, form=Form.NEGATED), tensor)
+    if op.kind == "Sub" and not is_first and (numbers == 1).all() and forms == {OutputForm.SIGMOID}:
+        return _each(lambda each: replace(each, form=OutputForm.ONE_MINUS_SIGMOID), tensor)
+    if (
+        op.kind in ("Mul", "Neg")
+        and tensor.size == 1
+        and numbers[0] == -1
+        and forms == {OutputForm.RAW}
+    ):
+        return _each(lambda each: replace(each, form=OutputForm.NEGATED), tensor)
     op.require(op.kind != "Div" or (is_first and numbers.all()))
     if op.kind in ("Add", "Sub"):
         sign = -1 if op.kind == "Sub" else 1
@@ -319,13 +324,15 @@ def _batch_normalization(graph: GraphReading, op: Operation) -> Any:
 
 def _squashed(graph: GraphReading, op: Operation) -> Any:
     tensor = op.inputs[0]
-    op.require(_holds(tensor, ScoreOutput) and all(each.form is Form.RAW for each in tensor.flat))
+    op.require(
+        _holds(tensor, ScoreOutput) and all(each.form is OutputForm.RAW for each in tensor.flat)
+    )
     if op.kind == "Sigmoid":
-        return _each(lambda each: replace(each, form=Form.SIGMOID), tensor)
+        return _each(lambda each: replace(each, form=OutputForm.SIGMOID), tensor)
     scorer = _matrix_input(op).flat[0].scorer
     op.require(op.axis(op.attributes.get("axis", 1), 2))
     op.require(list(tensor.flat) == list(_scores(scorer).flat))
-    return _scores(scorer, Form.SOFTMAX if op.kind == "Softmax" else Form.LOG_SOFTMAX)
+    return _scores(scorer, OutputForm.SOFTMAX if op.kind == "Softmax" else OutputForm.LOG_SOFTMAX)
 
 
 def _arg_max(graph: GraphReading, op: Operation) -> Any:
@@ -402,11 +409,15 @@ def _two_classes(op: Operation, trees: TreeEnsemble, classes: list[Any]) -> list
         # A score for each class, of which onnxruntime compares the second with zero.
         index, (first, second) = 1, trees.weights.T
         op.require(trees.scores_every_class and not len(trees.bases) and (first == -second).all())
-        forms = (Form.ONE_MINUS_SIGMOID, Form.SIGMOID) if transform == "LOGISTIC" else None
+        forms = (
+            (OutputForm.ONE_MINUS_SIGMOID, OutputForm.SIGMOID) if transform == "LOGISTIC" else None
+        )
     elif (trees.leaf_weights < 0).any():
-        forms = (Form.ONE_MINUS_SIGMOID, Form.SIGMOID) if transform == "LOGISTIC" else None
+        forms = (
+            (OutputForm.ONE_MINUS_SIGMOID, OutputForm.SIGMOID) if transform == "LOGISTIC" else None
+        )
     elif transform == "NONE":
-        second_wins, forms = Cut.above(0.5), (Form.ONE_MINUS, Form.RAW)
+        second_wins, forms = Cut.above(0.5), (OutputForm.ONE_MINUS, OutputForm.RAW)
     else:  # With no negative weight, it may take the score for a probability.
         second_wins = Cut(second_wins.possibly, Cut.above(0.5).surely)
     op.require(len(set(trees.bases)) < 2)

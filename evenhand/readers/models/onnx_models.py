@@ -19,7 +19,7 @@ from evenhand.readers.estimators.features import Features
 from evenhand.readers.models.cuts import SINGLE, Question
 from evenhand.readers.models.onnx_graphs import GraphReading, attributes_of, class_labels
 from evenhand.readers.models.onnx_trees import TreeEnsemble
-from evenhand.readers.models.onnx_values import Form, PredictedLabel, ScoreOutput, Scorer
+from evenhand.readers.models.onnx_values import OutputForm, PredictedLabel, ScoreOutput, Scorer
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.support.errors import InputError, first_line
 
@@ -133,7 +133,7 @@ class OnnxModel(Adapter):
         """Beside its label, a support vector machine or a ridge classifier gives raw scores."""
         with suppress(NotCompilable):
             outputs = self.outputs()
-            is_raw = outputs[0].form in (Form.RAW, Form.NEGATED)
+            is_raw = outputs[0].form in (OutputForm.RAW, OutputForm.NEGATED)
             return not is_raw or isinstance(outputs[0].scorer, TreeEnsemble)
         return True
 
@@ -206,7 +206,7 @@ class OnnxModel(Adapter):
         if not all(isinstance(each, ScoreOutput) for each in outputs):
             raise NotCompilable("its output comes from neither trees nor a dense layer")
         if self.gives_one_probability:
-            return [replace(outputs[0], form=Form.ONE_MINUS_SIGMOID), outputs[0]]
+            return [replace(outputs[0], form=OutputForm.ONE_MINUS_SIGMOID), outputs[0]]
         return outputs
 
     def label(self) -> PredictedLabel:

@@ -66,7 +66,7 @@ class DenseLayers:
 Scorer = DenseLayers | TreeEnsemble
 
 
-class Form(Enum):
+class OutputForm(Enum):
     RAW = auto()
     NEGATED = auto()
     ONE_MINUS = auto()
@@ -83,19 +83,21 @@ class ScoreOutput:
 
     scorer: Scorer
     index: int
-    form: Form = Form.RAW
+    form: OutputForm = OutputForm.RAW
 
     def lead(self, cut: Cut) -> Lead:
         """The cut on this number, as one on the scores."""
-        if self.form is Form.LOG_SOFTMAX or (self.form is Form.SOFTMAX and self.scorer.width != 2):
+        if self.form is OutputForm.LOG_SOFTMAX or (
+            self.form is OutputForm.SOFTMAX and self.scorer.width != 2
+        ):
             raise NotCompilable("a threshold on a softmax is compiled only for two classes")
-        if self.form is Form.SOFTMAX:
+        if self.form is OutputForm.SOFTMAX:
             return Lead(self.index, 1 - self.index, cut.before(_SIGMOID))
-        if self.form in (Form.SIGMOID, Form.ONE_MINUS_SIGMOID):
+        if self.form in (OutputForm.SIGMOID, OutputForm.ONE_MINUS_SIGMOID):
             cut = cut.before(_SIGMOID)
-        elif self.form is Form.ONE_MINUS:
+        elif self.form is OutputForm.ONE_MINUS:
             cut = cut.before(rising(lambda negated: 1 + negated, SINGLE, floor=1))
-        is_rising = self.form in (Form.RAW, Form.SIGMOID)
+        is_rising = self.form in (OutputForm.RAW, OutputForm.SIGMOID)
         return Lead(self.index, None, cut if is_rising else cut.mirrored())
 
 
@@ -117,9 +119,9 @@ class PredictedLabel:
             if indices == [first.index] * 2 and forms in _MIDDLES:
                 return cls(scorer, classes, last.lead(Cut.above(_MIDDLES[forms])))
             if indices == list(range(scorer.width)) and len(indices) > 1 and len(set(forms)) == 1:
-                if first.form is Form.RAW:
+                if first.form is OutputForm.RAW:
                     return cls(scorer, classes)
-                if first.form in (Form.SOFTMAX, Form.LOG_SOFTMAX):
+                if first.form in (OutputForm.SOFTMAX, OutputForm.LOG_SOFTMAX):
                     return cls(scorer, classes, slack=softmax_slack(_APPROXIMATION))
         raise NotCompilable("its class is not that of the highest score or softmax")
 
@@ -130,7 +132,7 @@ class PredictedLabel:
         return [replace(self.second_wins, cut=cut if label else cut.negated())]
 
 
-_MIDDLES: dict[tuple[Form, ...], float] = {
-    (Form.ONE_MINUS_SIGMOID, Form.SIGMOID): 0.5,
-    (Form.NEGATED, Form.RAW): 0.0,
+_MIDDLES: dict[tuple[OutputForm, ...], float] = {
+    (OutputForm.ONE_MINUS_SIGMOID, OutputForm.SIGMOID): 0.5,
+    (OutputForm.NEGATED, OutputForm.RAW): 0.0,
 }

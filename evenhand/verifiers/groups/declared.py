@@ -10,7 +10,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from evenhand.encoders.declared import Part, encode_part, state_of
+from evenhand.encoders.declared import EncodedPart, encode_part, state_of
 from evenhand.encoders.models import Encoding, encode
 from evenhand.ir.bounds import ANY_PROBABILITY, Bounds, as_written
 from evenhand.ir.declared import DeclaredPopulation, Variables, uncovered
@@ -109,7 +109,7 @@ def _solve(encoding: Encoding, network: BayesNet, goal: SolverGoal) -> Bounds:
 
 
 def _cases(
-    part: Part, protected: Sequence[str]
+    part: EncodedPart, protected: Sequence[str]
 ) -> Iterator[tuple[tuple[Value, ...], Fraction, BayesNet]]:
     """Each joint value of what decides the group: the group, its probability, and what remains."""
     occurring = {name: _occurring(part.network, state_of(name)) for name in protected}
@@ -130,7 +130,7 @@ def _occurring(network: BayesNet, key: Key) -> list[int]:
     return [int(outcome) for outcome in np.unique(network[key].outcomes)]
 
 
-def _require_full_tables(variables: Variables, part: Part) -> None:
+def _require_full_tables(variables: Variables, part: EncodedPart) -> None:
     """A table may leave out only those combinations of its parents that never occur."""
     for name, variable in variables.items():
         choice = part.network.get(state_of(name)) or part.network[name]

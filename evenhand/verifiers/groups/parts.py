@@ -53,7 +53,7 @@ class Counted:
 
 
 @dataclass(frozen=True)
-class Part:
+class TablePart:
     known: Counted
     """Of the people whose group is known."""
     placed: Counted | None
@@ -83,7 +83,7 @@ class WholeTable:
         (known,), (placed,) = self.ranges([part.known]), self.ranges([part.placed])
         return judged(part.known.shown(self.settings).groups, ranges=known, placed_ranges=placed)
 
-    def part(self, rates: Sequence[GroupRates]) -> Part:
+    def part(self, rates: Sequence[GroupRates]) -> TablePart:
         """`rates` are of the table's groups, on the part's rows."""
         observed, groups = self._tallies(rates, self.favored), [each.group for each in rates]
         found = list(map(Counted.at_fixed_cut, observed))
@@ -91,7 +91,7 @@ class WholeTable:
             between = zip(*(self._between(groups, own) for own in self._brackets), strict=True)
             pairs = zip(observed, between, strict=True)
             found = [Counted(own, cases[:-1] or cases, cases[-1]) for own, cases in pairs]
-        return Part(found[0], found[1] if len(found) > 1 else None)
+        return TablePart(found[0], found[1] if len(found) > 1 else None)
 
     def ranges(self, parts: Sequence[Counted | None], calls: int = 1) -> Sequence[Compared | None]:
         """For each part. None in a census."""

@@ -21,7 +21,7 @@ from evenhand.ir.verdict import Verdict
 from evenhand.stats.weights import mixture
 from evenhand.verifiers.groups.counting import measured
 from evenhand.verifiers.groups.judging import assess, confirmed, uncertified, with_missing
-from evenhand.verifiers.groups.parts import Counted, Part, WholeTable, combined
+from evenhand.verifiers.groups.parts import Counted, TablePart, WholeTable, combined
 from evenhand.verifiers.groups.reasons import why_strata_are_unknown
 from evenhand.verifiers.groups.results import (
     NO_FIGURE,
@@ -132,7 +132,7 @@ def _unproved(judgement: Judgement) -> Judgement:
     return replace(judgement, population_verdict=proved)
 
 
-def _decided(table: WholeTable, parts: Sequence[Part], calls: int) -> list[Result]:
+def _decided(table: WholeTable, parts: Sequence[TablePart], calls: int) -> list[Result]:
     settings, results = table.settings, []
     known = table.ranges([part.known for part in parts], calls)
     placed = table.ranges([part.placed for part in parts], calls)
@@ -165,7 +165,7 @@ def _mixes(rates: Sequence[Sequence[GroupRates]]) -> tuple[_Mix, _Mix]:
     return common, dict.fromkeys(common, shares(sizes))
 
 
-def _standardized(table: WholeTable, parts: Sequence[Part], mix: _Mix) -> Part:
+def _standardized(table: WholeTable, parts: Sequence[TablePart], mix: _Mix) -> TablePart:
     def mixed(tallies: Sequence[Tally]) -> Tally:
         return combined(tallies, lambda kind, rates: _mixed(rates, mix[kind]))
 
@@ -181,7 +181,7 @@ def _standardized(table: WholeTable, parts: Sequence[Part], mix: _Mix) -> Part:
 
     placed = [part.placed for part in parts if part.placed]
     known = standardized([part.known for part in parts])
-    return Part(known, standardized(placed) if placed else None)
+    return TablePart(known, standardized(placed) if placed else None)
 
 
 def _mixed(rates: Sequence[Rate], mix: Mapping[int, Fraction]) -> Rate:

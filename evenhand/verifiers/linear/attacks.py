@@ -23,7 +23,7 @@ _CLOSE_ENOUGH = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Attack:
+class InfluenceAttack:
     """The changes that raise the score of a pair's second class against its first."""
 
     linear: LinearTask

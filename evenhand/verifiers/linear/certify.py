@@ -22,7 +22,7 @@ from evenhand.support.clock import Deadline, OutOfTime, progress, reading_until
 from evenhand.verifiers.common.enumeration import retrain_on_all
 from evenhand.verifiers.common.replay import confirms, fit_as_given
 from evenhand.verifiers.common.rows import RowBatch, Variants, decide_rows
-from evenhand.verifiers.linear.attacks import Attack
+from evenhand.verifiers.linear.attacks import InfluenceAttack
 from evenhand.verifiers.linear.cases import BlockCase, split_by_block
 from evenhand.verifiers.linear.enclosure import Anchors, choose_anchors, enclose
 from evenhand.verifiers.linear.joint import LinearSums
@@ -100,7 +100,7 @@ class _LinearProver:
             relaxation = None
         relaxation = relaxation and replace(relaxation, deadline=deadline)
         favored = is_favored(self.linear.classes).tolist()
-        return LinearSums(Attack(self.linear, (0, 1)), relaxation, favored, rows, deadline)
+        return LinearSums(InfluenceAttack(self.linear, (0, 1)), relaxation, favored, rows, deadline)
 
     def _prove(self, bias: Bias, rows: Integers) -> dict[int, Outcome]:
         outcomes: dict[int, Outcome] = dict.fromkeys(rows.tolist())
@@ -172,7 +172,7 @@ class _LinearProver:
 
     def _refute(self, pair: tuple[int, int], outcomes: dict[int, Outcome]) -> None:
         """The rows farthest from the boundary go first, since their witnesses serve others too."""
-        attack, rows = Attack(self.linear, pair), np.array(_open(outcomes), dtype=np.int64)
+        attack, rows = InfluenceAttack(self.linear, pair), np.array(_open(outcomes), dtype=np.int64)
         rows = rows[np.isin(self.predicted[rows], pair)]
         if not len(rows):
             return

@@ -23,7 +23,7 @@ from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Witness
 from evenhand.ir.schema import Floats, Integers
 from evenhand.support.clock import Deadline, OutOfTime
-from evenhand.verifiers.linear.attacks import Attack
+from evenhand.verifiers.linear.attacks import InfluenceAttack
 from evenhand.verifiers.linear.relaxation import Relaxation
 
 _MOST_ENTRIES, _MOST_BINARIES = 300_000, 400
@@ -48,7 +48,7 @@ class _Program:
 
 @dataclass(frozen=True, eq=False)
 class LinearSums:
-    attack: Attack
+    attack: InfluenceAttack
     relaxation: Relaxation | None
     favored: list[bool]
     """For each of the two classes."""

@@ -131,14 +131,14 @@ class Categories(RuleAxis):
 
 
 @dataclass(frozen=True, eq=False)
-class Ranges(RuleAxis):
+class RangeAxis(RuleAxis):
     edges: tuple[float, ...]
     """Bin i holds the numbers from edges[i - 1] up to edges[i]. A last, extra slot holds gaps."""
     one_value_each: tuple[float, ...]
     """Each bin's number, if no bin holds two; otherwise empty."""
 
     @classmethod
-    def of(cls, cells: pd.Series, bins: int | Sequence[float]) -> "Ranges":
+    def of(cls, cells: pd.Series, bins: int | Sequence[float]) -> "RangeAxis":
         numbers = cells.to_numpy(dtype=float, na_value=np.nan)
         gaps = np.isnan(numbers)
         distinct = np.unique(numbers[~gaps])

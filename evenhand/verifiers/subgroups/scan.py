@@ -20,7 +20,7 @@ from evenhand.readers.estimators.inputs import fitted_names
 from evenhand.readers.tables.cells import refuse_numbers_as_text
 from evenhand.support.errors import InputError, listing, require_count, require_number
 from evenhand.support.workers import spread_with_progress
-from evenhand.verifiers.subgroups.axes import Categories, Ranges, RuleAxis
+from evenhand.verifiers.subgroups.axes import Categories, RangeAxis, RuleAxis
 from evenhand.verifiers.subgroups.findings import Measure, ScanSettings, Survey, survey
 from evenhand.verifiers.subgroups.generators import Perturbation
 from evenhand.verifiers.subgroups.tables import TableSpace
@@ -81,7 +81,7 @@ class RuleLanguage:
 
         def axis_of(name: str) -> RuleAxis:
             if name in bins:
-                return Ranges.of(protected[name], bins[name])
+                return RangeAxis.of(protected[name], bins[name])
             axis = Categories.of(protected[name])
             if axis.size > _FEW_VALUES and name not in coded:
                 refuse_numbers_as_text(protected[name])

@@ -30,26 +30,26 @@ def is_wide(axis: RuleAxis) -> TypeGuard[Categories]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Choices:
+class _SubsetChoices:
     """Partial choices that have all decided the same number of values."""
 
     parents: Integers
     taken: Flags
     counts: Floats
 
-    def __getitem__(self, which: Integers | Flags | slice) -> "_Choices":
-        return _Choices(self.parents[which], self.taken[which], self.counts[:, which])
+    def __getitem__(self, which: Integers | Flags | slice) -> "_SubsetChoices":
+        return _SubsetChoices(self.parents[which], self.taken[which], self.counts[:, which])
 
-    def with_and_without(self, slots: Integers, counts: Floats) -> "_Choices":
+    def with_and_without(self, slots: Integers, counts: Floats) -> "_SubsetChoices":
         taken = self.taken.copy()
         taken[np.arange(len(slots)), slots] = True
-        return _Choices(
+        return _SubsetChoices(
             np.tile(self.parents, 2),
             np.vstack([self.taken, taken]),
             np.hstack([self.counts, self.counts + counts]),
         )
 
-    def undominated(self) -> "_Choices":
+    def undominated(self) -> "_SubsetChoices":
         keys = np.array([self.counts.sum(axis=0), self.taken.sum(axis=1), self.parents])
         order = np.lexsort((-self.counts[0], *keys))
         return self[order[np.r_[True, np.diff(keys[:, order]).any(axis=0)]]]
@@ -69,11 +69,11 @@ def search_subsets(
     order = np.argsort(-by_value.sum(axis=0) - TIE * by_value[0], axis=-1, kind="stable")
     ranked = np.take_along_axis(by_value, order[None], axis=-1)
 
-    def rule_set_at(choices: _Choices, at: int) -> RuleSet:
+    def rule_set_at(choices: _SubsetChoices, at: int) -> RuleSet:
         return completed(choices.parents[at], slots_of(choices.taken[at]))
 
     nothing = np.zeros((len(costs), axis.size), dtype=bool)
-    pending = [(0, _Choices(np.arange(len(costs)), nothing, np.zeros((2, len(costs)))))]
+    pending = [(0, _SubsetChoices(np.arange(len(costs)), nothing, np.zeros((2, len(costs)))))]
     while pending:
         decided, choices = pending.pop()
         if (half := len(choices.parents) // 2) * axis.size > _BATCH:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from evenhand.ir.wording import to_query
-from evenhand.verifiers.subgroups.axes import Categories, Ranges
+from evenhand.verifiers.subgroups.axes import Categories, RangeAxis
 from evenhand.verifiers.subgroups.grid import slots_of
 from evenhand.verifiers.subgroups.space import choice_cost
 
@@ -15,13 +15,13 @@ TENTHS = np.arange(21) / 20
 @pytest.mark.parametrize(
     "axis_of",
     [
-        lambda column: Ranges.of(column(np.arange(17, 91)), 4),
-        lambda column: Ranges.of(column(TENTHS, dtype="float32"), 10),
-        lambda column: Ranges.of(column([*TENTHS, None], dtype="Float32"), 5),
-        lambda column: Ranges.of(column([-math.inf, *TENTHS, math.inf, None]), 3),
-        lambda column: Ranges.of(column([1, 2, 50, None], dtype="Int64"), 10),
-        lambda column: Ranges.of(column([7, None]), 10),
-        lambda column: Ranges.of(column([1, 2, 3, 98, 99]), [0, 2.5, 10, 20, 200]),
+        lambda column: RangeAxis.of(column(np.arange(17, 91)), 4),
+        lambda column: RangeAxis.of(column(TENTHS, dtype="float32"), 10),
+        lambda column: RangeAxis.of(column([*TENTHS, None], dtype="Float32"), 5),
+        lambda column: RangeAxis.of(column([-math.inf, *TENTHS, math.inf, None]), 3),
+        lambda column: RangeAxis.of(column([1, 2, 50, None], dtype="Int64"), 10),
+        lambda column: RangeAxis.of(column([7, None]), 10),
+        lambda column: RangeAxis.of(column([1, 2, 3, 98, 99]), [0, 2.5, 10, 20, 200]),
         lambda column: Categories.of(column(["a", "b", "c", "d", None, np.nan], dtype=object)),
         lambda column: Categories.of(column(["a", "b", "c", "d", None], dtype="string")),
         lambda column: Categories.of(column([True, False, None], dtype="boolean")),
@@ -61,7 +61,7 @@ def test_each_rule_is_a_different_subgroup_that_its_query_selects(axis_of):
     ],
 )
 def test_bins_have_an_equal_and_round_width(values, bins, edges):
-    assert Ranges.of(pd.Series(values), bins).edges == tuple(edges)
+    assert RangeAxis.of(pd.Series(values), bins).edges == tuple(edges)
 
 
 def test_the_shares_of_all_choices_of_columns_add_up_to_one():

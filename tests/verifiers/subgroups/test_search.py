@@ -8,7 +8,7 @@ import pytest
 
 from evenhand.support.clock import NEVER
 from evenhand.verifiers.subgroups import branch_and_bound, subsets, tables
-from evenhand.verifiers.subgroups.axes import Categories, Ranges
+from evenhand.verifiers.subgroups.axes import Categories, RangeAxis
 from evenhand.verifiers.subgroups.gaps import Split, radius_for
 from evenhand.verifiers.subgroups.incumbent import Incumbent
 from evenhand.verifiers.subgroups.space import WorkBudget
@@ -27,7 +27,7 @@ def random_case(seed):
         drawn[:2] = 0, 1
         slots = np.unique(drawn, return_inverse=True)[1]
         size, cells = slots.max() + 1, pd.Series(slots, name=f"x{len(axes)}")
-        axes.append(Categories.of(cells) if kind == "set" else Ranges.of(cells, 10))
+        axes.append(Categories.of(cells) if kind == "set" else RangeAxis.of(cells, 10))
         subsets_of = [s for n in range(1, size) for s in itertools.combinations(range(size), n)]
         rules.append([s for s in subsets_of if kind == "set" or s[-1] - s[0] == len(s) - 1])
         effect = effect * random.normal(1, 1, size)[slots] + random.normal(0, 1, size)[slots]
@@ -121,7 +121,7 @@ def test_the_best_subset_is_found_when_every_value_decides_its_rows(seed, monkey
 def test_a_choice_gives_way_only_to_a_better_one_that_costs_the_same():
     taken = np.array([[1, 0, 0], [0, 1, 1], [0, 1, 0], [0, 0, 1]], dtype=bool)
     counts = np.array([[8.0, 9, 7, 1], [2, 1, 3, 9]])
-    kept = subsets._Choices(np.array([0, 0, 0, 1]), taken, counts).undominated()
+    kept = subsets._SubsetChoices(np.array([0, 0, 0, 1]), taken, counts).undominated()
     assert sorted(kept.counts[0]) == [1, 8, 9]
 
 
@@ -152,7 +152,7 @@ def test_like_columns_that_are_searched_together_keep_their_own_rules(seed, monk
     random = np.random.default_rng(seed)
     slots = random.integers(0, 3, (5, 300))
     hits = random.random(300) < 0.2 + 0.5 * (slots[seed % 2 + 1 :: 2] > 0).all(axis=0)
-    axes = [Ranges.of(pd.Series(own, name=f"x{at}"), 10) for at, own in enumerate(slots)]
+    axes = [RangeAxis.of(pd.Series(own, name=f"x{at}"), 10) for at, own in enumerate(slots)]
     use_bounds_alone(monkeypatch)
     monkeypatch.setattr(branch_and_bound, "_BATCH", 100)
     space = TableSpace(axes, 0.05, 3)

@@ -19,7 +19,7 @@ from evenhand.ir.schema import Floats, Integers
 from evenhand.ir.scores import ReluNetwork
 from evenhand.solvers.ensembles.crown import rounding_slacks
 from evenhand.solvers.ensembles.frontier import Frontier, SplitResult
-from evenhand.solvers.ensembles.relu.boxes import Boxes, Space
+from evenhand.solvers.ensembles.relu.boxes import RangeBoxes, SortedSpace
 from evenhand.solvers.ensembles.relu.halfspaces import mass_above
 from evenhand.solvers.ensembles.relu.signs import both, sign_of
 from evenhand.solvers.goal import SolverGoal
@@ -43,13 +43,13 @@ def bound_networks(
     *,
     or_none: bool = False,
 ) -> Bounds | None:
-    """None where `Space.of` declines. `gives_up` sees the work spent, and the bounds so far.
+    """None where `SortedSpace.of` declines. `gives_up` sees the work spent, and the bounds so far.
 
     With `or_none`, the outcomes at which no network is positive count too.
     """
-    if (space := Space.of(networks, population)) is None:
+    if (space := SortedSpace.of(networks, population)) is None:
         return None
-    splitter = _Splitter(space, [rounding_slacks(each) for each in networks], or_none)
+    splitter = _ReluSplitter(space, [rounding_slacks(each) for each in networks], or_none)
 
     def allowed(wanted: int, bounds: Bounds) -> int:
         if gives_up(splitter.spent, bounds):
@@ -63,10 +63,12 @@ def bound_networks(
     return Frontier(splitter.classified(whole[None])).refine(splitter.split, goal, allowed)
 
 
-class _Splitter:
+class _ReluSplitter:
     """A box is a row: the starts of its ranges, their stops, and the column and place to cut."""
 
-    def __init__(self, space: Space, slacks: Sequence[Sequence[Floats]], or_none: bool) -> None:
+    def __init__(
+        self, space: SortedSpace, slacks: Sequence[Sequence[Floats]], or_none: bool
+    ) -> None:
         self.space, self.slacks, self.or_none = space, slacks, or_none
         # Covers the rounding of mixing two functions, and of scaling their terms to a grid.
         self.slack = 4 * sum(float(each[-1][0]) for each in slacks) + 1e-200
@@ -91,7 +93,9 @@ class _Splitter:
         space, before = self.space, self.spent
         starts, stops = np.hsplit(boxes[:, :-2].astype(np.int64), 2)
         parts = [
-            self._bound(Boxes(space, starts[at : at + self.batch], stops[at : at + self.batch]))
+            self._bound(
+                RangeBoxes(space, starts[at : at + self.batch], stops[at : at + self.batch])
+            )
             for at in range(0, len(boxes), self.batch)
         ]
         functions, least, reach, degrees, cuts = map(np.concatenate, zip(*parts, strict=True))
@@ -121,7 +125,7 @@ class _Splitter:
         error = 0.0 if before else 8 * space.plan.rounding
         return SplitResult(boxes[is_left], shares, accepted, rejected, error)
 
-    def _bound(self, boxes: Boxes) -> tuple[Floats, Floats, Floats, Integers, Integers]:
+    def _bound(self, boxes: RangeBoxes) -> tuple[Floats, Floats, Floats, Integers, Integers]:
         """The functions, their least values, reaches and degrees (0 for none), and the cuts.
 
         Each but the last has axes for the boxes, the conjunctions, and holding or failing.

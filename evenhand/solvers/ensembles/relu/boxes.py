@@ -55,7 +55,7 @@ class SortedColumn(NamedTuple):
         return np.asarray((self.below.take(stops, 1) - self.below.take(starts, 1)) / totals)
 
 
-class Space:
+class SortedSpace:
     """The columns that some networks read. Features that two of them share are held once."""
 
     def __init__(
@@ -92,7 +92,7 @@ class Space:
         ]
 
     @classmethod
-    def of(cls, networks: Sequence[ReluNetwork], population: BayesNet) -> "Space | None":
+    def of(cls, networks: Sequence[ReluNetwork], population: BayesNet) -> "SortedSpace | None":
         """None if a column cannot be sorted, or where `CrownDomain` gets further for its cost."""
         keys = list(dict.fromkeys(key for each in networks for key in each.keys))
         population = _without_lone_parents(population, keys)
@@ -145,13 +145,13 @@ def _without_lone_parents(population: BayesNet, leaves: Sequence[Key]) -> BayesN
     return simpler
 
 
-class Boxes:
+class RangeBoxes:
     """A batch of boxes. `starts` and `stops` are (boxes, columns), and no range is empty.
 
     Arrays are in Fortran order, since numpy is fast only along a long axis, as that of boxes is.
     """
 
-    def __init__(self, space: Space, starts: Integers, stops: Integers) -> None:
+    def __init__(self, space: SortedSpace, starts: Integers, stops: Integers) -> None:
         starts, stops = np.asfortranarray(starts), np.asfortranarray(stops)
         self.space, self.starts, self.stops = space, starts, stops
         first, stop = (own[:, space.owner] + space.feature_firsts for own in (starts, stops))

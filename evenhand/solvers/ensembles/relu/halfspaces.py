@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Floats, Integers
-from evenhand.solvers.ensembles.relu.boxes import SortedColumn, Space
+from evenhand.solvers.ensembles.relu.boxes import SortedColumn, SortedSpace
 
 # Far above the rounding of the waves, of their sums and of the elimination, as a share of the mass.
 _ROUNDING = 2.0**-20
@@ -37,7 +37,7 @@ def _minorant(degree: int, period: int) -> tuple[float, NDArray[Any], Floats]:
 
 
 def mass_above(
-    space: Space,
+    space: SortedSpace,
     ranges: tuple[Integers, Integers],
     functions: Floats,
     reach: Floats,
@@ -65,7 +65,7 @@ def mass_above(
 
 
 def _characteristic(
-    space: Space, starts: Integers, stops: Integers, functions: Floats, waves: Floats
+    space: SortedSpace, starts: Integers, stops: Integers, functions: Floats, waves: Floats
 ) -> NDArray[Any]:
     """Each box's sum, over its points, of probability times waves: (boxes, degree)."""
     count, degree = len(starts), waves.shape[1] // 2

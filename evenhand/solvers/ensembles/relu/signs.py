@@ -10,7 +10,7 @@ import numpy as np
 from evenhand.ir.schema import Floats
 from evenhand.ir.scores import ReluNetwork
 from evenhand.solvers.ensembles.crown import back_substitute
-from evenhand.solvers.ensembles.relu.boxes import Boxes, products
+from evenhand.solvers.ensembles.relu.boxes import RangeBoxes, products
 
 
 class Sign(NamedTuple):
@@ -25,7 +25,7 @@ class Sign(NamedTuple):
         return Sign(self.functions[:, ::-1], self.least[:, ::-1], self.blame)
 
 
-def sign_of(boxes: Boxes, network: ReluNetwork, slacks: Sequence[Floats]) -> Sign:
+def sign_of(boxes: RangeBoxes, network: ReluNetwork, slacks: Sequence[Floats]) -> Sign:
     """Of one network. `slacks` are its `rounding_slacks`."""
     ranges, chords, steepness = _hidden_ranges(boxes, network, slacks)
     slopes, offsets, _ = back_substitute(network, [(a.T, b.T) for a, b in ranges])
@@ -42,7 +42,7 @@ def sign_of(boxes: Boxes, network: ReluNetwork, slacks: Sequence[Floats]) -> Sig
 
 
 def _hidden_ranges(
-    boxes: Boxes, network: ReluNetwork, slacks: Sequence[Floats]
+    boxes: RangeBoxes, network: ReluNetwork, slacks: Sequence[Floats]
 ) -> tuple[list[tuple[Floats, Floats]], list[Floats], list[Floats]]:
     """For each hidden layer: its range and its chords' slopes (units, boxes), and how steep it is.
 
@@ -80,7 +80,7 @@ def _through(weights: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Flo
     return middle - radius, middle + radius
 
 
-def both(boxes: Boxes, slack: float, first: Sign, second: Sign) -> Sign:
+def both(boxes: RangeBoxes, slack: float, first: Sign, second: Sign) -> Sign:
     """The conjunction. `slack` covers the rounding of a mix of their functions."""
     own, other = first.functions[:, 0], second.functions[:, 0]
     # The lesser of the two is own - relu(excess), and a ReLU lies under its chord.
