@@ -34,7 +34,7 @@ class Route(NamedTuple):
     """By level and class."""
 
     def copy(self) -> "Route":
-        return Route(*(each.copy() for each in self))
+        return Route._make(each.copy() for each in self)
 
 
 @compiled
