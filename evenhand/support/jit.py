@@ -83,15 +83,18 @@ def _optional_cache() -> Any:
     from numba.core.caching import FunctionCache
 
     class OptionalCache(FunctionCache):  # type: ignore[misc]
-        """A disk that is full, or a file of another user's, costs a compilation and no more."""
+        """A full disk, another user's file or an older release's costs a compilation at most."""
 
         def load_overload(self, sig: Any, target_context: Any) -> Any:
-            with suppress(OSError):
+            try:
                 return super().load_overload(sig, target_context)
-            return None
+            except Exception:  # numba unpickles its index before it checks that it is current.
+                with suppress(OSError):
+                    self.flush()
+                return None
 
         def save_overload(self, sig: Any, data: Any) -> None:
-            with suppress(OSError):
+            with suppress(Exception):  # Saving reads that index again.
                 super().save_overload(sig, data)
 
     return OptionalCache

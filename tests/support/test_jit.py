@@ -1,5 +1,7 @@
+import pickle
 from contextlib import contextmanager
 
+import numba
 import pytest
 from numba.core import caching, event
 
@@ -36,6 +38,16 @@ def test_machine_code_is_kept_where_it_can_be():
     with event.install_recorder("numba:compile") as again:
         assert compiled(double)(2) == 4
     assert first.buffer
+    assert not again.buffer
+
+
+def test_a_cache_that_names_a_class_since_removed_is_replaced(tmp_path):
+    compiled(double)(2)
+    (index,) = tmp_path.rglob("*.nbi")
+    index.write_bytes(pickle.dumps(numba.__version__) + b"cevenhand\nRemoved\n.")
+    assert compiled(double)(2) == 4
+    with event.install_recorder("numba:compile") as again:
+        assert compiled(double)(2) == 4
     assert not again.buffer
 
 
