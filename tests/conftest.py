@@ -1,3 +1,4 @@
+import gc
 import json
 from dataclasses import dataclass
 
@@ -46,6 +47,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.startswith(QUICK):
             item.add_marker("quick")
+
+
+def pytest_collection_finish():
+    # Libraries and tests are millions of objects, which every full collection would visit.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @dataclass

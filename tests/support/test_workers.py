@@ -59,6 +59,8 @@ def cluster(monkeypatch):
     # Dask would otherwise find its own address by asking for a route to an outside one.
     monkeypatch.setattr("distributed.utils._get_ip", lambda *_, **__: "127.0.0.1")
     with (
+        # A worker that has just closed would otherwise be waited for for 30 s.
+        pytest.importorskip("dask").config.set({"distributed.comm.timeouts.connect": "8s"}),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,
