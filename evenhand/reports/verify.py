@@ -129,8 +129,8 @@ class VerifyReport(Report):
             lines.append(f"Proved rates hold for {self.population.description}.")
         else:
             lines.append(
-                f"The verdict needs only the rows. No rates are proved for {facts.subject} in a "
-                f"fitted population, because {facts.why_not_compiled}."
+                f"The verdict rests on the rows alone. No rates are proved for {facts.subject} "
+                f"in a fitted population, because {facts.why_not_compiled}."
             )
         if solver := facts.goal.solver:
             lines.append(f"The proofs trust {solver.name}, given weights rounded outward.")

@@ -1,5 +1,6 @@
 """Options that are repeated, and those that several commands share."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -67,8 +68,9 @@ def test_the_recorded_line_repeats_a_run_with_repeated_options(command):
     repeated = ["--protected", "age", "--bins", "age=40", "--protected=debt", "--bins", "debt=5000"]
     first = command(*VERIFY, *repeated, "--html", "p.html")
     assert first.json["groups"][0]["group"].keys() == {"age", "debt"}
-    line = Path("p.html").read_text("utf-8").partition("<li>evenhand ")[2].partition("</li>")[0]
-    assert command(*shlex.split(line), "--json").json == first.json
+    recorded = re.findall("<code>(.*)</code></pre>", Path("p.html").read_text("utf-8"))[-1]
+    _, *words = shlex.split(re.sub("</?span>", "", recorded))
+    assert command(*words, "--json").json == first.json
     assert "once for each column" in command(*VERIFY, *repeated, "--bins", "age=50").err
 
 

@@ -20,7 +20,7 @@ from evenhand.verifiers.trees.sweeps import Positions, Values
 MOST_BINS = 128
 
 
-class Bins(NamedTuple):
+class ValueBins(NamedTuple):
     """The bins of all features are numbered in one sequence."""
 
     codes: NDArray[np.uint8]
@@ -30,7 +30,7 @@ class Bins(NamedTuple):
     highs: Floats
 
     @classmethod
-    def of(cls, values: Values, order: Positions) -> "Bins":
+    def of(cls, values: Values, order: Positions) -> "ValueBins":
         # Small leaves are cut from the ends of a feature, so the bins are finer there.
         shares = (1 - np.cos(np.linspace(0, np.pi, MOST_BINS))) / 2
         codes, lows, highs = np.empty(values.shape[::-1], np.uint8), [], []
@@ -49,7 +49,7 @@ class Bins(NamedTuple):
 
 
 @compiled
-def histogram(bins: Bins, rows: Positions, labels: Integers, classes: int) -> Floats:
+def histogram(bins: ValueBins, rows: Positions, labels: Integers, classes: int) -> Floats:
     counts = np.zeros((len(bins.lows), classes))
     for row in rows:
         for feature in range(bins.codes.shape[1]):
@@ -59,7 +59,12 @@ def histogram(bins: Bins, rows: Positions, labels: Integers, classes: int) -> Fl
 
 @compiled
 def within_reach(
-    bins: Bins, counts: Floats, totals: Integers, values: Values, queries: Integers, own: Integers
+    bins: ValueBins,
+    counts: Floats,
+    totals: Integers,
+    values: Values,
+    queries: Integers,
+    own: Integers,
 ) -> Flags:
     """Which queries may lose their `own` class in the node of this histogram, or one level down."""
     classes, found = counts.shape[1], np.zeros(len(queries), np.bool_)

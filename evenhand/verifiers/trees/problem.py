@@ -30,7 +30,7 @@ from evenhand.readers.preprocessing.refitting import (
     require_rows_apart,
 )
 from evenhand.support.errors import InputError, require_choice
-from evenhand.verifiers.trees.bins import Bins
+from evenhand.verifiers.trees.bins import ValueBins
 from evenhand.verifiers.trees.sweeps import Positions, Values
 
 MOST_VALUES = 200_000_000
@@ -107,8 +107,8 @@ class Problem:
         return order
 
     @cached_property
-    def bins(self) -> Bins:
-        return Bins.of(self.values, self.order)
+    def bins(self) -> ValueBins:
+        return ValueBins.of(self.values, self.order)
 
     @cached_property
     def deviations(self) -> Floats:

@@ -13,7 +13,7 @@ import numpy as np
 
 from evenhand.ir.schema import Floats, Integers
 from evenhand.support.jit import compiled
-from evenhand.verifiers.trees.bins import Bins
+from evenhand.verifiers.trees.bins import ValueBins
 from evenhand.verifiers.trees.impurity import cost
 from evenhand.verifiers.trees.sweeps import Positions
 
@@ -38,7 +38,7 @@ class Route(NamedTuple):
 
 
 @compiled
-def _count(bins: Bins, route: Route, level: int, row: int, label: int, times: int) -> None:
+def _count(bins: ValueBins, route: Route, level: int, row: int, label: int, times: int) -> None:
     route.totals[level, label] += times
     for feature in range(bins.codes.shape[1]):
         route.counts[level, bins.starts[feature] + bins.codes[row, feature], label] += times
@@ -46,7 +46,13 @@ def _count(bins: Bins, route: Route, level: int, row: int, label: int, times: in
 
 @compiled
 def _sweep(
-    bins: Bins, route: Route, level: int, entropy: bool, least_leaf: int, lefts: Floats, out: Floats
+    bins: ValueBins,
+    route: Route,
+    level: int,
+    entropy: bool,
+    least_leaf: int,
+    lefts: Floats,
+    out: Floats,
 ) -> int:
     """Write the class counts left of the cut after each bin, and its strength, or -1 if there is
     no such cut. Returns the strongest."""
@@ -73,7 +79,7 @@ def _sweep(
 
 @compiled
 def descend(
-    bins: Bins,
+    bins: ValueBins,
     route: Route,
     first: int,
     labels: Integers,
@@ -136,7 +142,7 @@ def descend(
 
 
 @compiled
-def _divide(bins: Bins, route: Route, level: int, labels: Integers, left: bool) -> None:
+def _divide(bins: ValueBins, route: Route, level: int, labels: Integers, left: bool) -> None:
     """Make the next level's node from one side of this level's cut."""
     feature, rows, size = route.cuts[level, 0], route.rows, route.sizes[level]
     kept = size
@@ -169,7 +175,7 @@ def _slope(counts: Floats, old: int, new: int, entropy: bool) -> float:
 
 @compiled
 def _pressures(
-    bins: Bins,
+    bins: ValueBins,
     route: Route,
     pair: tuple[int, int],
     entropy: bool,
@@ -224,7 +230,7 @@ def _pressures(
 
 @compiled
 def force(
-    bins: Bins,
+    bins: ValueBins,
     route: Route,
     labels: Integers,
     pair: tuple[int, int],
@@ -297,7 +303,7 @@ def force(
 
 
 @compiled
-def _flip(bins: Bins, route: Route, labels: Integers, position: int, both: int) -> int:
+def _flip(bins: ValueBins, route: Route, labels: Integers, position: int, both: int) -> int:
     row = int(route.rows[position])
     for level in range(len(route.sizes)):
         if position < route.sizes[level]:

@@ -87,6 +87,8 @@ def test_counts_equal_the_expanded_table(options):
     table["y"] = table["w"].map({1: 0, 2: 1})
     expanded = ask(table.loc[table.index.repeat(table["n"])], **options)
     found = ask(table, counts="n", **options)
+    for report in (expanded, found):
+        del report["summary"]["next_step"]  # A repair needs the rows themselves.
     for key in expanded.keys() - {"counts", "assumptions"}:
         assert found[key] == expanded[key], key
 

@@ -121,7 +121,7 @@ def test_no_side_of_a_split_turns_a_query_that_is_out_of_reach(monkeypatch, most
         labels = random.choice(3, 90, p=[0.1, 0.8, 0.1])
         rows = np.flatnonzero(random.random(90) < 0.8).astype(np.int32)
         queries = (random.integers(-2, 34, size=(2, 40)) / 2).astype(np.float32)
-        binned = bins.Bins.of(values, values.argsort())
+        binned = bins.ValueBins.of(values, values.argsort())
         counts = bins.histogram(binned, rows, labels, 3)
         asked = queries, np.arange(40), np.ones(40, np.int64)
         at_risk = bins.within_reach(binned, counts, np.array(totals), *asked)
