@@ -10,14 +10,6 @@ from evenhand.support import clock
 from evenhand.support.clock import NEVER, Deadline, interruptible, progress
 
 
-@pytest.fixture(autouse=True)
-def usual_handler():
-    """A test run in the background inherits an ignored SIGINT."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 def test_the_first_ctrl_c_passes_every_deadline_and_the_second_raises():
     with interruptible() as outer:
         with interruptible() as inner:
