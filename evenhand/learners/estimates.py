@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import nnls
+from scipy.optimize import lsq_linear
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from evenhand.ir.schema import Flags, Floats, Integers, is_numeric
@@ -75,5 +75,5 @@ def by_sight(estimates: Sequence[Floats], halves: Sequence[Integers]) -> Floats:
 def blended(estimates: Sequence[Floats], truth: Flags) -> Floats:
     """The mix of several results of `by_sight`, and of the base rate, that predicts best."""
     options = np.stack([*estimates, np.full_like(estimates[0], truth.mean())], axis=-1)
-    weights = nnls(options[1], truth.astype(float))[0]
+    weights = lsq_linear(options[1], truth.astype(float), (0, np.inf), "bvls").x
     return np.asarray(options @ (weights / weights.sum()))

@@ -195,7 +195,7 @@ def test_a_graph_that_looks_across_rows_is_found_out():
 
 def test_the_raw_scores_of_a_graph_are_not_taken_for_probabilities():
     numbers = TABLE[NUMBERS].to_numpy(np.float32)
-    graph = skl2onnx.to_onnx(LinearSVC().fit(numbers, TABLE.y), numbers)
+    graph = skl2onnx.to_onnx(LinearSVC().fit(numbers, TABLE.y), numbers, target_opset=17)
     assert all(rates(judged(graph, features=NUMBERS)))
     with pytest.raises(eh.InputError, match="threshold needs"):
         judged(graph, features=NUMBERS, threshold=0.5)

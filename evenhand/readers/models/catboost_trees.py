@@ -200,7 +200,7 @@ def _symmetric_trees(
             reading = [(outcomes[split], list(dict(export.inputs[split]))) for split in own]
             rows = [np.moveaxis(t, at.index(feature), 0) for t, at in reading if feature in at]
             marks = np.hstack([each.reshape(len(each), -1) for each in rows])
-            keys = marks.view(f"V{marks.shape[1]}")[:, 0]
+            keys = np.ascontiguousarray(marks).view(f"V{marks.shape[1]}")[:, 0]
             _, examples[feature], bins = np.unique(keys, return_index=True, return_inverse=True)
             key = feature, bins.astype(np.int64).tobytes()
             further = len(cells) + numberings.setdefault(key, len(numberings))

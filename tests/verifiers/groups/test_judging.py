@@ -83,7 +83,7 @@ def test_a_tiny_group_does_not_hide_the_others():
 @pytest.mark.parametrize("kind", [object, "str", "string", "category"])
 def test_rows_with_a_gap_are_counted_but_not_compared(kind):
     table = decisions(a=(500, 1000), b=(500, 1000), gap=(0, 300))
-    table["group"] = table.group.where(table.group != "gap").astype(kind)
+    table["group"] = table.group.astype(kind).where(table.group != "gap")
     report = judged(table.assign(unrelated=np.nan), missing_groups="ignore")
     assert [(g["group"], g["rows"]) for g in report["groups"]][-1] == ({"group": None}, 300)
     assert (report["rows"], report["verdict"]) == (2300, "certified")
