@@ -13,7 +13,7 @@ from pandas.api.types import is_list_like
 
 from evenhand.api.calls import verb
 from evenhand.api.inputs import ResolvedInputs, require_training_labels, seed_of
-from evenhand.api.requests import CertifyRequest
+from evenhand.api.requests.training import CertifyRequest
 from evenhand.ir.certification import Task
 from evenhand.ir.groups import Group, split_into_groups
 from evenhand.ir.schema import Column, Flags, is_numeric, plain, require_columns, require_value

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.api.calls import verb
-from evenhand.api.requests import ChangeRequest
+from evenhand.api.requests.groups import ChangeRequest
 from evenhand.reports.change import ChangeReport
 from evenhand.reports.report import FORMAT_VERSION, Report
 from evenhand.support.errors import InputError, first_line

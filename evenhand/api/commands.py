@@ -10,8 +10,9 @@ from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evenhand.api import loaders, requests
+from evenhand.api import loaders
 from evenhand.api.options import FLAG, Form, Option, Request, declared
+from evenhand.api.requests import files, groups, inputs, subgroups, training
 from evenhand.support.errors import InputError
 from evenhand.support.files import is_same_file, protecting, require_not_input
 
@@ -169,38 +170,38 @@ class Invocation:
 
 
 _COMMANDS = [
-    Command("verify", "verify:verify", requests.VerifyRequest, loaders.OneModel,
+    Command("verify", "verify:verify", groups.VerifyRequest, loaders.OneModel,
             "Does the model treat groups alike?\n\nGive the model with --model, --fit, --rules "
             "or --decision. DATA may be a FairSquare program (.fr), which holds its own model."),
-    Command("program", "programs:verify_program", requests.ProgramRequest, loaders.Loader,
+    Command("program", "programs:verify_program", groups.ProgramRequest, loaders.Loader,
             "", typed_as="verify"),
-    Command("individual", "individual:verify_individual", requests.IndividualRequest,
+    Command("individual", "individual:verify_individual", inputs.IndividualRequest,
             loaders.OneModel, "Would other protected values change anyone's decision?"),
-    Command("property", "properties:verify_property", requests.PropertyRequest, loaders.OneModel,
+    Command("property", "properties:verify_property", inputs.PropertyRequest, loaders.OneModel,
             "Are these people always favored, those never, and does more of a column never hurt?"),
-    Command("scan", "scan:scan", requests.ScanRequest, loaders.OneModel,
+    Command("scan", "scan:scan", subgroups.ScanRequest, loaders.OneModel,
             "Which subgroups does this black box treat differently?"),
-    Command("compare", "compare:compare", requests.CompareRequest, loaders.TwoModels,
+    Command("compare", "compare:compare", inputs.CompareRequest, loaders.TwoModels,
             "Do two versions of a model decide alike?"),
-    Command("check", "compare:check_encoding", requests.EncodingRequest, loaders.OneModel,
+    Command("check", "compare:check_encoding", inputs.EncodingRequest, loaders.OneModel,
             "Does a model's formula say what the model does?"),
-    Command("encode", "properties:encode", requests.EncodeRequest, loaders.OneModel,
+    Command("encode", "properties:encode", inputs.EncodeRequest, loaders.OneModel,
             "Write a model as DIMACS, OPB or SMT-LIB, for a solver of your choice."),
-    Command("repair", "repair:repair", requests.RepairRequest, loaders.TrainingTables,
+    Command("repair", "repair:repair", training.RepairRequest, loaders.TrainingTables,
             "Train a model that treats groups alike without reading them, and test it once."),
-    Command("diff", "change:before_after", requests.ChangeRequest, loaders.Loader,
+    Command("diff", "change:before_after", groups.ChangeRequest, loaders.Loader,
             "What changed between two verifications?"),
-    Command("solve", "solve:solve", requests.SolveRequest, loaders.Loader,
+    Command("solve", "solve:solve", files.SolveRequest, loaders.Loader,
             "What is the value of this stochastic satisfiability (SSAT) formula?"),
-    Command("certify tree", "certify:certify", requests.CertifyRequest, loaders.TreeLoader,
+    Command("certify tree", "certify:certify", training.CertifyRequest, loaders.TreeLoader,
             "Certify a decision tree against missing, flipped and fake training rows.\n\nText "
             "columns are one-hot encoded, and gaps in numbers count as lower than any value seen."),
-    Command("certify knn", "certify:certify", requests.CertifyRequest, loaders.NeighborsLoader,
+    Command("certify knn", "certify:certify", training.CertifyRequest, loaders.NeighborsLoader,
             "Certify the predictions of a nearest-neighbor classifier."),
-    Command("certify linear", "certify:certify", requests.CertifyRequest, loaders.LinearLoader,
+    Command("certify linear", "certify:certify", training.CertifyRequest, loaders.LinearLoader,
             "Certify a logistic or ridge classifier against flipped and fake training rows.\n\n"
             "Numbers are standardized, and text columns are one-hot encoded."),
-    Command("certify bagflip", "certify:certify", requests.CertifyRequest, loaders.EnsembleLoader,
+    Command("certify bagflip", "certify:certify", training.CertifyRequest, loaders.EnsembleLoader,
             "Certify a vote among many models against poisoned rows and backdoors."),
 ]  # fmt: skip
 COMMANDS = {command.name: command for command in _COMMANDS}

@@ -8,7 +8,7 @@ import numpy as np
 from evenhand.api.calls import verb
 from evenhand.api.inputs import ResolvedInputs
 from evenhand.api.proving import provable
-from evenhand.api.requests import CompareRequest, EncodingRequest
+from evenhand.api.requests.inputs import CompareRequest, EncodingRequest
 from evenhand.ir.groups import Group, split_into_groups
 from evenhand.proofs.inputs import agreement_proof
 from evenhand.readers.models.learned_values import read_axes

@@ -11,7 +11,7 @@ from pandas.api.types import is_list_like
 
 from evenhand.api.inputs import ResolvedInputs
 from evenhand.api.options import names
-from evenhand.api.requests import VerifyRequest
+from evenhand.api.requests.groups import VerifyRequest
 from evenhand.ir.groups import Group
 from evenhand.ir.schema import Flags, Floats, Integers, Value, find_value
 from evenhand.readers.estimators.cutoffs import Cutoff, Decider, Scores, read_scores, read_threshold

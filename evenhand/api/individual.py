@@ -11,7 +11,7 @@ import pandas as pd
 from evenhand.api.calls import verb
 from evenhand.api.inputs import ResolvedInputs
 from evenhand.api.proving import provable
-from evenhand.api.requests import IndividualRequest
+from evenhand.api.requests.inputs import IndividualRequest
 from evenhand.ir.groups import Group, split_into_groups
 from evenhand.ir.schema import is_numeric, plain, require_columns
 from evenhand.proofs.inputs import twins_proof

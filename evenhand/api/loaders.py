@@ -25,7 +25,7 @@ from evenhand.api.options import (
     declared,
     one_of,
 )
-from evenhand.api.requests import is_population_file
+from evenhand.api.requests.groups import is_population_file
 from evenhand.support.errors import InputError
 from evenhand.support.files import once
 

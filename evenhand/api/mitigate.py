@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 
 from evenhand.api.calls import verb
 from evenhand.api.inputs import ResolvedInputs, require_training_labels, seed_of
-from evenhand.api.requests import MitigateRequest
+from evenhand.api.requests.subgroups import MitigateRequest
 from evenhand.api.scan import rule_language
 from evenhand.ir.schema import require_columns
 from evenhand.readers.estimators.classes import other_than, read_labels

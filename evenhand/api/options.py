@@ -228,6 +228,8 @@ share: Validator = partial(require_number, low=0, high=1)
 inner_share: Validator = partial(require_number, low=0, high=1, strict=True)
 POPULATIONS = ("network", "independent", "rows")
 CENSUS = Option("The rows are everyone of interest, and no sample.", FLAG, key="census")
+LATER_CENSUS = override(none_flag=replace(CENSUS, inherited=False))
+"""For a check that audit files of version 1 did not hand their shared `census` to."""
 
 FittedModel = Annotated[
     Any, Option("A fitted classifier or Pipeline, any object with `predict`, or a function.")
@@ -292,6 +294,15 @@ Confidence = Annotated[
         NUMBER("LEVEL"),
         inner_share,
         none_flag=CENSUS,
+    ),
+]
+MissingGroups = Annotated[
+    Literal["bound", "ignore"],
+    Option(
+        '"bound": a certificate must hold however the people with a missing protected value '
+        'fall into the groups. "ignore" judges only those whose group is known.',
+        TEXT("HOW"),
+        one_of("bound", "ignore"),
     ),
 ]
 MaxWidth = Annotated[

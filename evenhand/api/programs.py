@@ -1,7 +1,7 @@
 """Is a probabilistic program fair to its sensitive group?"""
 
 from evenhand.api.calls import verb
-from evenhand.api.requests import ProgramRequest
+from evenhand.api.requests.groups import ProgramRequest
 from evenhand.encoders.programs import encode_program
 from evenhand.ir.simulation import ProgramPopulation
 from evenhand.readers.languages.programs import read_program

@@ -8,7 +8,7 @@ import pandas as pd
 from evenhand.api.calls import verb
 from evenhand.api.inputs import ResolvedInputs
 from evenhand.api.proving import provable
-from evenhand.api.requests import EncodeRequest, PropertyRequest
+from evenhand.api.requests.inputs import EncodeRequest, PropertyRequest
 from evenhand.ir.axes import Axis
 from evenhand.ir.conditions import atoms
 from evenhand.ir.schema import Column, require_columns

@@ -17,7 +17,7 @@ from sklearn.metrics import get_scorer
 
 from evenhand.api.calls import on_behalf_of, verb
 from evenhand.api.inputs import ResolvedInputs, seed_of
-from evenhand.api.requests import RepairRequest
+from evenhand.api.requests.training import RepairRequest
 from evenhand.api.verify import verify
 from evenhand.ir.groups import group_name
 from evenhand.ir.schema import Column, Flags, plain, require_columns, require_value

@@ -9,7 +9,7 @@ import pandas as pd
 
 from evenhand.api.calls import verb
 from evenhand.api.inputs import ResolvedInputs
-from evenhand.api.requests import ScanRequest, SubgroupRequest
+from evenhand.api.requests.subgroups import ScanRequest, SubgroupRequest
 from evenhand.ir.schema import Flags, plain
 from evenhand.readers.estimators.classes import other_than
 from evenhand.readers.estimators.cutoffs import read_threshold

@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from evenhand.api.proving import given_options
-from evenhand.api.requests import VerifyRequest
+from evenhand.api.requests.groups import VerifyRequest
 from evenhand.ir.metrics import Metric
 from evenhand.ir.shift import Shift
 from evenhand.readers.languages.shift import read_shift

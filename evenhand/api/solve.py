@@ -3,7 +3,7 @@
 import os
 
 from evenhand.api.calls import verb
-from evenhand.api.requests import SolveRequest
+from evenhand.api.requests.files import SolveRequest
 from evenhand.readers.languages.sdimacs import parse_sdimacs, read_sdimacs
 from evenhand.reports.solve import SolveReport
 from evenhand.solvers import optimize

@@ -22,7 +22,7 @@ from evenhand.api.decisions import (
 )
 from evenhand.api.inputs import ResolvedInputs
 from evenhand.api.proving import provable
-from evenhand.api.requests import VerifyRequest, is_population_file
+from evenhand.api.requests.groups import VerifyRequest, is_population_file
 from evenhand.api.shift import for_today, idle_terms, requested_shift
 from evenhand.ir.bounds import as_written
 from evenhand.ir.declared import DeclaredPopulation, is_continuous

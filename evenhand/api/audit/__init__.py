@@ -9,7 +9,7 @@ from evenhand.api.audit.variants import PlannedCheck
 from evenhand.api.calls import verb
 from evenhand.api.commands import Invocation
 from evenhand.api.options import COLUMN, COLUMNS, names
-from evenhand.api.requests import AuditRequest
+from evenhand.api.requests.files import AuditRequest
 from evenhand.reports.audit import AuditReport, Check
 from evenhand.support.clock import interrupted, progress
 from evenhand.support.errors import InputError, first_line

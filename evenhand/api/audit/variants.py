@@ -11,7 +11,7 @@ import pandas as pd
 
 from evenhand.api.commands import Command, Invocation
 from evenhand.api.options import names, pairs
-from evenhand.api.requests import is_population_file
+from evenhand.api.requests.groups import is_population_file
 from evenhand.readers.tables.names import as_named
 from evenhand.support.errors import InputError, suggestion
 
