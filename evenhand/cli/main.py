@@ -18,7 +18,7 @@ from evenhand.api.commands import (
     written,
 )
 from evenhand.api.loaders import Loader, StarterOptions
-from evenhand.api.requests import AuditRequest
+from evenhand.api.requests.files import AuditRequest
 from evenhand.cli.output import BAD_INPUT, CRASH, Output, ProofCheck, exit_status
 from evenhand.cli.parsing import add_command
 from evenhand.cli.streams import guard_streams, lost_output

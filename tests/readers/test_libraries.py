@@ -10,7 +10,7 @@ import skl2onnx
 import skops.io
 import statsmodels.formula.api as smf
 from catboost import CatBoostRegressor
-from onnx.helper import make_node
+from onnx.helper import make_node, make_tensor_value_info
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -129,6 +129,20 @@ def test_a_regressors_ties_fall_as_a_columns_do(side, threshold):
     assert rates(judged(model, table, **options)) == rates(recorded, View.OBSERVED)
 
 
+def test_catboost_splits_on_combinations_of_many_categories():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.integers(0, 4, (1500, 5)), columns=list("abcde")).astype(str)
+    table["x"] = random.integers(0, 3, len(table))
+    codes = table.astype(int)
+    labels = ((codes.a + codes.b * codes.c + codes.x) % 3 == 0) ^ (codes.d == codes.e)
+    model = catboost(iterations=25, depth=6, max_ctr_complexity=4, cat_features=list("abcde"))
+    model.fit(table, labels.astype(int))
+    every = pd.MultiIndex.from_product([table[name].unique() for name in table], names=list(table))
+    grid = every.to_frame(index=False).assign(group=lambda rows: rows.a)
+    report = judged(model, grid, population="rows")
+    assert rates(report) == rates(report, View.OBSERVED)
+
+
 def test_gaps_go_where_each_library_sends_them():
     table = people()
     for mode in ("Min", "Max"):
@@ -174,6 +188,13 @@ def test_a_damaged_onnx_file_is_refused(tmp_path):
     (tmp_path / "net.onnx").write_bytes(dense_network("keras", "Relu", 1).SerializeToString()[:90])
     with pytest.raises(eh.InputError, match="Cannot load the model"):
         eh.load_model(tmp_path / "net.onnx")
+
+
+def test_a_constant_that_was_exported_as_an_input_is_named():
+    graph = graph_of([make_node("Sub", ["x", "mean"], ["y"])], {}, width=2)
+    graph.graph.input.append(make_tensor_value_info("mean", onnx.TensorProto.FLOAT, [1, 2]))
+    with pytest.raises(eh.InputError, match="'mean' take different numbers of rows"):
+        judged(graph, features=NUMBERS)
 
 
 def test_another_graph_is_judged_on_the_rows():

@@ -33,9 +33,9 @@ _BINARY, _MULTICLASS = ("Logloss", "CrossEntropy"), ("MultiClass", "MultiClassOn
 _PLAIN_SCORES = ("RMSE", "MAE", "MAPE", "Quantile", "Expectile", "Huber", "LogCosh", "Lq")
 _EXPONENTIAL_SCORES = ("Poisson", "Tweedie")
 
-_MOST_CELLS_IN_A_TREE = 2**20
-_MOST_CELLS = 2**23
-_MOST_NODES = 2**21
+_MOST_CELLS_IN_A_TREE = 2**26
+_MOST_CELLS = 2**29
+_MOST_NODES = 2**22
 _TOO_LARGE = (
     "its splits on combinations of categorical columns are too many to list; with "
     "max_ctr_complexity=1 each split tests one column"
@@ -205,7 +205,7 @@ def _symmetric_trees(
             key = feature, bins.astype(np.int64).tobytes()
             further = len(cells) + numberings.setdefault(key, len(numberings))
             axes.append(TableAxis(further, np.arange(len(examples[feature]) - 1.0)))
-        leaves = np.zeros([len(axis.thresholds) + 1 for axis in axes], np.int64)
+        leaves = np.zeros([len(axis.thresholds) + 1 for axis in axes], np.uint16)
         for depth, split in enumerate(own):
             read = dict(export.inputs[split])
             picks: list[Any] = []
@@ -215,8 +215,11 @@ def _symmetric_trees(
                     if borders is not None:
                         pick = np.searchsorted(read[feature] or (), (*borders, math.inf))
                     picks.append(np.reshape(pick, [-1] + [1] * (len(layout) - axis - 1)))
-            leaves += outcomes[split][tuple(picks)].astype(np.int64) << depth
-        yield lookup_tree(np.reshape(tree["leaf_values"], (2 ** len(own), -1))[leaves], axes)
+            leaves += outcomes[split][tuple(picks)].astype(np.uint16) << depth
+        values = np.reshape(tree["leaf_values"], (2 ** len(own), -1))
+        values, alike = np.unique(values, axis=0, return_inverse=True)
+        nodes, reached = lookup_tree(alike.astype(np.uint16).reshape(-1, 1)[leaves], axes)
+        yield nodes, values[reached[:, 0]]
 
 
 def _joined(inputs: Sequence[_Inputs]) -> _Inputs:

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evenhand.ir.schema import Floats, Integers
 from evenhand.readers.models.splits import Nodes
@@ -17,15 +19,18 @@ class TableAxis:
     thresholds: Floats
 
 
-def lookup_tree(table: Floats, axes: Sequence[TableAxis]) -> tuple[Nodes, Floats]:
+def lookup_tree(table: NDArray[Any], axes: Sequence[TableAxis]) -> tuple[Nodes, NDArray[Any]]:
     """The tree, and its values (nodes, scores), from `table` (bins of each axis..., scores).
 
     It halves one axis after another, and never parts neighboring bins that hold the same values.
+    Axes along which the values change most often come first, which leaves long runs to the rest.
     """
+    order = np.argsort([-_share_changing(table, at) for at in range(len(axes))], kind="stable")
+    table = np.ascontiguousarray(table.transpose(*order, len(axes)))
     splits: list[tuple[Integers, int, Floats, Integers]] = []
     # The nodes that are still open, and the cell of the axes so far that each stands for.
     nodes, cells, count = np.zeros(1, np.int64), np.zeros(1, np.int64), 1
-    for depth, axis in enumerate(axes):
+    for depth, axis in enumerate(axes[at] for at in order):
         size = table.shape[depth]
         slices = table.reshape(-1, size, table[(0,) * (depth + 1)].size)[cells]
         is_start = np.ones((len(cells), size), dtype=bool)
@@ -45,9 +50,14 @@ def lookup_tree(table: Floats, axes: Sequence[TableAxis]) -> tuple[Nodes, Floats
         nodes, cells = runs, cells[owners] * size + starts
 
     feature, threshold = np.zeros(count, np.int64), np.zeros(count)
-    sides, values = np.full((2, count), -1), np.zeros((count, table.shape[-1]))
+    sides, values = np.full((2, count), -1), np.zeros((count, table.shape[-1]), table.dtype)
     for parents, tested, thresholds, children in splits:
         feature[parents], threshold[parents] = tested, thresholds
         sides[:, parents] = children.reshape(2, -1)
     values[nodes] = table.reshape(-1, table.shape[-1])[cells]
     return Nodes(feature, threshold, False, sides[0], sides[1]), values
+
+
+def _share_changing(table: NDArray[Any], axis: int) -> float:
+    slices = np.moveaxis(table, axis, 0)
+    return np.count_nonzero(slices[1:] != slices[:-1]) / max(slices[1:].size, 1)

@@ -92,7 +92,7 @@ class OnnxModel(Adapter):
         from onnx.helper import tensor_dtype_to_np_dtype
 
         declared = {each.name: each.type.tensor_type for each in self._proto.graph.input}
-        self.shapes, self.dtypes, self.batch = {}, {}, None
+        self.shapes, self.dtypes, batches = {}, {}, {}
         for each in self._session.get_inputs():
             rows, *shape = each.shape or [None, None]
             if not each.type.startswith("tensor") or not all(isinstance(n, int) for n in shape):
@@ -101,7 +101,14 @@ class OnnxModel(Adapter):
                 )
             self.shapes[each.name] = shape
             self.dtypes[each.name] = tensor_dtype_to_np_dtype(declared[each.name].elem_type)
-            self.batch = rows if isinstance(rows, int) and rows > 0 else self.batch
+            batches[rows if isinstance(rows, int) and rows > 0 else None] = each.name
+        if len(batches) > 1:
+            raise InputError(
+                f"The ONNX inputs {' and '.join(map(repr, batches.values()))} take different "
+                "numbers of rows, so one is no column. Keras exports a Normalization layer so, "
+                "without its means: use a Rescaling layer in its place."
+            )
+        self.batch = next(iter(batches), None)
         self.n_features_in_ = sum(map(math.prod, self.shapes.values()))
         if 1 < len(self.shapes) == self.n_features_in_:
             self.feature_names_in_ = list(self.shapes)
