@@ -66,12 +66,17 @@ class AbstractNode:
     def stop(self) -> PathStep:
         tallies = np.array([self.tally, 0 * self.tally])
         size = self.order.shape[1]
-        return PathStep(self.order, self._floors, NO_SPLIT, True, size, self._ranges(tallies))
+        return PathStep(
+            self.order, self._floors, NO_SPLIT, True, size, tallies, self._ranges(tallies)
+        )
 
     def branches(
         self, queries: Integers, is_open: Flags, targets: Flags, is_last: bool
     ) -> Iterator[tuple[PathStep, Integers, Flags]]:
-        """Each way on, the likeliest first, with its open queries and the targets within reach."""
+        """Each way on, the likeliest first, with its open queries and the targets within reach.
+
+        `targets` has, by query and class, whether that class is looked for.
+        """
         budget, size = self.budget, self.order.shape[1]
         asked = budget.problem.queries[:, queries].astype(np.float64)
         for line in self._contenders(asked, targets, is_last):
@@ -85,9 +90,9 @@ class AbstractNode:
             tallies = line[4:].reshape(2, -1, 3)[:: 1 if left else -1]
             rows, anchor = position if left else size - position, self._anchor(gap, position, left)
             step = PathStep(
-                self.order, self._floors, gap, left, rows, self._ranges(tallies), anchor
+                self.order, self._floors, gap, left, rows, tallies, self._ranges(tallies), anchor
             )
-            reached = targets & self._favored(tallies[0], is_last)
+            reached = targets.any(axis=0) & self._favored(tallies[0], is_last)
             if (taken & usual).any():
                 yield step, queries[taken & usual], reached
             if (moved := taken & ~usual & is_open[queries]).any():
@@ -171,7 +176,10 @@ class AbstractNode:
         swing = dearest_row(most_rows, problem.entropy) * changes + TIE * most_rows
         most_cost = self._costs.min() + swing
         hopeful = np.flatnonzero(self._floors <= most_cost)
-        spans = np.column_stack([asked.min(axis=1), asked.max(axis=1)])
+        spans = np.empty((len(asked), 2, budget.classes))
+        mirrored = np.stack([asked, -asked], axis=1)  # The right side is a mirrored left one.
+        for label, sought in enumerate(targets.T):
+            spans[..., label] = mirrored.min(axis=2, where=sought, initial=math.inf)
         rival_features = np.array([gap.feature for gap in gaps])
         rival_positions = self._positions[rival_features] if self.rivals else -1
         found = [
@@ -190,7 +198,6 @@ class AbstractNode:
                 budget.addable,
                 problem.entropy,
                 budget.least_leaf,
-                targets,
                 is_last,
                 spans[feature],
             )

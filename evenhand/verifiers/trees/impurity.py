@@ -60,9 +60,16 @@ def tangent(counts: Floats, entropy: bool, least: float) -> Floats:
 
 
 @compiled
-def secant(ranges: Floats, entropy: bool, prices: Floats) -> None:
-    """Write prices that never total more than the cost while each share is in its range."""
-    base = 0.0
+def secant(ranges: Floats, tally: Floats, totals: Integers, entropy: bool, prices: Floats) -> None:
+    """Write prices that never total more than the cost while each share is in its range.
+
+    At the given shares each chord sags below its curve. A share closes that gap at most in
+    proportion to how far it moves toward an end of its range, and the changes move only so much
+    share in all. With many classes, most of the sag is therefore left, and is added back.
+    """
+    base = size = sags = rising = falling = 0.0
+    for label in range(len(prices)):
+        size += tally[label, ROWS]
     for label in range(len(prices)):
         low, high = ranges[label, 0], ranges[label, 1]
         at_low, at_high = class_impurity(low, entropy), class_impurity(high, entropy)
@@ -72,6 +79,15 @@ def secant(ranges: Floats, entropy: bool, prices: Floats) -> None:
         else:
             prices[label] = 0.0
             base += min(at_low, at_high)
+        share = tally[label, ROWS] / max(size, 1)
+        if low + 1e-12 < share < high - 1e-12:
+            sag = class_impurity(share, entropy) - at_low - prices[label] * (share - low)
+            sags += sag
+            rising, falling = max(rising, sag / (high - share)), max(falling, sag / (share - low))
+    moved = (totals[FLIPS] + totals[REMOVALS] + totals[ADDITIONS]) / max(
+        size + totals[ADDITIONS], 1
+    )
+    base += max(sags - moved * (rising + falling), 0)
     for label in range(len(prices)):
         prices[label] += base
 

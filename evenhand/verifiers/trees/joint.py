@@ -104,7 +104,7 @@ class TreeSums:
         is_last = level + 1 == self.problem.tree.max_depth
         is_open = np.ones(self.problem.queries.shape[1], bool)
         ways: dict[SplitGap, dict[bool, tuple[PathStep, set[int], set[int]]]] = {}
-        wanted = np.isin(np.arange(budget.classes), targets)
+        wanted = np.tile(np.isin(np.arange(budget.classes), targets), (len(queries), 1))
         for step, taking, reached in node.branches(queries, is_open, wanted, is_last):
             if self.deadline.passed:
                 return _Choices(queries, is_free=True)

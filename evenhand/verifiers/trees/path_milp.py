@@ -14,7 +14,7 @@ import numpy as np
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.verifiers.trees import milp
 from evenhand.verifiers.trees.budget import Addition, BiasBudget
-from evenhand.verifiers.trees.impurity import ADDITIONS, TIE, secant
+from evenhand.verifiers.trees.impurity import ADDITIONS, FLIPS, TIE, secant
 from evenhand.verifiers.trees.paths import NO_SPLIT, Path
 from evenhand.verifiers.trees.sweeps import Values
 
@@ -102,6 +102,7 @@ class PathMILP:
         self.rival_prices = self._rival_prices(may_left[len(steps) :], may_right[len(steps) :])
         levels = np.arange(len(steps))[:, None]
         self.sides: Flags = np.stack([self.depths > levels, self.depths == levels], axis=1)
+        self.opponents = self._opponents()
         self.fixed = self._fixed_constraints()
 
     def solve(
@@ -117,7 +118,7 @@ class PathMILP:
         if limits:
             lines.append(self._linear(np.array([self._limit(limit) for limit in limits])))
         system = np.concatenate(lines)
-        roomy = len(wins) + (budget.classes - 1) * self.goal.by_vote
+        roomy = len(wins) + len(self.opponents)
         while (amounts := self._solve(system, roomy, most_branches)) is not None:
             # Few cells have several edits competing for their rows, so these limits come late.
             drawn = np.bincount(self.cells, amounts[: len(self.cells)], len(self.path.sizes))
@@ -129,10 +130,13 @@ class PathMILP:
         return None
 
     def secants(self, ranges: Floats) -> Floats:
-        prices = np.empty(ranges.shape[:3])
-        for level in range(len(ranges)):
+        prices, rules = (
+            np.empty(ranges.shape[:3]),
+            (self.budget.totals, self.budget.problem.entropy),
+        )
+        for level, step in enumerate(self.path.steps):
             for side in range(2):
-                secant(ranges[level, side], self.budget.problem.entropy, prices[level, side])
+                secant(ranges[level, side], step.tallies[side], *rules, prices[level, side])
         return prices
 
     def _append_arrivals(self) -> None:
@@ -161,16 +165,24 @@ class PathMILP:
         lines[:, -1] = prices[:, np.arange(len(self.labels)), self.labels] @ self.path.sizes
         return lines
 
+    def _opponents(self) -> list[int]:
+        """The classes that may outvote the target. Leaving one out could only allow more."""
+        budget, target = self.budget, self.goal.target
+        if target is None or not self.goal.by_vote:
+            return []
+        rows = self.path.sizes * (self.depths[: len(self.labels)] == len(self.path.steps))
+        votes = np.bincount(self.labels, rows, budget.classes)
+        close = votes + budget.totals.sum() + budget.totals[FLIPS] >= votes[target]
+        return [other for other in np.flatnonzero(close).tolist() if other != target]
+
     def _fixed_constraints(self) -> Floats:
         """The goal, the least sizes, the budgets, and what it takes to move a threshold."""
         budget, goal, steps = self.budget, self.goal, self.path.steps
         each, everyone = np.eye(budget.classes), np.ones(budget.classes)
         at_end = self.depths == len(steps)
         target = everyone if goal.target is None else each[goal.target]
-        needs = []
-        if goal.target is not None and goal.by_vote:  # A tied vote goes to the lowest class.
-            others = (other for other in range(budget.classes) if other != goal.target)
-            needs = [(at_end, target - each[other], int(other < goal.target)) for other in others]
+        # A tied vote goes to the lowest class.
+        needs = [(at_end, target - each[c], int(c < target.argmax())) for c in self.opponents]
         needs.append((at_end, target, 1))
         if goal.most_rows is not None:
             needs.append((at_end, -everyone, -goal.most_rows))
@@ -233,8 +245,10 @@ class PathMILP:
         status, point, work = milp.solve(matrix, constants, upper, costs, 0, _QUICK_BRANCHES)
         if status == milp.UNDECIDED:
             # Cells are too alike for branching on one to settle much, so branch on their sums.
-            kinds = np.column_stack([self.depths[self.places], self.old, self.new])
-            groups = np.unique(kinds, axis=0, return_inverse=True)[1].ravel()
+            named = np.zeros(self.budget.classes + 1, np.int64)  # Other classes count as one.
+            named[[self.goal.target or 0, -1]] = 1, 2
+            kinds = 9 * self.depths[self.places] + 3 * named[self.old] + named[self.new]
+            groups = np.unique(kinds, return_inverse=True)[1]
             branches = min(most_branches, _LONGEST_SOLVE // matrix.size + 1)
             status, point, more = milp.solve_by_sums(
                 matrix, constants, upper, costs, groups, branches

@@ -70,8 +70,10 @@ class PathStep:
     left: bool
     size: int
     """The given rows on the side taken."""
+    tallies: Floats
+    """Of the side taken, and of the other."""
     ranges: Floats
-    """The possible class shares on the side taken, and on the other."""
+    """The possible class shares on those sides."""
     anchor: float | None = None
     """If set, the side taken needs an added row, or a given one from the gap up to this value."""
     farthest: int | None = None

@@ -31,6 +31,7 @@ DEEPEST = 100
 _WORK_PER_NODE = 600
 _WORK_PER_STEP = 150
 _SWEEPS_PER_NODE = 2
+_VALUES_PER_FLIP = 200
 _WORK_PER_REPLAY = 5000
 _PATIENCE_ON_THE_WAY = 6
 _MISSES_IN_A_ROW = 4
@@ -147,7 +148,8 @@ class _AbstractInterpreter:
         if not len(queries):
             return
         is_last = level + 1 == self.problem.tree.max_depth
-        for step, taking, reached in node.branches(queries, self.is_open, targets, is_last):
+        others = self.predicted[queries, None] != np.arange(budget.classes)
+        for step, taking, reached in node.branches(queries, self.is_open, others, is_last):
             if level + 2 == self.problem.tree.max_depth:
                 rows = min(step.size, size - step.size) + len(taking)
                 counts = len(order) * rows / 4 + 2 * len(self.problem.bins.lows) * budget.classes
@@ -161,10 +163,10 @@ class _AbstractInterpreter:
                 taking = taking[self.predicted[taking] != target]
             if is_last:
                 self._try_leaves(longer, reached, taking)
-            elif way := self._attempt(longer, Goal(target, by_vote=False), taking):
+            elif way := self._follow(longer, target, taking):
                 column = self.problem.values[step.gap.feature]
                 rows = narrow(order, column, step.gap.low, step.left, step.size)
-                self.visit(way.path, rows, taking[self.is_open[taking]])
+                self.visit(way, rows, taking[self.is_open[taking]])
             if not self.is_open[queries].any():
                 return
 
@@ -176,6 +178,15 @@ class _AbstractInterpreter:
         """The classes that would overturn some of these queries."""
         counts = np.bincount(self.predicted[queries], minlength=self.budget.classes)
         return np.asarray(counts < len(queries))
+
+    def _follow(self, path: Path, target: int | None, queries: Integers) -> Path | None:
+        """The path with the rivals found for it, or None if it is proved impossible."""
+        step, flips = path.steps[-1], len(path.sizes) * (self.budget.classes - 2)
+        is_before_last = len(path.steps) + 1 == self.problem.tree.max_depth
+        if is_before_last and flips * _VALUES_PER_FLIP > step.size * len(step.order):
+            return path  # With many classes, the program costs more than the node it may spare.
+        way = self._attempt(path, Goal(target, by_vote=False), queries)
+        return way and way.path
 
     def _attempt(self, path: Path, goal: Goal, queries: Integers) -> Attempt | None:
         patience = self.effort.patience if goal.by_vote else _PATIENCE_ON_THE_WAY

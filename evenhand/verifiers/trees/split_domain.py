@@ -45,14 +45,14 @@ def contenders(
     addable: Flags,
     entropy: bool,
     least_side: int,
-    targets: Flags,
     is_last: bool,
     asked: Floats,
 ) -> Floats:
     """One feature's cuts that may win: a line of position, side, cost and tallies for each.
 
-    `rival_positions` is -1 for a rival on another feature. A side matters if it may hold a query,
-    whose values span `asked`, and may give one of `targets` a row or, on the last level, the vote.
+    `rival_positions` is -1 for a rival on another feature. `asked` has, by side and class, how
+    far out the queries lie that this class would overturn. A side matters if it may hold such a
+    query, and may give that class a row or, on the last level, the vote.
     Under Gini and flips alone, some rival always saves `least_saving`; otherwise that is 0.
     """
     size, rivals, classes = len(order), len(rival_tallies), len(addable)
@@ -82,8 +82,8 @@ def contenders(
             right[labels[order[position - 1]]] -= 1
         if low == high or min(position, size - position) + totals[ADDITIONS] < least_side:
             continue
-        left_matters = asked[0] < high and _favors_any(left, totals, targets, is_last)
-        right_matters = asked[1] > low and _favors_any(right, totals, targets, is_last)
+        left_matters = _overturns_any(left, totals, asked[0], high, is_last)
+        right_matters = _overturns_any(right, totals, asked[1], -low, is_last)
         if not (left_matters or right_matters):
             continue
         total = cost(left, entropy) + cost(right, entropy)
@@ -162,11 +162,13 @@ def least_count(counts: Floats, totals: Integers, by_vote: bool) -> float:
 
 
 @compiled
-def _favors_any(counts: Floats, totals: Integers, targets: Flags, by_vote: bool) -> bool:
-    least, favors = least_count(counts, totals, by_vote), False
+def _overturns_any(
+    counts: Floats, totals: Integers, asked: Floats, edge: float, by_vote: bool
+) -> bool:
+    least, overturns = least_count(counts, totals, by_vote), False
     for label in range(len(counts)):
-        favors |= targets[label] and counts[label] >= least
-    return favors
+        overturns |= asked[label] < edge and counts[label] >= least
+    return overturns
 
 
 @compiled
@@ -185,7 +187,7 @@ def _price_pieces(
         size = tally[0, ROWS] + tally[1, ROWS]
         if pieces == 2 and size > 0:
             ranges[0, piece], ranges[1, 1 - piece] = tally[0, ROWS] / size, tally[1, ROWS] / size
-        secant(ranges, entropy, prices[piece])
+        secant(ranges, tally, totals, entropy, prices[piece])
 
 
 @compiled

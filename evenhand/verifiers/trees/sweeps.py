@@ -14,6 +14,8 @@ from evenhand.verifiers.trees.impurity import cost
 
 Values = NDArray[np.float32]
 Positions = NDArray[np.int32]
+_Sums = tuple[float, float, float]
+"""The rows left of a cut, and the sum of squared class counts on each side."""
 
 
 @compiled
@@ -81,6 +83,17 @@ def no_additions(order: Positions) -> tuple[Values, Integers]:
 
 
 @compiled
+def _pass(label: int, rows: float, left: Floats, counts: Floats, sums: _Sums) -> _Sums:
+    """Move rows to the left of a cut. With `sums`, Gini needs no loop over the classes."""
+    if label == len(left):
+        return sums
+    before = left[label]
+    left[label] += rows
+    gained = rows * (2 * before + rows)
+    return sums[0] + rows, sums[1] + gained, sums[2] + gained - 2 * rows * counts[label]
+
+
+@compiled
 def best_cuts(
     order: Positions,
     features: Integers,
@@ -102,34 +115,41 @@ def best_cuts(
     classes = len(counts)
     costs, floors = np.full(width, math.inf), np.full(width, cost(counts, entropy))
     positions, sides = np.zeros(width, np.int64), np.zeros((width, 2, classes))
-    given, passed, right = np.zeros(classes + 1), np.zeros(classes + 1), np.zeros(classes)
-    left = passed[:classes]
+    given, left, right = np.zeros(classes + 1), np.zeros(classes), np.zeros(classes)
+    whole = squares = 0.0
+    for count in counts:
+        whole, squares = whole + count, squares + count * count
     for row in order[0]:
         given[labels[row]] += 1
     for feature in features:
         rows, column, merged = order[feature], values[feature], 0
         first = leading_run(rows, column)
-        for label in range(classes + 1):
-            passed[label] = given[label] if first > 1 else 0
+        sums = 0.0, 0.0, squares
+        for label in range(classes):
+            left[label] = 0
+            sums = _pass(label, given[label] if first > 1 else 0.0, left, counts, sums)
         for row in rows[first - 1 if first > 1 else size :]:
-            passed[labels[row]] -= 1
+            sums = _pass(labels[row], -1.0, left, counts, sums)
         for position in range(first, size):
-            passed[labels[rows[position - 1]]] += 1
+            sums = _pass(labels[rows[position - 1]], 1.0, left, counts, sums)
             low, high = np.float64(column[rows[position - 1]]), np.float64(column[rows[position]])
             if low == high:
                 continue
             while merged < added_labels.shape[1] and added_values[feature, merged] <= (
                 low / 2 + high / 2
             ):
-                left[added_labels[feature, merged]] += 1
+                sums = _pass(added_labels[feature, merged], 1.0, left, counts, sums)
                 merged += 1
-            for label in range(classes):
-                right[label] = counts[label] - left[label]
-            total = cost(left, entropy) + cost(right, entropy)
+            total = whole - sums[1] / max(sums[0], 1) - sums[2] / max(whole - sums[0], 1)
+            if entropy:
+                for label in range(classes):
+                    right[label] = counts[label] - left[label]
+                total = cost(left, entropy) + cost(right, entropy)
             floors[feature] = min(floors[feature], total)
             is_legal = high - low > least_gap and least_side <= position <= size - least_side
             if is_legal and total < costs[feature]:
                 costs[feature], positions[feature] = total, position
                 for label in range(classes):
-                    sides[feature, 0, label], sides[feature, 1, label] = left[label], right[label]
+                    sides[feature, 0, label] = left[label]
+                    sides[feature, 1, label] = counts[label] - left[label]
     return costs, positions, sides, floors

@@ -15,14 +15,15 @@ def true_cost(counts, entropy):
 
 
 @pytest.mark.parametrize("entropy", [False, True])
-@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("classes", [2, 3, 8])
 def test_the_cost_lies_between_secant_and_tangent_after_any_changes(classes, entropy):
     random = np.random.default_rng(classes)
     for _ in range(40):
-        counts, totals = random.integers(7, size=classes).astype(float), random.integers(3, size=3)
+        counts = random.integers(random.choice([7, 40]), size=classes).astype(float)
+        totals, tally = random.integers(3, size=3), np.column_stack([counts] * 3)
         ranges, below = np.empty((classes, 2)), np.empty(classes)
-        impurity.share_ranges(np.column_stack([counts] * 3), totals, np.ones(classes, bool), ranges)
-        impurity.secant(ranges, entropy, below)
+        impurity.share_ranges(tally, totals, np.ones(classes, bool), ranges)
+        impurity.secant(ranges, tally, totals, entropy, below)
         above = impurity.tangent(counts, entropy, 0.5)
         for _ in range(10):
             changed, (source, sink) = counts.copy(), random.integers(classes, size=2)
@@ -34,6 +35,16 @@ def test_the_cost_lies_between_secant_and_tangent_after_any_changes(classes, ent
             assert below @ changed - 1e-10 <= cost <= above @ changed + 1e-10
             assert (ranges[:, 0] * changed.sum() <= changed + 1e-12).all()
             assert (ranges[:, 1] * changed.sum() >= changed - 1e-12).all()
+
+
+@pytest.mark.parametrize("entropy", [False, True])
+def test_with_many_classes_the_secant_is_close_to_the_worst_flips(entropy):
+    counts, totals = np.full(20, 50.0), np.array([5, 0, 0])
+    tally, ranges, below = np.column_stack([counts] * 3), np.empty((20, 2)), np.empty(20)
+    impurity.share_ranges(tally, totals, np.zeros(20, bool), ranges)
+    impurity.secant(ranges, tally, totals, entropy, below)
+    counts[:2] += 5, -5
+    assert 0 <= true_cost(counts, entropy) - below @ counts + 1e-9 < 0.01
 
 
 @pytest.mark.parametrize("by_sums", [False, True])

@@ -52,10 +52,11 @@ def test_verdicts_agree_with_retraining(number):
     assert unknown <= 0.2 * sum(len(case.queries) for case in cases)
 
 
-@pytest.mark.parametrize("kind", ["flip", "fake"])
-def test_many_classes_share_one_walk(kind):
-    shape = {"size": 36, "classes": 6, "levels": 4, "max_depth": 2}
-    counts = [Case.random(seed, [(kind, 1, "")], **shape).check(seeds=2) for seed in range(4)]
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+@pytest.mark.parametrize("term", [("flip", 1, ""), ("fake", 2, ""), ("miss", 1, ", a >= 2")])
+def test_many_classes_share_one_walk(term, criterion):
+    shape = {"size": 72, "classes": 6, "levels": 4, "max_depth": 2, "criterion": criterion}
+    counts = [Case.random(seed, [term], **shape).check(seeds=2) for seed in range(3)]
     robust, certified, _ = np.sum(counts, axis=0)
     assert certified >= 0.8 * robust > 0
 
