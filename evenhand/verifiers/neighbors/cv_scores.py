@@ -6,12 +6,13 @@ can do for one K against each other K.
 
 Why, for the last: a held-out row changes sides only if its own label is flipped, or if enough of
 its voters are. Its weight is charged in full to itself, and to each voter in the share of the
-needed votes that the voter can supply. So flips gain at most the sum of their charges.
+needed votes that the voter can supply. A flip has just one new class, so a row is charged for the
+class that does most. Flips then gain at most the sum of their charges.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -155,16 +156,12 @@ class CVScores:
         # The other Ks must lose votes that they win now, and this K win votes that it loses.
         needed = self._leads[WORST] + 1
         needed[:, level] = -self._leads[BEST, :, level]
-        moved = np.zeros((2, 1, needed.shape[1]))
-        moved[0], moved[1] = 2, self.classes > 2
-        moved[:, 0, level] = 0, 2
-        within_reach = (needed > 0) & (needed <= 2 * flips)
-        amounts = heavy * within_reach * np.minimum(moved / np.maximum(needed, 1), 1)
-        charges = np.zeros((needed.shape[1], len(self.labels)))
-        kernels.add_charges(
-            neighbors.voters, neighbors.spans, self.labels, self._truths, amounts, charges
-        )
-        charges += charges[level].copy()
+        by_class = np.zeros((needed.shape[1], len(self.labels), self.classes))
+        arrays = neighbors.voters, neighbors.spans, neighbors.seats, self.labels, self._counts
+        kernels.add_charges(*arrays, self._truths, needed, 2 * flips, level, heavy[:, 0], by_class)
+        by_class[:, np.arange(len(self.labels)), self.labels] = 0
+        by_class += by_class[level].copy()
+        charges = reduce(np.maximum, np.moveaxis(by_class, 2, 0))
 
         heaviest = 1 / (self._sizes.shape[1] * len(self._sizes) * (self._sizes.min(axis=1) - shift))
         own = heaviest[neighbors.fold_of, None] - standing

@@ -191,20 +191,41 @@ def add_flip_effects(
 def add_charges(
     voters: Array,
     spans: Integers,
+    seats: Integers,
     labels: Integers,
+    counts: Array,
     truths: Integers,
-    amounts: Floats,
+    needs: Integers,
+    most: int,
+    own: int,
+    weights: Floats,
     charges: Floats,
 ) -> None:
-    """Charge each voter a vote's first amount if it votes for the true class, else its second."""
+    """By K, voter and new class: add each vote's weight times the flip's share of what it needs.
+
+    Votes on the level `own` must be won and the others lost, by a change of at most `most`.
+    """
+    classes = counts.shape[3]
+    shares = np.zeros((2, classes))  # For a voter of the class `key`, and for any other.
     for query in range(len(spans)):
         for level in range(spans.shape[1]):
-            agreeing, other = amounts[0, query, level], amounts[1, query, level]
-            if agreeing or other:
-                for part in range(2):
-                    for voter in voters[
-                        spans[query, level, part, 0] : spans[query, level, part, 1]
-                    ]:
-                        charges[level, voter] += (
-                            agreeing if labels[voter] == truths[query] else other
-                        )
+            needed, truth, votes = needs[query, level], truths[query], counts[query, level, 0]
+            if not 0 < needed <= most:
+                continue
+            is_tied = seats[query, level] > 0
+            key = truth if is_tied or level != own else _first_two(votes)[0]
+            for new in range(classes):
+                if level == own:  # A flip helps by joining the truth, and by leaving the winner.
+                    joins = (new == truth) / needed
+                    leaves = joins + 1 / needed
+                    of_key, of_other = (0.0, leaves) if is_tied else (leaves, joins)
+                else:  # It helps by leaving the truth, and by joining the class that overtakes it.
+                    behind = needed if is_tied else votes[truth] - votes[new] + (truth < new)
+                    of_other = 1 / behind if new != truth and behind <= most else 0.0
+                    of_key = max(1 / needed, 2 * of_other)
+                shares[0, new], shares[1, new] = min(of_key, 1), min(of_other, 1)
+            for part in range(2):
+                for voter in voters[spans[query, level, part, 0] : spans[query, level, part, 1]]:
+                    kind = int(labels[voter] != key)
+                    for new in range(classes):
+                        charges[level, voter, new] += weights[query] * shares[kind, new]

@@ -94,9 +94,22 @@ def test_the_effect_of_each_single_flip_is_exact(scoring, cv, levels, classes):
 def test_no_two_flips_gain_more_than_their_charges(scoring, classes, levels):
     train = table(32, levels, classes, seed=1)
     selection = selection_of(search(ks=[1, 3, 6], cv=KFold(2), scoring=scoring), train)
+    assert_charges_cover_two_flips(selection, 32)
+
+
+@pytest.mark.parametrize("levels", [3, 99])
+def test_the_charges_for_one_vote_among_many_classes_suffice(levels):
+    """With one held-out row, the charges for other votes cannot make up for a missing one."""
+    for seed in range(16):
+        train = table(9, levels, 4, seed).assign(y=np.random.default_rng(seed).integers(4, size=9))
+        learner = search(ks=[2, 5, 7], cv=[(np.arange(8), np.array([8]))])
+        assert_charges_cover_two_flips(selection_of(learner, train), 8)
+
+
+def assert_charges_cover_two_flips(selection, size):
     reaches = [selection.cv_scores(NO_FLIPS).reach(level, 2) for level in range(3)]
-    moves = [(row, y) for row, y in np.ndindex(32, classes) if y != train.y[row]]
-    for flips in combinations(moves, 2):
+    pairs = np.ndindex(size, len(selection.classes))
+    for flips in combinations([(row, y) for row, y in pairs if y != selection.labels[row]], 2):
         if (rows := [row for row, _ in flips])[0] != rows[1]:
             scores = selection.cv_scores(frozenset(flips)).scores
             for level, (lead, charges) in enumerate(reaches):
