@@ -101,21 +101,27 @@ def _optional_cache() -> Any:
 
 
 @cache
-def machine_code(entry: Callable[..., object], modules: Sequence[ModuleType]) -> Callable[..., Any]:
-    """`entry`, compiled together with every function of `modules` that it calls."""
+def machine_code(
+    entry: Callable[..., object], modules: Sequence[ModuleType], *, reorders: bool = False
+) -> Callable[..., Any]:
+    """`entry`, compiled together with every function of `modules` that it calls.
+
+    With `reorders`, floats may be added up in any order, which vectorizes sums.
+    """
     from numba.extending import register_jitable
 
+    options = _OPTIONS | ({"fastmath": {"reassoc", "contract", "nsz"}} if reorders else {})
     for module in modules:
         for _, function in inspect.getmembers(module, inspect.isfunction):
             if function.__module__ == module.__name__:
-                register_jitable(**_OPTIONS, **_as_callee())(function)
+                register_jitable(**options, **_as_callee())(function)
 
     # numba notices changes to the entry's file only, but it names its cache after the function.
     run = FunctionType(entry.__code__, entry.__globals__)
     sources = sorted(Path(inspect.getfile(entry)).parent.glob("*.py"))
     version = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
     run.__qualname__ = f"{entry.__name__}_{version[:16]}"
-    return compiled(run, **_OPTIONS)
+    return compiled(run, **options)
 
 
 def in_background(load: Callable[[], object]) -> Future[object]:
