@@ -89,10 +89,17 @@ def mitigation(size):
     return partial(eh.mitigate, model, *tables, ["sex", "job", "x0"], label="y", favorable=1)
 
 
-def certification(learner):
+def repairing(size):
+    learner = RandomForestClassifier(size.trees, max_depth=size.depth)
+    table, options = people(size), {"label": "y", "protected": "sex", "favorable": 1}
+    return partial(eh.repair, behind_encoder(learner), table, min_ratio=0.95, **options)
+
+
+def certification(learner, **options):
     def prepare(size):
         tables = people(size), people(size, size.rows // 10, seed=1)
-        return partial(eh.certify, behind_encoder(learner), *tables, label="y", bias="flip(10)")
+        model = behind_encoder(learner)
+        return partial(eh.certify, model, *tables, label="y", bias="flip(10)", **options)
 
     return prepare
 
@@ -132,6 +139,8 @@ def program(size):
 VERBS = {
     "verify": of_forest("verify", protected="sex"),
     "shift": of_forest("verify", protected="sex", shift="move(x0, -0.1, 0.1)"),
+    "drift": of_forest("verify", protected="sex", shift="drift(x0, -1, 1) + reweight(1.5, job)"),
+    "cut-offs": of_forest("verify", protected="sex", threshold="all", max_difference=0.1),
     "strata": of_forest("verify", protected="sex", within="job"),
     "individual": of_forest("verify_individual", protected="sex"),
     "property": of_forest("verify_property", increasing="x0", always="x0 > 2 and x1 > 2"),
@@ -139,10 +148,12 @@ VERBS = {
     "encode": of_forest("encode"),
     "scan": of_forest("scan", protected=["sex", "job", "x0", "x1", "x2"]),
     "mitigate": mitigation,
+    "repair": repairing,
     "tree": certification(DecisionTreeClassifier(max_depth=3)),
     "neighbors": certification(KNeighborsClassifier()),
     "ridge": certification(RidgeClassifier()),
     "logistic": certification(LogisticRegression()),
+    "retrained": certification(RidgeClassifier(), protected="sex", favorable=1, min_ratio=0.8),
     "ensemble": ensemble_certification,
     "solve": formula,
     "program": program,

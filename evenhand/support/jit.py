@@ -28,25 +28,14 @@ def compiled(function: Function, **options: object) -> Function:
     """
     from numba import njit
 
+    from evenhand.support.numba_extensions import Kernel, OptionalCache
+
     dispatcher: Any = njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
+    dispatcher.__class__ = Kernel
     dispatcher._compiler.compile = _compiling()(dispatcher._compiler.compile)
     with suppress(RuntimeError, OSError):  # numba found no folder that it can write to.
-        dispatcher._cache = _optional_cache()(function)  # As `cache=True` does, with its own class.
+        dispatcher._cache = OptionalCache(function)  # As `cache=True` does, with its own class.
     return cast(Function, dispatcher)
-
-
-@cache
-def _as_callee() -> dict[str, Any]:
-    """Options for code that only other machine code calls. It is optimized once, with that."""
-    from numba.core.compiler import Compiler
-
-    class CalleeCompiler(Compiler):  # type: ignore[misc]
-        def __init__(self, typing: Any, target: Any, _: None, *others: Any) -> None:
-            library = target.codegen().create_library("callee")
-            library._optimize_final_module = lambda: None
-            super().__init__(typing, target, library, *others)
-
-    return {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": CalleeCompiler}
 
 
 class _Abandoned(BaseException):
@@ -79,28 +68,6 @@ def _compiling() -> Iterator[None]:
 
 
 @cache
-def _optional_cache() -> Any:
-    from numba.core.caching import FunctionCache
-
-    class OptionalCache(FunctionCache):  # type: ignore[misc]
-        """A full disk, another user's file or an older release's costs a compilation at most."""
-
-        def load_overload(self, sig: Any, target_context: Any) -> Any:
-            try:
-                return super().load_overload(sig, target_context)
-            except Exception:  # numba unpickles its index before it checks that it is current.
-                with suppress(OSError):
-                    self.flush()
-                return None
-
-        def save_overload(self, sig: Any, data: Any) -> None:
-            with suppress(Exception):  # Saving reads that index again.
-                super().save_overload(sig, data)
-
-    return OptionalCache
-
-
-@cache
 def machine_code(
     entry: Callable[..., object], modules: Sequence[ModuleType], *, reorders: bool = False
 ) -> Callable[..., Any]:
@@ -108,13 +75,13 @@ def machine_code(
 
     With `reorders`, floats may be added up in any order, which vectorizes sums.
     """
-    from numba.extending import register_jitable
+    from evenhand.support.numba_extensions import as_subroutine
 
     options = _OPTIONS | ({"fastmath": {"reassoc", "contract", "nsz"}} if reorders else {})
     for module in modules:
         for _, function in inspect.getmembers(module, inspect.isfunction):
             if function.__module__ == module.__name__:
-                register_jitable(**options, **_as_callee())(function)
+                as_subroutine(function, options)
 
     # numba notices changes to the entry's file only, but it names its cache after the function.
     run = FunctionType(entry.__code__, entry.__globals__)

@@ -41,6 +41,16 @@ def test_machine_code_is_kept_where_it_can_be():
     assert not again.buffer
 
 
+def test_a_function_that_only_machine_code_calls_is_lowered_once_and_gets_no_wrapper():
+    inner = compiled(double)
+    with event.install_recorder("numba:run_pass") as passes:
+        assert compiled(lambda number: inner(1) + inner(2) + inner(number))(4) == 14
+    started = [each.data["name"] for _, each in passes.buffer if each.is_start]
+    assert started.count("native_lowering [double]") == 1
+    assert not inner.signatures
+    assert inner(5) == 10
+
+
 def test_a_cache_that_names_a_class_since_removed_is_replaced(tmp_path):
     compiled(double)(2)
     (index,) = tmp_path.rglob("*.nbi")
