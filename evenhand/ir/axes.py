@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.schema import Column, Flags, Floats, Value, is_numeric, plain
+from evenhand.ir.schema import Column, Flags, Floats, Value, is_numeric, numpy_dtype, plain
 
 _EXACT_INTEGERS = 2**53
 
@@ -77,9 +77,8 @@ class Axis:
         return bool((self.after(self.present[:-1]) < self.present[1:]).any())
 
     @cached_property
-    def _float_type(self) -> Any:
-        dtype = self.column.values.dtype
-        own = np.dtype(getattr(dtype, "numpy_dtype", dtype))
+    def float_type(self) -> Any:
+        own = numpy_dtype(self.column.values.dtype)
         return own if own.kind == "f" else np.dtype(float)
 
     def at_most(self, numbers: Floats) -> Floats:
@@ -109,9 +108,9 @@ class Axis:
             return np.where(np.isnan(inside), np.nan, self.present.take(at, mode="clip"))
         if self.kind is ValueKind.WHOLE:
             inside = np.ceil(inside) if way > 0 else np.floor(inside)
-        stored = inside.astype(self._float_type)
+        stored = inside.astype(self.float_type)
         is_past = way * (stored - inside) < 0
-        stored[is_past] = np.nextafter(stored[is_past], self._float_type.type(way * np.inf))
+        stored[is_past] = np.nextafter(stored[is_past], self.float_type.type(way * np.inf))
         return np.asarray(stored + 0.0, dtype=float)  # Adding zero turns -0.0 into 0.0.
 
     def numbers_of(self, cells: pd.Series) -> Floats:

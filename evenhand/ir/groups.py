@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.schema import Column, Integers, Value, plain
+from evenhand.ir.schema import Column, Integers, Value, joint_codes, plain
 from evenhand.support.errors import InputError
 
 MOST_GROUPS = 20_000
@@ -38,14 +38,14 @@ def group_name(values: Mapping[str, Value]) -> str:
 
 def group_numbers(table: pd.DataFrame, protected: Sequence[str]) -> Integers:
     """For each row, the position of its protected values among all combinations that occur."""
-    codes: Integers = np.zeros(len(table), dtype=np.int64)
+    codes = []
     for name in protected:
         column = Column.of(table[name])
         first_gap = int(column.values.notna().sum())
         _require_few([name], first_gap)
         require_distinct_spellings(name, column.values)
-        codes, _ = pd.factorize(codes * (first_gap + 1) + column.codes.clip(max=first_gap), True)
-    return codes
+        codes.append(column.codes.clip(max=first_gap))
+    return joint_codes(codes, len(table))
 
 
 def split_into_groups(table: pd.DataFrame, protected: Sequence[str]) -> list[Group]:

@@ -50,6 +50,22 @@ def is_numeric(column: pd.Series) -> bool:
     return bool(pd.api.types.is_any_real_numeric_dtype(column.dtype))
 
 
+def numpy_dtype(dtype: Any) -> np.dtype[Any]:
+    """What holds the numbers, also of a nullable or sparse type. pandas' others give object."""
+    stored = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype))
+    return np.dtype(stored if isinstance(stored, np.dtype | type) else object)
+
+
+def joint_codes(columns: Iterable[Integers], count: int) -> Integers:
+    """From each column's codes for `count` rows, a code for each combination, in sorted order."""
+    import pandas as pd
+
+    codes = np.zeros(count, dtype=np.int64)
+    for own in columns:
+        codes = pd.factorize(codes * (int(own.max(initial=0)) + 1) + own, sort=True)[0]
+    return codes
+
+
 def unusable_name(name: object, fault: str) -> str:
     """What a column is called that must not be used, so that its own name finds nothing."""
     return f"{name} ({fault})"

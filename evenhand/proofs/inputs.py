@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.ir.axes import Axes, Axis, ValueKind
+from evenhand.ir.axes import Axes, ValueKind
 from evenhand.ir.events import Event, PBConstraint, Tree
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
@@ -144,7 +144,8 @@ class _Space:
         values = [
             None if np.isnan(a) else [int(a), int(b)] if is_whole else [a, b] for a, b in ends
         ]
-        return {"values": values, "range": {"whole": is_whole, "bits": _bits(axis)}}
+        bits = 8 * axis.float_type.itemsize
+        return {"values": values, "range": {"whole": is_whole, "bits": bits}}
 
     def _add(
         self, name: str, decides: list[Value] | None, model: CellModel, order: Order = NO_ORDER
@@ -221,12 +222,6 @@ class _Space:
 def _telling_apart(names: Collection[str], points: Points) -> Model:
     """A model with which each value of these columns is a cell."""
     return Model((Tree.any_of([Event(n, tuple(range(len(points[n])))) for n in names]),))
-
-
-def _bits(axis: Axis) -> int:
-    dtype = axis.column.values.dtype
-    own = np.dtype(getattr(dtype, "numpy_dtype", dtype))
-    return 8 * own.itemsize if own.kind == "f" else 64
 
 
 def _gaps(column: Record) -> Flags:

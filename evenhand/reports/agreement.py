@@ -13,11 +13,12 @@ from evenhand.ir.bounds import weighted_sum
 from evenhand.ir.groups import Group
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
-from evenhand.reports.document import Block, Table, method
+from evenhand.reports.document import Block, method
 from evenhand.reports.individual import describe_inputs, input_certainty, input_step
 from evenhand.reports.report import Report
-from evenhand.reports.shares import share_blocks, share_sentences
+from evenhand.reports.shares import share_blocks, share_fields, share_sentences
 from evenhand.reports.summary import Summary
+from evenhand.reports.witnesses import input_table
 from evenhand.verifiers.common.shares import InputVerdict, Share
 
 
@@ -122,9 +123,7 @@ class AgreementReport(Report):
             shares.append(everyone)
         chart, table, fitted = share_blocks("The share on which they differ", shares)
         if witness := self.result.witness:
-            cells = [[str(name), str(value)] for name, value in witness.inputs[0].items()]
-            title = "An input on which they differ"
-            example.append(Table(title, ["Column", "Value"], cells, 2, personal=True))
+            example.append(input_table("An input on which they differ", ["Value"], witness))
         return [*chart, *table, *example, *fitted, method(self.assumptions)]
 
     def _fields(self) -> dict[str, Any]:
@@ -144,11 +143,4 @@ class AgreementReport(Report):
 
 
 def _share_fields(share: Share) -> dict[str, Any]:
-    return {
-        "group": dict(share.group.values),
-        "rows": len(share.group.rows),
-        "differing": share.count,
-        "observed": share.observed,
-        "verified": share.verified and share.verified.to_list(),
-        "interval": share.interval.to_list(),
-    }
+    return share_fields(share, differing=share.count)

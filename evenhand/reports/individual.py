@@ -10,8 +10,9 @@ from evenhand.ir.verdict import Basis, Verdict
 from evenhand.readers.tables.recodings import Recoding
 from evenhand.reports.document import Block, Table, method
 from evenhand.reports.report import Report
-from evenhand.reports.shares import share_blocks, share_sentences
+from evenhand.reports.shares import share_blocks, share_fields, share_sentences
 from evenhand.reports.summary import NextStep, Summary
+from evenhand.reports.witnesses import input_table
 from evenhand.support.errors import listing
 from evenhand.verifiers.common.shares import InputVerdict, Share
 
@@ -201,28 +202,11 @@ def _differing(witness: InputWitness) -> list[str]:
 
 
 def _pair_table(witness: InputWitness) -> Table:
-    first, second = (
-        {n: "(missing)" if v is None else str(v) for n, v in each.items()}
-        for each in witness.inputs
-    )
-    differing = _differing(witness)
-    rows = [
-        [str(name), first[name], second[name] if name in differing else "same"] for name in first
-    ]
-    rows.append(["Decision", *map(str, witness.decisions)])
     assert witness.row is not None
     row = f"{'Near row' if witness.changed else 'Row'} {witness.row:,}"
-    columns, caption = ["Column", row, "Its twin"], "Rows are counted from 0."
-    return Table("Twins with different decisions", columns, rows, 3, caption, personal=True)
+    title, caption = "Twins with different decisions", "Rows are counted from 0."
+    return input_table(title, [row, "Its twin"], witness, caption)
 
 
 def _share_fields(share: Share) -> dict[str, Any]:
-    return {
-        "group": dict(share.group.values),
-        "rows": len(share.group.rows),
-        "judged": share.judged,
-        "depending": share.count,
-        "observed": share.observed,
-        "verified": share.verified and share.verified.to_list(),
-        "interval": share.interval.to_list(),
-    }
+    return share_fields(share, judged=share.judged, depending=share.count)

@@ -10,6 +10,7 @@ from evenhand.reports.document import Block, Notes, Table, method
 from evenhand.reports.individual import describe_inputs, input_certainty, input_step
 from evenhand.reports.report import Report
 from evenhand.reports.summary import Summary
+from evenhand.reports.witnesses import input_table
 from evenhand.support.errors import listing
 from evenhand.verifiers.common.shares import InputVerdict
 from evenhand.verifiers.properties.problem import Property, PropertyKind, PropertyProblem
@@ -151,15 +152,5 @@ def _result_fields(result: InputVerdict) -> dict[str, Any]:
 
 
 def _witness_table(claim: str, witness: InputWitness) -> Table:
-    first, *moved = witness.inputs
-    rows = [
-        [
-            str(name),
-            "(missing)" if value is None else str(value),
-            *("same" if each[name] == value else str(each[name]) for each in moved),
-        ]
-        for name, value in first.items()
-    ]
-    rows.append(["Decision", *map(str, witness.decisions)])
-    columns = ["Column", "Input", *(["Moved"] if moved else [])]
-    return Table(f"An example against: {claim}", columns, rows, len(columns), personal=True)
+    headings = ["Input", "Moved"][: len(witness.inputs)]
+    return input_table(f"An example against: {claim}", headings, witness)

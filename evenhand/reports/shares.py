@@ -1,6 +1,7 @@
 """The share of each group of which something holds, in words, as a chart and as tables."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from evenhand.ir.groups import group_name
 from evenhand.reports.charts import MOST_ROWS, Estimate, IntervalChart, ends
@@ -16,6 +17,17 @@ from evenhand.reports.document import (
     span_if_narrow,
 )
 from evenhand.verifiers.common.shares import Share
+
+
+def share_fields(share: Share, **counts: int) -> dict[str, Any]:
+    return {
+        "group": dict(share.group.values),
+        "rows": len(share.group.rows),
+        **counts,
+        "observed": share.observed,
+        "verified": share.verified and share.verified.to_list(),
+        "interval": share.interval.to_list(),
+    }
 
 
 def share_sentences(everyone: Share, groups: Sequence[Share], does: str) -> list[str]:

@@ -1,16 +1,35 @@
-"""A witness of `certify` as JSON, as a table to export, and in words."""
+"""Witnesses as JSON, as a table to export, and in words."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
+from evenhand.ir.axes import InputWitness
 from evenhand.ir.certification import RowResult, Witness
 from evenhand.ir.groups import group_name
 from evenhand.ir.schema import Value, plain
 from evenhand.reports.document import Table, plural
 
 _MOST_SHOWN = 100
+
+
+def input_table(
+    title: str, headings: Sequence[str], witness: InputWitness, caption: str = ""
+) -> Table:
+    """A column for each input, in which the second shows only what differs from the first."""
+
+    def shown(value: Value) -> str:
+        return "(missing)" if value is None else str(value)
+
+    first, *others = witness.inputs
+    rows = [
+        [str(name), shown(value), *("same" if o[name] == value else shown(o[name]) for o in others)]
+        for name, value in first.items()
+    ]
+    if len(witness.decisions) == len(headings):
+        rows.append(["Decision", *map(str, witness.decisions)])
+    return Table(title, ["Column", *headings], rows, 1 + len(headings), caption, personal=True)
 
 
 def witness_fields(witness: Witness) -> dict[str, Any]:

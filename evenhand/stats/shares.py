@@ -31,12 +31,6 @@ class Shares:
         return cls(own, sizes, np.zeros((len(own), 0)))
 
     @classmethod
-    def averaged(cls, means: Floats, masses: Floats) -> "Shares":
-        """Weighted means of independent units, each with any value from 0 to 1."""
-        rows = effective_rows(masses)
-        return cls(means * rows, rows, masses)
-
-    @classmethod
     def weighted(cls, shares: Sequence[Weighed]) -> "Shares":
         """Weighted rows that are hits or not. Those that all weigh the same are binomial."""
         means = np.array([float(each.share or 0) for each in shares])

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from evenhand.ir.schema import Column, Floats, Integers
+from evenhand.ir.schema import Column, Floats, Integers, numpy_dtype
 from evenhand.readers.preprocessing.lineage import feature_sources
 from evenhand.readers.preprocessing.pipelines import NotCompilable, transformed
 from evenhand.support.clock import check_reading
@@ -49,7 +49,7 @@ def rows_of(columns: Mapping[str, Column], codes: Mapping[Any, Integers]) -> pd.
 
 
 def precision_of(*dtypes: Any) -> float:
-    kinds = [np.dtype(getattr(dtype, "numpy_dtype", dtype)) for dtype in dtypes]
+    kinds = map(numpy_dtype, dtypes)
     return max([2.0**-53, *(float(np.finfo(kind).eps) / 2 for kind in kinds if kind.kind == "f")])
 
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from sklearn import ensemble, linear_model, svm
 
-from evenhand.ir.events import Tree
 from evenhand.ir.models import Model
 from evenhand.readers.estimators.features import Features, precision_of
 from evenhand.readers.models import ensembles, linear, networks
@@ -45,8 +44,7 @@ def read_linear(estimator: Any, features: Features, question: Question) -> Model
 def read_tree(estimator: Any, features: Features, question: Question) -> Model:
     grove, cut = read_grove([Nodes.of(estimator.tree_)], features), question.cut
     accepts = (estimator.tree_.value[grove.origin, 0, 0] >= cut.surely) != cut.inverted
-    nodes = grove.branches
-    return Model(trees=(Tree(nodes.events, nodes.test, nodes.yes, nodes.no, accepts),))
+    return Model(trees=(grove.as_tree(accepts),))
 
 
 def read_forest(estimator: Any, features: Features, question: Question) -> Model:

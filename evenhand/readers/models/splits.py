@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.ir.events import LEAF, Branches, Edges, Event
+from evenhand.ir.events import LEAF, Branches, Edges, Event, Tree
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.readers.estimators.features import Features
 from evenhand.readers.preprocessing.pipelines import NotCompilable
@@ -70,6 +70,11 @@ class Grove:
     def at_leaves(self, values: Sequence[Any]) -> Floats:
         """From a value for each given node of each tree. Tests get 0."""
         return np.where(self.branches.test == LEAF, np.concatenate(values)[self.origin], 0.0)
+
+    def as_tree(self, accepts: Flags) -> Tree:
+        """For a single tree."""
+        nodes = self.branches
+        return Tree(nodes.events, nodes.test, nodes.yes, nodes.no, accepts)
 
 
 def as_float32(values: Floats) -> Floats:

@@ -4,7 +4,6 @@ from typing import Any
 
 from sklearn.tree import DecisionTreeClassifier
 
-from evenhand.ir.events import Tree
 from evenhand.ir.models import Model
 from evenhand.readers.estimators.features import Features
 from evenhand.readers.models.cuts import Question
@@ -34,5 +33,4 @@ def read(estimator: Any, features: Features, question: Question) -> Model:
         if ((cut.possibly <= own) & (own < cut.surely)).any():  # Only rounding decides a leaf.
             return Model(scores=(tree_sum(grove, own, 0 * own, cut),))
         accepts = (own >= cut.surely) != cut.inverted
-    nodes = grove.branches
-    return Model(trees=(Tree(nodes.events, nodes.test, nodes.yes, nodes.no, accepts),))
+    return Model(trees=(grove.as_tree(accepts),))

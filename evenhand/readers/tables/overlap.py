@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import betabinom
 
-from evenhand.ir.schema import Column, Flags, Floats, Integers, plain, require_columns
+from evenhand.ir.schema import Column, Flags, Floats, Integers, numpy_dtype, plain, require_columns
 from evenhand.readers.tables.cells import GAP_WORDS, tidy_text
 from evenhand.support.errors import InputError
 
@@ -63,7 +63,7 @@ def _id_codes(table: pd.DataFrame, train: pd.DataFrame, id: str) -> list[Integer
     """For the rows of each table, numbers that equal ids share. A gap is -1."""
     for where, own in (("the table", table), ("the training table", train)):
         require_columns(own, [id], "id", where)
-        kind = getattr(own[id].dtype, "numpy_dtype", own[id].dtype)
+        kind = numpy_dtype(own[id].dtype)
         if kind.kind == "f" and (own[id].abs() >= 2.0 ** (np.finfo(kind).nmant + 1)).any():
             raise InputError(
                 f"id: the column {id!r} of {where} holds numbers too long to keep all their "
@@ -187,7 +187,8 @@ def _fewest_digits(numbers: Floats, before_point: Floats | int) -> float:
 
 def _is_float32(numbers: Floats) -> bool:
     """Whether they are single-precision numbers, or what a file holds for those."""
+    if _fewest_digits(numbers, _magnitude(numbers)) < _DIGITS_OF_FLOAT32:
+        return False
     single = numbers.astype(np.float32)
     forms = (single, single.astype(str).astype(float))
-    fits = any(np.allclose(form, numbers, rtol=1e-14, atol=0) for form in forms)
-    return fits and _fewest_digits(numbers, _magnitude(numbers)) >= _DIGITS_OF_FLOAT32
+    return any(np.allclose(form, numbers, rtol=1e-14, atol=0) for form in forms)

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln
 
-from evenhand.ir.schema import Column, Columns, Flags, Integers, is_numeric
+from evenhand.ir.schema import Column, Columns, Flags, Integers, is_numeric, joint_codes
 
 _LOG_CHANCE = math.log(0.01)
 _MOST_SLIPS = 0.005
@@ -213,10 +213,7 @@ def _names_link(name: str, table: pd.DataFrame, protected: Sequence[str]) -> boo
 
 
 def _joint_codes(columns: Columns, names: Sequence[str]) -> Integers:
-    codes = np.zeros(1, dtype=np.int64)
-    for name in names:
-        codes = pd.factorize(codes * len(columns[name]) + columns[name].codes, sort=True)[0]
-    return codes
+    return joint_codes((columns[name].codes for name in names), 1)
 
 
 def _by_value(codes: Integers, source: Integers) -> Integers:

@@ -13,6 +13,7 @@ from sklearn.base import clone
 from sklearn.utils import check_array
 
 from evenhand.ir.schema import Floats, Integers
+from evenhand.readers.estimators.features import precision_of
 from evenhand.readers.preprocessing.pipelines import as_array
 from evenhand.support.errors import InputError
 from evenhand.verifiers.neighbors.learner import KNNLearner, chain
@@ -84,7 +85,6 @@ def checked(matrix: Any) -> Any:
 
 
 def _precision(table: Any) -> float:
-    """A step may work in single precision on one column, and still put out doubles."""
+    """A step may work in less precision on one column, and still put out doubles."""
     dtypes = set(table.dtypes) if hasattr(table, "dtypes") else [table.dtype]
-    is_narrow = any(dtype.kind == "f" and getattr(dtype, "itemsize", 8) < 8 for dtype in dtypes)
-    return float(np.finfo(np.float32 if is_narrow else np.float64).eps)
+    return 2 * precision_of(*dtypes)

@@ -16,7 +16,7 @@ from scipy.special import gammaln
 
 from evenhand.ir.conditions import AnyOf, Between, Condition, Not, OneOf, SpelledAs
 from evenhand.ir.groups import require_distinct_spellings
-from evenhand.ir.schema import Column, Flags, Floats, plain
+from evenhand.ir.schema import Column, Flags, Floats, numpy_dtype, plain
 from evenhand.support.errors import InputError
 
 MOST_VALUES = 1000
@@ -148,7 +148,7 @@ class RangeAxis(RuleAxis):
             edges = distinct[1:]
         else:
             edges = _round_edges(distinct[np.isfinite(distinct)], bins)
-        if (stored := getattr(cells.dtype, "numpy_dtype", cells.dtype)).kind == "f":
+        if (stored := numpy_dtype(cells.dtype)).kind == "f":
             # A query compares in the column's own precision, so the edges must exist in it.
             with np.errstate(over="ignore"):
                 edges = edges.astype(stored).astype(float)

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from evenhand.ir.metrics import Metric, RateKind
-from evenhand.ir.schema import Column, Flags, Floats, Integers
+from evenhand.ir.schema import Column, Flags, Floats, Integers, joint_codes
 from evenhand.ir.shift import Reweighting, Shift
 from evenhand.support.errors import InputError
 from evenhand.verifiers.groups.results import GroupRates, Settings
@@ -70,10 +70,7 @@ class Layout:
 
 def _cells_of(table: pd.DataFrame, term: Reweighting) -> Integers:
     """Who shares a weight, numbered from 1. Those whom the term leaves alone have 0."""
-    codes = np.zeros(len(table), dtype=np.int64)
-    for name in term.columns:
-        column = Column.of(table[name])
-        codes = pd.factorize(codes * len(column) + column.codes, sort=True)[0]
+    codes = joint_codes((Column.of(table[name]).codes for name in term.columns), len(table))
     return (codes + 1) * term.where.holds(table)
 
 

@@ -48,7 +48,7 @@ class WitnessSearch:
     def __init__(
         self, scenario: Scenario, subject: Subject, weighting: Weighting, seed: int | None
     ) -> None:
-        self._scenario, self._subject, self._weighting = scenario, subject, weighting
+        self._scenario, self._subject = scenario, subject
         self._people, self._layout = scenario.mover.people, scenario.figures.layout
         self._confidence = self._layout.settings.confidence
         self._chooses = np.random.default_rng(seed).random(len(self._people)) < _SHARE_THAT_CHOOSES
