@@ -25,7 +25,6 @@ from evenhand.verifiers.trees.impurity import (
     cost,
     dearest_row,
     share_ranges,
-    tangent,
 )
 from evenhand.verifiers.trees.paths import NO_SPLIT, PathStep, Rival, SplitGap
 from evenhand.verifiers.trees.sweeps import Positions
@@ -47,7 +46,7 @@ class AbstractNode:
         )
         best = np.argsort(self._costs, kind="stable")[:_FIRST_RIVALS]
         best = best[np.isfinite(self._costs[best])]
-        prices = tangent(sides[best], problem.entropy, budget.totals.sum() / 2 + 1e-3)
+        prices = [budget.rival_prices(each, budget.totals.sum() / 2 + 1e-3) for each in sides[best]]
         self.rivals = [
             Rival(level, SplitGap.at(budget, order, feature, self._positions[feature]), price)
             for feature, price in zip(best.tolist(), prices, strict=True)
@@ -67,7 +66,7 @@ class AbstractNode:
         tallies = np.array([self.tally, 0 * self.tally])
         size = self.order.shape[1]
         return PathStep(
-            self.order, self._floors, NO_SPLIT, True, size, tallies, self._ranges(tallies)
+            self.order, self._floors, NO_SPLIT, True, size, tallies, self._ranges(tallies), 1
         )
 
     def branches(
@@ -87,10 +86,19 @@ class AbstractNode:
             taken = is_open[queries] & ((values <= reach) == left)
             if not taken.any():
                 continue
-            tallies = line[4:].reshape(2, -1, 3)[:: 1 if left else -1]
+            tallies = line[5:].reshape(2, -1, 3)[:: 1 if left else -1]
             rows, anchor = position if left else size - position, self._anchor(gap, position, left)
+            sign = int(line[4] if left else -line[4])
             step = PathStep(
-                self.order, self._floors, gap, left, rows, tallies, self._ranges(tallies), anchor
+                self.order,
+                self._floors,
+                gap,
+                left,
+                rows,
+                tallies,
+                self._ranges(tallies),
+                sign,
+                anchor,
             )
             reached = targets.any(axis=0) & self._favored(tallies[0], is_last)
             if (taken & usual).any():
@@ -169,7 +177,7 @@ class AbstractNode:
         lefts = [self._tally(rows[~flags[rows]]) for flags in goes_right]
         tallies = np.array([[left, self.tally - left] for left in lefts])
         # With no rival, a price above any cost lets every cut through.
-        unbeatable = np.full((2, budget.classes), float(budget.classes))
+        unbeatable = np.full((2, budget.classes), float(budget.classes + len(rows)))
         prices = np.array([rival.prices for rival in self.rivals] or [unbeatable])
         most_rows = len(rows) + budget.totals[ADDITIONS]
         changes = budget.totals.sum() + budget.totals[FLIPS]  # A flip moves both costs.
@@ -197,6 +205,7 @@ class AbstractNode:
                 budget.totals,
                 budget.addable,
                 problem.entropy,
+                budget.by_roots,
                 budget.least_leaf,
                 is_last,
                 spans[feature],

@@ -17,7 +17,7 @@ from evenhand.ir.bias import Bias, Kind
 from evenhand.ir.conditions import ALWAYS, Between, Condition, OneOf, atoms
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.verifiers.common.targets import bounding_box, intersection
-from evenhand.verifiers.trees.impurity import ADDITIONS, REMOVALS
+from evenhand.verifiers.trees.impurity import ADDITIONS, REMOVALS, root_prices, tangent
 from evenhand.verifiers.trees.problem import Problem
 from evenhand.verifiers.trees.sweeps import Positions, Values
 
@@ -75,6 +75,16 @@ class BiasBudget:
         leaf = problem.least_leaf(most)
         self.rival_side = leaf + self.removals if leaf > 1 else 1
         self.rival_gap = _MERGED_WITHIN * (added + 1)
+        self.by_roots = self.classes == 2 and not (problem.entropy or self.removals or added)
+        """Whether cuts are compared by `root_prices`, and not by secants and tangents."""
+
+    def rival_prices(self, sides: Floats, least: float) -> Floats:
+        """Prices that never favor a cut, and are exact at these class counts on its sides."""
+        if not self.by_roots:
+            return tangent(sides, self.problem.entropy, least)
+        (first, second), prices = sides.sum(axis=1), np.empty((2, 2))
+        root_prices(first, second, np.sign(sides[0, 1] * second - sides[1, 1] * first), prices)
+        return prices
 
     @property
     def has_midpoints(self) -> bool:

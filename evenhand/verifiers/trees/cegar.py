@@ -3,24 +3,27 @@ abstraction refinement).
 
 Each solution of the path's program is tried on actual rows. If another split then wins, it joins
 the rivals; if the step only seemed to win because its secant was loose, the range of a class share
-is split in two. Neither excludes a true solution, so a path whose cases all fail is impossible.
+is split in two, as is an open sign of `root_prices`. None of this excludes a true solution, so a
+path whose cases all fail is impossible.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 
 from evenhand.ir.schema import Floats
 from evenhand.verifiers.trees.budget import BiasBudget
 from evenhand.verifiers.trees.changes import ChangedTable
-from evenhand.verifiers.trees.impurity import TIE, class_impurity, cost, dearest_row, tangent
+from evenhand.verifiers.trees.impurity import TIE, class_impurity, cost, dearest_row
 from evenhand.verifiers.trees.path_milp import Goal, Limit, PathMILP, Solution
 from evenhand.verifiers.trees.paths import Path, Rival, SplitGap
 from evenhand.verifiers.trees.sweeps import best_cuts
 
 _MOST_STALLS = 3
+_TRIES_PER_SIGN = 0.25
 # Work is counted in units of about a microsecond, but from sizes, so that runs repeat exactly.
 _WORK_PER_PROGRAM = 500
 _WORK_PER_LEVEL = 300
@@ -43,6 +46,12 @@ class Attempt:
     change: ChangedTable
 
 
+class _Case(NamedTuple):
+    ranges: Floats
+    limits: tuple[Limit, ...]
+    signs: tuple[int, ...]
+
+
 def attempt(
     budget: BiasBudget,
     path: Path,
@@ -53,14 +62,19 @@ def attempt(
 ) -> Attempt | None:
     """None if the path is impossible. `charge` takes the work done and says whether to go on."""
     widest = np.array([step.ranges for step in path.steps]).reshape(-1, 2, budget.classes, 2)
-    cases: list[tuple[Floats, tuple[Limit, ...]]] = [(widest, ())]
-    program, tries, stalls = PathMILP(budget, path, goal), 0, 0
+    cases = [_Case(widest, (), tuple(step.sign for step in path.steps))]
+    program, tries, stalls = PathMILP(budget, path, goal), 0.0, 0
     while cases:
-        ranges, limits = cases.pop()
-        solution = program.solve(ranges, limits, 4 * patience)
+        ranges, limits, signs = case = cases.pop()
+        prices = program.roots(signs) if budget.by_roots else program.secants(ranges)
+        solution = program.solve(prices, limits, 4 * patience)
         go_on = charge(_WORK_PER_PROGRAM + program.work / 1000 + budget.size * WORK_PER_VALUE)
         program.work = 0
         if solution is None:
+            continue
+        if budget.by_roots and 0 in signs and tries < patience and go_on:
+            at, tries = signs.index(0), tries + _TRIES_PER_SIGN
+            cases += [case._replace(signs=(*signs[:at], s, *signs[at + 1 :])) for s in (-1, 1)]
             continue
         change, tries = ChangedTable.of(budget, path, solution, random), tries + 1
         swept = sum(step.order.size for step in path.steps) / 3  # Few features can compete.
@@ -75,10 +89,8 @@ def attempt(
         for rival, _ in losses:
             if not any(_same(rival, other) for other in path.rivals):
                 path = path.against(budget, path.steps[rival.level].order, [rival])
-        halves = _halves(program, solution, ranges, losses)
-        cases += [(_narrowed(ranges, half), (*limits, half)) for half in halves] or [
-            (ranges, limits)
-        ]
+        halves = [] if budget.by_roots else _halves(program, solution, ranges, losses)
+        cases += [_Case(_narrowed(ranges, h), (*limits, h), signs) for h in halves] or [case]
         if len(path.rivals) > known:
             program = PathMILP(budget, path, goal)
         elif not halves and (stalls := stalls + 1) >= _MOST_STALLS:
@@ -120,7 +132,7 @@ def _losses(
         for feature in dict.fromkeys([int(costs.argmin()), step.gap.feature]):
             gap = SplitGap.at(budget, step.order, feature, positions[feature])
             if (lead := own - costs[feature]) > 4 * TIE * budget.size and gap != step.gap:
-                prices = tangent(counts[feature], problem.entropy, min(lead / 8, 0.1))
+                prices = budget.rival_prices(counts[feature], min(lead / 8, 0.1))
                 found.append((Rival(level, gap, prices), lead))
     return found
 

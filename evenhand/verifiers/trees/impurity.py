@@ -3,6 +3,10 @@
 The cost is the size times a sum over classes of one concave function of the class's share. So it
 lies under every tangent plane, and over the sum of that function's chords on any ranges that hold
 the shares. Both are linear in the class counts, that is, they charge each row a price by class.
+
+With Gini, two classes and flips alone, nothing need be lost. The root of the cost that a cut saves
+is then a fixed multiple of the distance between its sides' shares. Given the sign of that
+difference, the root is linear in the counts, and it ranks the cuts of a node as their costs do.
 """
 
 import math
@@ -18,6 +22,8 @@ FLIPS, REMOVALS, ADDITIONS = range(3)
 """The entries of a budget's totals."""
 TIE = 1e-9
 """Costs this close, for each row counted, are a tie. It is far above any rounding error."""
+ROOT_TIE = 1e-7
+"""The same for `root_prices`, since a root magnifies the rounding of a saving near 0."""
 
 
 @compiled
@@ -90,6 +96,19 @@ def secant(ranges: Floats, tally: Floats, totals: Integers, entropy: bool, price
     base += max(sags - moved * (rising + falling), 0)
     for label in range(len(prices)):
         prices[label] += base
+
+
+@compiled
+def root_prices(first: float, second: float, sign: float, prices: Floats) -> None:
+    """Write prices, by side and class, for a cut into sides of these sizes.
+
+    Their total is a constant of the node less the scaled root of the saving, if `sign` is that of
+    class 1's share on the first side less its share on the second. Otherwise it is greater.
+    """
+    level = math.sqrt(first + second)  # It keeps every price above 0.
+    prices[0, 0] = prices[1, 0] = level
+    prices[0, 1] = level - sign * math.sqrt(second / max(first, 1))
+    prices[1, 1] = level + sign * math.sqrt(first / max(second, 1))
 
 
 @compiled

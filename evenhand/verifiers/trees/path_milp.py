@@ -14,7 +14,7 @@ import numpy as np
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.verifiers.trees import milp
 from evenhand.verifiers.trees.budget import Addition, BiasBudget
-from evenhand.verifiers.trees.impurity import ADDITIONS, FLIPS, TIE, secant
+from evenhand.verifiers.trees.impurity import ADDITIONS, FLIPS, ROOT_TIE, TIE, root_prices, secant
 from evenhand.verifiers.trees.paths import NO_SPLIT, Path
 from evenhand.verifiers.trees.sweeps import Values
 
@@ -106,11 +106,10 @@ class PathMILP:
         self.fixed = self._fixed_constraints()
 
     def solve(
-        self, ranges: Floats, limits: tuple[Limit, ...], most_branches: int
+        self, prices: Floats, limits: tuple[Limit, ...], most_branches: int
     ) -> Solution | None:
-        """A change that may have the path while the shares lie in `ranges`; None if none does."""
+        """A change that may have the path if its steps cost at least `prices`, or None."""
         budget = self.budget
-        prices = self.secants(ranges)
         own = np.einsum("lsp,lsc->lpc", self.sides, prices)
         wins = self._linear(self.rival_prices - own[self.levels])
         wins[:, -1] += TIE * (budget.size + budget.totals[ADDITIONS])
@@ -138,6 +137,15 @@ class PathMILP:
             for side in range(2):
                 secant(ranges[level, side], step.tallies[side], *rules, prices[level, side])
         return prices
+
+    def roots(self, signs: tuple[int, ...]) -> Floats:
+        """A step whose sign is still open costs nothing, and so beats every rival."""
+        prices = np.zeros((len(signs), 2, 2))
+        for step, sign, own in zip(self.path.steps, signs, prices, strict=True):
+            if sign:
+                rest = step.order.shape[1] - step.size
+                root_prices(float(step.size), float(rest), float(sign), own)
+        return prices - ROOT_TIE
 
     def _append_arrivals(self) -> None:
         count, additions = len(self.arrivals), [arrival.addition for arrival in self.arrivals]

@@ -57,7 +57,7 @@ class Rival:
     level: int
     gap: SplitGap
     prices: Floats
-    """A tangent for the left side and one for the right."""
+    """For the left side and for the right, from `BiasBudget.rival_prices`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +74,8 @@ class PathStep:
     """Of the side taken, and of the other."""
     ranges: Floats
     """The possible class shares on those sides."""
+    sign: int
+    """For `root_prices` on those sides: the sign that the step needs to win, or 0 for either."""
     anchor: float | None = None
     """If set, the side taken needs an added row, or a given one from the gap up to this value."""
     farthest: int | None = None

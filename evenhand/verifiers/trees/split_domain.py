@@ -20,9 +20,11 @@ from evenhand.verifiers.trees.impurity import (
     FLIPS,
     REMOVABLE,
     REMOVALS,
+    ROOT_TIE,
     ROWS,
     TIE,
     cost,
+    root_prices,
     secant,
     share_ranges,
 )
@@ -44,11 +46,12 @@ def contenders(
     totals: Integers,
     addable: Flags,
     entropy: bool,
+    by_roots: bool,
     least_side: int,
     is_last: bool,
     asked: Floats,
 ) -> Floats:
-    """One feature's cuts that may win: a line of position, side, cost and tallies for each.
+    """One feature's cuts that may win: a line of position, side, cost, sign and tallies for each.
 
     `rival_positions` is -1 for a rival on another feature. `asked` has, by side and class, how
     far out the queries lie that this class would overturn. A side matters if it may hold such a
@@ -62,7 +65,7 @@ def contenders(
     scratch = np.zeros((4, 4 * classes))
     pieces = 2 if classes == 2 else 1
     run = leading_run(order, column)
-    found, filled = np.empty((2 * (size + 2 - run), 3 + 6 * classes)), 0
+    found, filled = np.empty((2 * (size + 2 - run), 4 + 6 * classes)), 0
     for label in range(classes):
         counts[1, label] = rival_tallies[0, 0, label, ROWS] + rival_tallies[0, 1, label, ROWS]
     left, right, counted = counts[0], counts[1], 0
@@ -106,29 +109,34 @@ def contenders(
                 on_left = passed[0, 0, label, trait] + passed[0, 1, label, trait]
                 in_node = rival_tallies[0, 0, label, trait] + rival_tallies[0, 1, label, trait]
                 tallies[0, label, trait], tallies[1, label, trait] = on_left, in_node - on_left
-        for side in range(2):
+        for side in range(0 if by_roots else 2):
             _price_pieces(tallies[side], totals, addable, entropy, pieces, ranges, prices[side])
-        may_win = False
-        for piece in range(pieces * pieces):
+        may_win, sign = False, 0
+        for piece in range(2 if by_roots else pieces * pieces):
             own = prices[0, piece // pieces], prices[1, piece % pieces]
+            if by_roots:
+                root_prices(float(position), float(size - position), 1.0 - 2 * piece, prices[0])
+                own = prices[0, 0], prices[0, 1]
             for rival in range(rivals):
                 at = rival_positions[rival]
                 # On one feature, no row is left of the lower cut and right of the higher one.
                 void = -1 if at < 0 or at == position else 1 if position < at else 2
                 other = passed[rival], rival_tallies[rival], rival_prices[rival]
                 lead = _greatest_lead(own, other, void, totals, addable, scratch)
-                may_win = lead >= -tie
-                if not may_win:
+                if lead < -(ROOT_TIE * size if by_roots else tie):
                     break
-            if may_win:
-                break
+            else:
+                may_win, sign = True, sign + by_roots * (1 - 2 * piece)
+                if not by_roots:
+                    break
         if not may_win:
             continue
         for side in range(2):
             if right_matters if side else left_matters:
                 found[filled, 0], found[filled, 1], found[filled, 2] = position, side, total
+                found[filled, 3] = sign
                 for entry in range(6 * classes):
-                    found[filled, 3 + entry] = tallies.flat[entry]
+                    found[filled, 4 + entry] = tallies.flat[entry]
                 filled += 1
     return found[:filled].copy()
 

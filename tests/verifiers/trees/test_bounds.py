@@ -47,6 +47,18 @@ def test_with_many_classes_the_secant_is_close_to_the_worst_flips(entropy):
     assert 0 <= true_cost(counts, entropy) - below @ counts + 1e-9 < 0.01
 
 
+def test_root_prices_total_the_root_of_the_saving_under_one_sign():
+    prices = np.empty((2, 2))
+    for sides in np.random.default_rng(0).integers(9, size=(200, 2, 2)).astype(float):
+        size, totals = sides.sum(), []
+        saving = true_cost(sides.sum(axis=0), False) - sum(true_cost(s, False) for s in sides)
+        for sign in (1.0, -1.0):
+            impurity.root_prices(*sides.sum(axis=1), sign, prices)
+            totals.append((prices * sides).sum())
+            assert (prices >= 0).all()
+        assert 2 * (size**1.5 - min(totals)) ** 2 == pytest.approx(size * saving, abs=1e-9)
+
+
 @pytest.mark.parametrize("by_sums", [False, True])
 def test_the_solver_agrees_with_enumeration(by_sums):
     random, statuses = np.random.default_rng(0), set()
