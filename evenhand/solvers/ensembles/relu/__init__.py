@@ -1,37 +1,36 @@
 """Claim: bounds on the probability that some ReLU networks are all positive.
 
-The outcomes are split into disjoint boxes. In each, CROWN gives a linear function that is positive
-only where all the networks are, and one that is positive only where some network is not. The mass
-of those two half-spaces is settled. So a box that the border crosses need not be split until it is
-on one side, but only until the networks are nearly linear in it.
+The outcomes are split into disjoint boxes. In each, `signs` gives a linear function that is
+positive only where all the networks are, and one that is positive only where some network is not.
+The mass of those two half-spaces is settled. So a box that the border crosses need not be split
+until it is on one side, but only until the networks are nearly linear in it.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
 
 import numpy as np
-from scipy.special import ndtr
 
 from evenhand.ir.bounds import Bounds
 from evenhand.ir.network import BayesNet
-from evenhand.ir.schema import Floats, Integers
+from evenhand.ir.schema import Floats
 from evenhand.ir.scores import ReluNetwork
 from evenhand.solvers.ensembles.crown import rounding_slacks
 from evenhand.solvers.ensembles.frontier import Frontier, SplitResult
-from evenhand.solvers.ensembles.relu.boxes import RangeBoxes, SortedSpace
-from evenhand.solvers.ensembles.relu.halfspaces import mass_above
-from evenhand.solvers.ensembles.relu.signs import both, sign_of
+from evenhand.solvers.ensembles.relu import linear, relaxation, signs
+from evenhand.solvers.ensembles.relu.boxes import SortedSpace
+from evenhand.solvers.ensembles.relu.halfspaces import WAVES, mass_above
+from evenhand.solvers.ensembles.relu.linear import FeatureBox
+from evenhand.solvers.ensembles.relu.relaxation import UnitTable
+from evenhand.solvers.ensembles.relu.signs import ALL, SOME, SignBatch
 from evenhand.solvers.goal import SolverGoal
+from evenhand.support.jit import machine_code
 
 # In units of about a nanosecond. They are counted and not timed, so that two runs agree.
 _WORK_IN_A_ROUND = 1e8
 _OVERHEAD_OF_A_COLUMN = 1e5
-_NUMBERS_IN_CACHE = 2**17
-_DEGREES = np.array([16, 64])
+_MOST_COST_OF_A_PASS = 4e8
 _LEAST_GAIN = 0.1
-_FINE = 8.0
-_LINEAR = 0.02
 
 
 def bound_networks(
@@ -43,13 +42,16 @@ def bound_networks(
     *,
     or_none: bool = False,
 ) -> Bounds | None:
-    """None where `SortedSpace.of` declines. `gives_up` sees the work spent, and the bounds so far.
+    """None for very large networks, and where `SortedSpace.of` declines.
 
-    With `or_none`, the outcomes at which no network is positive count too.
+    `gives_up` sees the work spent, and the bounds so far. With `or_none`, the outcomes at
+    which no network is positive count too.
     """
+    if sum(map(_cost_of_a_pass, networks)) > _MOST_COST_OF_A_PASS:
+        return None
     if (space := SortedSpace.of(networks, population)) is None:
         return None
-    splitter = _ReluSplitter(space, [rounding_slacks(each) for each in networks], or_none)
+    splitter = _ReluSplitter(space, np.concatenate(list(map(_slacks, networks))), or_none)
 
     def allowed(wanted: int, bounds: Bounds) -> int:
         if gives_up(splitter.spent, bounds):
@@ -59,97 +61,75 @@ def bound_networks(
         in_round = min(_WORK_IN_A_ROUND, goal.deadline.remaining * 5e8)
         return int(min(wanted, max(in_round / cost, 1), (work - splitter.spent) / cost))
 
-    whole = np.r_[np.zeros_like(space.sizes), space.sizes, 0, 0].astype(np.int32)
-    return Frontier(splitter.classified(whole[None])).refine(splitter.split, goal, allowed)
+    return Frontier(splitter.classified(splitter.whole)).refine(splitter.split, goal, allowed)
 
 
 class _ReluSplitter:
-    """A box is a row: the starts of its ranges, their stops, and the column and place to cut."""
+    """A box is a row: the `ranges` of a `SignBatch`, and then its functions for ALL."""
 
-    def __init__(
-        self, space: SortedSpace, slacks: Sequence[Sequence[Floats]], or_none: bool
-    ) -> None:
-        self.space, self.slacks, self.or_none = space, slacks, or_none
-        # Covers the rounding of mixing two functions, and of scaling their terms to a grid.
-        self.slack = 4 * sum(float(each[-1][0]) for each in slacks) + 1e-200
-        listed = sum(len(each.table) for each in space.columns if each.is_listed)
-        numbers = [
-            (len(bias) if depth else 2) * (len(space.owner) + listed) + (4 + listed) * len(bias)
-            for each in space.networks
-            for depth, bias in enumerate(each.biases)
-        ]
-        self.batch = max(_NUMBERS_IN_CACHE // max(numbers), 64)
-        self.cost_of_bounds = 8.0 * sum(numbers) + space.plan.cost + 200 * len(space.owner)
-        self.cost_of_a_wave = 4 * space.plan.cost + 2.0 * np.minimum(space.sizes, 32).sum()
-        self.spent, self.cost = 0.0, self.cost_of_bounds
+    def __init__(self, space: SortedSpace, slacks: Floats, or_none: bool) -> None:
+        self.space, self.or_none = space, or_none
+        tables = space.networks[0].inputs.values()
+        sizes = np.concatenate([[1.0], *(np.abs(each).max(axis=0) for each in tables)])
+        sizes = np.pad(sizes, (0, -len(sizes) % 16))  # Loops then run in whole vectors.
+        low, high, means = np.tile(np.eye(1, len(sizes)), (3, 1))
+        listed = np.zeros((space.columns.is_listed.sum(), 2), dtype=np.int64)
+        self.box = FeatureBox(low, high, listed, means, 0 * means, sizes, np.zeros((4, len(sizes))))
+        self.units = UnitTable.of(space.networks, slacks, len(sizes))
+        ranges = np.ravel([*([0, len(each)] for each in tables), [0, 0]])
+        self.whole = np.r_[ranges, -low, -low][None]
+        self.spent = self.cost = 0.0
 
-    def split(self, boxes: Integers, _: Floats) -> SplitResult:
-        first, second, rows = boxes.copy(), boxes.copy(), np.arange(len(boxes))
-        column, cut = boxes[:, -2], boxes[:, -1]
-        first[rows, len(self.space.columns) + column] = second[rows, column] = cut
-        return self.classified(np.vstack([first, second]))
+    def split(self, boxes: Floats, _: Floats) -> SplitResult:
+        parts, rows = np.repeat(boxes, 2, axis=0), 2 * np.arange(len(boxes))
+        column, cut = boxes[:, 2 * len(self.space.position) :][:, :2].T.astype(np.int64)
+        parts[rows, 2 * column + 1] = parts[rows + 1, 2 * column] = cut
+        return self.classified(parts)
 
-    def classified(self, boxes: Integers) -> SplitResult:
-        space, before = self.space, self.spent
-        starts, stops = np.hsplit(boxes[:, :-2].astype(np.int64), 2)
-        parts = [
-            self._bound(
-                RangeBoxes(space, starts[at : at + self.batch], stops[at : at + self.batch])
-            )
-            for at in range(0, len(boxes), self.batch)
-        ]
-        functions, least, reach, degrees, cuts = map(np.concatenate, zip(*parts, strict=True))
-        masses = space.masses(starts, stops)
-        boxes[:, -2:] = cuts
+    def classified(self, boxes: Floats) -> SplitResult:
+        space, count, edge = self.space, len(boxes), 2 * len(self.space.position) + 2
+        batch = SignBatch(
+            boxes[:, :edge].astype(np.int64).reshape(count, -1, 2),
+            np.repeat(boxes[:, edge:].reshape(count, 2, 1, -1), 2, axis=2),
+            np.empty((count, 2, 2, 3)),
+            np.empty((len(space.columns.totals), count)),
+        )
+        bound_signs = machine_code(signs.bound_signs, (linear, relaxation, signs), reorders=True)
+        work = bound_signs(space.columns, self.units, self.box, batch, self.or_none) / 9
+        masses = space.expect(batch.chances)
+        least, most, gains = batch.summaries.transpose(3, 0, 1, 2)
         found = (least >= 0) * masses[:, None, None]
-        for degree in _DEGREES.tolist():
-            own = np.nonzero((degrees == degree) & (masses > 0)[:, None, None])
-            if len(rows := own[0]):
-                ranges = starts[rows], stops[rows]
-                found[own] = mass_above(
-                    space, ranges, functions[own], reach[own], masses[rows], degree
-                )
-                self.spent += len(rows) * degree * self.cost_of_a_wave
-        self.spent += len(boxes) * self.cost_of_bounds
-        self.cost = (self.spent - before) / len(boxes)
-        self.spent += _OVERHEAD_OF_A_COLUMN * len(space.columns)
+        gains[:, :, SOME] = self.or_none * (gains[:, :, SOME].sum(axis=1, keepdims=True) - 1)
+        own = np.nonzero((gains > _LEAST_GAIN) & (least < 0) & (most > 0))
+        reach, rows = np.maximum(most, -least)[own] + linear.margin(self.box.low), own[0]
+        found[own] = mass_above(
+            space, batch.ranges[rows], batch.functions[own], reach, masses[rows]
+        )
+        work += len(rows) * WAVES * (4 * space.plan.cost + 6 * edge) + count * 60 * edge
+        is_first, self.cost = not self.spent, work / count
+        self.spent += work + _OVERHEAD_OF_A_COLUMN * len(space.position)
 
-        # The conjunctions exclude each other, and a point is rejected if it fails them all.
-        settled = found.sum(axis=1)
-        settled[:, 1] = np.maximum(settled[:, 1] - (found.shape[1] - 1) * masses, 0)
-        undecided = masses - settled.sum(axis=1)
-        is_left = (undecided > 0) & (cuts[:, 0] >= 0)
-        accepted, rejected = (math.fsum(own.tolist()) for own in settled[~is_left].T)
-        shares = np.column_stack([settled[:, 1], undecided, settled[:, 0]])[is_left]
+        accepted, rejected = found[:, :, ALL].T
+        if self.or_none:  # Where some are positive and some negative, both masses count a point.
+            accepted, rejected = accepted + rejected, found[:, :, SOME].sum(axis=1) - masses
+            rejected = np.maximum(rejected, 0)
+        shares = np.column_stack([rejected, masses - accepted - rejected, accepted])
+        is_left = (shares[:, 1] > 0) & (batch.ranges[:, -1, 0] >= 0)
+        boxes[:, :edge] = batch.ranges.reshape(count, -1)
+        boxes[:, edge:] = batch.functions[:, :, ALL].reshape(count, -1)
+        gained, lost = (math.fsum(each[~is_left].tolist()) for each in (accepted, rejected))
         # The boxes that count in the end are disjoint, so the first one's error covers them all.
-        error = 0.0 if before else 8 * space.plan.rounding
-        return SplitResult(boxes[is_left], shares, accepted, rejected, error)
+        error = is_first * 8 * space.plan.rounding
+        return SplitResult(boxes[is_left], shares[is_left], gained, lost, error)
 
-    def _bound(self, boxes: RangeBoxes) -> tuple[Floats, Floats, Floats, Integers, Integers]:
-        """The functions, their least values, reaches and degrees (0 for none), and the cuts.
 
-        Each but the last has axes for the boxes, the conjunctions, and holding or failing.
-        """
-        own = list(map(partial(sign_of, boxes), self.space.networks, self.slacks))
-        ways = [own, [each.negated() for each in own]] if self.or_none else [own]
-        signs = [reduce(partial(both, boxes, self.slack), each) for each in ways]
-        functions = np.concatenate([each.functions for each in signs], axis=1)
-        functions[:, :, -1] -= self.slack
-        shape = len(functions), len(signs), 2
-        least, reach = boxes.least(functions).reshape(shape), boxes.most(functions).reshape(shape)
-        reach = np.maximum(reach, -least)
-        means, deviations = (each.reshape(shape) for each in boxes.moments(functions))
+def _slacks(network: ReluNetwork) -> Floats:
+    """For each unit. A sum here may run over all earlier units, once in each layer."""
+    own = np.concatenate(rounding_slacks(network)) * 16 * len(network.biases) + 1e-200
+    own[-1] += network.error
+    return own
 
-        gains = np.where(least >= 0, 1, ndtr(means / deviations))
-        gains[:, :, 1] = (gains[:, :, 1].sum(axis=1) - (len(signs) - 1))[:, None]
-        is_worth = (gains > _LEAST_GAIN) & (least < 0)
-        gap = np.maximum(-means.sum(axis=2, keepdims=True), 1e-9 * reach) + self.slack
-        wanted = _DEGREES.searchsorted(_FINE * reach / gap).clip(max=len(_DEGREES) - 1)
 
-        blame = sum(each.blame for each in signs) + _LINEAR * abs(functions[:, :, :-1]).sum(axis=1)
-        cuts, narrowing = boxes.cuts()
-        merits = (blame * boxes.widths) @ self.space.owns * narrowing
-        best, rows = merits.argmax(axis=1), np.arange(len(merits))
-        chosen = np.column_stack([np.where(merits[rows, best] > 0, best, -1), cuts[rows, best]])
-        functions = functions.reshape(*shape, -1)
-        return functions, least, reach + 2 * self.slack, _DEGREES[wanted] * is_worth, chosen
+def _cost_of_a_pass(network: ReluNetwork) -> int:
+    """At worst, each unit past the first layer is relaxed through all the others."""
+    return (sum(map(len, network.biases[1:])) + 8) * sum(map(len, network.weights)) ** 2

@@ -1,108 +1,194 @@
-"""Claim: in each box, one linear function is 0 or more only where some networks are all positive,
-and another only where one of them is not."""
+"""Claim: in each box, linear functions that are 0 or more only where networks have a certain sign.
+
+For each sign there is one for ALL of the networks, and one for SOME. A box inherits its parent's
+function for ALL as a cut: beyond it the sign is known, so bounds need only hold on the near side.
+"""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
+from evenhand.ir.schema import Floats, Integers
+from evenhand.solvers.ensembles.relu.boxes import ColumnTable
+from evenhand.solvers.ensembles.relu.linear import (
+    FeatureBox,
+    copy,
+    extremes,
+    least_where,
+    margin,
+    mix,
+    moments,
+    normalize,
+    standard_score,
+)
+from evenhand.solvers.ensembles.relu.relaxation import UnitTable, bound_output, bound_units
 
-from evenhand.ir.schema import Floats
-from evenhand.ir.scores import ReluNetwork
-from evenhand.solvers.ensembles.crown import back_substitute
-from evenhand.solvers.ensembles.relu.boxes import RangeBoxes, products
+ALL, SOME = range(2)
+
+_MOST_PASSES = 8
+_LEAST_GAIN_OF_A_PASS = 0.1
+_STEEP_CHORDS = (0.5, 0.9, 0.05)
+_GOOD_SCORE = 3.0
+_BLAME_OF_A_SLOPE = 0.02
 
 
-class Sign(NamedTuple):
+class SignBatch(NamedTuple):
+    ranges: Integers
+    """(boxes, columns + 1, 2): starts and stops, and last the column and place to cut, or -1."""
     functions: Floats
-    """(boxes, 2, features + 1): the slopes and offset of that for holding, and that for failing."""
-    least: Floats
-    """(boxes, 2): their least values."""
-    blame: Floats
-    """(boxes, features): about how far apart a unit of each feature's range moves them."""
-
-    def negated(self) -> "Sign":
-        return Sign(self.functions[:, ::-1], self.least[:, ::-1], self.blame)
+    """(boxes, 2, 2, features): for positive and negative, and ALL and SOME."""
+    summaries: Floats
+    """(boxes, 2, 2, 3): their least and greatest values, and about the shares where they hold."""
+    chances: Floats
+    """(contexts of all columns, boxes): of each range."""
 
 
-def sign_of(boxes: RangeBoxes, network: ReluNetwork, slacks: Sequence[Floats]) -> Sign:
-    """Of one network. `slacks` are its `rounding_slacks`."""
-    ranges, chords, steepness = _hidden_ranges(boxes, network, slacks)
-    slopes, offsets, _ = back_substitute(network, [(a.T, b.T) for a, b in ranges])
-    functions = np.empty((len(boxes.means), 2, slopes.shape[2] + 1), order="F")
-    functions[:, :, :-1], functions[:, :, -1] = slopes, offsets - (slacks[-1][0] + network.error)
+def bound_signs(
+    columns: ColumnTable, units: UnitTable, box: FeatureBox, batch: SignBatch, or_none: bool
+) -> int:
+    """Fill in the batch from its ranges and cuts, and return the work.
 
-    blame, gradient = np.zeros_like(boxes.widths), np.ones((1, 1))
-    for weights, chord, own in zip(
-        network.weights[:0:-1], chords[::-1], steepness[::-1], strict=True
-    ):
-        gradient = (weights @ gradient) * chord
-        blame += products(own.transpose(2, 0, 1), (abs(gradient) * (1 - chord)).T)
-    return Sign(functions, boxes.least(functions), blame)
-
-
-def _hidden_ranges(
-    boxes: RangeBoxes, network: ReluNetwork, slacks: Sequence[Floats]
-) -> tuple[list[tuple[Floats, Floats]], list[Floats], list[Floats]]:
-    """For each hidden layer: its range and its chords' slopes (units, boxes), and how steep it is.
-
-    Linear bounds (features + 1, units, boxes) are carried forward, which costs far less than to
-    substitute back from every layer.
+    Without `or_none`, the negative function for ALL says only that some network is negative.
     """
-    ranges, chords, steepness = [], [], []
-    lower = upper = np.vstack([network.weights[0], network.biases[0]])[:, :, None]
-    floor, ceiling = np.full(1, -np.inf), np.full(1, np.inf)
-    for depth, slack in enumerate(slacks[:-1], start=1):
-        low = np.maximum(boxes.least(lower.T).T, floor) - slack[:, None]
-        high = np.minimum(boxes.most(upper.T).T, ceiling) + slack[:, None]
-        positive, negative = np.maximum(high, 0), np.minimum(low, 0)
-        chord = positive / np.maximum(positive - negative, math.ulp(0))
-        ranges.append((low, high))
-        chords.append(chord)
-        steepness.append(abs(upper[:-1]))
-        if depth < len(slacks) - 1:
-            # A ReLU is above 0, and above its input: the line that is higher on average is taken.
-            is_active = (products(lower[:-1].T, boxes.means).T + lower[-1] > 0) | (low > 0)
-            lower, upper = lower * is_active, upper * chord
-            upper[-1] -= chord * negative
-            weights, bias = network.weights[depth], network.biases[depth][:, None]
-            lower, upper = _through(weights, lower, upper)
-            lower[-1] += bias
-            upper[-1] += bias
-            # In a deep network, plain intervals are at times the tighter.
-            floor, ceiling = (own + bias for own in _through(weights, low - negative, positive))
-    return ranges, chords, steepness
+    work, blame, own, every = 0, box.spare[0], box.spare[1], box.spare[2]
+    for at in range(len(batch.ranges)):
+        _enter(columns, batch, at, box)
+        for feature in range(len(blame)):
+            blame[feature] = 0.0
+        for side in range(2):
+            cut, some = batch.functions[at, side, ALL], batch.functions[at, side, SOME]
+            opposite = standard_score(box, batch.functions[at, 1 - side, ALL])
+            score = standard_score(box, cut)
+            # A better cut gives better bounds, and they a better cut.
+            for _ in range(_MOST_PASSES):
+                if max(score, opposite) == math.inf:
+                    break
+                for network in range(len(units.starts) - 1):
+                    work += bound_units(units, network, box, cut)
+                    _best_output(units, network, 1.0 - 2 * side, box, own, blame)
+                    _keep_better(box, some, own)
+                    if network:
+                        _both(box, every, own, box.spare[3])
+                    else:
+                        copy(every, own)
+                before = score
+                score = _keep_better(box, cut, every if or_none or side == 0 else some)
+                gain, left = _chance(score) - _chance(before), _chance(-opposite) - _chance(score)
+                if gain <= _LEAST_GAIN_OF_A_PASS * abs(left):
+                    break
+            for kind in range(2):
+                function, summary = batch.functions[at, side, kind], batch.summaries[at, side, kind]
+                summary[0], summary[1] = extremes(box, function)
+                summary[2] = _chance(standard_score(box, function))
+        _choose_split(columns, batch.ranges[at], box, blame)
+    return work
 
 
-def _through(weights: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-    """From bounds (..., units, boxes) on a layer's inputs, bounds on their weighted sums."""
-    middle, radius = weights.T / 2 @ (upper + lower), abs(weights.T) / 2 @ (upper - lower)
-    return middle - radius, middle + radius
+def _chance(score: float) -> float:
+    return math.erfc(-score / 2**0.5) / 2
 
 
-def both(boxes: RangeBoxes, slack: float, first: Sign, second: Sign) -> Sign:
-    """The conjunction. `slack` covers the rounding of a mix of their functions."""
-    own, other = first.functions[:, 0], second.functions[:, 0]
-    # The lesser of the two is own - relu(excess), and a ReLU lies under its chord.
-    excess = own - other
-    below = np.maximum(slack - boxes.least(excess[:, None])[:, 0], 0)
-    above = np.maximum(slack + boxes.most(excess[:, None])[:, 0], 0)
-    chord = above / (above + below)
-    first_holds, second_holds = first.least[:, 0] > slack, second.least[:, 0] > slack
-    weight = np.where(first_holds, 1, np.where(second_holds, 0, chord))[:, None]
-    holds = (1 - weight) * own + weight * other
-    holds[:, -1] -= np.where(first_holds | second_holds, 0, chord * below) + slack
+def _best_output(
+    units: UnitTable, network: int, sign: float, box: FeatureBox, best: Floats, blame: Floats
+) -> None:
+    """Try some lower lines for the ReLUs, and put the best of the functions in `best`."""
+    found, best_score = units.bound[: len(best)], -math.inf
+    for steep in _STEEP_CHORDS:
+        blamed = blame[: len(blame) * (steep == _STEEP_CHORDS[0])]
+        bound_output(units, network, sign, box, steep, blamed)
+        for feature in range(len(blamed)):
+            blamed[feature] += _BLAME_OF_A_SLOPE * abs(found[feature])
+        normalize(box, found)
+        score = standard_score(box, found)
+        if score >= best_score:
+            best_score = score
+            copy(best, found)
+        if score > _GOOD_SCORE:
+            break
 
-    odds = [
-        np.where(
-            each.least[:, 1:] > slack, np.inf, np.divide(*boxes.moments(each.functions[:, 1:]))
-        )
-        for each in (first, second)
-    ]
-    functions = np.empty_like(first.functions)
-    functions[:, 0] = holds
-    functions[:, 1] = np.where(odds[0] >= odds[1], first.functions[:, 1], second.functions[:, 1])
-    least = boxes.least(functions)
-    # Where neither is the lesser throughout, the chord leaves a gap too.
-    crossing = 2 * weight * (1 - weight) * abs(excess[:, :-1])
-    return Sign(functions, least, (1 - weight) * first.blame + weight * second.blame + crossing)
+
+def _enter(columns: ColumnTable, batch: SignBatch, at: int, box: FeatureBox) -> None:
+    """Describe the batch's box `at` in `box`, and give its ranges their chances."""
+    listed = 0
+    for column in range(len(columns.firsts)):
+        start, stop = batch.ranges[at, column, 0], batch.ranges[at, column, 1]
+        for context in range(columns.contexts[column], columns.contexts[column + 1]):
+            below = columns.below[columns.below_firsts[context] :]
+            batch.chances[context, at] = (below[stop] - below[start]) / columns.totals[context]
+        odds = columns.odds_below[columns.firsts[column] :]
+        mass, first = max(odds[stop] - odds[start], 1e-13), columns.features[column]
+        for feature in range(first, columns.features[column + 1]):
+            if columns.is_listed[column]:
+                outcome = feature - first
+                chance = (start <= outcome < stop) * (odds[outcome + 1] - odds[outcome]) / mass
+                box.means[feature] = box.variances[feature] = chance
+                continue
+            own = columns.moments[columns.feature_firsts[feature] :]
+            box.low[feature] = min(own[start, 0], own[stop - 1, 0])
+            box.high[feature] = max(own[start, 0], own[stop - 1, 0])
+            mean = (own[stop, 1] - own[start, 1]) / mass
+            variance = max((own[stop, 2] - own[start, 2]) / mass - mean * mean, 0.0)
+            box.means[feature] = mean + own[0, 0]
+            box.variances[feature] = variance * (stop - start > 1)
+        if columns.is_listed[column]:
+            box.listed[listed, 0], box.listed[listed, 1] = first + start, first + stop
+            listed += 1
+
+
+def _keep_better(box: FeatureBox, own: Floats, other: Floats) -> float:
+    """Put the one with the higher standard score in `own`, and return that score."""
+    score, other_score = standard_score(box, own), standard_score(box, other)
+    if other_score >= score:
+        copy(own, other)
+    return max(score, other_score)
+
+
+def _both(box: FeatureBox, own: Floats, other: Floats, between: Floats) -> None:
+    """Make `own` a function that is 0 or more only where both are."""
+    deepest, other_deepest = extremes(box, own)[0], extremes(box, other)[0]
+    if deepest >= 0:
+        copy(own, other)
+    if deepest >= 0 or other_deepest >= 0:
+        return
+    # Any slopes would do. These follow the function that is mostly the lesser.
+    scale, other_scale = 1 / moments(box, own)[1], 1 / moments(box, other)[1]
+    mix(between, scale, own, -other_scale, other)
+    least, most = extremes(box, between)
+    weight = max(most, 1e-100) / (max(most, 1e-100) + max(-least, 1e-100))
+    mix(between, (weight - 1) * scale, own, -weight * other_scale, other)
+    normalize(box, between)
+    least = min(
+        least_where(box, between, own, deepest, math.inf),
+        least_where(box, between, other, other_deepest, math.inf),
+    )
+    mix(own, -1.0, between, 0.0, other)
+    own[0] += least - margin(own)
+    normalize(box, own)
+
+
+def _choose_split(columns: ColumnTable, ranges: Integers, box: FeatureBox, blame: Floats) -> None:
+    """Cut a range at its mean: the one whose blamed width is expected to shrink the most."""
+    best, ranges[-1, 0] = 0.0, -1
+    for column in range(len(columns.firsts)):
+        start, stop, first = ranges[column, 0], ranges[column, 1], columns.firsts[column]
+        if stop - start == 1:
+            continue
+        width = 0.0
+        for feature in range(columns.features[column], columns.features[column + 1]):
+            width += blame[feature] * (box.high[feature] - box.low[feature])
+            if columns.is_listed[column] and box.means[feature] > 0:
+                width += blame[feature] * 2 / (stop - start)
+        if width <= best:
+            continue
+        odds, places = columns.odds_below[first:], columns.places[first:]
+        mass = max(odds[stop] - odds[start], 1e-13)
+        mean = (columns.places_below[first + stop] - columns.places_below[first + start]) / mass
+        cut, last = start + 1, stop - 1
+        while cut < last:
+            middle = (cut + last) // 2
+            cut, last = (middle + 1, last) if places[middle] < mean else (cut, middle)
+        share = min((odds[cut] - odds[start]) / mass, 1.0)
+        kept = share * (places[cut - 1] - places[start])
+        kept += (1 - share) * (places[stop - 1] - places[cut])
+        merit = width * max(1 - kept / max(places[stop - 1] - places[start], 1e-12), 0.01)
+        if merit > best:
+            best, ranges[-1, 0], ranges[-1, 1] = merit, column, cut
