@@ -44,6 +44,9 @@ SPLIT_WORK = [
     ("certify-tree", "Law School", 20_000, {"test_rows": 8000}),
     ("certify-knn", "Law School", 40_000, {"test_rows": 100}),
     ("certify-knn", "Law School", 5000, {"test_rows": 8000}),
+    ("certify-logistic", "Generated", 20_000, {}),
+    ("shift-move", "Generated", 300_000, {}),
+    ("repair", "Generated", 200_000, {}),
     ("certify-bagflip", "Generated", 20_000, {"models": 8000}),
 ]
 PEERS = {
@@ -166,7 +169,7 @@ class Bench:
 
 def warm(bench):
     """Fills numba's cache, so that no later figure includes a compilation."""
-    for name in bench.chosen(["certify-tree", "certify-knn", "solve"]):
+    for name in bench.chosen(FEATURES):
         attempt(bench.call, name, partial(bench.usual_job, name, "usual"), 300)
 
 

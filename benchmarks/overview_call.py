@@ -17,16 +17,22 @@ def audit_to_html(path, page):
     return report
 
 
+def with_proof(call, path):
+    report = call()
+    report.save_proof(path)
+    return report
+
+
 def outcome(result):
     """What was decided, so that a quick "unknown" does not pass for speed."""
-    if hasattr(result, "shape"):
+    if hasattr(result, "shape") or isinstance(result, eh.EncodedModel):
         return None
     fields = result.to_dict()
     if "findings" in fields:
         return f"{len(fields['findings'])} findings"
     if "probability" in fields:
         return "unknown" if fields["probability"] is None else "solved"
-    if isinstance(fields.get("unknown"), float):
+    if isinstance(fields.get("unknown"), float) and not fields["verdict"]:
         return f"{1 - fields['unknown']:.0%} decided"
     bounds = [group["verified"] for group in fields.get("groups") or () if group.get("verified")]
     width = f", width {max(high - low for low, high in bounds):.2g}" if bounds else ""

@@ -7,15 +7,19 @@ from math import ceil
 from pathlib import Path
 from typing import NamedTuple
 
+import joblib
 import numpy as np
 import overview_inputs as inputs
 import overview_peers as peers
 import skops.io
-from overview_call import audit_to_html
+from overview_call import audit_to_html, with_proof
 from overview_inputs import LABEL, Source
-from sklearn.linear_model import LogisticRegression
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
@@ -23,6 +27,7 @@ import evenhand as eh
 from evenhand.learners.baselines import with_preparation
 
 TRAINING_ROWS = 10_000
+LINEAR = {"logistic": LogisticRegression, "ridge": RidgeClassifier}
 
 
 class Job(NamedTuple):
@@ -72,6 +77,10 @@ def saved(argument, stem):
     """A command's argument, with a file in place of a table or a model."""
     if hasattr(argument, "to_csv"):
         argument.to_csv(path := stem.with_suffix(".csv"), index=False)
+    elif hasattr(argument, "SerializeToString"):
+        (path := stem.with_suffix(".onnx")).write_bytes(argument.SerializeToString())
+    elif hasattr(argument, "get_cat_feature_indices"):
+        joblib.dump(argument, path := stem.with_suffix(".joblib"))
     elif hasattr(argument, "save_model"):
         argument.save_model(path := stem.with_suffix(".json"))
     elif hasattr(argument, "predict"):
@@ -94,14 +103,70 @@ def booster():
     return XGBClassifier(n_estimators=100, max_depth=4, n_jobs=1)
 
 
-def verify(case, model):
-    table, options = case.rows(), {"protected": case.source.protected, "favorable": 1}
+def verify(case, model, **further):
+    table, options = case.rows(), {"protected": case.source.protected, "favorable": 1} | further
     subject = "--decision" if isinstance(model, str) else "--model"
     return Job(
         partial(eh.verify, model, table, **options),
         ["verify", table, subject, model, *flags(**options)],
-        (partial(peers.fairlearn, model, table, case.source.protected),),
+        () if further else (partial(peers.fairlearn, model, table, case.source.protected),),
     )
+
+
+def shifted(shift):
+    return lambda case: verify(case, case.fitted(booster()), shift=shift)
+
+
+def cutoffs(case):
+    return verify(case, "x0", favorable="high", threshold="all", max_difference=0.2)
+
+
+def exported(case):
+    from skl2onnx import to_onnx
+
+    rows = case.source.draw(TRAINING_ROWS, 1)
+    labels, matrix = rows.pop(LABEL), rows.to_numpy(np.float32)
+    graph = to_onnx(LogisticRegression(max_iter=500).fit(matrix, labels), matrix[:1])
+    return verify(case, graph, features=tuple(rows))
+
+
+def catboost(case):
+    from catboost import CatBoostClassifier
+
+    rows, quiet = case.source.draw(TRAINING_ROWS, 1), {"verbose": 0, "allow_writing_files": False}
+    model = CatBoostClassifier(100, depth=4, cat_features=["sex", "race"], thread_count=1, **quiet)
+    job = verify(case, model.fit(rows.drop(columns=LABEL), rows[LABEL]))
+    job.command.append("--allow-pickle")
+    return job
+
+
+def of_model(verb, command, model, table, **options):
+    call = partial(verb, model, table, favorable=1, **options)
+    return Job(call, [command, table, "--model", model, *flags(favorable=1, **options)])
+
+
+def properties(case):
+    model, options = case.fitted(booster()), {"increasing": ("lsat",), "always": "lsat > 45"}
+    return of_model(eh.verify_property, "property", model, case.rows(), **options)
+
+
+def encode(case):
+    model, path = case.fitted(booster()), case.folder / "model.cnf"
+    return of_model(eh.encode, "encode", model, case.rows(), save=path)
+
+
+def proof(case):
+    """`verify`, then the search for a proof, and its check."""
+    job, path = verify(case, case.tree()), case.folder / "proof.json"
+    return Job(partial(with_proof, job.call, path), [*job.command, "--proof", path])
+
+
+def repair(case):
+    table = case.rows()
+    options = {"label": LABEL, "protected": ("sex",), "favorable": 1, "min_ratio": 0.9}
+    learner = with_preparation(HistGradientBoostingClassifier(), table.drop(columns=[LABEL, "sex"]))
+    command = ["repair", table, *flags(fit="boosting", **options)]
+    return Job(partial(eh.repair, learner, table, **options), command)
 
 
 def tree_of_leaves(case):
@@ -188,6 +253,18 @@ def certify_knn(case, test_rows=100):
     return job
 
 
+def certify_linear(case, kind="logistic", test_rows=100, **options):
+    tables, last = case.split(test_rows), LINEAR[kind]()
+    learner = make_pipeline(StandardScaler(), last)
+    return certify("linear", learner, tables, {"kind": kind}, bias="flip(0.1%)", **options)
+
+
+def certify_fairness(case):
+    options = {"protected": ("sex",), "favorable": 1, "min_ratio": 0.8}
+    job = certify_linear(case, "ridge", **options)
+    return Job(partial(job.call, confidence=None), [*job.command, "--census"])
+
+
 def certify_bagflip(case, models=500):
     learner = eh.BagFlip(DecisionTreeClassifier(max_depth=6, random_state=0), models, bins=[0])
     settings = {"models": models, "bins": 0}
@@ -249,6 +326,19 @@ FEATURES = {
     "verify-booster": Feature(
         lambda case: verify(case, case.fitted(booster())), "Law School", 20_000
     ),
+    "verify-onnx": Feature(exported, "Law School", 20_000),
+    "verify-catboost": Feature(catboost, "Law School", 20_000),
+    "verify-strata": Feature(
+        lambda case: verify(case, LABEL, within=("fam_inc", "cluster")), "Law School", 20_000
+    ),
+    "verify-cutoffs": Feature(cutoffs, "Generated", 20_000),
+    "shift-move": Feature(shifted("move(x0, -0.2, 0.2) + move(x1, 0, 0.2)"), "Generated", 20_000),
+    "shift-drift": Feature(shifted("drift(x0, -0.5, 0.5)"), "Generated", 20_000),
+    "shift-reweight": Feature(shifted("reweight(1.5, cluster)"), "Law School", 20_000),
+    "proof": Feature(proof, "Law School", 20_000),
+    "property": Feature(properties, "Law School", 20_000),
+    "encode": Feature(encode, "Law School", 20_000),
+    "repair": Feature(repair, "Generated", 20_000),
     "verify-declared": Feature(declared, None, 60, "leaves"),
     "verify-program": Feature(program, None, 60, "leaves"),
     "individual": Feature(individual, "Law School", 20_000),
@@ -256,6 +346,11 @@ FEATURES = {
     "scan": Feature(scan, "Communities", 20_000),
     "certify-tree": Feature(certify_tree, "Law School", 5000, "training rows"),
     "certify-knn": Feature(certify_knn, "Law School", 2000, "training rows"),
+    "certify-ridge": Feature(
+        partial(certify_linear, kind="ridge"), "Generated", 5000, "training rows"
+    ),
+    "certify-logistic": Feature(certify_linear, "Generated", 5000, "training rows"),
+    "certify-fairness": Feature(certify_fairness, "Generated", 5000, "training rows"),
     "certify-bagflip": Feature(certify_bagflip, "Generated", 20_000, "training rows"),
     "poisoning-radius": Feature(radius, None, 500, "probabilities"),
     "compare": Feature(compare, "Law School", 20_000),

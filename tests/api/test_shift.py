@@ -264,3 +264,19 @@ def test_dropping_a_shift_does_not_pass_for_an_improvement():
     text = eh.before_after(shifted, plain).summary.text
     assert "from refuted to certified. The reports differ in shift" in text
     assert "differ" not in eh.before_after(plain, plain).summary.text
+
+
+def test_more_people_get_more_work_and_a_lack_of_it_is_not_blamed_on_the_rows(monkeypatch):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"x": random.normal(size=12_000), "g": random.integers(0, 2, 12_000)})
+    model = DecisionTreeClassifier(max_depth=1).fit(table[["x"]][:9], table.x[:9] > 0)
+    verifier = "evenhand.verifiers.groups.shift.verify"
+
+    def judged():
+        return eh.verify(model, table[9:], protected="g", favorable=True, shift="drift(x, -1, 1)")
+
+    monkeypatch.setattr(f"{verifier}._WORK_FOR_VERDICT", 1000)
+    monkeypatch.setattr(f"{verifier}.LARGEST_SIZE", 1)
+    assert "allows more work" in judged().to_dict()["reason"]
+    monkeypatch.setattr(f"{verifier}._PEOPLE_FOR_THAT_WORK", 20)
+    assert judged().verdict == "certified"

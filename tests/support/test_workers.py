@@ -94,6 +94,9 @@ CALLS = {
     ),
     "partitions": certified(eh.PartitionEnsemble(n_estimators=7), "flip(2)"),
     "verify": lambda: eh.verify(fitted_tree(), TRAIN, protected=["x0"], favorable=1),
+    "shift": lambda: eh.verify(
+        fitted_tree(), TRAIN, protected=["x0"], favorable=1, shift="move(x1, 0, 1)"
+    ),
     "repair": lambda: eh.repair(
         LogisticRegression(), flags(600), label="y", protected=["x0"], favorable=1
     ),

@@ -1,6 +1,7 @@
 """No false verdict, and most true ones, against retraining on every allowed change."""
 
 from dataclasses import replace
+from itertools import combinations_with_replacement
 
 import numpy as np
 import pytest
@@ -85,6 +86,25 @@ def test_small_tables_are_decided_even_if_separable_and_barely_penalized():
     certified, refuted, robust = outcome(learner, [FLIP], seed=1, size=30, noise=0)
     assert robust.any()
     assert (certified | refuted).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_enclosure_holds_every_table_with_two_flips_and_is_not_slack(seed):
+    random, size = np.random.default_rng(seed), 45
+    design = np.column_stack([random.normal(size=(size, 2)), np.ones(size)])
+    targets = 1.0 * (design[:, 0] + 2 * random.logistic(size=size) > 0)
+    fit = PenalizedFit(design, targets, 1 - targets[:, None], np.array([3, 3, 0.0]), True)
+    found = enclose(fit, Changes((Pool(Kind.FLIP, 2, np.ones(size, bool)),)), choose_anchors(fit))
+    flipped = (np.isin(range(size), pair) for pair in combinations_with_replacement(range(size), 2))
+    moves = np.array([replace(fit, targets=np.abs(targets - own)).scores for own in flipped])
+    moves -= fit.scores
+    for bound, reached in [
+        (found.rows.high, moves.max(axis=0)),
+        (-found.rows.low, -moves.min(axis=0)),
+        (found.upper(design), moves.max(axis=0)),
+    ]:
+        assert np.all(reached <= bound)
+        assert np.median(reached / bound) > 0.8
 
 
 def test_anchors_and_cases_hold_the_moves_of_the_worst_flips():

@@ -39,6 +39,8 @@ _SIZES = (0, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4)
 _WORK_FOR_VERDICT, _WORK_FOR_RANGES = 600_000, 200_000
 _WORK_FOR_MARGIN, _WORK_FOR_A_SIZE = 120_000, 20_000
 _MORE_WORK_WITH_TIME_LIMIT = 20
+# Each split of the amounts decides people again, so a verdict on more people needs more work.
+_PEOPLE_FOR_THAT_WORK = 20_000
 
 
 def people_of(table: pd.DataFrame, outcomes: Outcomes, today: Result, settings: Settings) -> People:
@@ -166,6 +168,7 @@ class _Study:
 
     def certify(self, shift: Shift, work: float) -> Explored:
         scenario = self.scenario(shift, places=self.layout.settings.missing_groups == "bound")
+        work *= max(len(self.mover.people) / _PEOPLE_FOR_THAT_WORK, 1)
         return explore(scenario, partial(grades, scenario.figures), 0.5, work)
 
     def passes(self, judged: Explored) -> list[bool]:
@@ -291,7 +294,7 @@ def _why_unknown(result: ShiftResult, study: _Study, judged: Explored) -> str:
             "The requirements hold under the shift among those whose group is known, but may not "
             "with the others. Find out their groups, or use missing_groups='ignore'."
         )
-    if settings.confidence is not None:
+    if settings.confidence is not None and (grades(figures, judged.reached) < 1).any():
         return (
             "There are too few rows to tell whether the worst allowed shift breaks a requirement. "
             "If these rows are everyone of interest, judge them as a census."
