@@ -136,8 +136,14 @@ def rows_on(axes: Axes) -> Floats:
 
 
 def table_of(axes: Axes, inputs: Floats) -> pd.DataFrame:
+    def cells(axis: Axis, values: Floats) -> Any:
+        # A search asks for many small tables, and an array costs far less than a Series.
+        dtype = axis.column.values.dtype
+        is_plain = axis.holds_numbers and isinstance(dtype, np.dtype)
+        return values.astype(dtype) if is_plain else axis.cells(values)
+
     columns = zip(axes.items(), inputs.T, strict=True)
-    return pd.DataFrame({name: axis.cells(values) for (name, axis), values in columns})
+    return pd.DataFrame({name: cells(axis, values) for (name, axis), values in columns})
 
 
 def differ(values: Floats, others: Floats) -> Flags:

@@ -24,6 +24,7 @@ from evenhand.readers.estimators.boosters import (
 from evenhand.readers.estimators.decisions import BlackBox
 from evenhand.readers.estimators.inputs import estimator_categories, fitted_names
 from evenhand.readers.estimators.wrappers import parts_of
+from evenhand.readers.models import networks
 from evenhand.readers.models.compiling import read_model
 from evenhand.readers.models.monotone import chains_of, coded_columns, why_not_by_column
 from evenhand.readers.preprocessing.lineage import feature_sources, steps_by_column
@@ -178,6 +179,8 @@ def _tests(model: Any, black_box: BlackBox, table: pd.DataFrame, cells: pd.Serie
             for atom in atoms(estimator.condition_)
             if isinstance(atom, Between) and atom.column == own
         ]
+    if isinstance(estimator, networks.KINDS):
+        return []
     parts = _trees_on(model, black_box, table, [cells])
     return [event for part in parts for event in part.events if event.key == name]
 

@@ -10,9 +10,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import chain, product
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from evenhand.encoders.models import thresholds_of
 from evenhand.ir.axes import Axes, differ
@@ -23,6 +25,7 @@ from evenhand.ir.models import Model
 from evenhand.ir.network import Key
 from evenhand.ir.schema import Column, Flags, Floats, Integers, Value, plain
 from evenhand.ir.scores import ReluNetwork, TreeSum, change_points, counting
+from evenhand.readers.estimators.decisions import equal_to
 from evenhand.readers.models.compiling import compile_model, read_model
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.solvers import probability
@@ -50,6 +53,8 @@ class Observed:
     is_complete: bool = True
     """Whether every combination of protected values was tried."""
     pair: Pair | None = None
+    decisions: NDArray[Any] | None = None
+    """Those of all the rows, if they were asked for at once."""
 
 
 def observe(problem: TwinProblem, choices: Sequence[Floats]) -> Observed:
@@ -58,6 +63,7 @@ def observe(problem: TwinProblem, choices: Sequence[Floats]) -> Observed:
     judged, depends, pair = np.zeros(len(rows), dtype=bool), np.zeros(len(rows), dtype=bool), None
     order = np.random.default_rng(0).permutation(len(rows))[: _MOST_PREDICTIONS // len(values)]
     batch = max(_CELLS_IN_A_BATCH // (len(values) * rows.shape[1]), 1)
+    known = None
     for start in range(0, len(order), batch):
         if problem.deadline.passed:
             break
@@ -67,14 +73,17 @@ def observe(problem: TwinProblem, choices: Sequence[Floats]) -> Observed:
         twins[:, problem.is_protected] = values[value]
         decisions = problem.decide(np.vstack([rows[own], twins]))
         split = np.flatnonzero(decisions[len(own) :] != decisions[row])
+        known = decisions[: len(own)] if len(own) == len(rows) else None
         judged[own], depends[own[row[split]]] = True, True
         if pair is None:
             pairs = (np.array([rows[own[row[at]]], twins[at]]) for at in split[:3])
             pair = next(filter(problem.confirms, pairs), None)
-    return Observed(judged, depends, math.prod(map(len, choices)) == len(values), pair)
+    return Observed(judged, depends, math.prod(map(len, choices)) == len(values), pair, known)
 
 
-def prove(problem: TwinProblem, settings: ShareSettings, favorable: Value) -> list[Bounds] | None:
+def prove(
+    problem: TwinProblem, settings: ShareSettings, favorable: Value, observed: Observed
+) -> list[Bounds] | None:
     """Each group's share. None for a model that cannot be compiled, or takes too many formulas."""
     model, black_box = problem.model, problem.black_box
     labels = sorted(map(plain, black_box.classes), key=lambda label: label != favorable)
@@ -83,9 +92,11 @@ def prove(problem: TwinProblem, settings: ShareSettings, favorable: Value) -> li
     # The population has only the table's values. The protected ones are all tried, not drawn.
     columns = {name: axis.column for name, axis in problem.axes.items()}
     for name in columns.keys() - problem.protected:
-        columns[name] = Column.of(columns[name].take(columns[name].codes))
+        if not np.bincount(columns[name].codes, minlength=len(columns[name])).all():
+            columns[name] = Column.of(columns[name].take(columns[name].codes))
     sizes: dict[Key, int] = {name: len(column) for name, column in columns.items()}
-    favored = np.array([plain(each) == labels[0] for each in problem.decide(problem.rows)])
+    decisions = problem.decide(problem.rows) if observed.decisions is None else observed.decisions
+    favored = equal_to(pd.Series(decisions), labels[0])
     try:
         with reading_until(problem.deadline):
             models = [compile_model(model, black_box, columns, labels[0], favored)]

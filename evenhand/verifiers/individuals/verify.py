@@ -38,6 +38,7 @@ _SEEDS = 256
 _HALVINGS_FOR_TREES = 12
 _FEW_COMBINATIONS = 16
 _KEPT_FOR_SHARES = 1 / 3
+_FOR_A_PLAIN_PAIR = 1 / 4
 
 _NOT_AN_INPUT = "The model is not given any column in which twins may differ."
 _NOT_USED = "The model makes no use of the columns in which twins may differ."
@@ -65,7 +66,7 @@ def verify_twins(
     verified: Sequence[Bounds] | None = [Bounds.exactly(0)] * len(settings.groups)
     if result.verdict is not Verdict.CERTIFIED and problem.protected:
         observed = search.observed
-        verified = shares.prove(problem, settings, favorable)
+        verified = shares.prove(problem, settings, favorable, observed)
     found = shares.tally(settings, observed, verified)
     return replace(result, shares=found, tried_all_values=observed.is_complete)
 
@@ -93,7 +94,11 @@ class _TwinSearch:
             )
         if isinstance(found, str):
             return InputVerdict(Verdict.CERTIFIED, found)
-        pair = closeness.simplified(self.problem, found)
+        problem = self.problem
+        if self.leaves_time:
+            brief = Deadline.after(_FOR_A_PLAIN_PAIR * problem.deadline.remaining)
+            problem = replace(problem, deadline=brief)
+        pair = closeness.simplified(problem, found)
         decisions = self.problem.decide(pair)
         times = times_alone(self.problem.black_box) - 1  # Confirming it was the first.
         if decisions[0] == decisions[1] or not replays(self.problem.decide, pair, decisions, times):
