@@ -236,3 +236,21 @@ def test_ranges_and_witnesses(kind, monkeypatch):
         cases = cases[position % 3 :: 3]
     verdicts = {check(kind, text, seed) for seed, text in cases}
     assert verdicts != {"unknown"} or kind not in EXACT
+
+
+def test_rounding_the_corners_apart_changes_no_verdict_or_margin(monkeypatch):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.integers(0, [2, 4], (900, 2)), columns=["g", "site"])
+    table["hired"] = random.random(len(table)) < 0.75 + table.site / 20
+
+    def judged():
+        report = eh.verify("hired", table, protected="g", favorable=True, shift="reweight(2, site)")
+        return report.verdict, report.shift_margin
+
+    # Or a test of many corners is coarser than one of a few.
+    monkeypatch.setattr("evenhand.stats.contrasts._MOST_CUTS", 40)
+    monkeypatch.setattr("evenhand.verifiers.groups.shift.certifying._MANY_CORNERS", 1)
+    verdict, margin = judged()
+    monkeypatch.setattr("evenhand.verifiers.groups.shift.certifying._GRIDS", ())
+    assert 0 < margin < 4
+    assert judged() == (verdict, pytest.approx(margin, abs=0.01))

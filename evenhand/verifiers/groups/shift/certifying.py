@@ -9,7 +9,7 @@ a count of its weight over the heaviest person's, whose variance is at least the
 import numpy as np
 
 from evenhand.ir.metrics import Metric
-from evenhand.ir.schema import Flags, Floats
+from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.stats.contrasts import contrast, lower_limits
 from evenhand.stats.intervals import lower_limit, upper_limit
 from evenhand.stats.shares import Shares
@@ -18,6 +18,7 @@ from evenhand.verifiers.groups.shift.figures import Corners, Figures
 # Each rate's own limit at this part of the risk makes a far stricter test, and a cheaper one.
 _OUTERMOST = 1 / 8
 _WORK_OF_A_TEST = 5
+_MANY_CORNERS, _GRIDS = 200, (2**8, 2**10, 2**12)
 # Far below the step from failing to passing, so that it only orders the regions that fail.
 _TIE_BREAK = 1e-3
 
@@ -40,14 +41,34 @@ def _passes(figures: Figures, corners: Corners, metric: Metric) -> Flags:
     passes = corners.contrasts - figures.rounding >= bar
     if confidence is None:
         return passes
-    risk, hits = (1 - confidence) / 2, np.nan_to_num(corners.rates) * corners.sizes
-    # A region with a corner that is below the bar has failed already.
-    at = np.flatnonzero(~np.isin(corners.region, corners.region[~passes]))
-    low = lower_limit(hits[0, at], corners.sizes[0, at], risk * _OUTERMOST)
-    high = upper_limit(hits[1, at], corners.sizes[1, at], risk * _OUTERMOST)
-    if len(at := at[contrast(low, high, is_ratio=metric.is_ratio) < bar]):
-        figures.work += _WORK_OF_A_TEST * len(at)
-        passes[at] = least_contrasts(hits[:, at], corners.sizes[:, at], risk, metric) >= bar
+    risk, rates = (1 - confidence) / 2, np.nan_to_num(corners.rates)
+
+    def test(at: Integers, own: Floats) -> Flags:
+        sizes = corners.sizes[:, at]
+        counts, places = np.unique(np.r_[own * sizes, sizes], axis=1, return_inverse=True)
+        low = lower_limit(counts[0], counts[2], risk * _OUTERMOST)
+        high = upper_limit(counts[1], counts[3], risk * _OUTERMOST)
+        is_clear = contrast(low, high, is_ratio=metric.is_ratio) >= bar
+        if (near := counts[:, ~is_clear]).size:
+            figures.work += _WORK_OF_A_TEST * near.shape[1]
+            is_clear[~is_clear] = least_contrasts(near[:2], near[2:], risk, metric) >= bar
+        return is_clear[places.ravel()]
+
+    def still_open(at: Integers) -> Integers:
+        return at[~np.isin(corners.region[at], corners.region[~passes])]
+
+    at = still_open(np.arange(len(passes)))
+    for grid in _GRIDS:
+        if len(at) < _MANY_CORNERS:
+            break
+        # Rounded apart, many corners become one. Of those left, the worst often fails its region.
+        apart = np.array([np.floor(rates[0, at] * grid), np.ceil(rates[1, at] * grid)]) / grid
+        at = at[~test(at, apart)]
+        at = at[np.argsort(corners.contrasts[at], kind="stable")]
+        worst = at[np.unique(corners.region[at], return_index=True)[1]]
+        passes[worst] = test(worst, rates[:, worst])
+        at = still_open(np.setdiff1d(at, worst))
+    passes[at] = test(at, rates[:, at])
     return passes
 
 
