@@ -63,7 +63,8 @@ def verify_individual(request: IndividualRequest) -> IndividualReport:
     classes = black_box.classes or classes_of(black_box, black_box.decide(table), favorable)
     good = None if favorable is None else read_favorable(favorable, classes)
 
-    is_timed = request.time_limit not in (None, math.inf, IndividualRequest.time_limit)
+    is_default = request.time_limit is IndividualRequest.time_limit  # Not just equal to it.
+    is_timed = not is_default and request.time_limit not in (None, math.inf)
     settings = ShareSettings(
         groups, request.population, request.confidence, request.n_jobs, uses_all_time=is_timed
     )

@@ -14,7 +14,7 @@ import numpy as np
 
 from evenhand.ir.bounds import as_written
 from evenhand.ir.declared import Variables, as_column, is_continuous, parents_of, values_of
-from evenhand.ir.distributions import Bins, Categorical, Distribution, Given
+from evenhand.ir.distributions import Bins, Categorical, Distribution, Given, bin_edges
 from evenhand.ir.network import CPT, BayesNet, Key
 from evenhand.ir.schema import Column, Floats, Integers, Value, plain
 from evenhand.support.errors import InputError
@@ -141,8 +141,7 @@ class _Builder:
         return np.array([position[value] for value in self.states[name]])
 
     def _cuts(self, name: str) -> Floats:
-        bins = (each for each in self.variables.values() if isinstance(each, Bins))
-        return np.unique([cut for each in bins if each.of == name for cut in each.at])
+        return np.unique(bin_edges(self.variables.values(), name))
 
     def _sizes(self, variable: Given) -> dict[Key, int]:
         return {state_of(parent): len(self.states[parent]) for parent in variable.parents}

@@ -1,7 +1,7 @@
 """What a declared population says about one variable."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -139,6 +139,12 @@ class Bins:
     def positions(self, numbers: Floats) -> NDArray[np.int64]:
         """Each number's range, or -1 for a gap."""
         return np.where(np.isnan(numbers), -1, np.searchsorted(self.at, numbers, "right"))
+
+
+def bin_edges(variables: Iterable[object], name: str) -> list[float]:
+    """Where any `Bins` among the variables cuts the variable of this name."""
+    bins = (each for each in variables if isinstance(each, Bins) and each.of == name)
+    return [edge for each in bins for edge in each.at]
 
 
 @dataclass(frozen=True)

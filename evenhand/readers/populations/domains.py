@@ -17,7 +17,7 @@ import pandas as pd
 
 from evenhand.ir.axes import Axis, ValueKind
 from evenhand.ir.declared import DeclaredPopulation, as_column, is_continuous, values_of
-from evenhand.ir.distributions import Bins, Categorical, Continuous, Given
+from evenhand.ir.distributions import Categorical, Continuous, Given, bin_edges
 from evenhand.ir.events import PBConstraint
 from evenhand.ir.models import Model
 from evenhand.ir.network import Key
@@ -61,7 +61,8 @@ def read_domain(
     subject = _subject(model, values, favorable, features)
     continuous = [name for name in subject.black_box.inputs if shapes[name]]
     edges = _known_edges(model, subject, continuous)
-    cuts = {name: np.r_[edges[name], _cuts(population, name)] for name in continuous}
+    variables = [each for _, own in population.parts for each in own.values()]
+    cuts = {name: np.r_[edges[name], bin_edges(variables, name)] for name in continuous}
     if is_stepwise(subject.compiled or Model()):
         return _stepwise(model, subject, {n: np.r_[own, values[n]] for n, own in cuts.items()})
 
@@ -134,13 +135,6 @@ def _distributions(population: DeclaredPopulation, name: str) -> list[Continuous
 
 def _categories(population: DeclaredPopulation, name: str) -> pd.Series:
     return as_column([*{v: 0 for _, own in population.parts for v in values_of(own, name)}])
-
-
-def _cuts(population: DeclaredPopulation, name: str) -> list[float]:
-    variables = (variable for _, own in population.parts for variable in own.values())
-    return [
-        cut for each in variables if isinstance(each, Bins) and each.of == name for cut in each.at
-    ]
 
 
 def _grid(shapes: Sequence[Continuous], cells: int) -> Floats:

@@ -27,7 +27,7 @@ def test_a_time_limit_lifts_the_fixed_work(monkeypatch):
     options = {"protected": "s", "population": "independent", "favorable": False}
     fixed, timed = (
         eh.verify_individual(model, table, **options, **more).to_dict()["share"]["verified"]
-        for more in ({}, {"time_limit": 600})
+        for more in ({}, {"time_limit": 60.0})
     )
     for lower, upper in (fixed, timed):
         assert lower - 1e-9 <= share <= upper + 1e-9

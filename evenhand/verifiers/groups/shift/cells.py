@@ -13,7 +13,7 @@ import pandas as pd
 from evenhand.encoders.declared import encode_part
 from evenhand.ir.conditions import Between, OneOf, atoms
 from evenhand.ir.declared import DeclaredPopulation, is_continuous
-from evenhand.ir.distributions import Bins
+from evenhand.ir.distributions import Bins, bin_edges
 from evenhand.ir.network import ancestry
 from evenhand.ir.schema import Column, Flags, Floats, plain
 from evenhand.ir.shift import Shift
@@ -124,10 +124,7 @@ def _column(population: DeclaredPopulation, domain: Domain, name: str) -> Column
 def _cuts(population: DeclaredPopulation, domain: Domain, shift: Shift, name: str) -> Floats:
     """The ends of a column's range, and where bins, conditions and the model's tests cut it."""
     known = domain.columns[name].values.to_numpy(dtype=float)
-    variables = (each for _, own in population.parts for each in own.values())
-    cuts = [
-        cut for each in variables if isinstance(each, Bins) and each.of == name for cut in each.at
-    ]
+    cuts = bin_edges((each for _, own in population.parts for each in own.values()), name)
     for atom in (atom for term in shift.terms for atom in atoms(term.where) if atom.column == name):
         assert isinstance(atom, Between | OneOf)
         ends = (atom.low, atom.high) if isinstance(atom, Between) else atom.values
