@@ -9,7 +9,7 @@ import pytest
 import skl2onnx
 import skops.io
 import statsmodels.formula.api as smf
-from catboost import CatBoostRegressor
+from catboost import CatBoostRegressor, sum_models, to_classifier
 from onnx.helper import make_node, make_tensor_value_info
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -24,6 +24,7 @@ from evenhand.readers.estimators.thresholds import at_threshold
 from evenhand.readers.estimators.training import sign_of_training
 from evenhand.verifiers.groups.results import View
 from tests.readers.libraries import (
+    OF_MANY_CLASSES,
     case_of,
     catboost,
     complete,
@@ -266,6 +267,29 @@ def test_memorized_rows_show(kind):
         model = resampling(forest)[1:].fit(train, labels)
     assert sign_of_training(model, train)
     assert sign_of_training(model, fresh) is None
+
+
+@pytest.mark.parametrize("kind", OF_MANY_CLASSES)
+def test_a_model_of_three_classes_gets_proved_rates(kind):
+    case = case_of(kind, 3)
+    report = judged(case.model, complete(1, 3), population="rows", **case.options)
+    for proved, seen in zip(rates(report), rates(report, View.OBSERVED), strict=True):
+        assert proved.lower <= seen.lower <= proved.upper
+
+
+def test_catboost_of_three_classes_shows_its_training_rows():
+    train = complete(classes=3)
+    model = catboost().fit(train[NUMBERS], train.y)
+    assert "fill the leaves" in sign_of_training(model, train[NUMBERS])
+    assert sign_of_training(model, complete(1, 3)[NUMBERS]) is None
+
+
+def test_catboost_without_a_loss_or_a_score_for_each_class_is_judged_on_the_rows():
+    inputs = TABLE[NUMBERS]
+    summed = to_classifier(sum_models([catboost().fit(inputs, TABLE.y)] * 2))
+    assert "sum_models" in judged(summed).circumstances.why_not_compiled
+    lacking = catboost(classes_count=4, loss_function="MultiClass").fit(inputs, TABLE.y)
+    assert "classes_count" in judged(lacking).circumstances.why_not_compiled
 
 
 def test_regressors_are_compared_at_a_cut_off():

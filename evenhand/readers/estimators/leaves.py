@@ -62,7 +62,7 @@ def leaves_of(estimator: Any, features: Callable[[], Any]) -> Iterator[Leaves]:
     elif (booster := lightgbm_of(estimator)) is not None:
         found = _lightgbm(booster, features())
     elif isinstance(estimator, CatBoostTrees):
-        found = _catboost(estimator.model, features())
+        found = _catboost(estimator, features())
     elif isinstance(estimator, ensemble.HistGradientBoostingClassifier):
         found = _histogram(estimator, features())
     else:
@@ -124,10 +124,10 @@ def _lightgbm(booster: Any, features: Any) -> Iterator[Leaves]:
         yield Leaves(own, numbers(tree, "leaf_count"))
 
 
-def _catboost(model: Any, features: Any) -> Iterator[Leaves]:
+def _catboost(estimator: CatBoostTrees, features: Any) -> Iterator[Leaves]:
     """It records the weight of each leaf, which is a count unless the rows were weighted."""
-    weights = model.get_leaf_weights()
-    if (weights % 1).any():
+    model, weights = estimator.model, estimator.leaf_weights()
+    if not weights.any() or (weights % 1).any():
         return
     reached = model.calc_leaf_indexes(features, 0, min(_TREES_EXAMINED, model.tree_count_))
     counts = np.split(weights.astype(np.int64), np.cumsum(model.get_tree_leaf_counts())[:-1])

@@ -8,6 +8,7 @@ import json
 import math
 import pickle
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -76,9 +77,21 @@ class CatBoostTrees(EstimatorAdapter):
     def may_memorize(self) -> bool:
         return True
 
+    def leaf_weights(self) -> Floats:
+        """The training rows' weight in each leaf, tree after tree. Empty if it cannot be read."""
+        with suppress(AssertionError):  # As it raises where a leaf has several scores.
+            return np.asarray(self.model.get_leaf_weights())
+        trees = [] if self._has_text else _exported(pickle.dumps(self.model)).trees
+        return np.array([each for tree in trees for each in tree.get("leaf_weights", ())], float)
+
+    @property
+    def _has_text(self) -> bool:
+        model = self.model
+        return bool(model.get_text_feature_indices() or model.get_embedding_feature_indices())
+
     def intake(self, matrix: Any) -> Any:
         """A category becomes its place in a list, from which `read` takes it back."""
-        if self.model.get_text_feature_indices() or self.model.get_embedding_feature_indices():
+        if self._has_text:
             raise NotCompilable("there is no reader for CatBoost's text or embedding features")
         if not self._taken:
             return matrix
@@ -96,11 +109,15 @@ class CatBoostTrees(EstimatorAdapter):
         return _trees(self.model, features, cells).model(leads)
 
     def _leads(self, question: Question) -> list[Lead]:
+        if "params" not in self.model.get_metadata():
+            raise NotCompilable("it does not record how it was trained, as after sum_models")
         loss = str(self.model.get_all_params().get("loss_function")).partition(":")[0]
         scores = _PLAIN_SCORES + _EXPONENTIAL_SCORES
         if loss not in (scores if self.gives_scores else _BINARY + _MULTICLASS):
             raise NotCompilable(f"there is no reader for CatBoost's loss {loss}")
         if loss in _MULTICLASS:
+            if len(_exported(pickle.dumps(self.model)).biases) != len(self.classes_):
+                raise NotCompilable("its classes_count takes in classes that it was not trained on")
             return question.leads(len(self.classes_))
         # Its exponential is a fast one, with less than double precision.
         if self.gives_scores:
