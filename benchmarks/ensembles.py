@@ -14,7 +14,7 @@ from xgboost import XGBClassifier
 
 import evenhand as eh
 from evenhand.learners.baselines import with_preparation
-from evenhand.solvers.ensembles import grids
+from evenhand.solvers.ensembles import depth_first
 
 MODELS = {
     "50 boosted trees, depth 3": lambda: GradientBoostingClassifier(
@@ -60,7 +60,7 @@ def fitted(data, name, kind):
 def run(model, test, options, limit):
     """Seconds, the report, and its widest bounds. The compiled engine is loaded beforehand."""
     if limit:
-        grids.load()
+        depth_first.load()
     report, seconds = timed(lambda: eh.verify(model, test, time_limit=limit, **options).to_dict())
     return seconds, report, max(np.ptp(each["verified"]) for each in report["groups"])
 

@@ -15,7 +15,7 @@ from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.inference import clause_trees
 from evenhand.solvers.ssat import branch_and_bound, lowering
 from tests.oracles import contains
-from tests.solvers.test_scores import by_grids, by_splitting
+from tests.solvers.test_scores import by_search, by_splitting
 
 
 def stump(key, start, slack=0):
@@ -28,7 +28,7 @@ def uniform(size):
     return CPT.tally({}, size, 0, np.arange(size))
 
 
-@pytest.mark.parametrize("engine", [by_splitting, by_grids])
+@pytest.mark.parametrize("engine", [by_splitting, by_search])
 def test_a_very_rare_outcome_counts(engine):
     network = {"x": CPT.tally({}, 2, 0, np.arange(2), np.array([2**42, 1]))}
     bounds = engine(Formula(Matrix(scores=[stump("x", 1)]), (), network), SolverGoal())
@@ -37,7 +37,7 @@ def test_a_very_rare_outcome_counts(engine):
 
 def test_a_long_sum_of_masses_is_widened_by_its_rounding():
     formula = Formula(Matrix(scores=[stump("x", 1000)]), (), {"x": uniform(40_000)})
-    assert contains(by_grids(formula, SolverGoal()), Fraction(39, 40))
+    assert contains(by_search(formula, SolverGoal()), Fraction(39, 40))
 
 
 def test_the_errors_of_all_splits_add_up():

@@ -12,7 +12,8 @@ from evenhand.ir.events import LEAF, Event, Tree
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import CPT
 from evenhand.ir.scores import TreeSum, counting
-from evenhand.solvers.ensembles import frontier, grids, splitting
+from evenhand.solvers.ensembles import depth_first, frontier, portfolio, splitting
+from evenhand.solvers.ensembles.depth_first import order
 from evenhand.solvers.ensembles.portfolio import as_scores
 from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.inference import enumeration
@@ -32,7 +33,7 @@ from tests.solvers.formulas import (
 
 
 def ordered_network(random):
-    """Two long columns for the grid, which may share a bin, and two short ones."""
+    """Two long columns, which may share a bin, and two short ones."""
     network, leaves = random_network(random, hidden=3, leaves=2)
     for key in ("first", "second"):
         parent, size = int(random.integers(3)), int(random.integers(8, 11))
@@ -47,8 +48,8 @@ def by_splitting(formula, goal):
     return splitting.bound_scores(as_scores(formula.matrix), formula.network, goal)
 
 
-def by_grids(formula, goal):
-    return grids.bound_sums(as_scores(formula.matrix), formula.network, goal)
+def by_search(formula, goal):
+    return depth_first.bound_sums(as_scores(formula.matrix), formula.network, goal)
 
 
 def by_listing(formula, goal):
@@ -73,18 +74,38 @@ def test_sums_close_on_their_value(seed):
         sums[0] = replace(sums[0], low=sums[0].low + big, high=sums[0].high + big)
     formula = Formula(Matrix(scores=sums), (), network)
     exact = truth(formula)
-    for engine in (by_listing, by_splitting, by_grids, solvers.probability):
+    for engine in (by_listing, by_splitting, by_search, solvers.probability):
         assert_closes_on(engine, formula, exact)
 
 
-def test_a_grid_with_too_many_cells_gives_up_its_axes(monkeypatch):
-    monkeypatch.setattr(grids.cells, "_MOST_CELLS", 1)
-    for seed in range(15):
-        random = np.random.default_rng(seed)
-        network, keys = ordered_network(random)
-        network["first"] = CPT.tally({}, 30, 0, np.arange(30))
-        formula = Formula(Matrix(scores=[random_sum(random, network, keys)]), (), network)
-        assert_closes_on(by_grids, formula, by_listing(formula, SolverGoal()))
+@pytest.mark.parametrize("seed", range(24))
+def test_the_search_agrees_with_listing(seed, monkeypatch):
+    """With ranges, trees of several words, many passes, and a tested variable that has a child."""
+    monkeypatch.setattr(depth_first, "_WORK_IN_A_ROUND", 10**5)
+    monkeypatch.setattr(order.in_order, "__defaults__", (30 if seed % 4 == 0 else 2**20,))
+    random = np.random.default_rng(seed)
+    network, keys = ordered_network(random)
+    outcomes = (random.random(900) ** 3 * 300).astype(int)
+    network["long"] = CPT.tally({0: network[0].size}, 300, outcomes % network[0].size, outcomes)
+    keys += ["long", "long", *[1] * (seed % 3 == 0)]
+    sums = [
+        random_sum(random, network, keys, trees=70 if seed % 2 else 4, depth=3 if seed % 2 else 9)
+        for _ in range(1 + seed % 4 // 2)
+    ]
+    formula = Formula(Matrix(scores=sums), (), network)
+    assert_closes_on(by_search, formula, by_listing(formula, SolverGoal()))
+
+
+def test_splitting_goes_on_where_few_tests_matter_among_many_columns(monkeypatch):
+    """Each column has a parent of 16 outcomes, which the search would try one by one."""
+    monkeypatch.setattr(portfolio, "_TRIAL", 0.02)
+    network = {}
+    for key in range(13):
+        network["bin", key] = CPT.tally({}, 16, 0, np.arange(16))
+        network[key] = CPT.tally({("bin", key): 16}, 2, np.arange(16), np.arange(16) % 2)
+    score = replace(counting([Tree.any_of([Event(key, (1,))]) for key in range(13)]), bound=7)
+    bounds = solvers.probability(Formula(Matrix(scores=[score]), (), network), SolverGoal())
+    assert bounds.to_list() == pytest.approx([0.5, 0.5])
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -110,7 +131,7 @@ def test_scores_join_clauses_and_constraints():
             scores=[random_sum(random, network, keys)],
         )
         exact = truth(formula := Formula(matrix, (), network))
-        for engine in [by_splitting] if matrix.constraints else [by_splitting, by_grids]:
+        for engine in [by_splitting] if matrix.constraints else [by_splitting, by_search]:
             bounds = engine(formula, SolverGoal())
             assert bounds & exact == exact, seed
             assert bounds.is_exact or not all(each.is_exact for each in matrix.constraints), seed
@@ -123,7 +144,7 @@ def test_a_long_clause_is_a_sum_like_any_other():
     assert solver.solve(lowering.lower(formula), SolverGoal()).to_list() == pytest.approx(
         [63 / 64] * 2
     )
-    for engine in (by_splitting, by_grids):
+    for engine in (by_splitting, by_search):
         assert_closes_on(engine, formula, Bounds.exactly(Fraction(63, 64)))
 
 
@@ -175,16 +196,25 @@ def test_more_effort_gives_narrower_bounds(large):
     assert 0 < more.width < little.width
 
 
-@pytest.mark.parametrize("engine", [by_splitting, by_grids])
-def test_bounds_hold_when_time_or_memory_runs_out(engine, large, monkeypatch):
+def test_bounds_hold_when_time_or_memory_runs_out(large, monkeypatch):
     formula, value = large
-    late = engine(formula, SolverGoal(deadline=Deadline.after(0)))
+    late = by_splitting(formula, SolverGoal(deadline=Deadline.after(0)))
     monkeypatch.setattr(frontier, "_MOST_BYTES", 4000)
-    full = engine(formula, SolverGoal())
+    full = by_splitting(formula, SolverGoal())
     assert contains(late, value)
     assert contains(full, value)
     assert 0.001 < full.width < late.width
 
 
+def test_the_search_declines_large_tables_and_ends_without_a_deadline(large, monkeypatch):
+    formula, value = large
+    monkeypatch.setattr(depth_first, "_MOST_WORK_WITHOUT_A_DEADLINE", 0)
+    assert contains(bounds := by_search(formula, SolverGoal()), value)
+    assert bounds.width > 0.001
+    monkeypatch.setattr(depth_first, "_MOST_BYTES", 4000)
+    assert by_search(formula, SolverGoal()) is None
+    assert solvers.probability(formula, SolverGoal(0.2)).width <= 0.2
+
+
 def test_threads_change_no_bound(large):
-    assert by_grids(large[0], SolverGoal(0.02, threads=3)) == by_grids(large[0], SolverGoal(0.02))
+    assert by_search(large[0], SolverGoal(0.02, threads=3)) == by_search(large[0], SolverGoal(0.02))

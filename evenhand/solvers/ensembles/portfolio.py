@@ -1,8 +1,10 @@
-"""Chooses among enumeration, `splitting` and `grids` for a formula with ensembles or networks."""
+"""Chooses among enumeration, `splitting` and `depth_first` for ensembles and networks."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
+from functools import partial
 from typing import TypeGuard
 from weakref import WeakKeyDictionary
 
@@ -13,58 +15,84 @@ from evenhand.ir.events import PBConstraint, Tree
 from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import BayesNet
 from evenhand.ir.scores import LinkedSum, ReluNetwork, Score, TreeSum, counting
-from evenhand.solvers.ensembles import grids, splitting
+from evenhand.solvers.ensembles import depth_first, splitting
 from evenhand.solvers.ensembles.forecast import is_out_of_reach
 from evenhand.solvers.ensembles.tree_domain import cost_of_a_box
 from evenhand.solvers.goal import DEFAULT_WIDTH, SolverGoal
 from evenhand.solvers.inference import enumeration
 from evenhand.solvers.inference.clause_trees import as_tree
-from evenhand.support.jit import in_background, is_done_by
 
 _MOST_EFFORT_IN_A_QUERY = 0.4
 # A share of the effort, and a width. Bounds that are still wider by then are not worth the rest.
 _HOPELESS = (0.3, 0.6)
-_HOPELESS_WITH_MORE_TO_COME = (0.1, 0.05)
+_TRIAL = 0.1
+_LONGEST_TRIAL = 8
+_NO_HEADWAY = Fraction(99, 100)
 _MOST_LISTED = 2_000_000
 
 _scores: WeakKeyDictionary[Matrix, list[Score]] = WeakKeyDictionary()
 
 
 def solve(formula: Formula, goal: SolverGoal) -> Bounds | None:
-    """A fixed amount of work comes first, and compiles nothing. None if the treewidth is high."""
+    """None if the treewidth is too high."""
     scores, network = as_scores(formula.matrix), formula.network
     effort = min(goal.effort, _MOST_EFFORT_IN_A_QUERY)
     affordable = effort * splitting.FIXED_WORK / sum(each.cost for each in scores)
     if listed := enumeration.solve(formula, goal, min(int(affordable), _MOST_LISTED)):
         return listed
-    goes_on = goal.effort == math.inf
-    if goes_on and not uses_threads(formula.matrix, goal):
-        return splitting.bound_scores(scores, network, goal)
-    bounds = _with_fixed_work(scores, network, replace(goal, effort=effort), goes_on=goes_on)
-    if not goes_on or (bounds and goal.is_met(bounds)):
-        return bounds
-    sums = [each for each in scores if isinstance(each, TreeSum)]
-    return _refined(sums, network, goal, bounds or ANY_PROBABILITY)
-
-
-def _with_fixed_work(
-    scores: Sequence[Score], network: BayesNet, goal: SolverGoal, *, goes_on: bool
-) -> Bounds | None:
-    work = goal.effort * splitting.FIXED_WORK
-    if all(
-        _is_plain_sum(each) and is_out_of_reach(each, network, work / cost_of_a_box(each) / 2)
-        for each in scores
-    ):
-        return ANY_PROBABILITY
-    # Unless a wider one was asked for, the fixed work goes on to the exact value.
-    width = goal.max_width if goal.max_width > DEFAULT_WIDTH else 0.0
-    trial, hopeless = _HOPELESS_WITH_MORE_TO_COME if goes_on else _HOPELESS
-    return splitting.bound_scores(
-        scores,
-        network,
-        replace(goal, max_width=width),
-        lambda spent, so_far: spent > trial * goal.effort and so_far.width > hopeless,
+    # Unless a wider one was asked for, fixed work goes on to the exact value.
+    fixed = replace(
+        goal, effort=effort, max_width=goal.max_width * (goal.max_width > DEFAULT_WIDTH)
     )
+    rest = goal if goal.effort == math.inf else fixed
+    sums = [each for each in scores if _is_plain_sum(each)]
+    if len(sums) < len(scores):
+        return _split(scores, network, rest)
+    boxes = effort * splitting.FIXED_WORK / 2
+    if not all(is_out_of_reach(each, network, boxes / cost_of_a_box(each)) for each in sums):
+        return _race(sums, network, replace(rest, effort=effort * _TRIAL), rest)
+    if rest is fixed:
+        return ANY_PROBABILITY
+    return depth_first.bound_sums(sums, network, goal) or _split(sums, network, goal)
+
+
+def _split(scores: Sequence[Score], network: BayesNet, goal: SolverGoal) -> Bounds | None:
+    return splitting.bound_scores(scores, network, goal, partial(_is_hopeless, goal))
+
+
+def _is_hopeless(goal: SolverGoal, effort: float, bounds: Bounds) -> bool:
+    return effort > _HOPELESS[0] * goal.effort and bounds.width > _HOPELESS[1]
+
+
+def _race(
+    sums: Sequence[TreeSum], network: BayesNet, trial: SolverGoal, goal: SolverGoal
+) -> Bounds:
+    """Each engine gets a trial, and the one that is ahead goes on.
+
+    Splitting comes first, since it compiles nothing. It wins where few tests matter among many
+    columns, which one order of the variables cannot exploit.
+    """
+    known = splitting.bound_scores(sums, network, trial) or ANY_PROBABILITY
+    if goal.is_met(known):
+        return known
+    to_beat = min(known.width, _NO_HEADWAY)
+
+    def gives_up(work: float, bounds: Bounds) -> bool:
+        effort = work / splitting.FIXED_WORK
+        is_behind = effort > trial.effort and bounds.width >= to_beat
+        return is_behind or _is_hopeless(goal, effort, bounds)
+
+    rest = replace(goal, effort=goal.effort - trial.effort)
+    found = depth_first.bound_sums(
+        sums, network, goal, rest.effort * splitting.FIXED_WORK, gives_up
+    )
+    if found and found.width < to_beat:
+        return known & found
+    if not found or known.width < _NO_HEADWAY:
+        return known & (_split(sums, network, rest) or known)
+    if goal.effort == math.inf and trial.effort < _LONGEST_TRIAL:
+        found &= _race(sums, network, replace(trial, effort=4 * trial.effort), goal)
+    return known & found
 
 
 def _is_plain_sum(score: Score) -> TypeGuard[TreeSum]:
@@ -72,16 +100,9 @@ def _is_plain_sum(score: Score) -> TypeGuard[TreeSum]:
 
 
 def uses_threads(matrix: Matrix, goal: SolverGoal) -> bool:
-    """Whether `grids` would go on with the formulas of this matrix."""
+    """Whether `depth_first` would go on with the formulas of this matrix."""
     is_suited = not matrix.constraints and all(map(_is_plain_sum, matrix.scores))
     return bool(matrix.scores) and is_suited and goal.effort == math.inf
-
-
-def _refined(sums: Sequence[TreeSum], network: BayesNet, goal: SolverGoal, known: Bounds) -> Bounds:
-    """Narrow the `known` bounds with `grids`."""
-    if not goal.is_met(known) and is_done_by(in_background(grids.load), goal.deadline):
-        known &= grids.bound_sums(sums, network, goal) or known
-    return known
 
 
 def as_scores(matrix: Matrix) -> list[Score]:
