@@ -6,9 +6,9 @@ if split_domain.py rules it out, or if no threshold in its gap sends a query tha
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from evenhand.verifiers.trees.sweeps import Positions
 
 _FIRST_RIVALS = 4
 _CLEARLY = 1e-3
+_SHORTEST_RUN = 8
 
 
 class AbstractNode:
@@ -70,37 +71,30 @@ class AbstractNode:
         )
 
     def branches(
-        self, queries: Integers, is_open: Flags, targets: Flags, is_last: bool
+        self,
+        queries: Integers,
+        is_open: Flags,
+        targets: Flags,
+        is_last: bool,
+        is_impossible: Callable[[PathStep], bool] | None = None,
     ) -> Iterator[tuple[PathStep, Integers, Flags]]:
         """Each way on, the likeliest first, with its open queries and the targets within reach.
 
-        `targets` has, by query and class, whether that class is looked for.
+        `targets` has, by query and class, whether that class is looked for. Under `root_prices`,
+        `is_impossible` may rule out a step that stands for a run of nearby cuts.
         """
-        budget, size = self.budget, self.order.shape[1]
-        asked = budget.problem.queries[:, queries].astype(np.float64)
-        for line in self._contenders(asked, targets, is_last):
+        asked = self.budget.problem.queries[:, queries].astype(np.float64)
+        lines = self._contenders(asked, targets, is_last)
+        for line in self._screened(lines, is_impossible) if is_impossible else lines:
             feature, position, left = int(line[0]), int(line[1]), not line[2]
-            gap, values = SplitGap.at(budget, self.order, feature, position), asked[feature]
+            gap, values = SplitGap.at(self.budget, self.order, feature, position), asked[feature]
             middle, reach = gap.low / 2 + gap.high / 2, self._reach(gap, position, left)
             usual = (values <= middle) == left
             taken = is_open[queries] & ((values <= reach) == left)
             if not taken.any():
                 continue
-            tallies = line[5:].reshape(2, -1, 3)[:: 1 if left else -1]
-            rows, anchor = position if left else size - position, self._anchor(gap, position, left)
-            sign = int(line[4] if left else -line[4])
-            step = PathStep(
-                self.order,
-                self._floors,
-                gap,
-                left,
-                rows,
-                tallies,
-                self._ranges(tallies),
-                sign,
-                anchor,
-            )
-            reached = targets.any(axis=0) & self._favored(tallies[0], is_last)
+            step = self._step(line)
+            reached = targets.any(axis=0) & self._favored(step.tallies[0], is_last)
             if (taken & usual).any():
                 yield step, queries[taken & usual], reached
             if (moved := taken & ~usual & is_open[queries]).any():
@@ -119,6 +113,36 @@ class AbstractNode:
             counts = self._count(taken)
         asked = problem.queries, queries, predicted[queries]
         return queries[within_reach(problem.bins, counts, self.budget.totals, *asked)]
+
+    def _step(self, line: Floats) -> PathStep:
+        feature, position, left = int(line[0]), int(line[1]), not line[2]
+        gap, turn = SplitGap.at(self.budget, self.order, feature, position), 1 if left else -1
+        rows = position if left else self.order.shape[1] - position
+        tallies, sign = line[5:].reshape(2, -1, 3)[::turn], turn * int(line[4])
+        ranges, anchor = self._ranges(tallies), self._anchor(gap, position, left)
+        return PathStep(self.order, self._floors, gap, left, rows, tallies, ranges, sign, anchor)
+
+    def _screened(
+        self, lines: Floats, is_impossible: Callable[[PathStep], bool]
+    ) -> Iterator[Floats]:
+        """The lines that are left when runs of cuts on one side of a feature are tried at once."""
+
+        def survivors(run: Integers) -> list[int]:
+            if len(run) < _SHORTEST_RUN:
+                return list(run)
+            half, positions, signs = len(run) // 2, lines[run, 1], lines[run, 4]
+            step, spread = self._step(lines[run[half]]), abs(positions - positions[half]).max()
+            sign = step.sign if (signs == signs[0]).all() else 0
+            if is_impossible(replace(step, sign=sign, spread=int(spread))):
+                return []
+            return survivors(run[:half]) + survivors(run[half:])
+
+        @cache
+        def kept(feature: float, side: float) -> set[int]:
+            run = np.flatnonzero((lines[:, 0] == feature) & (lines[:, 2] == side))
+            return set(survivors(run[np.argsort(lines[run, 1])]))
+
+        return (line for at, line in enumerate(lines) if at in kept(line[0], line[2]))
 
     @cached_property
     def _histogram(self) -> Floats:

@@ -10,6 +10,7 @@ path whose cases all fail is impossible.
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from evenhand.verifiers.trees.sweeps import best_cuts
 
 _MOST_STALLS = 3
 _TRIES_PER_SIGN = 0.25
+_SIGNS_SPLIT = 3
 # Work is counted in units of about a microsecond, but from sizes, so that runs repeat exactly.
 _WORK_PER_PROGRAM = 500
 _WORK_PER_LEVEL = 300
@@ -64,12 +66,13 @@ def attempt(
     widest = np.array([step.ranges for step in path.steps]).reshape(-1, 2, budget.classes, 2)
     cases = [_Case(widest, (), tuple(step.sign for step in path.steps))]
     program, tries, stalls = PathMILP(budget, path, goal), 0.0, 0
+    # On the way, exact prices leave little to learn about the steps before the last.
+    first = len(path.steps) - 1 if budget.by_roots and not goal.by_vote else 0
     while cases:
         ranges, limits, signs = case = cases.pop()
         prices = program.roots(signs) if budget.by_roots else program.secants(ranges)
         solution = program.solve(prices, limits, 4 * patience)
-        go_on = charge(_WORK_PER_PROGRAM + program.work / 1000 + budget.size * WORK_PER_VALUE)
-        program.work = 0
+        go_on = charge(_work(program))
         if solution is None:
             continue
         if budget.by_roots and 0 in signs and tries < patience and go_on:
@@ -77,9 +80,9 @@ def attempt(
             cases += [case._replace(signs=(*signs[:at], s, *signs[at + 1 :])) for s in (-1, 1)]
             continue
         change, tries = ChangedTable.of(budget, path, solution, random), tries + 1
-        swept = sum(step.order.size for step in path.steps) / 3  # Few features can compete.
-        charge(_WORK_PER_LEVEL * len(path.steps) + swept * WORK_PER_VALUE)
-        losses = _losses(budget, path, solution, change)
+        swept = sum(step.order.size for step in path.steps[first:]) / 3  # Few features can compete.
+        charge(_WORK_PER_LEVEL * len(path.steps[first:]) + swept * WORK_PER_VALUE)
+        losses = _losses(budget, path, solution, change, first)
         if not losses and _meets(goal, solution.counts[-1]):
             return Attempt(Status.REACHED, path, change)
         if tries >= patience or not go_on:
@@ -98,6 +101,25 @@ def attempt(
     return None
 
 
+def is_impossible(
+    budget: BiasBudget, path: Path, goal: Goal, charge: Callable[[float], bool]
+) -> bool:
+    """A quick test for `root_prices`, with no new rivals, and cases for only the last signs."""
+    program, first = PathMILP(budget, path, goal), len(path.steps) - _SIGNS_SPLIT
+    choices = [
+        (1, -1) if at >= first and not step.sign else (step.sign,)
+        for at, step in enumerate(path.steps)
+    ]
+    fails = all(program.solve(program.roots(signs), (), 1) is None for signs in product(*choices))
+    charge(_work(program))
+    return fails
+
+
+def _work(program: PathMILP) -> float:
+    work, program.work = program.work, 0
+    return _WORK_PER_PROGRAM + work / 1000 + program.budget.size * WORK_PER_VALUE
+
+
 def _meets(goal: Goal, counts: Floats) -> bool:
     if goal.target is None:
         return True
@@ -109,13 +131,13 @@ def _sides(solution: Solution, level: int) -> Floats:
 
 
 def _losses(
-    budget: BiasBudget, path: Path, solution: Solution, change: ChangedTable
+    budget: BiasBudget, path: Path, solution: Solution, change: ChangedTable, first: int
 ) -> list[tuple[Rival, float]]:
-    """Splits that beat a step after the change, each with its lead."""
+    """Splits that beat a step from level `first` on after the change, each with its lead."""
     problem, found = budget.problem, []
     edited = sum(amount for _, _, amount in solution.edits)
     most_saved = edited * dearest_row(budget.size, problem.entropy)
-    for level, step in enumerate(path.steps):
+    for level, step in enumerate(path.steps[first:], first):
         sides = _sides(solution, level)
         own = cost(sides[0], problem.entropy) + cost(sides[1], problem.entropy)
         costs, positions, counts, _ = best_cuts(

@@ -145,6 +145,8 @@ class PathMILP:
             if sign:
                 rest = step.order.shape[1] - step.size
                 root_prices(float(step.size), float(rest), float(sign), own)
+                # Moving a cut past a row changes its root by no more than flipping a row does.
+                own -= step.spread / np.sqrt(max(step.size * rest, 1))
         return prices - ROOT_TIE
 
     def _append_arrivals(self) -> None:
@@ -207,7 +209,7 @@ class PathMILP:
                 needs.append((in_node, everyone - target, 1))
         places, prices, least = map(np.array, zip(*needs, strict=True))
         lines = self._linear(places[:, :, None] * prices[:, None, :])
-        lines[:, -1] -= least
+        lines[:, -1] += sum(step.spread for step in steps) - least
         placed = [line for level in range(len(steps)) for line in self._places_threshold(level)]
         return np.vstack([lines, np.column_stack([-self.uses.T, budget.counts]), *placed])
 

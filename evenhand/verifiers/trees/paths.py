@@ -82,6 +82,8 @@ class PathStep:
     """Set if the queries lie past the gap's middle: the one that needs the threshold moved most."""
     movers: Flags | None = None
     """With `farthest`: the classes whose added rows can move it."""
+    spread: int = 0
+    """Under `root_prices`, a last step also stands for the cuts up to this many rows away."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,11 +19,11 @@ from evenhand.ir.schema import Flags, Integers
 from evenhand.verifiers.common.replay import confirms
 from evenhand.verifiers.trees.abstract_node import AbstractNode
 from evenhand.verifiers.trees.budget import BiasBudget
-from evenhand.verifiers.trees.cegar import WORK_PER_VALUE, Attempt, Status, attempt
+from evenhand.verifiers.trees.cegar import WORK_PER_VALUE, Attempt, Status, attempt, is_impossible
 from evenhand.verifiers.trees.changes import change_nearby
 from evenhand.verifiers.trees.impurity import FLIPS
 from evenhand.verifiers.trees.path_milp import Goal
-from evenhand.verifiers.trees.paths import Path
+from evenhand.verifiers.trees.paths import Path, PathStep
 from evenhand.verifiers.trees.steering import Steering, can_steer
 from evenhand.verifiers.trees.sweeps import Positions, narrow
 
@@ -149,7 +149,8 @@ class _AbstractInterpreter:
             return
         is_last = level + 1 == self.problem.tree.max_depth
         others = self.predicted[queries, None] != np.arange(budget.classes)
-        for step, taking, reached in node.branches(queries, self.is_open, others, is_last):
+        screen = partial(self._is_impossible, path, queries) if budget.by_roots else None
+        for step, taking, reached in node.branches(queries, self.is_open, others, is_last, screen):
             if level + 2 == self.problem.tree.max_depth:
                 rows = min(step.size, size - step.size) + len(taking)
                 counts = len(order) * rows / 4 + 2 * len(self.problem.bins.lows) * budget.classes
@@ -178,6 +179,15 @@ class _AbstractInterpreter:
         """The classes that would overturn some of these queries."""
         counts = np.bincount(self.predicted[queries], minlength=self.budget.classes)
         return np.asarray(counts < len(queries))
+
+    def _is_impossible(self, path: Path, queries: Integers, step: PathStep) -> bool:
+        """Whether it is proved that the step brings none of the open queries another class."""
+        longer, goals = path.then(self.budget, step), [Goal(None, by_vote=False)]
+        if len(longer.steps) == self.problem.tree.max_depth:
+            targets = self._targets(queries[self.is_open[queries]])
+            goals = [Goal(target, by_vote=True) for target in np.flatnonzero(targets).tolist()]
+        charge = partial(self._charge, queries)
+        return all(is_impossible(self.budget, longer, goal, charge) for goal in goals)
 
     def _follow(self, path: Path, target: int | None, queries: Integers) -> Path | None:
         """The path with the rivals found for it, or None if it is proved impossible."""

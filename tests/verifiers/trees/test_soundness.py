@@ -5,6 +5,7 @@ import pytest
 import sklearn
 
 from evenhand.readers.releases import release_of
+from evenhand.verifiers.trees import abstract_node
 from tests.verifiers.trees.oracle import Case
 
 OPTIONS = [
@@ -58,6 +59,18 @@ def test_many_classes_share_one_walk(term, criterion):
     shape = {"size": 72, "classes": 6, "levels": 4, "max_depth": 2, "criterion": criterion}
     counts = [Case.random(seed, [term], **shape).check(seeds=2) for seed in range(3)]
     robust, certified, _ = np.sum(counts, axis=0)
+    assert certified >= 0.8 * robust > 0
+
+
+def test_a_run_of_cuts_is_ruled_out_only_if_each_of_them_is(monkeypatch):
+    monkeypatch.setattr(abstract_node, "_SHORTEST_RUN", 2)
+    cases = [
+        Case.random(seed, [("flip", 1, "")], size=60, levels=30, max_depth=2) for seed in range(10)
+    ]
+    for case in cases:
+        case.rows = [(a, b, y ^ (at % 4 == 0)) for at, (a, b, y) in enumerate(case.rows)]
+        case.queries = np.array(case.rows)[:, :2]
+    robust, certified, _ = np.sum([case.check(seeds=1) for case in cases], axis=0)
     assert certified >= 0.8 * robust > 0
 
 
