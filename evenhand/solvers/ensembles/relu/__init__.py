@@ -8,6 +8,7 @@ until it is on one side, but only until the networks are nearly linear in it.
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -51,7 +52,7 @@ def bound_networks(
         return None
     if (space := SortedSpace.of(networks, population)) is None:
         return None
-    splitter = _ReluSplitter(space, np.concatenate(list(map(_slacks, networks))), or_none)
+    splitter = _ReluSplitter(space, list(map(_slacks, networks)), or_none)
 
     def allowed(wanted: int, bounds: Bounds) -> int:
         if gives_up(splitter.spent, bounds):
@@ -67,27 +68,33 @@ def bound_networks(
 class _ReluSplitter:
     """A box is a row: the `ranges` of a `SignBatch`, and then its functions for ALL."""
 
-    def __init__(self, space: SortedSpace, slacks: Floats, or_none: bool) -> None:
+    def __init__(self, space: SortedSpace, slacks: list[Floats], or_none: bool) -> None:
         self.space, self.or_none = space, or_none
         tables = space.networks[0].inputs.values()
         sizes = np.concatenate([[1.0], *(np.abs(each).max(axis=0) for each in tables)])
-        sizes = np.pad(sizes, (0, -len(sizes) % 16))  # Loops then run in whole vectors.
+        networks, switches = list(space.networks), np.arange(0)
+        if merged := _merged(networks):
+            switches = len(sizes) + np.arange(len(networks) - 1)
+            networks, slacks = [*networks, merged], [*slacks, 2 * len(slacks) * np.max(slacks, 0)]
+        sizes = np.r_[sizes, np.ones(len(switches))]
+        sizes = np.pad(sizes, (0, -len(sizes) % 8))  # Loops then run in whole vectors.
         low, high, means = np.tile(np.eye(1, len(sizes)), (3, 1))
+        high[switches] = 1
         listed = np.zeros((space.columns.is_listed.sum(), 2), dtype=np.int64)
         self.box = FeatureBox(low, high, listed, means, 0 * means, sizes, np.zeros((4, len(sizes))))
-        self.units = UnitTable.of(space.networks, slacks, len(sizes))
-        ranges = np.ravel([*([0, len(each)] for each in tables), [0, 0]])
-        self.whole = np.r_[ranges, -low, -low][None]
+        self.units = UnitTable.of(networks, np.concatenate(slacks), len(sizes), switches)
+        ranges = np.ravel([*([0, len(each)] for each in tables), [len(switches) > 0, 0], [0, 0]])
+        self.edge, self.whole = len(ranges), np.r_[ranges, -low, -low][None]
         self.spent = self.cost = 0.0
 
     def split(self, boxes: Floats, _: Floats) -> SplitResult:
         parts, rows = np.repeat(boxes, 2, axis=0), 2 * np.arange(len(boxes))
-        column, cut = boxes[:, 2 * len(self.space.position) :][:, :2].T.astype(np.int64)
+        column, cut = boxes[:, self.edge - 2 : self.edge].T.astype(np.int64)
         parts[rows, 2 * column + 1] = parts[rows + 1, 2 * column] = cut
         return self.classified(parts)
 
     def classified(self, boxes: Floats) -> SplitResult:
-        space, count, edge = self.space, len(boxes), 2 * len(self.space.position) + 2
+        space, count, edge = self.space, len(boxes), self.edge
         batch = SignBatch(
             boxes[:, :edge].astype(np.int64).reshape(count, -1, 2),
             np.repeat(boxes[:, edge:].reshape(count, 2, 1, -1), 2, axis=2),
@@ -125,9 +132,18 @@ class _ReluSplitter:
 
 def _slacks(network: ReluNetwork) -> Floats:
     """For each unit. A sum here may run over all earlier units, once in each layer."""
-    own = np.concatenate(rounding_slacks(network)) * 16 * len(network.biases) + 1e-200
-    own[-1] += network.error
-    return own
+    return np.concatenate(rounding_slacks(network)) * 16 * len(network.biases) + 1e-200
+
+
+def _merged(networks: Sequence[ReluNetwork]) -> ReluNetwork | None:
+    """If they differ only in their first biases: the first, with a feature for each difference."""
+    first, *others = networks
+    own, *rests = ([*each.weights, *each.biases[1:]] for each in networks)
+    if not rests or not all(len(r) == len(own) and all(map(np.array_equal, r, own)) for r in rests):
+        return None
+    weights = np.vstack([first.weights[0], *(each.biases[0] - first.biases[0] for each in others)])
+    error = max(each.error for each in networks)
+    return replace(first, weights=(weights, *first.weights[1:]), error=error)
 
 
 def _cost_of_a_pass(network: ReluNetwork) -> int:

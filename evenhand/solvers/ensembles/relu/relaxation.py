@@ -30,6 +30,8 @@ class UnitTable(NamedTuple):
     """A row for each unit: its bias, and its weights on that layer or the features."""
     slacks: Floats
     """How far rounding may move a unit's bounds. An output's includes the network's error."""
+    switches: Integers
+    """If any, the last network is the first, or another where just one of these features is 1."""
     rows: Floats
     """Each unit's input, as slopes on the features and then the unstable units."""
     lengths: Integers
@@ -49,7 +51,9 @@ class UnitTable(NamedTuple):
     """The row that is being relaxed."""
 
     @classmethod
-    def of(cls, networks: Sequence[ReluNetwork], slacks: Floats, features: int) -> "UnitTable":
+    def of(
+        cls, networks: Sequence[ReluNetwork], slacks: Floats, features: int, switches: Integers
+    ) -> "UnitTable":
         layers = [
             (np.column_stack([bias, weights.T]), len(weights) if depth else 0)
             for each in networks
@@ -63,11 +67,13 @@ class UnitTable(NamedTuple):
             weights[start : start + len(own), : own.shape[1]] = own
         counts = [sum(map(len, each.biases)) for each in networks]
         units, places = len(weights), features + max(counts)
+        slacks[np.cumsum(counts) - 1] += [each.error for each in networks]
         return cls(
             starts=np.cumsum([0, *counts]),
             sources=np.ascontiguousarray(sources),
             weights=weights,
             slacks=slacks,
+            switches=switches,
             rows=np.zeros((units, places)),
             lengths=np.zeros(units, dtype=np.int64),
             states=np.zeros(units, dtype=np.int64),

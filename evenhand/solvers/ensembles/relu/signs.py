@@ -2,6 +2,7 @@
 
 For each sign there is one for ALL of the networks, and one for SOME. A box inherits its parent's
 function for ALL as a cut: beyond it the sign is known, so bounds need only hold on the near side.
+Copies of a network are bounded as one, merged, until their difference is most of the gap.
 """
 
 import math
@@ -33,7 +34,7 @@ _BLAME_OF_A_SLOPE = 0.02
 
 class SignBatch(NamedTuple):
     ranges: Integers
-    """(boxes, columns + 1, 2): starts and stops, and last the column and place to cut, or -1."""
+    """(boxes, columns + 2, 2): starts and stops; 1 while merged; the column and place to cut."""
     functions: Floats
     """(boxes, 2, 2, features): for positive and negative, and ALL and SOME."""
     summaries: Floats
@@ -49,37 +50,69 @@ def bound_signs(
 
     Without `or_none`, the negative function for ALL says only that some network is negative.
     """
-    work, blame, own, every = 0, box.spare[0], box.spare[1], box.spare[2]
+    work, blame = 0, box.spare[0]
     for at in range(len(batch.ranges)):
         _enter(columns, batch, at, box)
-        for feature in range(len(blame)):
-            blame[feature] = 0.0
+        ranges, functions = batch.ranges[at], batch.functions[at]
+        while True:
+            for feature in range(len(blame)):
+                blame[feature] = 0.0
+            is_merged = ranges[-2, 0] > 0
+            for side in range(2):
+                work += _improve(units, box, functions, side, is_merged, or_none or side == 0)
+            merit = _choose_split(columns, ranges, box, blame)
+            for feature in units.switches:
+                merit -= blame[feature]
+            if merit >= 0 or not is_merged:
+                break
+            ranges[-2, 0] = 0
         for side in range(2):
-            cut, some = batch.functions[at, side, ALL], batch.functions[at, side, SOME]
-            opposite = standard_score(box, batch.functions[at, 1 - side, ALL])
-            score = standard_score(box, cut)
-            # A better cut gives better bounds, and they a better cut.
-            for _ in range(_MOST_PASSES):
-                if max(score, opposite) == math.inf:
-                    break
-                for network in range(len(units.starts) - 1):
-                    work += bound_units(units, network, box, cut)
-                    _best_output(units, network, 1.0 - 2 * side, box, own, blame)
-                    _keep_better(box, some, own)
-                    if network:
-                        _both(box, every, own, box.spare[3])
-                    else:
-                        copy(every, own)
-                before = score
-                score = _keep_better(box, cut, every if or_none or side == 0 else some)
-                gain, left = _chance(score) - _chance(before), _chance(-opposite) - _chance(score)
-                if gain <= _LEAST_GAIN_OF_A_PASS * abs(left):
-                    break
             for kind in range(2):
-                function, summary = batch.functions[at, side, kind], batch.summaries[at, side, kind]
+                function, summary = functions[side, kind], batch.summaries[at, side, kind]
                 summary[0], summary[1] = extremes(box, function)
                 summary[2] = _chance(standard_score(box, function))
-        _choose_split(columns, batch.ranges[at], box, blame)
+    return work
+
+
+def _improve(
+    units: UnitTable,
+    box: FeatureBox,
+    functions: Floats,
+    side: int,
+    is_merged: bool,
+    needs_all: bool,
+) -> int:
+    """A better cut gives better bounds, and they a better cut, so go on while that pays."""
+    blame, own, every, other = box.spare[0], box.spare[1], box.spare[2], box.spare[3]
+    cut, some, work = functions[side, ALL], functions[side, SOME], 0
+    score, opposite = standard_score(box, cut), standard_score(box, functions[1 - side, ALL])
+    count = len(units.starts) - 1 - (len(units.switches) > 0)
+    first, stop = (count, count + 1) if is_merged else (0, count)
+    for _ in range(_MOST_PASSES):
+        if max(score, opposite) == math.inf:
+            break
+        for network in range(first, stop):
+            work += bound_units(units, network, box, cut)
+            _best_output(units, network, 1.0 - 2 * side, box, own, blame)
+            least = most = 0.0
+            for feature in units.switches:
+                least, most = min(least, own[feature]), max(most, own[feature])
+                own[feature] = 0.0
+            copy(other, own)
+            own[0] += least
+            other[0] += most
+            if is_merged:
+                normalize(box, own)
+                normalize(box, other)
+            _keep_better(box, some, other)
+            if network == first:
+                copy(every, own)
+            else:
+                _both(box, every, own, other)
+        before, score = score, _keep_better(box, cut, every if needs_all else some)
+        gain, left = _chance(score) - _chance(before), _chance(-opposite) - _chance(score)
+        if gain <= _LEAST_GAIN_OF_A_PASS * abs(left):
+            break
     return work
 
 
@@ -165,8 +198,8 @@ def _both(box: FeatureBox, own: Floats, other: Floats, between: Floats) -> None:
     normalize(box, own)
 
 
-def _choose_split(columns: ColumnTable, ranges: Integers, box: FeatureBox, blame: Floats) -> None:
-    """Cut a range at its mean: the one whose blamed width is expected to shrink the most."""
+def _choose_split(columns: ColumnTable, ranges: Integers, box: FeatureBox, blame: Floats) -> float:
+    """Cut a range at its mean: that whose blamed width should shrink the most. Returns by what."""
     best, ranges[-1, 0] = 0.0, -1
     for column in range(len(columns.firsts)):
         start, stop, first = ranges[column, 0], ranges[column, 1], columns.firsts[column]
@@ -192,3 +225,4 @@ def _choose_split(columns: ColumnTable, ranges: Integers, box: FeatureBox, blame
         merit = width * max(1 - kept / max(places[stop - 1] - places[start], 1e-12), 0.01)
         if merit > best:
             best, ranges[-1, 0], ranges[-1, 1] = merit, column, cut
+    return best
