@@ -59,17 +59,18 @@ class Frontier:
         )
 
     def refine(
-        self, split: Split, goal: SolverGoal, allowed: Callable[[int, Bounds], int]
+        self, split: Split, goal: SolverGoal, allowed: Callable[[int, Bounds], int], extra: int = 4
     ) -> Bounds:
-        """Split until the goal is met, memory is full, or `allowed(wanted, bounds)` is 0."""
+        """Split until the goal is met, memory is full, or `allowed(wanted, bounds)` is 0.
+
+        Each round wants a share of the boxes, and so many `extra`.
+        """
         while not goal.is_met(bounds := self.bounds):
-            wanted = min(math.ceil(_SHARE_SPLIT * self.count) + 4, self.count)
+            wanted = min(math.ceil(_SHARE_SPLIT * self.count) + extra, self.count)
             if (count := allowed(min(wanted, len(self.boxes) - self.count), bounds)) < 1:
                 break
             undecided = self.masses[UNDECIDED, : self.count]
-            # A box that is partly decided is near to being settled, so it counts for more.
-            merits = undecided * self.masses[:, : self.count].sum(axis=0)
-            chosen = np.sort(np.argpartition(merits, -count)[-count:])
+            chosen = np.sort(np.argpartition(undecided, -count)[-count:])
             self._put(split(self.boxes[chosen], undecided[chosen]), chosen)
         return bounds
 

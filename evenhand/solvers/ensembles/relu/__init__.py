@@ -31,6 +31,7 @@ from evenhand.support.jit import machine_code
 _WORK_IN_A_ROUND = 1e8
 _OVERHEAD_OF_A_COLUMN = 1e5
 _MOST_COST_OF_A_PASS = 4e8
+_EXTRA_IN_A_ROUND = 64
 _LEAST_GAIN = 0.1
 
 
@@ -59,10 +60,11 @@ def bound_networks(
             return 0
         cost = 2 * splitter.cost
         # A round is not interrupted, so the last ones before a deadline are short.
-        in_round = min(_WORK_IN_A_ROUND, goal.deadline.remaining * 5e8)
+        in_round = min(_WORK_IN_A_ROUND, goal.deadline.remaining * 8e8)
         return int(min(wanted, max(in_round / cost, 1), (work - splitter.spent) / cost))
 
-    return Frontier(splitter.classified(splitter.whole)).refine(splitter.split, goal, allowed)
+    frontier = Frontier(splitter.classified(splitter.whole))
+    return frontier.refine(splitter.split, goal, allowed, _EXTRA_IN_A_ROUND)
 
 
 class _ReluSplitter:
@@ -86,6 +88,8 @@ class _ReluSplitter:
         ranges = np.ravel([*([0, len(each)] for each in tables), [len(switches) > 0, 0], [0, 0]])
         self.edge, self.whole = len(ranges), np.r_[ranges, -low, -low][None]
         self.spent = self.cost = 0.0
+        indicators = np.diff(space.columns.features)[space.columns.is_listed].sum()
+        self.pace = (1 + 2 * indicators / len(sizes)) / 9  # Their loops are the slow ones.
 
     def split(self, boxes: Floats, _: Floats) -> SplitResult:
         parts, rows = np.repeat(boxes, 2, axis=0), 2 * np.arange(len(boxes))
@@ -102,7 +106,7 @@ class _ReluSplitter:
             np.empty((len(space.columns.totals), count)),
         )
         bound_signs = machine_code(signs.bound_signs, (linear, relaxation, signs), reorders=True)
-        work = bound_signs(space.columns, self.units, self.box, batch, self.or_none) / 9
+        work = self.pace * bound_signs(space.columns, self.units, self.box, batch, self.or_none)
         masses = space.expect(batch.chances)
         least, most, gains = batch.summaries.transpose(3, 0, 1, 2)
         found = (least >= 0) * masses[:, None, None]

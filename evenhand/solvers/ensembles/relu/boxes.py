@@ -36,7 +36,7 @@ class SortedColumn(NamedTuple):
         """None if it has too many outcomes to list, and no order in which it is monotone."""
         if cpt.context_count * cpt.size > _MOST_CELLS:
             return None
-        order = np.unique(cpt.outcomes)
+        order = np.flatnonzero(np.bincount(cpt.outcomes))
         varying = np.flatnonzero(np.ptp(table[order], axis=0))
         is_listed = len(varying) > 1 and len(order) <= _MOST_LISTED
         rank = -odds if is_listed or not len(varying) else table[:, varying[0]]
@@ -47,7 +47,7 @@ class SortedColumn(NamedTuple):
         place = np.arange(len(order)) if is_listed else rank[order] - rank[order[0]]
         counts = np.zeros((cpt.context_count, cpt.size), dtype=np.int64)
         counts[cpt.contexts, cpt.outcomes] = cpt.counts
-        below = np.pad(counts[:, order].cumsum(axis=1), ((0, 0), (1, 0)))
+        below = _running(counts[:, order].T).T
         return cls(table[order], is_listed, place / (place[-1] or 1), odds[order] + 1e-12, below)
 
 
@@ -156,7 +156,7 @@ class SortedSpace(NamedTuple):
         return self.plan.expect(factor, factors.shape[1], None)
 
 
-def _running(terms: Floats) -> Floats:
+def _running(terms: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate([np.zeros_like(terms[:1]), terms.cumsum(axis=0)])
 
 
