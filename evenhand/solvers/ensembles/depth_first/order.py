@@ -41,7 +41,7 @@ def with_ranges(network: BayesNet, keys: Collection[Key]) -> BayesNet:
             places = np.floor(count * (shares.cumsum() - shares / 2))
             ranges = np.unique(places, return_inverse=True)[1]
             coarse, count = ("range", key), int(ranges.max()) + 1
-            add(coarse, cpt.merged(ranges, count), np.bincount(ranges, odds) * 1.0)
+            add(coarse, cpt.merged(ranges, count), np.bincount(ranges, odds).astype(float))
             parents = dict(zip(cpt.parents, cpt.parent_sizes, strict=True)) | {coarse: count}
             contexts = cpt.contexts * count + ranges[cpt.outcomes]
             cpt = CPT.tally(parents, cpt.size, contexts, cpt.outcomes, cpt.counts)
@@ -98,7 +98,7 @@ class _Elimination:
             del self.scopes[key]
             return Conditional(cpt.parents, cpt.contexts, cpt.outcomes, cpt.chances)
         joint = np.ones([self.network[each].size for each in axes])
-        at = dict(zip(axes, np.indices(joint.shape, sparse=True), strict=True))
+        at: dict[Key, Integers] = dict(zip(axes, np.indices(joint.shape, sparse=True), strict=True))
         for each in factors:
             joint *= self.table(each)[tuple(at[axis] for axis in self.scopes.pop(each))]
         self.scopes[key], self.tables[key] = tuple(axes[:-1]), joint.sum(axis=-1)
