@@ -125,24 +125,26 @@ class AbstractNode:
     def _screened(
         self, lines: Floats, is_impossible: Callable[[PathStep], bool]
     ) -> Iterator[Floats]:
-        """The lines that are left when runs of cuts on one side of a feature are tried at once."""
-
-        def survivors(run: Integers) -> list[int]:
-            if len(run) < _SHORTEST_RUN:
-                return list(run)
-            half, positions, signs = len(run) // 2, lines[run, 1], lines[run, 4]
-            step, spread = self._step(lines[run[half]]), abs(positions - positions[half]).max()
-            sign = step.sign if (signs == signs[0]).all() else 0
-            if is_impossible(replace(step, sign=sign, spread=int(spread))):
-                return []
-            return survivors(run[:half]) + survivors(run[half:])
+        """The lines, but for those in a run on one side of a feature that is ruled out whole."""
+        ranked = np.lexsort((lines[:, 1], lines[:, 2], lines[:, 0]))
+        lines = lines[ranked]
+        keys = 2 * lines[:, 0] + lines[:, 2]
+        starts, stops = (np.searchsorted(keys, keys, end).tolist() for end in ("left", "right"))
 
         @cache
-        def kept(feature: float, side: float) -> set[int]:
-            run = np.flatnonzero((lines[:, 0] == feature) & (lines[:, 2] == side))
-            return set(survivors(run[np.argsort(lines[run, 1])]))
+        def is_ruled_out(start: int, stop: int) -> bool:
+            run, middle = lines[start:stop], lines[(start + stop) // 2]
+            step, spread = self._step(middle), int(abs(run[:, 1] - middle[1]).max())
+            sign = step.sign if (run[:, 4] == middle[4]).all() else 0
+            return is_impossible(replace(step, sign=sign, spread=spread))
 
-        return (line for at, line in enumerate(lines) if at in kept(line[0], line[2]))
+        for at in np.argsort(ranked).tolist():
+            start, stop = starts[at], stops[at]
+            while stop - start >= _SHORTEST_RUN and not is_ruled_out(start, stop):
+                half = (start + stop) // 2
+                start, stop = (start, half) if at < half else (half, stop)
+            if stop - start < _SHORTEST_RUN:
+                yield lines[at]
 
     @cached_property
     def _histogram(self) -> Floats:

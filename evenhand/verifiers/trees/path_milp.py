@@ -252,8 +252,9 @@ class PathMILP:
         costs = 1 + np.arange(matrix.shape[1]) * 0.618 % 0.01  # Unequal, against cycling.
         costs[-1] = -_WORTH_OF_ROOM
         upper = np.append(self.upper, room)
-        status, point, work = milp.solve(matrix, constants, upper, costs, 0, _QUICK_BRANCHES)
-        if status == milp.UNDECIDED:
+        branches = min(most_branches, _QUICK_BRANCHES)
+        status, point, work = milp.solve(matrix, constants, upper, costs, 0, branches)
+        if status == milp.UNDECIDED and branches < most_branches:
             # Cells are too alike for branching on one to settle much, so branch on their sums.
             named = np.zeros(self.budget.classes + 1, np.int64)  # Other classes count as one.
             named[[self.goal.target or 0, -1]] = 1, 2

@@ -10,6 +10,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from hashlib import sha256
 from itertools import islice
 
 import numpy as np
@@ -150,12 +151,15 @@ class _AbstractInterpreter:
         is_last = level + 1 == self.problem.tree.max_depth
         others = self.predicted[queries, None] != np.arange(budget.classes)
         screen = partial(self._is_impossible, path, queries) if budget.by_roots else None
+        followed: dict[bytes, Integers] = {}
         for step, taking, reached in node.branches(queries, self.is_open, others, is_last, screen):
             if level + 2 == self.problem.tree.max_depth:
                 rows = min(step.size, size - step.size) + len(taking)
                 counts = len(order) * rows / 4 + 2 * len(self.problem.bins.lows) * budget.classes
                 self._charge(taking, _WORK_PER_STEP + counts * WORK_PER_VALUE)
                 taking = node.at_risk(step, taking[self.is_open[taking]], self.predicted)
+            if len(taking) and not (is_last or budget.removals or budget.additions):
+                taking = self._new_to(step, taking, followed)
             wanted = np.flatnonzero(reached & self._targets(taking)).tolist()
             if not wanted:
                 continue
@@ -180,8 +184,19 @@ class _AbstractInterpreter:
         counts = np.bincount(self.predicted[queries], minlength=self.budget.classes)
         return np.asarray(counts < len(queries))
 
+    def _new_to(
+        self, step: PathStep, queries: Integers, followed: dict[bytes, Integers]
+    ) -> Integers:
+        """The queries that have not followed these same rows by a cut on another feature."""
+        goes_left = self.problem.values[step.gap.feature, step.order[0]] <= step.gap.low
+        rows = sha256(np.packbits(goes_left == step.left).tobytes()).digest()
+        earlier = followed.setdefault(rows, queries)
+        return queries if earlier is queries else np.setdiff1d(queries, earlier)
+
     def _is_impossible(self, path: Path, queries: Integers, step: PathStep) -> bool:
         """Whether it is proved that the step brings none of the open queries another class."""
+        if not self.is_open[queries].any():
+            return True
         longer, goals = path.then(self.budget, step), [Goal(None, by_vote=False)]
         if len(longer.steps) == self.problem.tree.max_depth:
             targets = self._targets(queries[self.is_open[queries]])
@@ -196,7 +211,7 @@ class _AbstractInterpreter:
         if is_before_last and flips * _VALUES_PER_FLIP > step.size * len(step.order):
             return path  # With many classes, the program costs more than the node it may spare.
         way = self._attempt(path, Goal(target, by_vote=False), queries)
-        return way and way.path
+        return way.path if way else None
 
     def _attempt(self, path: Path, goal: Goal, queries: Integers) -> Attempt | None:
         patience = self.effort.patience if goal.by_vote else _PATIENCE_ON_THE_WAY
