@@ -80,9 +80,25 @@ def test_the_record(repaired, tmp_path):
 
 def test_the_test_rows_do_not_steer_the_choice(repaired):
     learner = make_pipeline(StandardScaler(), LogisticRegression())
-    other = repair(learner, test=people(len(TEST), 3, gap=2))
-    assert other.to_dict()["frontier"] == repaired.to_dict()["frontier"]
-    assert (other.verdict, other.model) == ("refuted", None)
+    # On the first table, another of the candidates would pass.
+    for gap in (0, 2):
+        other = repair(learner, test=people(len(TEST), 3, gap))
+        assert other.to_dict()["frontier"] == repaired.to_dict()["frontier"]
+        assert (other.verdict, other.model) == ("refuted", None)
+
+
+def test_no_row_of_a_person_who_is_held_out_is_learned_from(monkeypatch):
+    fit, learned = LogisticRegression.fit, set()
+
+    def watched(self, X, y, sample_weight=None):
+        learned.update(X["skill"])
+        return fit(self, X, y, sample_weight)
+
+    monkeypatch.setattr(LogisticRegression, "fit", watched)
+    twice = pd.concat([people(1000, 4, gap=0).reset_index(names="person")] * 2, ignore_index=True)
+    report = repair(train=twice, test=None, id="person")
+    tested = sum(each["rows"] for each in report.to_dict()["groups"])
+    assert (len(learned), tested) == (700, 2 * 300)
 
 
 def test_recodings_of_a_protected_column_are_withheld():

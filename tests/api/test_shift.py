@@ -145,6 +145,20 @@ def test_a_sample_needs_enough_rows_that_the_model_has_not_seen():
     assert verify("drift(income, 1, 2)", table, confidence=0.95, train=table).verdict == "unknown"
 
 
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_a_certificate_is_no_easier_than_on_the_worst_shifted_table(weights):
+    """The weights change no rate, and only leave less evidence."""
+    table = LARGE[:600].assign(w=lambda rows: 1 + rows.index // 20 % 3 * 4)
+    options = {"confidence": 0.95, "weights": weights}
+    worst = verify(None, table.assign(income=table.income - 15), confidence=0.95).to_dict()
+    least = worst["metrics"]["disparate_impact"]["interval"][0]
+    verdicts = [
+        verify("drift(income, -15, 0)", table, min_ratio=least + step, **options).verdict
+        for step in (-0.05 if weights else -0.002, 0.002)
+    ]
+    assert verdicts == ["certified", "unknown"]
+
+
 def test_weights_that_only_fit_noise_do_not_refute():
     random = np.random.default_rng(0)
     table = pd.DataFrame({"sex": ["f", "m"] * 300, "cell": random.integers(0, 60, 600)})

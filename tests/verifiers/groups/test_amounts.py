@@ -66,6 +66,15 @@ def test_means_need_a_range_or_a_census(shift, verdict):
     assert ask(table, amount_range=(0, 1e6), **limit)["verdict"] == "unknown"
 
 
+def test_the_ends_of_a_gap_follow_from_the_published_inequalities():
+    table = prices(2000, shift=1)
+    found, sizes = gap(ask(table, max_difference=0.1)), table["g"].value_counts().to_numpy()
+    # Each end has half of the risk, and the two groups' bands share that of the lower one.
+    massart = np.sqrt(np.log(2 / 0.0125) / (2 * sizes)).sum()
+    hoeffding = np.sqrt(np.log(1 / 0.025) / 2 * (1 / sizes).sum())
+    assert found["interval"] == pytest.approx(found["observed"] + np.array([-massart, hoeffding]))
+
+
 def test_a_regressor_gives_amounts():
     table = prices(2000, shift=1)
     model = LinearRegression().fit(pd.DataFrame({"price": [0, 1]}), [0, 2])

@@ -123,6 +123,12 @@ def test_opposite_gaps_cancel_only_when_pooled():
     )
 
 
+def test_standardized_rates_refute_with_half_of_the_risk_unless_they_decide_alone():
+    jobs = {"a": (300, 200, 200, 300), "b": (200, 300, 120, 380)}
+    beside_strata = ratio(by_job(jobs, confidence=0.9))["interval"][1]
+    assert beside_strata == pytest.approx(ratio(by_job(jobs, pooled=True))["interval"][1])
+
+
 def test_thin_strata_refute_together_and_certify_only_pooled():
     assert by_job(dict.fromkeys(range(150), (3, 1, 1, 3)))["verdict"] == "refuted"
     even = dict.fromkeys(range(300), (2, 2, 2, 2))

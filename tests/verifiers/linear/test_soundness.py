@@ -127,3 +127,15 @@ def test_anchors_and_cases_hold_the_moves_of_the_worst_flips():
             changed = replace(fit, targets=np.abs(targets - np.isin(range(600), flips)))
             moves = changed.scores - center.scores
             assert np.all((found.rows.low <= moves) & (moves <= found.rows.high))
+
+
+def test_rows_that_the_anchors_do_not_span_are_held_too():
+    random, size = np.random.default_rng(0), 80
+    design = np.column_stack([random.normal(size=(size, 3)), np.ones(size)])
+    targets = 1.0 * (random.random(size) < 0.5)
+    fit = PenalizedFit(design, targets, 1 - targets[:, None], np.array([3, 3, 3, 0.0]), True)
+    changes = Changes((Pool(Kind.FLIP, 1, np.ones(size, bool)),))
+    rows = enclose(fit, changes, choose_anchors(fit, 2)).rows
+    for flip in np.eye(size):
+        moves = replace(fit, targets=np.abs(targets - flip)).scores - fit.scores
+        assert np.all((rows.low <= moves) & (moves <= rows.high))

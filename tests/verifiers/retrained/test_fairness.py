@@ -146,3 +146,22 @@ def test_training_rows_are_no_sample():
 def test_bad_input_names_its_cause(options, message):
     with pytest.raises(eh.InputError, match=message):
         ask(**options)
+
+
+def test_the_joint_bound_covers_more_than_first_order_effects(monkeypatch):
+    monkeypatch.setattr(enumeration, "MOST_TABLES", 0)
+    learner, (train, test) = LogisticRegression(), tables(1, 24, queries=150)
+    found = ask(learner, train, test, bias="fake(1)", confidence=None)["fairness"]
+    least, most = found["disparate_impact"]
+    for own in retrained(learner, train, test, [("fake", 1, "")]):
+        assert least - 1e-9 <= metrics(own == 1, test)["disparate_impact"] <= most + 1e-9
+
+
+def test_decisions_that_cannot_change_are_tested_at_the_risk_of_verify():
+    train, test = (
+        rows.assign(a=np.sign(rows.a), y=(rows.a > 0) * 1) for rows in (TRAIN, EVEN[:600])
+    )
+    plain = eh.verify("y", test, protected="group", favorable=1).to_dict()
+    least = plain["metrics"]["disparate_impact"]["interval"][0]
+    verdicts = [ask(STUMP, train, test, min_ratio=least + by)["verdict"] for by in (-0.002, 0.002)]
+    assert verdicts == ["certified", "unknown"]
