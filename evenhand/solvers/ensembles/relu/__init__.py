@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenhand.ir.bounds import Bounds
+from evenhand.ir.bounds import ANY_PROBABILITY, Bounds
 from evenhand.ir.network import BayesNet
 from evenhand.ir.schema import Floats
 from evenhand.ir.scores import ReluNetwork
@@ -25,6 +25,7 @@ from evenhand.solvers.ensembles.relu.linear import FeatureBox
 from evenhand.solvers.ensembles.relu.relaxation import UnitTable
 from evenhand.solvers.ensembles.relu.signs import ALL, SOME, SignBatch
 from evenhand.solvers.goal import SolverGoal
+from evenhand.support.clock import OutOfTime
 from evenhand.support.jit import machine_code
 
 # In units of about a nanosecond. They are counted and not timed, so that two runs agree.
@@ -63,8 +64,11 @@ def bound_networks(
         in_round = min(_WORK_IN_A_ROUND, goal.deadline.remaining * 8e8)
         return int(min(wanted, max(in_round / cost, 1), (work - splitter.spent) / cost))
 
-    frontier = Frontier(splitter.classified(splitter.whole))
-    return frontier.refine(splitter.split, goal, allowed, _EXTRA_IN_A_ROUND)
+    try:
+        frontier = Frontier(splitter.classified(splitter.whole))
+        return frontier.refine(splitter.split, goal, allowed, _EXTRA_IN_A_ROUND)
+    except OutOfTime:  # Ctrl-C while compiling.
+        return ANY_PROBABILITY
 
 
 class _ReluSplitter:

@@ -82,7 +82,10 @@ def _improve(
     is_merged: bool,
     needs_all: bool,
 ) -> int:
-    """A better cut gives better bounds, and they a better cut, so go on while that pays."""
+    """Improve one side's functions, and return the work.
+
+    A better cut gives better bounds, and they a better cut, so it goes on while that pays.
+    """
     blame, own, every, other = box.spare[0], box.spare[1], box.spare[2], box.spare[3]
     cut, some, work = functions[side, ALL], functions[side, SOME], 0
     score, opposite = standard_score(box, cut), standard_score(box, functions[1 - side, ALL])
@@ -94,7 +97,7 @@ def _improve(
         for network in range(first, stop):
             work += bound_units(units, network, box, cut)
             _best_output(units, network, 1.0 - 2 * side, box, own, blame)
-            least = most = 0.0
+            least = most = 0.0  # A merged network's function has a slope for each other copy.
             for feature in units.switches:
                 least, most = min(least, own[feature]), max(most, own[feature])
                 own[feature] = 0.0
@@ -132,7 +135,7 @@ def _best_output(
             blamed[feature] += _BLAME_OF_A_SLOPE * abs(found[feature])
         normalize(box, found)
         score = standard_score(box, found)
-        if score >= best_score:
+        if not score < best_score:  # Also if it is NaN, so that nothing old stays in `best`.
             best_score = score
             copy(best, found)
         if score > _GOOD_SCORE:
@@ -199,7 +202,7 @@ def _both(box: FeatureBox, own: Floats, other: Floats, between: Floats) -> None:
 
 
 def _choose_split(columns: ColumnTable, ranges: Integers, box: FeatureBox, blame: Floats) -> float:
-    """Cut a range at its mean: that whose blamed width should shrink the most. Returns by what."""
+    """Choose the cut at a range's mean that should take away the most blame, and return that."""
     best, ranges[-1, 0] = 0.0, -1
     for column in range(len(columns.firsts)):
         start, stop, first = ranges[column, 0], ranges[column, 1], columns.firsts[column]
