@@ -294,3 +294,12 @@ def test_more_people_get_more_work_and_a_lack_of_it_is_not_blamed_on_the_rows(mo
     assert "allows more work" in judged().to_dict()["reason"]
     monkeypatch.setattr(f"{verifier}._PEOPLE_FOR_THAT_WORK", 20)
     assert judged().verdict == "certified"
+
+
+@pytest.mark.parametrize("kind", ["Float32", "float32[pyarrow]", pd.SparseDtype("float32", 0)])
+def test_a_column_moves_alike_however_its_numbers_are_stored(kind):
+    usual, other = (
+        verify("drift(income, -20%, 0%)", TABLE.astype({"income": own})).to_dict()
+        for own in ("float32", kind)
+    )
+    assert (other["groups"], other["shift_margin"]) == (usual["groups"], usual["shift_margin"])

@@ -232,3 +232,11 @@ def test_a_column_whose_type_one_row_decides_gives_no_certificate(ensemble, bias
     learner = ensemble(make_pipeline(on("size", "passthrough"), TREE), 9)
     for row in certify(learner, bias, TABLE.assign(count=cells)).rows:
         assert (row.verdict, reason in row.reason) == ("unknown", True)
+
+
+def test_arrow_columns_are_certified_as_plain_ones_are():
+    table = FRACTION.drop(columns="home")
+    arrow = table.convert_dtypes(dtype_backend="pyarrow")
+    learner = make_pipeline(StandardScaler(), KNN)
+    plain, found = (certify(learner, "fake(1)", own).to_frame() for own in (table, arrow))
+    assert list(found["verdict"]) == list(plain["verdict"]) == ["certified"] * 2

@@ -111,7 +111,7 @@ def _is_rounding(ask: Ask, rows: pd.DataFrame, changed: Flags, random: np.random
     All rows are nudged alike, which leaves a ranking as it is.
     """
     numeric = [name for name in rows if is_numeric(rows[name])]
-    fractional = [name for name in numeric if (rows[name] % 1).any()]
+    fractional = [name for name in numeric if (rows[name].astype(float) % 1).any()]
     # Whole numbers may be codes, which a model can refuse to see nudged.
     for names in (fractional, numeric) if len(fractional) < len(numeric) else (numeric,):
         steps = {

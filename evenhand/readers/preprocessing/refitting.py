@@ -331,7 +331,7 @@ def _other_forms(train: pd.DataFrame, task: Task) -> Iterator[pd.DataFrame]:
             yield train.astype(types)
     # Whole numbers, or flags, but for a few gaps or fractions.
     odd = {
-        name: cells.isna() | (cells.dtype.kind == "f" and cells % 1 != 0)
+        name: cells.isna() | (cells.dtype.kind == "f" and cells.astype(float) % 1 != 0)
         for name, cells in train.items()
         if cells.dtype.kind == "f" or pd.api.types.infer_dtype(cells) == "boolean"
     }

@@ -51,7 +51,7 @@ def _stratum_values(cells: pd.Series, cuts: Any) -> pd.Series:
             f"bins for {cells.name!r} must be numbers, 'each' or one of {listing(PERIODS)}, not "
             f"{cuts!r}."
         )
-    are_codes = cuts is None and is_numeric(cells) and not (cells.dropna() % 1).any()
+    are_codes = cuts is None and is_numeric(cells) and not (cells.astype(float) % 1).any()
     return cells if are_codes else in_bins(cells, cuts, "within")
 
 

@@ -321,3 +321,9 @@ def test_an_audit_keeps_the_bins_of_strata(tmp_path):
     checks = eh.audit(tmp_path / "audit.toml").to_dict()["checks"]
     assert [len(each["report"]["strata"]) for each in checks] == [2, 2, 2]
     assert checks[0]["report"]["amount_range"] == [-9, 9]
+
+
+def test_strata_may_be_numbered_in_an_arrow_column():
+    table = scored(300).assign(hired=lambda rows: (rows["score"] > 1) * 1)
+    arrow = table.astype({"job": "int64[pyarrow]"})
+    assert ask(arrow, within=["job"])["strata"] == ask(table, within=["job"])["strata"]

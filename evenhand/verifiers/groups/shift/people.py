@@ -7,12 +7,13 @@ each argument, so the ends are those of the very arithmetic that moves a person.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from evenhand.ir.axes import Axis, ValueKind, differ
-from evenhand.ir.schema import Column, Flags, Floats, Integers
+from evenhand.ir.schema import Column, Flags, Floats, Integers, numpy_dtype
 from evenhand.ir.shift import Offset, Shift
 
 
@@ -63,12 +64,11 @@ class Mover:
             self.first[:, at], self.last[:, at] = first, last
 
     @cached_property
-    def _dtypes(self) -> dict[str, str]:
+    def _dtypes(self) -> dict[str, Any]:
         """Types that hold the moved numbers. Floats keep theirs, which a model may compute in."""
-        found = {}
+        found: dict[str, Any] = {}
         for name in self.columns:
-            own = self.people.table[name].dtype
-            found[name] = str(own)
+            found[name] = own = self.people.table[name].dtype
             if name not in self.listed and pd.api.types.is_integer_dtype(own):
                 wide = "float64" if name in self._scaled else "int64"
                 found[name] = wide if isinstance(own, np.dtype) else wide.capitalize()
@@ -138,8 +138,9 @@ class Mover:
 
     def _stored(self, values: Floats) -> Floats:
         for at, name in enumerate(self.columns):
-            if name not in self.listed and self._dtypes[name].lower() in ("float32", "float16"):
-                values[:, at] = values[:, at].astype(self._dtypes[name].lower())
+            stored = numpy_dtype(self.people.table[name].dtype)
+            if name not in self.listed and stored in (np.float32, np.float16):
+                values[:, at] = values[:, at].astype(stored)
         return values
 
 
