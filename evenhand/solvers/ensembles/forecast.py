@@ -18,15 +18,19 @@ from evenhand.solvers.inference.elimination import approximate_marginals
 
 _POINTS = 64
 _MOST_COLUMNS_ON_A_PATH = 3.5
+_FAR_SHORT = math.log(500)
+_MOST_COLUMNS_IF_FAR_SHORT = 2.25
 _MOST_RANGE_IN_LEADS = 3.5
 
 
 def is_out_of_reach(score: TreeSum, network: BayesNet, boxes: float) -> bool:
     """Whether so many boxes would leave most of the mass undecided."""
     points = draw(network, _POINTS, np.random.default_rng(0))
+    shortfall = np.median(_surprises(score, network, points)) - math.log1p(boxes)
+    most = _MOST_COLUMNS_ON_A_PATH if shortfall < _FAR_SHORT else _MOST_COLUMNS_IF_FAR_SHORT
     return bool(
-        np.median(_surprises(score, network, points)) > math.log1p(boxes)
-        and _columns_on_a_path(score, points) > _MOST_COLUMNS_ON_A_PATH
+        shortfall > 0
+        and _columns_on_a_path(score, points) > most
         and np.quantile(_ranges_in_leads(score, points), 0.25) > _MOST_RANGE_IN_LEADS
     )
 
