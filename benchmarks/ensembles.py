@@ -1,5 +1,6 @@
 """Ensembles and networks: the default call, and the width of the proved bounds against time."""
 
+import re
 import warnings
 
 import numpy as np
@@ -73,7 +74,7 @@ def measure(model, test, options, limits):
             cells.append("")
             continue
         seconds, _, width = run(model, test, options, limit)
-        cells.append(_shown(width) + (f" at {seconds:.0f} s" if width <= 0.005 else ""))
+        cells.append(_shown(width) + (f" at {seconds:.1f} s" if width <= 0.005 else ""))
     # This process would otherwise wait minutes for joblib's idle workers.
     get_reusable_executor(reuse=True).shutdown(kill_workers=True)
     return cells
@@ -86,23 +87,25 @@ def _shown(width):
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("--limits", type=float, nargs="*", default=[3, 30], help="in seconds")
-    arguments.add_argument("--only", default="", help="tables and models whose name holds this")
+    arguments.add_argument("--only", default="", help="a pattern to find in 'table: model'")
     arguments.add_argument("--jobs", type=int, help="n_jobs of each call")
     arguments = arguments.parse_args()
     cases = [("Adult", kind) for kind in MODELS]
     others = ("Adult with fnlwgt", "COMPAS", "Law School", "Communities")
     cases += [(name, kind) for name in others for kind in USUAL]
     print_machine()
-    rows = []
-    for name, kind in cases:
-        if arguments.only in f"{name}: {kind}":
-            model, test, options = fitted(arguments.data, name, kind)
-            options["n_jobs"] = arguments.jobs
-            cells, peak = in_fresh_process(measure, model, test, options, arguments.limits)
-            rows.append([name, kind, *cells, f"{peak:.0f}"])
+
+    def rows():
+        for name, kind in cases:
+            if re.search(arguments.only, f"{name}: {kind}"):
+                model, test, options = fitted(arguments.data, name, kind)
+                options["n_jobs"] = arguments.jobs
+                cells, peak = in_fresh_process(measure, model, test, options, arguments.limits)
+                yield [name, kind, *cells, f"{peak:.0f}"]
+
     limits = [f"In {limit:g} s" for limit in arguments.limits]
     columns = ["Table", "Model", "Default, s", "Verdict", "Width", *limits, "MB"]
-    print_table("The wider of the two groups' bounds", columns, rows)
+    print_table("The wider of the two groups' bounds", columns, rows())
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from evenhand.ir.formula import Formula, Matrix
 from evenhand.ir.network import CPT
 from evenhand.ir.scores import TreeSum, counting
 from evenhand.solvers.ensembles import depth_first, frontier, portfolio, splitting
-from evenhand.solvers.ensembles.depth_first import order
+from evenhand.solvers.ensembles.depth_first import layout
 from evenhand.solvers.ensembles.portfolio import as_scores
 from evenhand.solvers.goal import SolverGoal
 from evenhand.solvers.inference import enumeration
@@ -82,7 +82,7 @@ def test_sums_close_on_their_value(seed):
 def test_the_search_agrees_with_listing(seed, monkeypatch):
     """With ranges, trees of several words, many passes, and a tested variable that has a child."""
     monkeypatch.setattr(depth_first, "_WORK_IN_A_ROUND", 10**5)
-    monkeypatch.setattr(order.in_order, "__defaults__", (30 if seed % 4 == 0 else 2**20,))
+    monkeypatch.setattr(layout, "_MOST_STATES", 30 if seed % 4 == 0 else 2**20)
     random = np.random.default_rng(seed)
     network, keys = ordered_network(random)
     outcomes = (random.random(900) ** 3 * 300).astype(int)

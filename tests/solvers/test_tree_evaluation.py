@@ -72,8 +72,8 @@ def test_only_a_close_call_among_too_many_outcomes_is_out_of_reach():
     assert not is_out_of_reach(score, network, 10**9)
     assert not is_out_of_reach(replace(score, bound=70 * 2**40), network, 10**5)
     assert not is_out_of_reach(grown(np.random.default_rng(0), [4] * 100, keys=8), network, 10**5)
-    shallow = grown(np.random.default_rng(0), [7] * 100, keys=8)
-    assert [is_out_of_reach(shallow, network, boxes) for boxes in (10, 10**5)] == [True, False]
+    shallow = grown(np.random.default_rng(0), [12] * 100, keys=8)
+    assert [is_out_of_reach(shallow, network, boxes) for boxes in (10**5, 10**7)] == [True, False]
 
 
 @pytest.mark.parametrize("largest", [2, 32, 64, 65])

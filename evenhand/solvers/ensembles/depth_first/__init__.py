@@ -42,16 +42,18 @@ def bound_sums(
     words = sum(len(each.roots) + len(each.test) // (2 * BITS) for each in sums)
     size = words * sum(24 * own.size for own in network.values())
     size += words * sum(BITS * network[key].size + 8 * len(network[key].counts) for key in keys)
-    setup = 4e7 + 4 * size + 1e4 * words * len(keys)
+    setup = 4e7 + 4 * size + 1e4 * words * len(keys) + 3e3 * len(network) ** 2
     if size > _MOST_BYTES or 2 * setup > min(work, 1e9 * goal.deadline.remaining):
         return None
     if not is_done_by(in_background(load), goal.deadline):
         return ANY_PROBABILITY
     if goal.deadline.remaining == math.inf:
         work = min(work, _MOST_WORK_WITHOUT_A_DEADLINE)
-    return _search(
-        sums, network, goal, lambda spent, known: spent + setup > work or gives_up(spent, known)
-    )
+
+    def stops(spent: float, bounds: Bounds) -> bool:
+        return spent + setup > work or (spent > setup and gives_up(spent, bounds))
+
+    return _search(sums, network, goal, stops)
 
 
 @cache

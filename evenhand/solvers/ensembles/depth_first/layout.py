@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.ir.network import CPT, Assignments, BayesNet, Key, draw, parent_keys
-from evenhand.ir.schema import Floats, Integers
+from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.solvers.ensembles.depth_first import order
 from evenhand.solvers.ensembles.depth_first.leaves import SortedLeaves, Words
 
 _POINTS = 128
+_MOST_STATES = 2**20
 _STARTS: list[Key] = [("start", 0), ("start", 1)]
 
 
@@ -20,6 +21,8 @@ class Levels(NamedTuple):
 
     parents: Integers
     """(levels, parents, 2): each parent's level and size, padded in front with level 0."""
+    is_childless: Flags
+    """Then outcomes that leave the same leaves open count as one."""
     first_contexts: Integers
     starts: Integers
     """Each context's first entry."""
@@ -51,7 +54,8 @@ def lay_out(leaves: SortedLeaves, given: BayesNet) -> tuple[Levels, float]:
     }
     zero = np.zeros(1, dtype=np.int64)
     chain = dict.fromkeys(_STARTS, order.Conditional((), zero, zero, np.ones(1)))
-    chain |= order.in_order(network, gains, refining, points)
+    most = min(_MOST_STATES, 2**9 * _MOST_STATES // (len(network) ** 2 + 1))
+    chain |= order.in_order(network, gains, refining, points, most)
     masks |= dict.fromkeys(_STARTS, leaves.every)
     number = {key: at for at, key in enumerate(chain)}
     scopes = np.full((len(chain), max(len(own.parents) for own in chain.values()) or 1, 2), [0, 1])
@@ -64,15 +68,19 @@ def lay_out(leaves: SortedLeaves, given: BayesNet) -> tuple[Levels, float]:
         entries += len(own.contexts)
     levels = Levels(
         scopes,
+        ~np.isin(np.arange(len(chain)), scopes[:, :, 0]),
         *_stacked(starts),
         np.concatenate([own.outcomes for own in chain.values()]),
         np.concatenate([own.chances for own in chain.values()]),
         *_stacked([masks[key] for key in chain]),
         *_stacked(closable),
     )
-    # Each table is divided by the very sums that later tables take in, so their errors cancel
-    # in a whole assignment. A partial one also misses what the sums below it were rounded by.
-    summed = (cpt.size for key, cpt in network.items() if chain[key].chances is not cpt.chances)
+    # A turned table is divided by the very sums that later tables take in, so only the rounding of
+    # one sum is left over. The search adds up at most one context's chances.
+    summed = (
+        int(np.diff(cpt.starts).max()) if chain[key].chances is cpt.chances else 2 * cpt.size
+        for key, cpt in network.items()
+    )
     return levels, (sum(summed) + 8 * len(chain)) * 2.0**-52
 
 

@@ -14,10 +14,10 @@ from evenhand.ir.network import CPT, Assignments, BayesNet, Key, parent_keys
 from evenhand.ir.schema import Floats, Integers
 from evenhand.solvers.inference.elimination import approximate_marginals
 
-_MOST_STATES = 2**20
+_MOST_CONTEXTS = 2**20
 _MOST_AXES = 20
 _MOST_BRANCHES = 24
-_OUTCOMES_IN_A_RANGE = 8
+_OUTCOMES_IN_A_RANGE = 4
 
 
 class Conditional(NamedTuple):
@@ -35,7 +35,8 @@ def with_ranges(network: BayesNet, keys: Collection[Key]) -> BayesNet:
 
     def add(key: Key, cpt: CPT, odds: Floats) -> None:
         count = cpt.size // _OUTCOMES_IN_A_RANGE
-        if np.diff(cpt.starts).max() > _MOST_BRANCHES and cpt.context_count * count <= _MOST_STATES:
+        most = _MOST_BRANCHES if cpt.parents else _MOST_BRANCHES // 2
+        if np.diff(cpt.starts).max() > most and cpt.context_count * count <= _MOST_CONTEXTS:
             # A range has few outcomes and little mass, or one outcome.
             shares = (odds + 1 / cpt.size) / 2
             places = np.floor(count * (shares.cumsum() - shares / 2))
@@ -116,9 +117,12 @@ def in_order(
     gains: Mapping[Key, float],
     refining: Collection[Key],
     points: Assignments,
-    most: int = _MOST_STATES,
+    most: int,
 ) -> dict[Key, Conditional]:
-    """Chosen from the last to the first. Those that are `refining` stay after their parents."""
+    """Chosen from the last to the first. Those that are `refining` stay after their parents.
+
+    No edge is turned at the price of a table with over `most` states.
+    """
     elimination, chosen = _Elimination(network, points, most), {}
     entropies: dict[Key, float] = {}
     while left := [key for key in network if key not in chosen]:
@@ -126,7 +130,7 @@ def in_order(
         new = (key for key in left if key not in waiting and key not in entropies)
         entropies |= {key: elimination.entropy(key) for key in new}
         if not any(entropies.values()):
-            return in_order(network, gains, refining, points, 0)  # Turn no edge.
+            return in_order(network, gains, refining, points, 0)
         key = min(filter(entropies.get, entropies), key=lambda key: gains[key] / entropies[key])
         for each in elimination.mentioning(key)[1]:
             entropies.pop(each, None)

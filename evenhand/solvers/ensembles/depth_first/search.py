@@ -94,8 +94,16 @@ def advance(leaves: LeafWords, levels: Levels, lane: Lane, most: int) -> None:
                 lane.unlisted[side, score] = margins[top, side, score] - listed
         work += 100 + of_a_word * len(leaves.trees)
         context += levels.first_contexts[level]
-        for entry in range(unsigned(levels.starts[context]), unsigned(levels.starts[context + 1])):
-            own = mass * levels.chances[entry]
+        chance, end = 0.0, unsigned(levels.starts[context + 1])
+        for entry in range(unsigned(levels.starts[context]), end):
+            chance += levels.chances[entry]
+            if (
+                levels.is_childless[level]
+                and entry + one < end
+                and _are_alike(levels, lane, level, entry)
+            ):
+                continue
+            own, chance = mass * min(chance, 1.0), 0.0
             tally[TICKET] += mass > SHARED
             is_mine = (mass <= SHARED) | (tally[TICKET] % LANES == lane.number)
             if not is_mine and own <= SHARED:
@@ -146,6 +154,17 @@ def _list_words(leaves: LeafWords, levels: Levels, lane: Lane, level: int, row: 
                 count, flags = count + one, flags & (flags - one)
             first += size
         lane.first_listed[score + one] = count
+
+
+def _are_alike(levels: Levels, lane: Lane, level: int, entry: int) -> bool:
+    """Whether the entry leaves open the same leaves as the next one."""
+    own = unsigned(levels.first_masks[level] + levels.outcomes[entry])
+    other = unsigned(levels.first_masks[level] + levels.outcomes[entry + unsigned(1)])
+    for at in range(unsigned(lane.first_listed[-1])):
+        word = lane.listed[at, 0]
+        if lane.listed[at, 1] & (levels.masks[own, word] ^ levels.masks[other, word]):
+            return False
+    return True
 
 
 def _total(leaves: LeafWords, levels: Levels, lane: Lane, side: int, score: int, row: int) -> int:
