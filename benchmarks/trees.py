@@ -116,8 +116,8 @@ def depths(arguments):
         tables = load(arguments.data, name)
         for depth in arguments.depths:
             published = TABLE_4.get((name, depth), [None] * len(DEPTH_AMOUNTS))
-            # Deep trees take long, so beyond the paper's depths only the ends are run.
-            amounts = DEPTH_AMOUNTS if depth < 3 or (name, depth) in TABLE_4 else (0.1, 1)
+            # Deep trees take long, so beyond the paper's depths fewer amounts are run.
+            amounts = DEPTH_AMOUNTS if depth < 3 or (name, depth) in TABLE_4 else (0.1, 0.4, 1)
             cells = [
                 cell(certify(tables, depth, f"flip({amount}%)"), paper)
                 if amount in amounts
