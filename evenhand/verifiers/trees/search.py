@@ -35,6 +35,7 @@ _SWEEPS_PER_NODE = 2
 _VALUES_PER_FLIP = 200
 _WORK_PER_REPLAY = 5000
 _PATIENCE_ON_THE_WAY = 6
+_LEAST_PATIENCE = 32
 _MISSES_IN_A_ROW = 4
 _FIRST_PATHS = 4
 _SHARE_FOR_STEERING = 0.25
@@ -215,6 +216,8 @@ class _AbstractInterpreter:
 
     def _attempt(self, path: Path, goal: Goal, queries: Integers) -> Attempt | None:
         patience = self.effort.patience if goal.by_vote else _PATIENCE_ON_THE_WAY
+        # A case split narrows one class's share, so with many classes it seldom settles a path.
+        patience = min(patience, max(2 * patience // self.budget.classes, _LEAST_PATIENCE))
         charge = partial(self._charge, queries)
         return attempt(self.budget, path, goal, patience, self.random, charge)
 
