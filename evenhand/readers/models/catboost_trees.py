@@ -20,7 +20,7 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from evenhand.ir.models import Model
-from evenhand.ir.schema import Floats, Integers
+from evenhand.ir.schema import Floats, Integers, distinct_rows
 from evenhand.readers.estimators.adapters import EstimatorAdapter
 from evenhand.readers.estimators.features import Features
 from evenhand.readers.models.cuts import SINGLE, Cut, Lead, Question, logistic, rising
@@ -217,8 +217,7 @@ def _symmetric_trees(
             reading = [(outcomes[split], list(dict(export.inputs[split]))) for split in own]
             rows = [np.moveaxis(t, at.index(feature), 0) for t, at in reading if feature in at]
             marks = np.hstack([each.reshape(len(each), -1) for each in rows])
-            keys = np.ascontiguousarray(marks).view(f"V{marks.shape[1]}")[:, 0]
-            _, examples[feature], bins = np.unique(keys, return_index=True, return_inverse=True)
+            examples[feature], bins = distinct_rows(marks)
             key = feature, bins.astype(np.int64).tobytes()
             further = len(cells) + numberings.setdefault(key, len(numberings))
             axes.append(TableAxis(further, np.arange(len(examples[feature]) - 1.0)))

@@ -16,7 +16,7 @@ import numpy as np
 
 from evenhand.ir.bias import Bias, Kind
 from evenhand.ir.certification import Certification, Outcome, Task, UnknownReason
-from evenhand.ir.schema import Flags, Floats, Integers
+from evenhand.ir.schema import Flags, Floats, Integers, distinct_rows
 from evenhand.readers.preprocessing.refitting import within_modelled_budget
 from evenhand.support.clock import Deadline, OutOfTime, progress, reading_until
 from evenhand.verifiers.common.enumeration import retrain_on_all
@@ -109,11 +109,11 @@ class _LinearProver:
                 continue
             reason = UnknownReason.UNBOUNDED
             if relaxations := self._relaxations(pair, bias):
-                distinct, places = np.unique(self._against(pair, own), axis=0, return_inverse=True)
-                holds = np.ones(len(distinct), bool)
+                firsts, places = distinct_rows(directions := self._against(pair, own))
+                distinct, holds = directions[firsts], np.ones(len(firsts), bool)
                 for relaxation in relaxations:
                     holds[holds] = relaxation.greatest(distinct[holds], enough=0) < 0
-                own = own[~holds[places.ravel()]]
+                own = own[~holds[places]]
                 reason = UnknownReason.ROUNDING if relaxation.is_exact else UnknownReason.LOOSE
             outcomes |= dict.fromkeys(own.tolist(), reason)
         for code in filter(partial(self._hides_loss, bias=bias), range(len(self.linear.classes))):
@@ -172,6 +172,7 @@ class _LinearProver:
 
     def _refute(self, pair: tuple[int, int], outcomes: dict[int, Outcome]) -> None:
         """The rows farthest from the boundary go first, since their witnesses serve others too."""
+        self.task.deadline.check()
         attack, rows = InfluenceAttack(self.linear, pair), np.array(_open(outcomes), dtype=np.int64)
         rows = rows[np.isin(self.predicted[rows], pair)]
         if not len(rows):

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from evenhand.ir.schema import Floats
+from evenhand.ir.schema import Floats, distinct_rows
 from evenhand.support.clock import NEVER, Deadline
 from evenhand.verifiers.linear.problem import Changes, PenalizedFit, Positions
 from evenhand.verifiers.linear.relaxation import Moves, Relaxation
@@ -49,7 +49,8 @@ def choose_anchors(
     """At `most` so many rows: those of greatest leverage, and a sample of the others."""
     count = len(problem.targets)
     most = most or max(_PAIRS // count, _LEAST_ANCHORS)
-    distinct, places = np.unique(problem.design, axis=0, return_inverse=True)
+    firsts, places = distinct_rows(problem.design)
+    distinct = problem.design[firsts]
     if len(distinct) <= most:
         return Anchors(distinct, sparse.eye_array(len(distinct), format="csr")[places], None)
     values, vectors = _eigen(problem, problem.hessian(problem.slopes(problem.scores)))

@@ -21,7 +21,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from evenhand.ir.bias import Kind
 from evenhand.ir.certification import Witness
-from evenhand.ir.schema import Floats, Integers
+from evenhand.ir.schema import Floats, Integers, distinct_rows
 from evenhand.support.clock import Deadline, OutOfTime
 from evenhand.verifiers.linear.attacks import InfluenceAttack
 from evenhand.verifiers.linear.relaxation import Relaxation
@@ -113,8 +113,8 @@ class LinearSums:
             return None
         fit, pools = relaxation.problem, relaxation.changes.pools
         traits = np.column_stack([fit.design, fit.targets, *(pool.eligible for pool in pools)])
-        _, alike, sizes = np.unique(traits, axis=0, return_inverse=True, return_counts=True)
-        cells = np.split(np.argsort(alike.ravel(), kind="stable"), np.cumsum(sizes)[:-1])
+        alike = distinct_rows(traits)[1]
+        cells = np.split(np.argsort(alike, kind="stable"), np.bincount(alike).cumsum()[:-1])
         columns = [(pool, own) for pool in pools for own in cells if pool.eligible[own[0]]]
         if not 0 < (len(columns) + len(queries)) * queries.shape[1] <= _MOST_ENTRIES:
             return None

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from evenhand.ir.schema import Floats, Integers
+from evenhand.ir.schema import Floats, Integers, distinct_rows
 from evenhand.support.clock import Deadline
 from evenhand.verifiers.neighbors.kernels import gather_below
 from evenhand.verifiers.neighbors.learner import KNNLearner
@@ -111,8 +111,8 @@ def _ask(space: Space, encoded: Any, queries: Integers, k: int) -> tuple[Integer
     # Brute force may order ties by the batch, so it gets the whole fold as in the real search.
     if space.voter(k)._fit_method == "brute":
         return space.neighbors(encoded, k), queries
-    distinct, answer_of = np.unique(encoded[queries], axis=0, return_inverse=True)
-    return space.neighbors(distinct, k), answer_of.ravel()
+    firsts, answer_of = distinct_rows(encoded[queries])
+    return space.neighbors(encoded[queries[firsts]], k), answer_of
 
 
 def _without(items: Integers, others: Integers) -> Integers:
