@@ -9,7 +9,7 @@ import pytest
 import skl2onnx
 import skops.io
 import statsmodels.formula.api as smf
-from catboost import CatBoostRegressor, sum_models, to_classifier
+from catboost import CatBoost, CatBoostRegressor, sum_models, to_classifier
 from onnx.helper import make_node, make_tensor_value_info
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -290,6 +290,24 @@ def test_catboost_without_a_loss_or_a_score_for_each_class_is_judged_on_the_rows
     assert "sum_models" in judged(summed).circumstances.why_not_compiled
     lacking = catboost(classes_count=4, loss_function="MultiClass").fit(inputs, TABLE.y)
     assert "classes_count" in judged(lacking).circumstances.why_not_compiled
+
+
+@pytest.mark.parametrize("name", ["catboost", "catboost regressor"])
+def test_a_plain_catboost_is_judged_as_its_classifier_or_regressor(name, tmp_path):
+    case = case_of(name)
+    case.model.save_model(path := str(tmp_path / "model.cbm"))
+    plain = judged(CatBoost().load_model(path), **case.options)
+    assert plain.circumstances.why_not_compiled is None
+    assert rates(plain) == rates(judged(case.model, **case.options))
+
+
+@pytest.mark.parametrize("loss", ["YetiRank", "Poisson"])
+def test_a_plain_catboost_is_refused_where_its_raw_scores_are_no_predictions(loss):
+    options = {"loss_function": loss, "iterations": 2, "allow_writing_files": False}
+    queries = np.arange(len(TABLE)) // 5
+    model = CatBoost(options).fit(TABLE[NUMBERS], TABLE.y, group_id=queries, verbose=False)
+    with pytest.raises(eh.InputError, match=f"its loss is {loss}"):
+        judged(model)
 
 
 def test_regressors_are_compared_at_a_cut_off():

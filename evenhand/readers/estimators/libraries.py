@@ -5,7 +5,7 @@ from inspect import ismethod
 from typing import Any
 
 from evenhand.readers.estimators.boosters import as_classifier, loaded
-from evenhand.readers.models.catboost_trees import CatBoostTrees
+from evenhand.readers.models.catboost_trees import CatBoostTrees, of_plain_catboost
 from evenhand.readers.models.explainable_boosting import ExplainableBoosting
 from evenhand.readers.models.glms import StatsmodelsFit
 from evenhand.readers.models.onnx_models import OnnxModel
@@ -30,6 +30,8 @@ def adapted(model: Any) -> Any:
         return registered
     if is_from("catboost", "CatBoostClassifier", "CatBoostRegressor"):
         return CatBoostTrees(model)
+    if type(model) in loaded("catboost", "CatBoost"):
+        return of_plain_catboost(model)
     if is_from("interpret.glassbox", *_EXPLAINABLE):
         return ExplainableBoosting(model)
     if is_from("optbinning", "Scorecard"):

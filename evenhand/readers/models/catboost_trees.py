@@ -109,9 +109,8 @@ class CatBoostTrees(EstimatorAdapter):
         return _trees(self.model, features, cells).model(leads)
 
     def _leads(self, question: Question) -> list[Lead]:
-        if "params" not in self.model.get_metadata():
+        if (loss := _loss_of(self.model)) is None:
             raise NotCompilable("it does not record how it was trained, as after sum_models")
-        loss = str(self.model.get_all_params().get("loss_function")).partition(":")[0]
         scores = _PLAIN_SCORES + _EXPONENTIAL_SCORES
         if loss not in (scores if self.gives_scores else _BINARY + _MULTICLASS):
             raise NotCompilable(f"there is no reader for CatBoost's loss {loss}")
@@ -127,6 +126,29 @@ class CatBoostTrees(EstimatorAdapter):
         link, threshold = logistic(SINGLE), self.model.get_probability_threshold()
         second_wins = Cut.above(0) if threshold == 0.5 else Cut.above(threshold).before(link)
         return [Lead(0, None, question.on_score(second_wins, link))]
+
+
+def of_plain_catboost(model: Any) -> CatBoostTrees:
+    """For what `catboost.train` returns, whose `predict` gives raw scores whatever the loss."""
+    from catboost import to_classifier, to_regressor
+
+    if not model.is_fitted():
+        raise InputError("Fit the model CatBoost first: it is not fitted.")
+    if (loss := _loss_of(model)) in _BINARY + _MULTICLASS:
+        return CatBoostTrees(to_classifier(model))
+    if loss in _PLAIN_SCORES:
+        return CatBoostTrees(to_regressor(model))
+    raise InputError(
+        "It is not clear what the raw scores of this plain CatBoost mean "
+        f"(its loss is {loss or 'not recorded'}). Convert it with catboost.to_classifier or "
+        "to_regressor, or pass a function that decides."
+    )
+
+
+def _loss_of(model: Any) -> str | None:
+    if "params" not in model.get_metadata():
+        return None
+    return str(model.get_all_params().get("loss_function")).partition(":")[0]
 
 
 def _trees(estimator: Any, features: Features, cells: _Cells) -> SharedTrees:

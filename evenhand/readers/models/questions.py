@@ -72,7 +72,7 @@ def _before_threshold(
         if isinstance(threshold, str):  # "auto"
             threshold = 0.5 if method == "predict_proba" else 0.0
     if len(classes) > 2 and label != favorable:
-        raise NotCompilable("its threshold is on another class than the favorable one")
+        raise NotCompilable("of more than two classes, only the one with the threshold is compiled")
     if math.isnan(threshold):
         raise NotCompilable("its threshold is not a number")
     # numpy may round the threshold to the type of the responses.
