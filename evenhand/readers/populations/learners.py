@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from hashlib import sha256
 
 import numpy as np
 import pandas as pd
@@ -83,6 +84,11 @@ class NetworkLearner(_FromRows):
         return {}
 
     @cached_property
+    def _structures(self) -> dict[tuple[int, bytes], list[tuple[int, tuple[int, ...]]]]:
+        """A group's estimate and its proof file need the network that its proof has learned."""
+        return {}
+
+    @cached_property
     def _influence(self) -> list[float]:
         """A network has few edges. This steers them to where they affect a rate."""
         needed = {name: self.columns[name] for name in self._needed}
@@ -117,7 +123,9 @@ class NetworkLearner(_FromRows):
     def _families(
         self, bins: NDArray[np.uint8], sizes: Sequence[int]
     ) -> Iterable[tuple[int, tuple[int, ...]]]:
-        return find_parents(bins, sizes, self._influence)
+        if (key := (len(bins), sha256(bins.data).digest())) not in self._structures:
+            self._structures[key] = list(find_parents(bins, sizes, self._influence))
+        return self._structures[key]
 
     def _bin_table(
         self,
