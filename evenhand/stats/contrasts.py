@@ -19,7 +19,6 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri, owens_t
 
 from evenhand.ir.schema import Floats, Integers
@@ -86,6 +85,7 @@ def critical_score(risk: float) -> float:
     U and V are independent standard normals. The chance is g(a) + g(pi / 2 - a), where g(a) is half
     the normal tail beyond z / cos(a), which falls with a, plus Owen's T(z, tan(a)), which rises.
     """
+    from scipy.optimize import brentq  # Slow to import, and programs have no samples.
 
     def excess(score: float) -> float:
         halves = ndtr(-score / np.cos(_ANGLES[:-1])) / 2 + owens_t(score, np.tan(_ANGLES[1:]))

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
-from scipy.stats import binom
 
 from evenhand.ir.schema import Floats, Integers
 
@@ -40,6 +39,8 @@ class Ranking:
         """`units` has the weights of the independent units, unless those are plain rows."""
         total = self.passed[-1]
         if units is None:
+            from scipy.stats import binom  # A third of a second, which a program's report spares.
+
             least, most = binom.ppf([risk / 2, 1 - risk / 2], total, share)
         else:
             surprise, heaviest = math.log(2 / risk), units.max()

@@ -220,5 +220,6 @@ def test_the_population_can_be_sampled(verify):
 
 
 def test_no_learning_library_or_compiler_is_loaded():
-    code = "import sys, evenhand.api.programs; print({'sklearn', 'numba'} & set(sys.modules))"
+    heavy = {"sklearn", "numba", "scipy.stats", "scipy.optimize"}
+    code = f"import sys, evenhand.api.programs; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
