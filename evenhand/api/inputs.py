@@ -10,7 +10,16 @@ import numpy as np
 import pandas as pd
 
 from evenhand.api.options import Request, declared
-from evenhand.ir.schema import Flags, Integers, Value, plain, require_columns, require_value
+from evenhand.ir.schema import (
+    Flags,
+    Integers,
+    Value,
+    is_numeric,
+    plain,
+    require_columns,
+    require_value,
+)
+from evenhand.learners.baselines import require_clean
 from evenhand.readers.estimators.classes import read_training_labels
 from evenhand.readers.estimators.cutoffs import Decider, cut_scores
 from evenhand.readers.estimators.libraries import opened
@@ -98,6 +107,17 @@ def require_training_labels(train: pd.DataFrame, label: str, classes: Sequence[A
     require_columns(train, [label], "label", "the training table")
     if gaps := int(read_training_labels(train[label], classes).isna().sum()):
         raise InputError(f"label: the column {label!r} is empty in {gaps:,} of the training rows.")
+
+
+def require_clean_tables(train: pd.DataFrame, test: pd.DataFrame, features: Sequence[str]) -> None:
+    """For a model that is built here: a slip in either table would be a category of its own."""
+    require_clean(train[list(features)])
+    texts = [
+        name
+        for name in features
+        if name in test and not is_numeric(train[name]) and not is_numeric(test[name])
+    ]
+    require_clean(pd.concat([own[texts].astype(object) for own in (train, test)]))
 
 
 def seed_of(random_state: int | None) -> int:

@@ -200,8 +200,8 @@ class LearnerLoader(TableFormat):
         raise NotImplementedError
 
     def load(self, given: Arguments) -> Arguments:
+        from evenhand.api.inputs import require_clean_tables
         from evenhand.ir.schema import require_columns
-        from evenhand.learners.baselines import require_clean
         from evenhand.readers.tables.names import as_named, renamed
 
         train, where = self.read(given["train"]), "the training table"
@@ -211,8 +211,8 @@ class LearnerLoader(TableFormat):
         inputs = train.drop(columns=label).sort_index(axis=1, key=lambda own: own.str.lower())
         if features is not None:
             inputs = train[require_columns(train, features, "features", where)]
-        require_clean(inputs)
         test = renamed(self.read(given["test"]), train.columns)
+        require_clean_tables(train, test, list(inputs))
         learner = self.learner(inputs, train[label], test)
         return {"learner": learner, "train": train, "test": test, "features": list(inputs)}
 

@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
 from sklearn.metrics import get_scorer
 
 from evenhand.api.calls import on_behalf_of, verb
-from evenhand.api.inputs import ResolvedInputs, seed_of
+from evenhand.api.inputs import ResolvedInputs, require_clean_tables, seed_of
 from evenhand.api.requests.training import RepairRequest
 from evenhand.api.verify import verify
 from evenhand.ir.groups import group_name
@@ -81,6 +81,7 @@ def repair(request: RepairRequest) -> RepairReport:
 
     learner = request.learner
     if isinstance(learner, str):
+        require_clean_tables(train, test, features)
         learner = prepared_learner(learner, train[features], seed)
     elif not (isinstance(learner, BaseEstimator) and is_classifier(learner)):
         raise InputError(f"repair needs a scikit-learn classifier to clone, not {learner!r:.80}.")

@@ -244,3 +244,20 @@ def test_a_shift_is_refused_if_people_have_several_test_rows():
     train = TRAIN.assign(who=TRAIN.index // 2)
     with pytest.raises(eh.InputError, match="by the id 'who' some people have several"):
         repair(train=train, test=None, id="who", shift="drift(skill, -0.1, 0)")
+
+
+@pytest.mark.parametrize("row", range(8))
+def test_a_stray_word_is_refused_whichever_side_of_the_split_it_falls(row):
+    table = TRAIN[:300].astype({"skill": object}).assign(skill=TRAIN.skill.round(2).map(str))
+    table.loc[row, "skill"] = "about 1"
+    with pytest.raises(eh.InputError, match="'about 1' is not a plain number"):
+        repair("logistic", table, test=None)
+
+
+def test_test_rows_that_spell_a_category_otherwise_are_refused():
+    with pytest.raises(eh.InputError, match="both 'own' and 'OWN'"):
+        repair(
+            "logistic",
+            TRAIN.assign(home=["own", "rent"] * 2000),
+            test=TEST.assign(home=["OWN", "RENT"] * 2000),
+        )

@@ -35,3 +35,12 @@ def test_headers_in_capitals_and_an_empty_text_column(command, tmp_path, kind):
         return [(row["prediction"], row["verdict"]) for row in rows]
 
     assert verdicts(str.upper) == verdicts(str)
+
+
+@pytest.mark.parametrize("kind", [["tree"], ["knn"], ["linear"], ["bagflip", "--partitions", 5]])
+def test_a_test_file_that_spells_a_category_otherwise_is_refused(command, tmp_path, kind):
+    files = tmp_path / "train.csv", tmp_path / "test.csv"
+    flags(40, columns=3).assign(home=["own", "rent"] * 20).to_csv(files[0], index=False)
+    flags(12, 3, seed=1).assign(home=["OWN", "RENT"] * 6).to_csv(files[1], index=False)
+    outcome = command("certify", kind[0], *files, "--label", "y", "--bias", "flip(1)", *kind[1:])
+    assert (outcome.status, "both 'own' and 'OWN'" in outcome.err) == (2, True)
