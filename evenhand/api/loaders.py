@@ -329,11 +329,15 @@ class EnsembleLoader(LearnerLoader):
     def learner(self, inputs: "pd.DataFrame", labels: "pd.Series", test: "pd.DataFrame") -> Any:
         import evenhand as eh
         from evenhand.learners.baselines import base_estimator, spelled_labels
+        from evenhand.readers.tables.names import as_named
 
         estimator = base_estimator(self.base, inputs, self.random_state or 0)
         own = ("n_estimators", "bag_size", "keep", "smooth", "bins", "categories", "classes")
         given = {name: value for name in own if (value := getattr(self, name)) is not None}
         if self.partitions is None:
+            for name, value in given.items():
+                if isinstance(value, Mapping):
+                    (given[name],) = as_named(inputs, value)
             if self.classes is not None:
                 given["classes"] = spelled_labels(self.classes, labels)
             return eh.BagFlip(estimator, checkpoint=self.checkpoint, **given)

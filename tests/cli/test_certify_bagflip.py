@@ -65,3 +65,8 @@ def test_bad_input(bagflip, options, message):
     outcome = bagflip(options)
     assert (outcome.status, outcome.out, outcome.err.count("\n")) == (2, "", 1)
     assert message in outcome.err
+
+
+def test_bins_and_categories_find_columns_in_another_letter_case(bagflip):
+    outcome = bagflip("--bias poison(1) --bins AGE=30:40 --categories Sex=F:M --models 3 --json")
+    assert (outcome.status, outcome.json["details"]["categories"]) == (0, 3)
