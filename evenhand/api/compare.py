@@ -11,12 +11,14 @@ from evenhand.api.proving import provable
 from evenhand.api.requests.inputs import CompareRequest, EncodingRequest
 from evenhand.ir.groups import Group, split_into_groups
 from evenhand.proofs.inputs import agreement_proof
+from evenhand.readers.estimators.spelling import mismatches
 from evenhand.readers.models.learned_values import read_axes
 from evenhand.readers.populations.learners import LEARNERS
 from evenhand.readers.subjects import read_subject
 from evenhand.readers.tables.protected import read_grouping
 from evenhand.reports.agreement import AgreementReport
 from evenhand.support.clock import Deadline, reading_until
+from evenhand.support.redaction import joined
 from evenhand.verifiers.agreement.verify import check_formula, compare_models
 from evenhand.verifiers.common.shares import ShareSettings
 
@@ -52,6 +54,11 @@ def compare(request: CompareRequest) -> AgreementReport:
         {name: axis.kind for name, axis in axes.items()},
         request.confidence if result.shares else None,
         LEARNERS[request.population].description if first.compiled and second.compiled else None,
+        [
+            joined(side, remark)
+            for side, own, subject in (("First:", model, first), ("Second:", other, second))
+            for remark in mismatches(own, table, subject.black_box.inputs)
+        ],
     )
     prove = partial(agreement_proof, (model, other), (first, second), axes, result)
     return provable(report, request, prove)

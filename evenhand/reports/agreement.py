@@ -1,6 +1,6 @@
 """The report of `compare` and of `check_encoding`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import PurePath
@@ -33,6 +33,7 @@ class AgreementReport(Report):
     """The values that each input takes. None if the second side is the first one's formula."""
     confidence: float | None = None
     population: str | None = None
+    remarks: Sequence[str] = ()
 
     kind = "agreement"
     title = "Do they decide alike?"
@@ -64,7 +65,7 @@ class AgreementReport(Report):
             )
         if self.population:
             lines.append(f"Proved shares hold for {self.population}.")
-        return lines
+        return [*lines, *self.remarks]
 
     @property
     def byline(self) -> str:
@@ -112,7 +113,7 @@ class AgreementReport(Report):
             headline,
             finding,
             f"{both} must give {self.favorable!r} to the same inputs.",
-            certainty=[input_certainty(self.verdict)],
+            certainty=[input_certainty(self.verdict), *self.remarks],
             next_step=input_step(self.verdict, if_refuted),
             people=everyone.count if everyone else 0,
         )

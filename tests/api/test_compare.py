@@ -333,3 +333,12 @@ def test_the_commands(command, tmp_path, monkeypatch):
     assert (outcome.status, "sex = female" in outcome.out) == (1, True)
     assert command("check", "loans.csv", "--model", "old.skops", *good).status == 0
     assert command("check", "loans.csv", "--rules", "age > 30", "--favorable", "true").status == 0
+
+
+def test_categories_that_a_model_never_saw_are_reported():
+    report = eh.compare(RULES, TREE, LOANS.replace({"part-time": "casual"}), favorable="approved")
+    said = "Second: The model never saw {} in the column 'work'."
+    assert said.format("'casual'") in " ".join(str(report).split())
+    assert [each for each in report.assumptions if "saw" in each] == [
+        said.format("1 of the values")
+    ]
