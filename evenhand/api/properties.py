@@ -37,8 +37,8 @@ from evenhand.verifiers.properties.verify import verify_properties
 def verify_property(request: PropertyRequest) -> PropertyReport:
     deadline = Deadline.after(request.time_limit)
     inputs = ResolvedInputs.read(request, request.data)
-    table, properties = inputs.table, _properties(inputs.request, inputs.table)
-    target, cutoff = _target(inputs)
+    table, (target, cutoff) = inputs.table, _target(inputs)
+    properties = _properties(inputs.request, table)
     axes = read_axes([(target.model, target.black_box)], table)
     for each in properties:
         names = [a.column for a in atoms(each.condition)] if each.condition else [each.subject]
@@ -89,7 +89,8 @@ def _target(inputs: ResolvedInputs[Any]) -> tuple[Target, str | None]:
         )
     table, decider = inputs.table, inputs.decider()
     black_box = read_black_box(decider.model, table, decider.features)
-    classes = black_box.classes or classes_of(black_box, black_box.decide(table), decider.favorable)
+    # Cells that the model cannot read would make its inputs range over the wrong values.
+    classes = classes_of(black_box, black_box.decide(table), decider.favorable)
     target = Target(decider.model, black_box, read_favorable(decider.favorable, classes))
     return target, decider.cutoff.rule if decider.cutoff else None
 

@@ -206,3 +206,33 @@ def test_the_demo_finds_the_planted_disparity_and_exits_0(command):
 def test_help_loads_no_numerical_library():
     script = "import sys, evenhand.cli.main; print({'numpy', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "verify --decision loan --protected debt",
+        "individual --model model.skops --tolerance debt=100",
+        "property --model model.skops --never income>90000",
+        "property --model model.skops --decreasing debt",
+        "encode --model model.skops --save model.cnf",
+    ],
+)
+def test_every_command_names_a_stray_word(command, tmp_path, monkeypatch, line):
+    monkeypatch.chdir(tmp_path)
+    skops.io.dump(trained(DecisionTreeClassifier(max_depth=3)), "model.skops")
+    LOANS.assign(debt=["about 900", *LOANS.debt[1:]]).to_csv("loans.csv", index=False)
+    outcome = command(*line.split(), "loans.csv", "--favorable", "approved")
+    assert (outcome.status, "'debt' holds amounts, but 'about 900'" in outcome.err) == (2, True)
+
+
+def test_a_protected_column_keeps_a_word_among_numbers_on_request():
+    table = LOANS.assign(age=LOANS.age.map(str).replace("65", "65 or over"))
+    report = eh.verify("loan", table, protected="age", favorable="approved", bins={"age": "each"})
+    assert {each["group"]["age"] for each in report.to_dict()["groups"]} == set(table.age)
+
+
+def test_a_few_numbered_groups_are_not_taken_for_amounts():
+    table = LOANS.assign(grade=[f"{4 + row % 12}th" for row in range(len(LOANS))])
+    report = eh.verify("loan", table, protected="grade", favorable="approved")
+    assert len(report.to_dict()["groups"]) == 12

@@ -218,16 +218,19 @@ def _numbers(digits: pd.Series) -> pd.Series:
     return digits.astype(float)  # Beyond 64 bits, pandas gives objects or fails.
 
 
-def refuse_numbers_as_text(cells: pd.Series) -> None:
+def refuse_numbers_as_text(cells: pd.Series, other_way: str = "leave the column out") -> None:
     """One stray word, or a unit, would turn a column of amounts into unrelated categories."""
     if is_numeric(cells):
         return
-    counts = cells.dropna().astype(str).value_counts()
+    counts = cells.value_counts()
+    counts = counts[counts > 0].rename(str)
+    if len(counts) <= _MOST_NUMBERED_CATEGORIES:
+        return
     is_amount = np.asarray(counts.index.str.fullmatch(_AMOUNT), dtype=bool)
     if is_amount.sum() > _MOST_NUMBERED_CATEGORIES and counts[is_amount].sum() > 0.8 * counts.sum():
         plain_numbers = pd.to_numeric(counts.index, errors="coerce").notna()
         if not plain_numbers.all():
             raise InputError(
                 f"The column {cells.name!r} holds amounts, but {counts.index[~plain_numbers][0]!r} "
-                "is not a plain number. Correct it, or leave the column out."
+                f"is not a plain number. Correct it, or {other_way}."
             )

@@ -18,6 +18,7 @@ from evenhand.ir.schema import (
     require_columns,
     require_value,
 )
+from evenhand.readers.tables.cells import refuse_numbers_as_text
 from evenhand.readers.tables.numbers import as_numbers
 from evenhand.support.errors import InputError
 
@@ -40,6 +41,10 @@ def read_grouping(
     grouping = pd.DataFrame(
         {name: in_bins(_known(table[name], unknown), cuts.get(name)) for name in names}
     )
+    for name in names:
+        # Fewer numbers would each be a group anyway.
+        if name not in cuts and Column.of(grouping[name]).values.count() > _MOST_CODES:
+            refuse_numbers_as_text(grouping[name], "give it the bins 'each' to keep every value")
     complete = grouping.dropna()
     if not any(len(Column.of(complete[name])) > 1 for name in names):
         only = {name: plain(complete[name].iloc[0]) for name in names if len(complete)}

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from evenhand.ir.schema import is_numeric, require_columns
+from evenhand.readers.tables.cells import refuse_numbers_as_text
 from evenhand.support.errors import InputError, require_number
 
 
@@ -17,6 +18,7 @@ def read_tolerances(
     amounts = {}
     for name in require_columns(table, given, "tolerance", where):
         if not is_numeric(table[name]):
+            refuse_numbers_as_text(table[name])
             raise InputError(f"tolerance: {name!r} does not hold numbers.{hint}")
         text = str(given[name]).strip()
         try:
