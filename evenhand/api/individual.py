@@ -61,6 +61,7 @@ def verify_individual(request: IndividualRequest) -> IndividualReport:
     groups = _groups(table, protected, request.bins)
     problem = _problem(model, black_box, table, protected, recodings, amounts, deadline)
     classes = black_box.classes or classes_of(black_box, black_box.decide(table), favorable)
+    favorable = 1 if favorable is None and black_box.mitigator else favorable
     good = None if favorable is None else read_favorable(favorable, classes)
 
     is_default = request.time_limit is IndividualRequest.time_limit  # Not just equal to it.

@@ -14,7 +14,7 @@ from evenhand.ir.groups import Group
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
 from evenhand.reports.document import Block, method
-from evenhand.reports.individual import describe_inputs, input_certainty, input_step
+from evenhand.reports.individual import BY_CHANCES, describe_inputs, input_certainty, input_step
 from evenhand.reports.report import Report
 from evenhand.reports.shares import share_blocks, share_fields, share_sentences
 from evenhand.reports.summary import Summary
@@ -54,7 +54,9 @@ class AgreementReport(Report):
             lines = [
                 *describe_inputs(self.kinds),
                 "A value that only one model has learned counts if the other accepts it.",
-                "Each model decides each input on its own, and always the same way.",
+                BY_CHANCES
+                if self.result.by_chances
+                else "Each model decides each input on its own, and always the same way.",
             ]
         if self.confidence:
             lines.append(
@@ -93,7 +95,12 @@ class AgreementReport(Report):
 
     def _summarize(self) -> Summary:
         result, both, everyone = self.result, " and ".join(self.sides), self._everyone
-        headline = f"{both} give {self.favorable!r} to the same inputs."
+        good = repr(self.favorable)
+        alike, does = f"{good} to the same inputs", f"get {good} from only one of the two models"
+        if result.by_chances:
+            alike = f"each input the same chance of {good}"
+            does = f"get different chances of {good} from the two models"
+        headline = f"{both} give {alike}."
         finding = [result.reason or ""]
         if self.verdict is Verdict.UNKNOWN:
             headline = f"It is not shown whether {both.lower()} decide alike."
@@ -101,8 +108,9 @@ class AgreementReport(Report):
             first, second = witness.decisions
             headline = f"{both} differ."
             finding = [f"On one input, they decide {first!r} and {second!r}."]
+            if result.by_chances:
+                finding = [f"On one input, the chances of {good} are {first:g} and {second:g}."]
             if everyone and everyone.count:
-                does = f"get {self.favorable!r} from only one of the two models"
                 headline, *worst = share_sentences(everyone, result.shares, does)
                 finding = [*worst, *finding]
         if_refuted = "Look at whose decisions change, before one model replaces the other."
@@ -112,7 +120,7 @@ class AgreementReport(Report):
             self.verdict,
             headline,
             finding,
-            f"{both} must give {self.favorable!r} to the same inputs.",
+            f"{both} must give {alike}.",
             certainty=[input_certainty(self.verdict), *self.remarks],
             next_step=input_step(self.verdict, if_refuted),
             people=everyone.count if everyone else 0,
@@ -137,6 +145,7 @@ class AgreementReport(Report):
             "favorable": self.favorable,
             "witness": witness
             and {"input": dict(witness.inputs[0]), "decisions": [*witness.decisions]},
+            "by_chances": self.result.by_chances,
             "share": everyone and _share_fields(everyone),
             "groups": list(map(_share_fields, self.result.shares)),
             "assumptions": self.assumptions,

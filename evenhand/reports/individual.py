@@ -7,6 +7,7 @@ from typing import Any
 from evenhand.ir.axes import InputWitness, ValueKind
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
+from evenhand.readers.estimators.decisions import CHANCE_DECIMALS
 from evenhand.readers.tables.recodings import Recoding
 from evenhand.reports.document import Block, Table, method
 from evenhand.reports.report import Report
@@ -21,6 +22,12 @@ _RANGES = {
     ValueKind.REAL: "Any number from the column's least value to its greatest",
     ValueKind.LISTED: "Only the values that occur, or that the model has learned",
 }
+
+
+BY_CHANCES = (
+    "A mitigator draws its decisions, so chances of the good outcome are compared, to "
+    f"{CHANCE_DECIMALS} decimals. People with the same chance can still draw different decisions."
+)
 
 
 def describe_inputs(kinds: Mapping[str, ValueKind]) -> list[str]:
@@ -93,6 +100,11 @@ class IndividualReport(Report):
         return self.result.verdict
 
     @property
+    def _answer(self) -> str:
+        """What twins must have in common."""
+        return f"chance of {self.favorable!r}" if self.result.by_chances else "decision"
+
+    @property
     def assumptions(self) -> list[str]:
         scope, shares = self.scope, self.result.shares
         lines = [
@@ -106,7 +118,9 @@ class IndividualReport(Report):
             ),
             *describe_inputs(scope.kinds),
             *(["No tolerance reaches a gap."] if scope.tolerance else []),
-            "The model decides each input on its own, and always the same way.",
+            BY_CHANCES
+            if self.result.by_chances
+            else "The model decides each input on its own, and always the same way.",
         ]
         lines += [
             f"The tolerance for {name!r} allows no move, since the column holds whole numbers."
@@ -117,9 +131,9 @@ class IndividualReport(Report):
             lines.append(
                 "A share counts those whom other protected values that occur or were learned, "
                 "with no tolerance, "
-                "would give another decision. For an independent random sample of rows, the ranges "
-                f"hold together with {self.confidence * 100:g}% confidence. The verdict does not "
-                "depend on them."
+                f"would give another {self._answer}. For an independent random sample of rows, the "
+                f"ranges hold together with {self.confidence * 100:g}% confidence. The verdict "
+                "does not depend on them."
             )
         if shares and shares[0].judged < len(shares[0].group.rows):
             lines.append(f"The shares were observed on {shares[0].judged:,} rows, drawn at random.")
@@ -134,7 +148,7 @@ class IndividualReport(Report):
 
     def _summarize(self) -> Summary:
         result, twins = self.result, f"who differ only {self.scope.differences}"
-        headline = f"It is not shown whether people {twins} get the same decision."
+        headline = f"It is not shown whether people {twins} get the same {self._answer}."
         finding = [result.reason or ""]
         step = input_step(
             self.verdict,
@@ -142,25 +156,25 @@ class IndividualReport(Report):
             "them.",
         )
         if self.verdict is Verdict.CERTIFIED:
-            headline = f"People {twins} always get the same decision."
+            headline = f"People {twins} always get the same {self._answer}."
             step = NextStep("Compare the groups' rates too, since other columns may stand in.")
         if witness := result.witness:
             first, second = witness.decisions
-            headline = (
-                f"Two people who differ only in {listing(_differing(witness))} get the decisions "
-                f"{first!r} and {second!r}."
-            )
+            got = f"the decisions {first!r} and {second!r}"
+            if result.by_chances:
+                got = f"{self.favorable!r} with the chances {first:g} and {second:g}"
+            headline = f"Two people who differ only in {listing(_differing(witness))} get {got}."
             changed = f", with {listing(witness.changed)} changed" * bool(witness.changed)
             finding = [f"The first is a row of the table{changed}."]
         everyone, groups = result.shares[:1], result.shares[1:]
         if witness and everyone:
-            does = "would get another decision with other protected values"
+            does = f"would get another {self._answer} with other protected values"
             finding += share_sentences(everyone[0], groups, does)
         return Summary(
             self.verdict,
             headline,
             finding,
-            f"Two people {twins} must get the same decision.",
+            f"Two people {twins} must get the same {self._answer}.",
             ["Groups as a whole: columns that reveal a protected one are held equal."],
             [input_certainty(self.verdict), *self.remarks],
             step,
@@ -168,9 +182,10 @@ class IndividualReport(Report):
         )
 
     def blocks(self) -> list[Block]:
-        result, title = self.result, "The share whose decision depends on their protected values"
+        result = self.result
+        title = f"The share whose {self._answer} depends on their protected values"
         chart, table, fitted = share_blocks(title, result.shares)
-        pair = [_pair_table(result.witness)] if result.witness else []
+        pair = [_pair_table(result.witness, result.by_chances)] if result.witness else []
         return [*chart, *pair, *table, *fitted, method(self.assumptions)]
 
     def _fields(self) -> dict[str, Any]:
@@ -189,6 +204,7 @@ class IndividualReport(Report):
             "tolerance": dict(self.scope.tolerance),
             "witness": witness and [dict(each) for each in witness.inputs],
             "decisions": witness and list(witness.decisions),
+            "by_chances": self.result.by_chances,
             "nearest_row": witness and {"position": witness.row, "changed": [*witness.changed]},
             "share": shares[0] if shares else None,
             "groups": shares[1:],
@@ -201,11 +217,12 @@ def _differing(witness: InputWitness) -> list[str]:
     return [name for name in first if first[name] != second[name]]
 
 
-def _pair_table(witness: InputWitness) -> Table:
+def _pair_table(witness: InputWitness, by_chances: bool) -> Table:
     assert witness.row is not None
     row = f"{'Near row' if witness.changed else 'Row'} {witness.row:,}"
-    title, caption = "Twins with different decisions", "Rows are counted from 0."
-    return input_table(title, [row, "Its twin"], witness, caption)
+    answer, caption = "Chance" if by_chances else "Decision", "Rows are counted from 0."
+    title = f"Twins with different {answer.lower()}s"
+    return input_table(title, [row, "Its twin"], witness, caption, answer)
 
 
 def _share_fields(share: Share) -> dict[str, Any]:

@@ -15,7 +15,11 @@ _MOST_SHOWN = 100
 
 
 def input_table(
-    title: str, headings: Sequence[str], witness: InputWitness, caption: str = ""
+    title: str,
+    headings: Sequence[str],
+    witness: InputWitness,
+    caption: str = "",
+    answer: str = "Decision",
 ) -> Table:
     """A column for each input, in which the second shows only what differs from the first."""
 
@@ -28,7 +32,7 @@ def input_table(
         for name, value in first.items()
     ]
     if len(witness.decisions) == len(headings):
-        rows.append(["Decision", *map(str, witness.decisions)])
+        rows.append([answer, *map(str, witness.decisions)])
     return Table(title, ["Column", *headings], rows, 1 + len(headings), caption, personal=True)
 
 

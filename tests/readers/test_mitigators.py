@@ -106,9 +106,45 @@ def test_sensitive_columns_that_cannot_be_found_are_refused():
         eh.verify(model, TABLE.replace({"group": {"a": "c"}}), protected="group", favorable=1)
 
 
-def test_one_draw_proves_nothing_about_twins():
-    report = eh.verify_individual(mitigated("gradient")[0], TABLE, protected="size")
-    assert report.verdict == "unknown"
+@pytest.mark.parametrize(
+    ("kind", "column", "favorable"),
+    [("tree", "group", None), ("probabilities", "group", 0), ("gradient", "size", 1)],
+)
+def test_twins_are_compared_by_their_chances(kind, column, favorable):
+    model, _, chances = mitigated(kind)
+    report = eh.verify_individual(model, TABLE, protected=column, favorable=favorable)
+    fields = report.to_dict()
+    assert (fields["verdict"], fields["by_chances"]) == ("refuted", True)
+    of_one = chances(pd.DataFrame(fields["witness"]))
+    assert abs(of_one[0] - of_one[1]) > 1e-6
+    assert fields["decisions"] == pytest.approx(1 - of_one if favorable == 0 else of_one, abs=1e-6)
+    others = [chances(TABLE.assign(**{column: each})) for each in TABLE[column].unique()]
+    assert fields["share"]["depending"] == (np.ptp(others, axis=0) > 1e-6).sum()
+    assert "with the chances" in " ".join(str(report).split())
+
+
+def test_equal_chances_are_certified_unless_the_sensitive_columns_were_guessed():
+    report = eh.verify_individual(mitigated("gradient")[0], TABLE, protected="group")
+    assert str(report).startswith("CERTIFIED: People who differ only in 'group' always get the")
+    assert "the same chance of 1." in " ".join(str(report).split())
+    guessed = eh.verify_individual(mitigated("tree")[0], TABLE, protected="color")
+    assert guessed.verdict == "unknown"
+    assert "does not record" in guessed.result.reason
+
+
+@pytest.mark.parametrize("favorable", [0, 1])
+def test_a_mitigator_is_compared_by_its_chances(favorable):
+    model, _, chances = mitigated("tree")
+    plain = model.estimator_
+    fields = eh.compare(plain, model, TABLE, protected="group", favorable=favorable).to_dict()
+    assert (fields["verdict"], fields["by_chances"]) == ("refuted", True)
+    differs = abs(chances(TABLE) - plain.predict(TABLE[NUMBERS])) > 1e-6
+    assert fields["share"]["differing"] == differs.sum()
+    row = pd.DataFrame([fields["witness"]["input"]])
+    of_one = np.r_[plain.predict(row[NUMBERS]), chances(row)]
+    assert fields["witness"]["decisions"] == pytest.approx(abs(1 - favorable - of_one), abs=1e-6)
+    same = eh.compare(model, model, TABLE, protected="group", favorable=favorable).to_dict()
+    assert (same["verdict"], same["share"]["differing"]) == ("unknown", 0)
 
 
 def test_a_grid_search_is_its_best_model():

@@ -11,7 +11,16 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from evenhand.ir.schema import Column, Flags, Value, find_value, is_numeric, plain, require_columns
+from evenhand.ir.schema import (
+    Column,
+    Flags,
+    Floats,
+    Value,
+    find_value,
+    is_numeric,
+    plain,
+    require_columns,
+)
 from evenhand.readers.estimators.adapters import Adapter
 from evenhand.readers.estimators.behavior import Behavior as Behavior
 from evenhand.readers.estimators.behavior import find_behavior
@@ -24,6 +33,9 @@ from evenhand.readers.estimators.mitigators import Mitigator, with_chances
 from evenhand.readers.estimators.wrappers import CutRegressor, Thresholded, parts_of, unwrap_fitted
 from evenhand.readers.tables.cells import refuse_numbers_as_text
 from evenhand.support.errors import InputError, first_line, listing
+
+CHANCE_DECIMALS = 6
+"""Chances that differ by less may differ by rounding alone."""
 
 _BATCH_ROWS = 100_000
 _MOST_CLASSES = 100
@@ -68,6 +80,25 @@ class BlackBox:
             lambda rows: self.decide(rows).to_numpy(),
             table[list(self.inputs)],
             decisions.to_numpy(),
+        )
+
+    def as_chances(self, favorable: Value) -> "BlackBox":
+        """A box whose answer is the chance of that decision: 0 or 1, unless it is a mitigator."""
+
+        def chances(rows: pd.DataFrame) -> Floats:
+            if self.mitigator is None:
+                return equal_to(self.decide(rows), favorable).astype(float)
+            of_one = self.mitigator.chances(rows)
+            return (of_one if favorable else 1 - of_one).round(CHANCE_DECIMALS)
+
+        return BlackBox(
+            self.name,
+            self.inputs,
+            (),
+            chances,
+            self.is_column,
+            self.as_input,
+            self.is_known_row_by_row,
         )
 
     def _decide_batch(self, rows: pd.DataFrame) -> pd.Series:

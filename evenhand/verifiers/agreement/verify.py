@@ -41,9 +41,14 @@ def compare_models(
 ) -> InputVerdict:
     """The verdict over all inputs on the axes, and the share of each group on which they differ."""
     for which, subject in zip(("first", "second"), subjects, strict=True):
-        if (behavior := subject.outcomes.behavior) is not Behavior.ROW_BY_ROW:
+        behavior, box = subject.outcomes.behavior, subject.black_box
+        if box.mitigator:
+            behavior = box.as_chances(1).behavior(table_of(axes, rows_on(axes)))
+        if behavior is not Behavior.ROW_BY_ROW:
             reason = f"The {which} model {behavior.words}, so one input shows no difference."
             return InputVerdict(Verdict.UNKNOWN, reason=reason)
+    if any(each.black_box.mitigator for each in subjects):
+        return _compare_chances(models, subjects, axes, settings, deadline)
     first, second = subjects
     times = times_alone(first.black_box, second.black_box)
     sides = Sides(axes, [partial(_favors, each, axes) for each in subjects], times, deadline)
@@ -63,6 +68,35 @@ def compare_models(
     everyone = np.ones_like(differs)
     shares = count_shares(settings.groups, everyone, differs, verified, settings.confidence)
     return replace(result, shares=shares)
+
+
+def _compare_chances(
+    models: Sequence[Any],
+    subjects: Sequence[Subject],
+    axes: Axes,
+    settings: ShareSettings,
+    deadline: Deadline,
+) -> InputVerdict:
+    """A side favors an input if it gives it the greater chance. Nothing is certified."""
+    boxes = [each.black_box.as_chances(each.outcomes.favorable) for each in subjects]
+
+    def chances(inputs: Floats) -> Floats:
+        return np.array([box.decide(table_of(axes, inputs)) for box in boxes])
+
+    def gives_more(side: int, inputs: Floats) -> Flags:
+        own = chances(inputs)
+        return np.asarray(own[side] > own[1 - side])
+
+    sides = Sides(axes, [partial(gives_more, at) for at in (0, 1)], times_alone(*boxes), deadline)
+    differs = np.not_equal(*chances(rows_on(axes)))
+    result = _verdict(
+        partial(_find_witness, models, subjects, sides, differs),
+        lambda witness: tuple(chances(witness)[:, 0].tolist()),
+        axes,
+    )
+    everyone = np.ones_like(differs)
+    shares = count_shares(settings.groups, everyone, differs, None, settings.confidence)
+    return replace(result, shares=shares, by_chances=True)
 
 
 def check_formula(subject: Subject, deadline: Deadline) -> InputVerdict:

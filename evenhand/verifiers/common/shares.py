@@ -45,6 +45,8 @@ class InputVerdict:
     shares: Sequence[Share] = ()
     """Everyone's, and then each group's. Empty if they were not asked for."""
     tried_all_values: bool = True
+    by_chances: bool = False
+    """Whether chances of the favorable decision were compared, in place of decisions."""
 
 
 @dataclass(frozen=True, eq=False)

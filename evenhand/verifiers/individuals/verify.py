@@ -45,6 +45,9 @@ _NOT_USED = "The model makes no use of the columns in which twins may differ."
 _SEARCHED = "A search of all twins found none that get different decisions."
 _UNSTEADY = "The model {}, so two different decisions say nothing about the twins that get them."
 _NOT_REPLAYED = _UNSTEADY.format("changed its decision when it was asked again")
+_GROUPS_GUESSED = (
+    "No pair was found, but there is no proof: {} does not record which columns give its groups."
+)
 _OUT_OF_TIME = "Time ran out, with no pair found. A longer time limit may decide it."
 
 
@@ -53,6 +56,12 @@ def verify_twins(
 ) -> InputVerdict:
     """The verdict and, given `settings`, the shares whose decision depends on protected values."""
     black_box = problem.black_box
+    if mitigator := black_box.mitigator:
+        chances = replace(problem, black_box=black_box.as_chances(favorable))
+        result = verify_twins(chances, settings, favorable)
+        if result.verdict is Verdict.CERTIFIED and mitigator.sensitive:
+            result = InputVerdict(Verdict.UNKNOWN, _GROUPS_GUESSED.format(mitigator.name))
+        return replace(result, by_chances=True)
     if not black_box.is_known_row_by_row:
         behavior = black_box.behavior(table_of(problem.axes, problem.rows))
         if behavior is not Behavior.ROW_BY_ROW:
