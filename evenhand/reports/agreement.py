@@ -14,7 +14,13 @@ from evenhand.ir.groups import Group
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
 from evenhand.reports.document import Block, method
-from evenhand.reports.individual import BY_CHANCES, describe_inputs, input_certainty, input_step
+from evenhand.reports.individual import (
+    BY_CHANCES,
+    describe_inputs,
+    in_percent,
+    input_certainty,
+    input_step,
+)
 from evenhand.reports.report import Report
 from evenhand.reports.shares import share_blocks, share_fields, share_sentences
 from evenhand.reports.summary import Summary
@@ -98,8 +104,8 @@ class AgreementReport(Report):
         good = repr(self.favorable)
         alike, does = f"{good} to the same inputs", f"get {good} from only one of the two models"
         if result.by_chances:
-            alike = f"each input the same chance of {good}"
-            does = f"get different chances of {good} from the two models"
+            alike = f"each input the same chance of getting {good}"
+            does = f"have another chance of getting {good} under each model"
         headline = f"{both} give {alike}."
         finding = [result.reason or ""]
         if self.verdict is Verdict.UNKNOWN:
@@ -109,7 +115,7 @@ class AgreementReport(Report):
             headline = f"{both} differ."
             finding = [f"On one input, they decide {first!r} and {second!r}."]
             if result.by_chances:
-                finding = [f"On one input, the chances of {good} are {first:g} and {second:g}."]
+                finding = [f"On one input, the chances are {in_percent(witness)}."]
             if everyone and everyone.count:
                 headline, *worst = share_sentences(everyone, result.shares, does)
                 finding = [*worst, *finding]

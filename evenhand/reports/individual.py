@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from evenhand.ir.axes import InputWitness, ValueKind
 from evenhand.ir.schema import Value
 from evenhand.ir.verdict import Basis, Verdict
@@ -41,6 +43,11 @@ def describe_inputs(kinds: Mapping[str, ValueKind]) -> list[str]:
         "A range reaches any code that the model has learned. A column may have a gap if it has "
         "one in the table, or if the model has learned a gap as a category.",
     ]
+
+
+def in_percent(witness: InputWitness) -> str:
+    """Its two chances, with the digits that tell them apart."""
+    return " and ".join(f"{100 * each:g}%" for each in np.array(witness.decisions, dtype=float))
 
 
 def input_certainty(verdict: Verdict) -> str:
@@ -102,7 +109,7 @@ class IndividualReport(Report):
     @property
     def _answer(self) -> str:
         """What twins must have in common."""
-        return f"chance of {self.favorable!r}" if self.result.by_chances else "decision"
+        return f"chance of getting {self.favorable!r}" if self.result.by_chances else "decision"
 
     @property
     def assumptions(self) -> list[str]:
@@ -162,7 +169,7 @@ class IndividualReport(Report):
             first, second = witness.decisions
             got = f"the decisions {first!r} and {second!r}"
             if result.by_chances:
-                got = f"{self.favorable!r} with the chances {first:g} and {second:g}"
+                got = f"the decision {self.favorable!r} with chances of {in_percent(witness)}"
             headline = f"Two people who differ only in {listing(_differing(witness))} get {got}."
             changed = f", with {listing(witness.changed)} changed" * bool(witness.changed)
             finding = [f"The first is a row of the table{changed}."]

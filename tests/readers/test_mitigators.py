@@ -1,7 +1,7 @@
 """fairlearn's mitigators, against their own chances on the whole population."""
 
 import warnings
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
@@ -15,6 +15,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
+from evenhand.readers.estimators.mitigators import draws_for
 from evenhand.verifiers.groups.results import View
 from tests.readers.libraries import complete
 from tests.readers.models import NUMBERS
@@ -120,13 +121,13 @@ def test_twins_are_compared_by_their_chances(kind, column, favorable):
     assert fields["decisions"] == pytest.approx(1 - of_one if favorable == 0 else of_one, abs=1e-6)
     others = [chances(TABLE.assign(**{column: each})) for each in TABLE[column].unique()]
     assert fields["share"]["depending"] == (np.ptp(others, axis=0) > 1e-6).sum()
-    assert "with the chances" in " ".join(str(report).split())
+    assert "with chances of" in " ".join(str(report).split())
 
 
 def test_equal_chances_are_certified_unless_the_sensitive_columns_were_guessed():
     report = eh.verify_individual(mitigated("gradient")[0], TABLE, protected="group")
     assert str(report).startswith("CERTIFIED: People who differ only in 'group' always get the")
-    assert "the same chance of 1." in " ".join(str(report).split())
+    assert "the same chance of getting 1." in " ".join(str(report).split())
     guessed = eh.verify_individual(mitigated("tree")[0], TABLE, protected="color")
     assert guessed.verdict == "unknown"
     assert "does not record" in guessed.result.reason
@@ -155,7 +156,46 @@ def test_a_grid_search_is_its_best_model():
         assert each.rate.figure[View.VERIFIED].is_exact
 
 
-def test_one_draw_certifies_no_drift():
+@pytest.mark.parametrize(
+    ("kind", "favorable"),
+    [("probabilities", 1), ("scores", 0), ("tree", 1), ("regressor", 1), ("gradient", 0)],
+)
+@pytest.mark.parametrize("term", ["move", "drift"])
+def test_shifted_ranges_are_those_of_each_persons_draw(kind, favorable, term):
+    model, _, chances = mitigated(kind)
+    options = {"protected": "group", "favorable": favorable, "min_ratio": 0.01}
+    report = eh.verify(model, TABLE, shift=f"{term}(size, -1, 1)", **options)
+    assert report.verdict == "certified"
+    moved = [chances(TABLE.assign(size=TABLE["size"] + step)) for step in (-1, 0, 1)]
+    favored = (draws_for(len(TABLE)) < np.array(moved)) == favorable
+    assert (favored != favored[1]).any()
+    if term == "move":
+        favored = np.array([favored.all(axis=0), favored.any(axis=0)])
+    for each, span in zip(report.result.groups, report.shifted.groups, strict=True):
+        rates = favored[:, each.group.rows].mean(axis=1)
+        assert span == pytest.approx((rates.min(), rates.max()), abs=1e-6)
+
+
+def test_a_drift_refutes_a_mitigator_and_moves_leave_it_unknown():
+    table = TRAIN.sample(4000, replace=True, random_state=1)
+    options = {"protected": "group", "favorable": 1, "min_ratio": 0.5}
+    verify = partial(eh.verify, mitigated("probabilities")[0], table, **options)
+    assert verify(shift="move(amount, -0.01, 0.01)").verdict == "certified"
+    assert verify(shift="move(amount, -30, 30)").verdict == "unknown"
+    drifted = verify(shift="drift(amount, -30, 30, where=group == 'a')")
+    assert drifted.verdict == "refuted"
+    rows = drifted.shifted_rows()
+    rates = pd.Series(mitigated("probabilities")[2](rows)).groupby(rows.group).mean()
+    assert rates.min() < 0.5 * rates.max()
+
+
+@pytest.mark.parametrize(
+    ("kind", "shift", "why"),
+    [("neighbors", "drift(size, -1, 1)", "KNeighbors"), ("two columns", "move(race)", "groups")],
+)
+def test_a_shift_has_no_proof_past_what_is_compiled(kind, shift, why):
     options = {"protected": "group", "favorable": 1, "min_ratio": 0.01}
-    report = eh.verify(mitigated("tree")[0], TABLE, shift="drift(amount, -1, 1)", **options)
+    table = TABLE.rename(columns={"color": "race"})
+    report = eh.verify(mitigated(kind)[0], table, shift=shift, **options)
     assert report.verdict == "unknown"
+    assert why in report.result.reason

@@ -48,8 +48,12 @@ class Mitigator:
 
     def predict(self, rows: pd.DataFrame) -> Any:
         """One draw, with a fixed seed so that a report can be reproduced."""
-        draws = np.random.default_rng([0, len(rows)]).random(len(rows))
-        return (draws < self.chances(rows)).astype(int)
+        return (draws_for(len(rows)) < self.chances(rows)).astype(int)
+
+
+def draws_for(count: int) -> Floats:
+    """A uniform number for each of so many rows."""
+    return np.random.default_rng([0, count]).random(count)
 
 
 def is_mitigator(model: Any) -> bool:

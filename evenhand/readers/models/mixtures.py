@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import product
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -86,16 +86,11 @@ def read_mixture(
         return compile_model(model, box, columns, label, equal_to(box.decide(rows), label))
 
     parts = []
-    for weight, rule, among in (_thresholds if mitigator.sensitive else _members)(
-        mitigator, columns
-    ):
-        if weight < -_ROUNDING:
-            raise NotCompilable("one of its chances is negative")
-        if weight > 0 and rule is not False:
-            model = Model() if rule is True else compiled(*rule)
-            if model.inverted:
-                raise NotCompilable("there is no reader for a mitigator around this model")
-            parts.append(MixturePart(float(weight), model, among))
+    for weight, rule, among in weighted_rules(mitigator, columns):
+        model = Model() if rule is True else compiled(*rule)
+        if model.inverted:
+            raise NotCompilable("there is no reader for a mitigator around this model")
+        parts.append(MixturePart(weight, model, among))
     if not parts:
         raise NotCompilable("it never decides class 1")
     codes: Assignments = {name: columns[name].codes for name in mitigator.feature_names_in_}
@@ -109,6 +104,18 @@ def read_mixture(
 _Rule = bool | tuple[Any, Any]
 """Always or never class 1, or else where a model decides some label."""
 _Rules = Iterator[tuple[float, _Rule, Mapping[str, Flags]]]
+
+
+def weighted_rules(
+    mitigator: Mitigator, columns: Mapping[str, Column]
+) -> Iterator[tuple[float, Literal[True] | tuple[Any, Any], Mapping[str, Flags]]]:
+    """The rules that add to the chance of class 1, each with the values that it applies to."""
+    rules = _thresholds if mitigator.sensitive else _members
+    for weight, rule, among in rules(mitigator, columns):
+        if weight < -_ROUNDING:
+            raise NotCompilable("one of its chances is negative")
+        if weight > 0 and rule is not False:
+            yield float(weight), rule, among
 
 
 def _members(mitigator: Mitigator, columns: Mapping[str, Column]) -> _Rules:

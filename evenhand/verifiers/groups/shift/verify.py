@@ -16,8 +16,8 @@ from evenhand.readers.estimators.behavior import Behavior
 from evenhand.readers.models.monotone import why_not_by_column
 from evenhand.readers.outcomes import Outcomes
 from evenhand.readers.preprocessing.pipelines import NotCompilable
-from evenhand.readers.subjects import Subject
-from evenhand.support.clock import NEVER, OutOfTime, progress
+from evenhand.readers.subjects import NOT_READ_IN_TIME, Subject
+from evenhand.support.clock import NEVER, OutOfTime, progress, reading_until
 from evenhand.support.errors import InputError
 from evenhand.verifiers.groups.missing import MissingGroups
 from evenhand.verifiers.groups.reasons import MISSING_IN_POPULATION, NOT_INDEPENDENT
@@ -26,6 +26,7 @@ from evenhand.verifiers.groups.shift.certifying import grades
 from evenhand.verifiers.groups.shift.decisions import BoxDecider, BoxSolver, Prover, Sampler
 from evenhand.verifiers.groups.shift.enclosing import Encloser
 from evenhand.verifiers.groups.shift.figures import Figures, Layout, Weighting
+from evenhand.verifiers.groups.shift.mitigators import MitigatorDecider
 from evenhand.verifiers.groups.shift.people import Mover, People
 from evenhand.verifiers.groups.shift.results import ShiftResult, Span
 from evenhand.verifiers.groups.shift.search import Explored, Scenario, explore
@@ -228,14 +229,21 @@ def _decider(
 ) -> tuple[BoxDecider, float]:
     """Also the largest size of the shift that it can decide. A step of the model, such as a
     logarithm, may take the values of a small shift and not those of a large one."""
-    why = subject.why_not_compiled if mover.columns else None
+    why, deadline = subject.why_not_compiled if mover.columns else None, resources.goal.deadline
+    if why and subject.black_box.mitigator:
+        decider_of = partial(_decider, shift=shift, resources=resources)
+        try:
+            with reading_until(deadline):
+                drawn = MitigatorDecider(subject, mover, shift, decider_of, deadline)
+            return drawn, min(drawn.reach, LARGEST_SIZE)
+        except (NotCompilable, OutOfTime) as obstacle:
+            why = NOT_READ_IN_TIME if isinstance(obstacle, OutOfTime) else str(obstacle)
     if why is None and mover.is_input.any():
         for size in (LARGEST_SIZE, 2, 1):
             try:
                 with np.errstate(all="ignore"):
                     if why_not_by_column(model, subject.black_box.inputs):
-                        widest, deadline = shift.scaled(size), resources.goal.deadline
-                        return Encloser(model, subject, mover, widest, deadline), size
+                        return Encloser(model, subject, mover, shift.scaled(size), deadline), size
                     solver = BoxSolver(model, subject, mover, shift.scaled(size), resources.goal)
                 return Prover(solver, mover, resources.n_jobs), size
             except (NotCompilable, InputError) as obstacle:
@@ -243,9 +251,9 @@ def _decider(
                     raise InputError(f"shift: on the shifted values: {obstacle}") from obstacle
                 why = str(obstacle)
             except OutOfTime:
-                why = "time ran out while it was read"
+                why = NOT_READ_IN_TIME
                 break
-    return Sampler(subject, mover, why, resources.goal.deadline), LARGEST_SIZE
+    return Sampler(subject, mover, why, deadline), LARGEST_SIZE
 
 
 def _caveat(subject: Subject, people: People, today: Result, settings: Settings) -> str | None:
@@ -298,6 +306,11 @@ def _why_unknown(result: ShiftResult, study: _Study, judged: Explored) -> str:
         return (
             "There are too few rows to tell whether the worst allowed shift breaks a requirement. "
             "If these rows are everyone of interest, judge them as a census."
+        )
+    if isinstance(study.decider, MitigatorDecider) and result.shift.has_moves:
+        return (
+            "The proved ranges leave room for moves that break a requirement. None is sought "
+            "for a model that decides at random, since it would hang on one draw."
         )
     return (
         "No allowed shift was found that breaks a requirement, but the proved ranges leave room "
