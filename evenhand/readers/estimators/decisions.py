@@ -116,13 +116,25 @@ class BlackBox:
             require_columns(rows, rows.columns, self.name)
             for _, cells in rows.items():  # The usual cause, which scikit-learn does not name.
                 refuse_numbers_as_text(cells)
-            raise InputError(f"No decisions from {self.name}: {first_line(error)}") from error
+            cause = first_line(error) + _columns_behind(error, rows)
+            raise InputError(f"No decisions from {self.name}: {cause}") from error
         if decisions.shape not in ((len(rows),), (len(rows), 1)):
             raise InputError(
                 f"Expected one decision for each of {len(rows):,} rows from {self.name}, "
                 f"but got an answer of shape {decisions.shape}."
             )
         return pd.Series(decisions.reshape(-1))
+
+
+def _columns_behind(error: Exception, rows: pd.DataFrame) -> str:
+    """scikit-learn refuses a gap or an infinity without saying where it is."""
+    if "contains NaN" in str(error):
+        kind, found = "Gaps", rows.isna().any()
+    elif "contains infinity" in str(error):
+        kind, found = "Infinite values", rows.isin([np.inf, -np.inf]).any()
+    else:
+        return ""
+    return f" {kind} are in {listing(found.index[found])}." if found.any() else ""
 
 
 def read_black_box(

@@ -80,6 +80,13 @@ def mismatches(model: Any, table: pd.DataFrame, features: Sequence[str]) -> list
                 for values in (f"{len(texts):,} of the values", listing(texts))
             )
             sentences.append(redacted(safe, whole))
+    for name, passed in _steps_by_input(model, table, features).items():
+        first, position = passed[0]  # A later encoder may get the gaps filled.
+        is_unseen = hasattr(first, "categories_") and pd.notna(first.categories_[position]).all()
+        if is_unseen and (gaps := table[name].isna().sum()):
+            sentences.append(
+                f"The model never saw a gap in the column {name!r}, which has {gaps:,}."
+            )
     if isinstance(condition := getattr(model, "condition_", None), Condition):
         tests = [atom for atom in atoms(condition) if isinstance(atom, OneOf)]
         for column, value in dict.fromkeys((t.column, v) for t in tests for v in t.values):
@@ -95,15 +102,28 @@ def mismatches(model: Any, table: pd.DataFrame, features: Sequence[str]) -> list
 def _categories(
     model: Any, table: pd.DataFrame, features: Sequence[str] | None
 ) -> dict[str, list[Any]]:
-    names = fitted_names(model, table.columns) or features or ()
-    if len(names) != getattr(entry_of(model), "n_features_in_", None):
+    if not (names := _inputs(model, table, features)):
         return {}
     known = estimator_categories(model, table, names)
-    for name, passed in steps_by_column(parts_of(model).steps, names).items():
+    for name, passed in _steps_by_input(model, table, features).items():
         for step, position in passed:
-            if hasattr(step, "categories_") and name in table.columns:
+            if hasattr(step, "categories_"):
                 known.setdefault(name, list(step.categories_[position]))
     return known
+
+
+def _steps_by_input(
+    model: Any, table: pd.DataFrame, features: Sequence[str] | None
+) -> dict[str, list[tuple[Any, int]]]:
+    names = _inputs(model, table, features)
+    passed = steps_by_column(parts_of(model).steps, names) if names else {}
+    return {name: own for name, own in passed.items() if name in table.columns}
+
+
+def _inputs(model: Any, table: pd.DataFrame, features: Sequence[str] | None) -> Sequence[str]:
+    """Empty unless all of them are known."""
+    names = fitted_names(model, table.columns) or features or ()
+    return names if len(names) == getattr(entry_of(model), "n_features_in_", None) else ()
 
 
 def _respelled(value: Any, known: Sequence[Any], tidied: Sequence[Any]) -> Any:
