@@ -15,7 +15,9 @@ from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifi
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, RadiusNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -308,6 +310,36 @@ def test_a_plain_catboost_is_refused_where_its_raw_scores_are_no_predictions(los
     model = CatBoost(options).fit(TABLE[NUMBERS], TABLE.y, group_id=queries, verbose=False)
     with pytest.raises(eh.InputError, match=f"its loss is {loss}"):
         judged(model)
+
+
+def test_a_plain_catboost_in_a_pipeline_is_refused_until_it_is_converted():
+    step = Normalizer().fit(TABLE[NUMBERS])
+    options = {"loss_function": "Logloss", "iterations": 9, "allow_writing_files": False}
+    plain = CatBoost(options).fit(rows := step.transform(TABLE[NUMBERS]), TABLE.y, verbose=False)
+    for verb in (eh.verify, eh.scan, eh.verify_individual):
+        with pytest.raises(eh.InputError, match=r"raw scores.*catboost\.to_classifier"):
+            verb(make_pipeline(step, plain), TABLE, protected=["group"], favorable=1)
+    groups = judged(make_pipeline(step, to_classifier(plain))).to_dict()["groups"]
+    assert sum(each["favored"] for each in groups) == (plain.predict(rows) > 0).sum() > 0
+
+
+@pytest.mark.parametrize("answers", [(-0.3, 1.7, 0.2), ("denied", "approved")])
+@pytest.mark.parametrize("verb", [eh.verify, eh.scan])
+def test_a_model_that_predicts_other_things_than_its_classes_is_refused(verb, answers):
+    class Renaming(GaussianNB):
+        def predict(self, rows):
+            return np.resize(answers, len(rows))
+
+    with pytest.raises(eh.InputError, match="are 0, 1, but it predicts others"):
+        verb(Renaming().fit(TABLE[NUMBERS], TABLE.y), TABLE, protected=["group"], favorable=1)
+
+
+def test_a_model_may_abstain_with_an_answer_that_is_none_of_its_classes():
+    table = pd.DataFrame({"x": [0.0, 1, 5, 1], "group": list("aabb")})
+    model = RadiusNeighborsClassifier(0.1, outlier_label=-1).fit(table[["x"]][:2], [0, 1])
+    with pytest.warns(UserWarning, match="Outlier label"):
+        groups = judged(model, table).to_dict()["groups"]
+    assert [each["observed"] for each in groups] == [0.5, 0.5]
 
 
 def test_regressors_are_compared_at_a_cut_off():

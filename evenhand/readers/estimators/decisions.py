@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from evenhand.ir.schema import (
 from evenhand.readers.estimators.adapters import Adapter
 from evenhand.readers.estimators.behavior import Behavior as Behavior
 from evenhand.readers.estimators.behavior import find_behavior
-from evenhand.readers.estimators.boosters import NativeClassifier, lightgbm_of
+from evenhand.readers.estimators.boosters import NativeClassifier, lightgbm_of, loaded
 from evenhand.readers.estimators.classes import are_opposites, gaps_among, require_one_spelling
 from evenhand.readers.estimators.inputs import entry_of, fitted_names, input_form, takes_bare_array
 from evenhand.readers.estimators.known import is_known_row_by_row
@@ -220,6 +221,12 @@ def require_classifier(model: Any) -> None:
             f"With a custom objective, {name} predicts raw scores, not classes. Pass a function "
             "that turns them into decisions."
         )
+    # Only a bare one is converted. What wraps it calls its own `predict`.
+    if type(unwrap_fitted(model)[1]) in loaded("catboost", "CatBoost"):
+        raise InputError(
+            f"With a plain CatBoost inside, {name} predicts raw scores, not classes. Convert that "
+            "step with catboost.to_classifier."
+        )
 
 
 def _model_inputs(
@@ -255,6 +262,7 @@ def classes_of(black_box: BlackBox, decisions: pd.Series, favorable: object) -> 
     name = black_box.name
     if black_box.classes:
         require_one_spelling(name, black_box.classes)
+        _require_declared(black_box, decisions)
         return list(black_box.classes)
     column = Column.of(decisions)
     distinct = column.values
@@ -274,6 +282,17 @@ def classes_of(black_box: BlackBox, decisions: pd.Series, favorable: object) -> 
     if len(classes) == 1 and favorable is not None and are_opposites(favorable, classes[0]):
         return [*classes, favorable]
     return classes
+
+
+def _require_declared(black_box: BlackBox, decisions: pd.Series) -> None:
+    """One other answer may be an abstention. With more, nobody might seem to be favored."""
+    classes = black_box.classes
+    others = (each for each in decisions.unique() if find_value(each, classes) is None)
+    if len(some := list(islice(others, 2))) > 1:
+        raise InputError(
+            f"The classes of {black_box.name} are {listing(map(plain, classes))}, but it predicts "
+            f"others, such as {listing(map(plain, some))}. Pass a function that decides."
+        )
 
 
 def _refuse_gaps(name: str, is_gap: Flags, advice: str = "") -> None:
