@@ -176,7 +176,7 @@ def test_what_is_not_one_monotone_cut_is_refused_by_name():
     of_three = fitted(CalibratedClassifierCV(FOREST, cv=2, ensemble=False), three, NUMBERS)
     assert "only for two classes" in refusal(of_three, three)
     assert "more than two" in refusal(at_threshold(trained("logistic", three), 0.4, 1), three)
-    assert "another class" in refusal(at_threshold(trained("forest", three), 0.4, 2), three)
+    assert "only the one" in refusal(at_threshold(trained("forest", three), 0.4, 2), three)
 
 
 @pytest.mark.parametrize(
