@@ -323,7 +323,7 @@ def test_a_plain_catboost_in_a_pipeline_is_refused_until_it_is_converted():
     assert sum(each["favored"] for each in groups) == (plain.predict(rows) > 0).sum() > 0
 
 
-@pytest.mark.parametrize("answers", [(-0.3, 1.7, 0.2), ("denied", "approved")])
+@pytest.mark.parametrize("answers", [(-0.3, 1.7, 0.2), ("denied", "approved"), (0, 2)])
 @pytest.mark.parametrize("verb", [eh.verify, eh.scan])
 def test_a_model_that_predicts_other_things_than_its_classes_is_refused(verb, answers):
     class Renaming(GaussianNB):

@@ -262,7 +262,7 @@ def classes_of(black_box: BlackBox, decisions: pd.Series, favorable: object) -> 
     name = black_box.name
     if black_box.classes:
         require_one_spelling(name, black_box.classes)
-        _require_declared(black_box, decisions)
+        _require_declared(black_box, decisions, favorable)
         return list(black_box.classes)
     column = Column.of(decisions)
     distinct = column.values
@@ -284,11 +284,11 @@ def classes_of(black_box: BlackBox, decisions: pd.Series, favorable: object) -> 
     return classes
 
 
-def _require_declared(black_box: BlackBox, decisions: pd.Series) -> None:
-    """One other answer may be an abstention. With more, nobody might seem to be favored."""
-    classes = black_box.classes
-    others = (each for each in decisions.unique() if find_value(each, classes) is None)
-    if len(some := list(islice(others, 2))) > 1:
+def _require_declared(black_box: BlackBox, decisions: pd.Series, favorable: object) -> None:
+    """One other answer may be an abstention, unless it could stand for the favorable class."""
+    classes, made = black_box.classes, decisions.unique()
+    some = list(islice((each for each in made if find_value(each, classes) is None), 2))
+    if len(some) > 1 or (some and favorable is not None and find_value(favorable, made) is None):
         raise InputError(
             f"The classes of {black_box.name} are {listing(map(plain, classes))}, but it predicts "
             f"others, such as {listing(map(plain, some))}. Pass a function that decides."
