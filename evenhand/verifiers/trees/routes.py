@@ -1,6 +1,6 @@
 """A quick stand-in for the learner along one query's path, on class counts by bins of values.
 
-Nothing here proves anything: it only guides `steering.py`, whose witnesses are replayed.
+Nothing here proves anything: it only guides `local_search.py`, whose witnesses are replayed.
 
 A cut's *strength* is the root of the cost that it saves. With two classes and Gini that is linear
 in the flips, so a gap in strength converts to a number of flips.

@@ -23,9 +23,9 @@ from evenhand.verifiers.trees.budget import BiasBudget
 from evenhand.verifiers.trees.cegar import WORK_PER_VALUE, Attempt, Status, attempt, is_impossible
 from evenhand.verifiers.trees.changes import change_nearby
 from evenhand.verifiers.trees.impurity import FLIPS
+from evenhand.verifiers.trees.local_search import PathLocalSearch, suits_local_search
 from evenhand.verifiers.trees.path_milp import Goal
 from evenhand.verifiers.trees.paths import Path, PathStep
-from evenhand.verifiers.trees.steering import Steering, can_steer
 from evenhand.verifiers.trees.sweeps import Positions, narrow
 
 DEEPEST = 100
@@ -38,7 +38,7 @@ _PATIENCE_ON_THE_WAY = 6
 _LEAST_PATIENCE = 32
 _MISSES_IN_A_ROW = 4
 _FIRST_PATHS = 4
-_SHARE_FOR_STEERING = 0.25
+_SHARE_FOR_LOCAL_SEARCH = 0.25
 _PRICE_OF_SUCCESS = 0.1
 """The part of its work that is charged for a replay which refutes a row."""
 
@@ -61,12 +61,14 @@ def search(
     walk = _AbstractInterpreter(budget, queries, predicted, effort)
     try:
         # Each guess costs a retraining, so once they keep missing, the walk goes first.
-        guesses = iter(np.tile(queries, 0 if walk.steers_all else effort.guesses)[:, None])
+        guesses = iter(
+            np.tile(queries, 0 if walk.is_local_search_enough else effort.guesses)[:, None]
+        )
         walk.guess(guesses, _MISSES_IN_A_ROW)
         walk.visit(Path.start(budget), budget.problem.order, queries)
         walk.reopen_unknown()
-        if walk.steers and UnknownReason.WORK in walk.outcomes.values():
-            walk.steer()
+        if walk.searches_locally and UnknownReason.WORK in walk.outcomes.values():
+            walk.search_locally()
         walk.guess(guesses, math.inf)
     except MemoryError:
         walk.close(queries, UnknownReason.MEMORY)
@@ -79,9 +81,11 @@ class _AbstractInterpreter:
     ) -> None:
         self.budget, self.problem, self.effort = budget, budget.problem, effort
         self.predicted = predicted
-        self.steers = effort.refute and can_steer(budget)
-        self.steers_all = self.steers and budget.totals[FLIPS] == budget.totals.sum()
-        """Whether steering can use the whole bias, and so does better than blind tries."""
+        self.searches_locally = effort.refute and suits_local_search(budget)
+        self.is_local_search_enough = (
+            self.searches_locally and budget.totals[FLIPS] == budget.totals.sum()
+        )
+        """Whether it can use the whole bias, and so does better than blind tries."""
         self.is_open = np.zeros(self.problem.queries.shape[1], dtype=bool)
         self.is_open[queries] = True
         self.spent = np.zeros(len(self.is_open))
@@ -102,19 +106,19 @@ class _AbstractInterpreter:
                 misses = misses + 1 if self.is_open[query] else 0
         self.spent[:] = 0
 
-    def steer(self) -> None:
+    def search_locally(self) -> None:
         """Try more and more paths for each open query, on work that they all share."""
-        steering, paths = Steering(self.budget, self.random), _FIRST_PATHS
-        most_work = _SHARE_FOR_STEERING * self.effort.allowance * self.is_open.sum()
+        local, paths = PathLocalSearch(self.budget, self.random), _FIRST_PATHS
+        most_work = _SHARE_FOR_LOCAL_SEARCH * self.effort.allowance * self.is_open.sum()
         while paths <= 2 * self.effort.patience:
             for query in np.flatnonzero(self.is_open).tolist():
-                tries = steering.witnesses(query, int(self.predicted[query]))
+                tries = local.witnesses(query, int(self.predicted[query]))
                 for witness in islice(tries, paths if self.is_open[query] else 0):
                     if witness:
                         self._replay(witness)
                         price = 1 if self.is_open[query] else _PRICE_OF_SUCCESS
-                        steering.work += price * self._replay_work
-                    if steering.work > most_work or self.problem.task.deadline.passed:
+                        local.work += price * self._replay_work
+                    if local.work > most_work or self.problem.task.deadline.passed:
                         return
                     if not self.is_open[query]:
                         break
@@ -237,7 +241,7 @@ class _AbstractInterpreter:
         if not self.is_open[queries].any() or not (found := self._attempt(path, goal, queries)):
             return
         is_finished = found.status is not Status.UNFINISHED
-        if self.effort.refute and (is_finished or not self.steers_all):
+        if self.effort.refute and (is_finished or not self.is_local_search_enough):
             self._replay(found.change.witness(self.problem))
             self._charge(queries, self._replay_work)
         elif is_finished:

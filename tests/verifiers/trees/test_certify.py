@@ -115,7 +115,7 @@ def test_a_fully_grown_tree_is_refuted_near_its_queries(bias):
 
 
 @pytest.mark.parametrize("bias", ["flip(12)", "flip(8, sex == 1) + flip(6, y == 0)"])
-def test_steering_alone_refutes_most_of_what_can_be(request, monkeypatch, bias):
+def test_the_local_search_alone_refutes_most_of_what_can_be(request, monkeypatch, bias):
     refutable = verdicts(run(bias, test=TEST[:30])) == "refuted"
     request.getfixturevalue("no_walk")
     monkeypatch.setattr(certify, "_DEFAULT_ROUNDS", 1)

@@ -1,4 +1,4 @@
-"""Candidate witnesses from flips that steer one query down another path. Retraining decides.
+"""Candidate witnesses from flips that send one query down another path. Retraining decides.
 
 A local search over paths: it redraws the lower part of its path, spends the flips on making that
 path's splits win and its leaf turn, and keeps the new path if it came about as close.
@@ -27,7 +27,7 @@ _MOST_COUNTS, _MOST_FLIPS = 2_000_000, 20_000
 _NOISE_IN_CHOICE, _NOISE_IN_KEEPING = 0.7, 0.3
 
 
-def can_steer(budget: BiasBudget) -> bool:
+def suits_local_search(budget: BiasBudget) -> bool:
     depth = budget.problem.tree.max_depth
     flips = min(budget.totals[FLIPS], budget.size)
     if not (0 < flips <= _MOST_FLIPS and depth and depth <= _DEEPEST and budget.classes > 1):
@@ -35,7 +35,7 @@ def can_steer(budget: BiasBudget) -> bool:
     return bool(depth * len(budget.problem.bins.lows) * budget.classes <= _MOST_COUNTS)
 
 
-class Steering:
+class PathLocalSearch:
     def __init__(self, budget: BiasBudget, random: np.random.Generator) -> None:
         problem, bins, depth = budget.problem, budget.problem.bins, budget.problem.tree.max_depth
         self.budget, self.problem, self.random, self.work = budget, problem, random, 0.0
