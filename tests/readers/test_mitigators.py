@@ -1,6 +1,7 @@
 """fairlearn's mitigators, against their own chances on the whole population."""
 
 import warnings
+from copy import deepcopy
 from functools import cache, partial
 from itertools import product
 
@@ -187,6 +188,26 @@ def test_a_drift_refutes_a_mitigator_and_moves_leave_it_unknown():
     rows = drifted.shifted_rows()
     rates = pd.Series(mitigated("probabilities")[2](rows)).groupby(rows.group).mean()
     assert rates.min() < 0.5 * rates.max()
+
+
+def test_a_witness_does_not_hang_on_the_draws():
+    table = TRAIN.sample(4000, replace=True, random_state=1)
+    lottery = deepcopy(mitigated("tree")[0])
+    for rule in lottery.interpolated_thresholder_.interpolation_dict.values():
+        rule.update(p_ignore=1.0, prediction_constant=0.5)
+    verify = partial(eh.verify, data=table, protected="group", favorable=1)
+    report = verify(lottery, shift="reweight(1.5)")  # Any weights leave each rate at one half.
+    assert report.verdict == "unknown"
+    assert "one draw" in report.result.reason
+
+    model, _, chances = mitigated("probabilities")
+    shift = "drift(amount, -30, 30, where=group == 'a') + move(amount, -30, 30) + reweight(1.1)"
+    report = verify(model, shift=shift)
+    rows = report.shifted_rows()
+    assert (rows.weight == 1).all()
+    assert np.ptp((rows.amount - table.amount.to_numpy())[rows.group == "a"]) < 1e-9
+    rates = pd.Series(chances(rows)).groupby(rows.group).mean()
+    assert rates.min() < 0.8 * rates.max()
 
 
 @pytest.mark.parametrize(

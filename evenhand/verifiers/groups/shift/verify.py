@@ -10,7 +10,7 @@ import pandas as pd
 
 from evenhand.ir.metrics import Metric
 from evenhand.ir.schema import Floats
-from evenhand.ir.shift import Shift
+from evenhand.ir.shift import Offset, Shift
 from evenhand.ir.verdict import Verdict
 from evenhand.readers.estimators.behavior import Behavior
 from evenhand.readers.models.monotone import why_not_by_column
@@ -79,21 +79,27 @@ def verify_shift(
     study = _Study(mover, decider, layout, Weighting(people, shift), resources)
     caveat = caveat or _caveat(subject, people, today, settings)
     required, scenario = list(settings.limits), study.scenario(shift)
+    is_random = subject.outcomes.behavior is Behavior.RANDOM
     patience = 1 if deadline == NEVER else _MORE_WORK_WITH_TIME_LIMIT
 
     with progress("Shifting the people"):
         judged = study.certify(shift, _WORK_FOR_VERDICT * patience)
         passes = dict(zip(required, study.passes(judged), strict=True))
-        search = WitnessSearch(scenario, subject, study.weighting, resources.random_state)
+        searched = study.scenario(_blind_to_draws(shift)) if is_random else scenario
+        search = WitnessSearch(searched, subject, study.weighting, resources.random_state)
         before = today.overall.verdicts if shift.allows_no_change else {}
         found = {m: search.today(m) for m in required if before.get(m) is Verdict.REFUTED}
         if not shift.drifts:
             ranged = replace(judged, bounds=scenario.figures.all_ends(judged.tallies)[0])
         else:
             ranged = explore(scenario, scenario.figures.all_ends, 1e-9, _WORK_FOR_RANGES)
-        for metric in required:
-            if not passes[metric] and not found.get(metric):
-                found[metric] = search.find(metric, [judged, ranged])
+        sought, explored = (
+            [m for m in required if not (passes[m] or found.get(m))],
+            [judged, ranged],
+        )
+        if sought and searched.shift != shift:
+            explored = [explore(searched, searched.figures.all_ends, 1e-9, _WORK_FOR_RANGES)]
+        found |= {metric: search.find(metric, explored) for metric in sought}
         ends = np.maximum(ranged.bounds, scenario.figures.all_ends(judged.tallies).min(axis=0))
         metrics, groups = _spans(ends, scenario.figures)
 
@@ -122,8 +128,22 @@ def verify_shift(
         return result
     if is_learned or (shift.allows_no_change and today.overall.verdict is Verdict.UNKNOWN):
         return replace(result, reason=today.reason)
-    is_withheld = result.proved is Verdict.CERTIFIED
-    return replace(result, reason=caveat if is_withheld else _why_unknown(result, study, judged))
+    if result.proved is Verdict.CERTIFIED:
+        return replace(result, reason=caveat)
+    return replace(result, reason=_why_unknown(result, study, judged, is_random=is_random))
+
+
+def _blind_to_draws(shift: Shift) -> Shift:
+    """The part of a shift that leaves no choice for each person. A witness makes those choices by
+    the decisions, and a random model would not draw the same ones again."""
+
+    def least(change: Offset) -> Offset:
+        amount = float(np.clip(0, *change.ends))
+        return change if change.is_shared else replace(change, low=amount, high=amount)
+
+    weights = (each if each.columns else replace(each, factor=1.0) for each in shift.reweightings)
+    changes = tuple(map(least, shift.changes))
+    return replace(shift, changes=changes, replacements=(), reweightings=tuple(weights))
 
 
 def under_shift(shifted: ShiftResult, settings: Settings) -> Result:
@@ -286,7 +306,7 @@ def _spans(ends: Floats, figures: Figures) -> tuple[dict[Metric, Span], Sequence
     ]
 
 
-def _why_unknown(result: ShiftResult, study: _Study, judged: Explored) -> str:
+def _why_unknown(result: ShiftResult, study: _Study, judged: Explored, *, is_random: bool) -> str:
     settings, figures = study.layout.settings, study.scenario(result.shift).figures
     if result.timed_out:
         return "Time ran out. The shifted ranges are the bounds so far, and they still hold."
@@ -302,15 +322,20 @@ def _why_unknown(result: ShiftResult, study: _Study, judged: Explored) -> str:
             "The requirements hold under the shift among those whose group is known, but may not "
             "with the others. Find out their groups, or use missing_groups='ignore'."
         )
+    too_few = "There are too few rows to tell whether the worst allowed shift breaks a requirement."
+    if is_random:  # A census would be one draw too.
+        spans, bar = result.metrics, study.layout.bar
+        if all(_least_contrast(metric, spans[metric]) >= bar(metric) for metric in settings.limits):
+            return too_few
+        if _blind_to_draws(result.shift) != result.shift:
+            return (
+                "The proved ranges leave room for a shift that breaks a requirement. For a model "
+                "that decides at random, no move or weight of a person's own is sought, since it "
+                "would hang on one draw."
+            )
     if settings.confidence is not None and (grades(figures, judged.reached) < 1).any():
-        return (
-            "There are too few rows to tell whether the worst allowed shift breaks a requirement. "
-            "If these rows are everyone of interest, judge them as a census."
-        )
-    if isinstance(study.decider, MitigatorDecider) and result.shift.has_moves:
-        return (
-            "The proved ranges leave room for moves that break a requirement. None is sought "
-            "for a model that decides at random, since it would hang on one draw."
+        return too_few + " If these rows are everyone of interest, judge them as a census." * (
+            not is_random
         )
     return (
         "No allowed shift was found that breaks a requirement, but the proved ranges leave room "
