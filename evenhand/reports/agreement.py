@@ -119,6 +119,8 @@ class AgreementReport(Report):
             if everyone and everyone.count:
                 headline, *worst = share_sentences(everyone, result.shares, does)
                 finding = [*worst, *finding]
+            if result.reason:
+                finding.append(result.reason)
         if_refuted = "Look at whose decisions change, before one model replaces the other."
         if self.kinds is None:
             if_refuted = "Do not rely on proofs about this model, and report the example as a bug."

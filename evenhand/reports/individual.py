@@ -177,6 +177,8 @@ class IndividualReport(Report):
         if witness and everyone:
             does = f"would get another {self._answer} with other protected values"
             finding += share_sentences(everyone[0], groups, does)
+        if witness and result.reason:
+            finding.append(result.reason)
         return Summary(
             self.verdict,
             headline,

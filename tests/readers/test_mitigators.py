@@ -149,6 +149,16 @@ def test_a_mitigator_is_compared_by_its_chances(favorable):
     assert (same["verdict"], same["share"]["differing"]) == ("unknown", 0)
 
 
+def test_a_refutation_names_the_columns_that_were_guessed():
+    model, table = mitigated("tree")[0], TABLE.rename(columns={"group": "other"})
+    for report in (
+        eh.verify_individual(model, table, protected="other"),
+        eh.compare(model.estimator_, model, table, favorable=1),
+    ):
+        assert report.verdict == "refuted"
+        assert "(with groups from 'other')" in " ".join(str(report).split())
+
+
 def test_a_grid_search_is_its_best_model():
     model = GridSearch(TREE, DemographicParity(), grid_size=3)
     with warnings.catch_warnings(action="ignore"):
