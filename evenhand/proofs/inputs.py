@@ -39,6 +39,8 @@ _Rows = Sequence[Mapping[str, Value]]
 def twins_proof(problem: TwinProblem, result: InputVerdict) -> Record:
     """No class is decided for one twin and not for the other, or the witness says otherwise."""
     rows = _witness_of(result)
+    if problem.black_box.mitigator:
+        raise refusal(f"{problem.black_box.name}, since it decides at random")
     if not (classes := list(map(plain, problem.black_box.classes))):
         raise refusal(f"{problem.black_box.name}, since it is a black box")
     # Of two different classes, one is not the first.

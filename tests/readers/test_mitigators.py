@@ -16,7 +16,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 import evenhand as eh
-from evenhand.readers.estimators.mitigators import draws_for
+from evenhand.readers.estimators.mitigators import with_chances
 from evenhand.verifiers.groups.results import View
 from tests.readers.libraries import complete
 from tests.readers.models import NUMBERS
@@ -178,7 +178,9 @@ def test_shifted_ranges_are_those_of_each_persons_draw(kind, favorable, term):
     report = eh.verify(model, TABLE, shift=f"{term}(size, -1, 1)", **options)
     assert report.verdict == "certified"
     moved = [chances(TABLE.assign(size=TABLE["size"] + step)) for step in (-1, 0, 1)]
-    favored = (draws_for(len(TABLE)) < np.array(moved)) == favorable
+    favored = (
+        with_chances(model, TABLE, None, ["group"]).draws(len(TABLE)) < np.array(moved)
+    ) == favorable
     assert (favored != favored[1]).any()
     if term == "move":
         favored = np.array([favored.all(axis=0), favored.any(axis=0)])
@@ -230,3 +232,11 @@ def test_a_shift_has_no_proof_past_what_is_compiled(kind, shift, why):
     report = eh.verify(mitigated(kind)[0], table, shift=shift, **options)
     assert report.verdict == "unknown"
     assert why in report.result.reason
+
+
+def test_the_draws_follow_the_values_and_not_their_types():
+    def draws(table):
+        return with_chances(mitigated("gradient")[0], table, None).draws(len(table)).tolist()
+
+    assert draws(TABLE) == draws(TABLE.astype({"size": "float32"}).reset_index(drop=True))
+    assert draws(TABLE) != draws(TRAIN.sample(len(TABLE), replace=True, random_state=1))

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
 
-from evenhand.ir.schema import Floats
+from evenhand.ir.schema import Column, Floats
 from evenhand.readers.estimators.boosters import loaded
 from evenhand.readers.estimators.inputs import as_input, entry_of, fitted_names, takes_bare_array
 from evenhand.readers.tables.names import PROTECTED_WORD, has_word
@@ -24,12 +25,20 @@ class Mitigator:
     model: Any
     inputs: tuple[str, ...]
     """The columns that the models inside it take."""
-    sensitive: tuple[str, ...] = ()
+    sensitive: tuple[str, ...]
+    seed: int
+    """It comes from the table, so a report can be reproduced, and new rows get new luck."""
 
     @property
     def name(self) -> str:
         given = f" (with groups from {listing(self.sensitive)})" if self.sensitive else ""
         return f"{type(self.model).__name__}{given}"
+
+    @property
+    def caution(self) -> str | None:
+        """For a finding that rests on the guess of its sensitive columns."""
+        words = f"That is for {self.name}. It does not record those columns, so check them."
+        return words if self.sensitive else None
 
     @property
     def classes_(self) -> Any:
@@ -47,13 +56,11 @@ class Mitigator:
         return np.asarray(self.model._pmf_predict(own, **groups), dtype=float)[:, 1].clip(0, 1)
 
     def predict(self, rows: pd.DataFrame) -> Any:
-        """One draw, with a fixed seed so that a report can be reproduced."""
-        return (draws_for(len(rows)) < self.chances(rows)).astype(int)
+        return (self.draws(len(rows)) < self.chances(rows)).astype(int)
 
-
-def draws_for(count: int) -> Floats:
-    """A uniform number for each of so many rows."""
-    return np.random.default_rng([0, count]).random(count)
+    def draws(self, count: int) -> Floats:
+        """A uniform number for each of so many rows, which they keep as their values change."""
+        return np.random.default_rng([self.seed, count]).random(count)
 
 
 def is_mitigator(model: Any) -> bool:
@@ -83,7 +90,9 @@ def with_chances(
             f"features lists {listing(features)}, but {name} was fitted on {listing(inputs)}."
         )
     sensitive = _sensitive_columns(model, table, protected) if has_thresholds else ()
-    return Mitigator(model, tuple(inputs), sensitive)
+    # The values' ranks are the same however a file stores them.
+    ranks = (Column.of(table[name]).codes.astype("<i8") for name in inputs if name in table)
+    return Mitigator(model, tuple(inputs), sensitive, crc32(b"".join(map(bytes, ranks))))
 
 
 def group_keys(rows: pd.DataFrame) -> pd.Series:
@@ -131,5 +140,5 @@ def _sensitive_columns(
             )
     raise InputError(
         f"ThresholdOptimizer has rules for {len(known):,} groups, and no protected column holds "
-        "only those. Name the columns that were its sensitive_features in protected."
+        "only those, without gaps. Name the columns that were its sensitive_features in protected."
     )

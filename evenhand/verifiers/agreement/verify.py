@@ -94,12 +94,9 @@ def _compare_chances(
         lambda witness: tuple(chances(witness)[:, 0].tolist()),
         axes,
     )
-    mitigators = (each.black_box.mitigator for each in subjects)
-    guessed = dict.fromkeys(each.name for each in mitigators if each and each.sensitive)
-    if result.witness and guessed:
-        names = " and ".join(guessed)
-        reason = f"That is for {names}. It does not record those columns, so check them."
-        result = replace(result, reason=reason)
+    if result.witness:
+        cautions = (own.caution for each in subjects if (own := each.black_box.mitigator))
+        result = replace(result, reason=" ".join(dict.fromkeys(filter(None, cautions))) or None)
     everyone = np.ones_like(differs)
     shares = count_shares(settings.groups, everyone, differs, None, settings.confidence)
     return replace(result, shares=shares, by_chances=True)

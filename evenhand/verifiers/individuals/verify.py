@@ -48,7 +48,6 @@ _NOT_REPLAYED = _UNSTEADY.format("changed its decision when it was asked again")
 _GROUPS_GUESSED = (
     "No pair was found, but there is no proof: {} does not record which columns give its groups."
 )
-_CHECK_THE_GROUPS = "That is for {}. It does not record those columns, so check them."
 _OUT_OF_TIME = "Time ran out, with no pair found. A longer time limit may decide it."
 
 
@@ -62,8 +61,8 @@ def verify_twins(
         result = verify_twins(chances, settings, favorable)
         if result.verdict is Verdict.CERTIFIED and mitigator.sensitive:
             result = InputVerdict(Verdict.UNKNOWN, _GROUPS_GUESSED.format(mitigator.name))
-        elif result.witness and mitigator.sensitive:
-            result = replace(result, reason=_CHECK_THE_GROUPS.format(mitigator.name))
+        elif result.witness:
+            result = replace(result, reason=mitigator.caution)
         return replace(result, by_chances=True)
     if not black_box.is_known_row_by_row:
         behavior = black_box.behavior(table_of(problem.axes, problem.rows))

@@ -13,7 +13,6 @@ import numpy as np
 
 from evenhand.ir.schema import Flags, Floats, Integers
 from evenhand.ir.shift import Shift
-from evenhand.readers.estimators.mitigators import draws_for
 from evenhand.readers.models.mixtures import weighted_rules
 from evenhand.readers.preprocessing.pipelines import NotCompilable
 from evenhand.readers.subjects import Subject, read_subject
@@ -44,7 +43,7 @@ class MitigatorDecider(Sampler):
             raise NotCompilable("its draws are known only for rows")
         if set(mitigator.sensitive) & set(mover.columns):
             raise NotCompilable("the shift changes the groups that its thresholds depend on")
-        self._draws, self._inverted = draws_for(len(people)), not subject.outcomes.favorable
+        self._draws, self._inverted = mitigator.draws(len(people)), not subject.outcomes.favorable
         self._constant, today = np.zeros((2, len(people)))
         self._members: list[tuple[float, Flags, BoxDecider]] = []
         self.reach = np.inf

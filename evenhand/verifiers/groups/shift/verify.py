@@ -93,10 +93,8 @@ def verify_shift(
             ranged = replace(judged, bounds=scenario.figures.all_ends(judged.tallies)[0])
         else:
             ranged = explore(scenario, scenario.figures.all_ends, 1e-9, _WORK_FOR_RANGES)
-        sought, explored = (
-            [m for m in required if not (passes[m] or found.get(m))],
-            [judged, ranged],
-        )
+        sought = [metric for metric in required if not (passes[metric] or found.get(metric))]
+        explored = [judged, ranged]
         if sought and searched.shift != shift:
             explored = [explore(searched, searched.figures.all_ends, 1e-9, _WORK_FOR_RANGES)]
         found |= {metric: search.find(metric, explored) for metric in sought}
@@ -334,9 +332,8 @@ def _why_unknown(result: ShiftResult, study: _Study, judged: Explored, *, is_ran
                 "would hang on one draw."
             )
     if settings.confidence is not None and (grades(figures, judged.reached) < 1).any():
-        return too_few + " If these rows are everyone of interest, judge them as a census." * (
-            not is_random
-        )
+        census = "If these rows are everyone of interest, judge them as a census."
+        return too_few if is_random else f"{too_few} {census}"
     return (
         "No allowed shift was found that breaks a requirement, but the proved ranges leave room "
         "for one. A time_limit allows more work."
