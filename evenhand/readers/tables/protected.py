@@ -41,13 +41,15 @@ def read_grouping(
     grouping = pd.DataFrame(
         {name: in_bins(_known(table[name], unknown), cuts.get(name)) for name in names}
     )
+    complete, varies = np.flatnonzero(grouping.notna().all(axis=1)), False
     for name in names:
+        column = Column.of(grouping[name])
         # Fewer numbers would each be a group anyway.
-        if name not in cuts and Column.of(grouping[name]).values.count() > _MOST_CODES:
+        if name not in cuts and column.values.count() > _MOST_CODES:
             refuse_numbers_as_text(grouping[name], "give it the bins 'each' to keep every value")
-    complete = grouping.dropna()
-    if not any(len(Column.of(complete[name])) > 1 for name in names):
-        only = {name: plain(complete[name].iloc[0]) for name in names if len(complete)}
+        varies = varies or bool(np.diff(column.codes[complete]).any())
+    if not varies:
+        only = {name: plain(grouping[name].iloc[complete[0]]) for name in names if len(complete)}
         found = f"only {group_name(only)}" if only else "no complete protected values"
         raise InputError(f"At least two groups are needed, and the table has {found}.")
     return grouping
