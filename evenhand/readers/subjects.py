@@ -69,11 +69,11 @@ def read_subject(
     try:
         compiled = compile_model(model, black_box, columns, outcomes.favorable, outcomes.favored)
     except (NotCompilable, OutOfTime, MemoryError) as obstacle:
-        return Subject(black_box, outcomes, columns, None, _in_words(obstacle))
+        return Subject(black_box, outcomes, columns, None, why_not_read(obstacle))
     return Subject(black_box, outcomes, columns, compiled, None)
 
 
-def _in_words(obstacle: Exception) -> str:
+def why_not_read(obstacle: Exception) -> str:
     if isinstance(obstacle, NotCompilable):
         return str(obstacle)
     return NOT_READ_IN_TIME if isinstance(obstacle, OutOfTime) else NOT_READ_IN_MEMORY
@@ -85,7 +85,7 @@ def _by_chances(mitigator: Mitigator, subject: Subject, table: pd.DataFrame) -> 
     try:
         mixture = read_mixture(mitigator, subject.columns, chances, inverted)
     except (NotCompilable, OutOfTime, MemoryError) as obstacle:
-        return replace(subject, why_not_compiled=_in_words(obstacle))
+        return replace(subject, why_not_compiled=why_not_read(obstacle))
     return replace(subject, mixture=mixture, why_not_compiled=f"it {Behavior.RANDOM.words}")
 
 

@@ -1,7 +1,7 @@
 """Anything that decides, as a black box: an estimator, a function or a column of decisions."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -92,15 +92,7 @@ class BlackBox:
             of_one = self.mitigator.chances(rows)
             return (of_one if favorable else 1 - of_one).round(CHANCE_DECIMALS)
 
-        return BlackBox(
-            self.name,
-            self.inputs,
-            (),
-            chances,
-            self.is_column,
-            self.as_input,
-            self.is_known_row_by_row,
-        )
+        return replace(self, classes=(), call=chances, mitigator=None)
 
     def _decide_batch(self, rows: pd.DataFrame) -> pd.Series:
         try:

@@ -48,7 +48,7 @@ def spelled_for(
 
 def _spelled_for(model: Any, table: pd.DataFrame, features: Sequence[str] | None) -> pd.DataFrame:
     table = table.copy(deep=False)
-    for name, known in _categories(model, table, features).items():
+    for name, known in _categories(model, table, features)[0].items():
         column = Column.of(table[name])
         values = list(map(plain, column.values.array))
         if values == [None] and any(isinstance(category, str) for category in known):
@@ -72,7 +72,8 @@ def mismatches(model: Any, table: pd.DataFrame, features: Sequence[str]) -> list
             "on rows and at its thresholds, and elsewhere it is taken on trust."
         ]
     sentences: list[str] = []
-    for name, known in _categories(model, table, features).items():
+    categories, gapless = _categories(model, table, features)
+    for name, known in categories.items():
         seen = set(known)
         if texts := [v for v in table[name].unique() if isinstance(v, str) and v not in seen]:
             safe, whole = (
@@ -80,10 +81,8 @@ def mismatches(model: Any, table: pd.DataFrame, features: Sequence[str]) -> list
                 for values in (f"{len(texts):,} of the values", listing(texts))
             )
             sentences.append(redacted(safe, whole))
-    for name, passed in _steps_by_input(model, table, features).items():
-        first, position = passed[0]  # A later encoder may get the gaps filled.
-        is_unseen = hasattr(first, "categories_") and pd.notna(first.categories_[position]).all()
-        if is_unseen and (gaps := table[name].isna().sum()):
+    for name in gapless:
+        if gaps := table[name].isna().sum():
             sentences.append(
                 f"The model never saw a gap in the column {name!r}, which has {gaps:,}."
             )
@@ -101,29 +100,20 @@ def mismatches(model: Any, table: pd.DataFrame, features: Sequence[str]) -> list
 
 def _categories(
     model: Any, table: pd.DataFrame, features: Sequence[str] | None
-) -> dict[str, list[Any]]:
-    if not (names := _inputs(model, table, features)):
-        return {}
-    known = estimator_categories(model, table, names)
-    for name, passed in _steps_by_input(model, table, features).items():
-        for step, position in passed:
-            if hasattr(step, "categories_"):
-                known.setdefault(name, list(step.categories_[position]))
-    return known
-
-
-def _steps_by_input(
-    model: Any, table: pd.DataFrame, features: Sequence[str] | None
-) -> dict[str, list[tuple[Any, int]]]:
-    names = _inputs(model, table, features)
-    passed = steps_by_column(parts_of(model).steps, names) if names else {}
-    return {name: own for name, own in passed.items() if name in table.columns}
-
-
-def _inputs(model: Any, table: pd.DataFrame, features: Sequence[str] | None) -> Sequence[str]:
-    """Empty unless all of them are known."""
+) -> tuple[dict[str, list[Any]], list[str]]:
+    """Those that it learned, by column, and the columns whose first step knows no gap."""
     names = fitted_names(model, table.columns) or features or ()
-    return names if len(names) == getattr(entry_of(model), "n_features_in_", None) else ()
+    if len(names) != getattr(entry_of(model), "n_features_in_", None):
+        return {}, []
+    known, gapless = estimator_categories(model, table, names), []
+    for name, passed in steps_by_column(parts_of(model).steps, names).items():
+        for turn, (step, position) in enumerate(passed):
+            if hasattr(step, "categories_") and name in table.columns:
+                known.setdefault(name, list(step.categories_[position]))
+                # A later encoder may get the gaps filled.
+                if turn == 0 and pd.notna(step.categories_[position]).all():
+                    gapless.append(name)
+    return known, gapless
 
 
 def _respelled(value: Any, known: Sequence[Any], tidied: Sequence[Any]) -> Any:

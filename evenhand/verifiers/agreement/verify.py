@@ -31,6 +31,9 @@ from evenhand.verifiers.common.shares import InputVerdict, ShareSettings, count_
 
 _SEEDS = 256
 
+_Comparison = tuple[Sides, Flags, Callable[[Floats], tuple[Value, Value]]]
+"""The sides, the rows on which they differ, and what each answers for a witness."""
+
 
 def compare_models(
     models: Sequence[Any],
@@ -39,7 +42,10 @@ def compare_models(
     settings: ShareSettings,
     deadline: Deadline,
 ) -> InputVerdict:
-    """The verdict over all inputs on the axes, and the share of each group on which they differ."""
+    """The verdict over all inputs on the axes, and the share of each group on which they differ.
+
+    Beside a mitigator, the sides are compared by their chances, and nothing is certified.
+    """
     for which, subject in zip(("first", "second"), subjects, strict=True):
         behavior, box = subject.outcomes.behavior, subject.black_box
         if box.mitigator:
@@ -47,17 +53,15 @@ def compare_models(
         if behavior is not Behavior.ROW_BY_ROW:
             reason = f"The {which} model {behavior.words}, so one input shows no difference."
             return InputVerdict(Verdict.UNKNOWN, reason=reason)
-    if any(each.black_box.mitigator for each in subjects):
-        return _compare_chances(models, subjects, axes, settings, deadline)
     first, second = subjects
-    times = times_alone(first.black_box, second.black_box)
-    sides = Sides(axes, [partial(_favors, each, axes) for each in subjects], times, deadline)
-    differs = first.outcomes.favored != second.outcomes.favored
-    result = _verdict(
-        partial(_find_witness, models, subjects, sides, differs),
-        lambda witness: (_decision(first, axes, witness), _decision(second, axes, witness)),
-        axes,
+    mitigators = [own for each in subjects if (own := each.black_box.mitigator)]
+    sides, differs, answers = (_by_chances if mitigators else _by_decisions)(
+        subjects, axes, deadline
     )
+    result = _verdict(partial(_find_witness, models, subjects, sides, differs), answers, axes)
+    if result.witness:
+        cautions = dict.fromkeys(each.caution for each in mitigators if each.caution)
+        result = replace(result, reason=" ".join(cautions) or None)
     verified = None
     if result.verdict is Verdict.CERTIFIED:
         verified = [Bounds.exactly(0)] * len(settings.groups)
@@ -67,39 +71,36 @@ def compare_models(
         verified = prove_shares(first.compiled, second.compiled, columns, settings, deadline)
     everyone = np.ones_like(differs)
     shares = count_shares(settings.groups, everyone, differs, verified, settings.confidence)
-    return replace(result, shares=shares)
+    return replace(result, shares=shares, by_chances=bool(mitigators))
 
 
-def _compare_chances(
-    models: Sequence[Any],
-    subjects: Sequence[Subject],
-    axes: Axes,
-    settings: ShareSettings,
-    deadline: Deadline,
-) -> InputVerdict:
-    """A side favors an input if it gives it the greater chance. Nothing is certified."""
+def _by_decisions(subjects: Sequence[Subject], axes: Axes, deadline: Deadline) -> _Comparison:
+    first, second = subjects
+    times = times_alone(first.black_box, second.black_box)
+    return (
+        Sides(axes, [partial(_favors, each, axes) for each in subjects], times, deadline),
+        first.outcomes.favored != second.outcomes.favored,
+        lambda witness: (_decision(first, axes, witness), _decision(second, axes, witness)),
+    )
+
+
+def _by_chances(subjects: Sequence[Subject], axes: Axes, deadline: Deadline) -> _Comparison:
+    """A side favors an input if it gives it the greater chance."""
     boxes = [each.black_box.as_chances(each.outcomes.favorable) for each in subjects]
 
     def chances(inputs: Floats) -> Floats:
-        return np.array([box.decide(table_of(axes, inputs)) for box in boxes])
+        table = table_of(axes, inputs)
+        return np.array([box.decide(table) for box in boxes])
 
     def gives_more(side: int, inputs: Floats) -> Flags:
         own = chances(inputs)
         return np.asarray(own[side] > own[1 - side])
 
-    sides = Sides(axes, [partial(gives_more, at) for at in (0, 1)], times_alone(*boxes), deadline)
-    differs = np.not_equal(*chances(rows_on(axes)))
-    result = _verdict(
-        partial(_find_witness, models, subjects, sides, differs),
+    return (
+        Sides(axes, [partial(gives_more, at) for at in (0, 1)], times_alone(*boxes), deadline),
+        np.not_equal(*chances(rows_on(axes))),
         lambda witness: tuple(chances(witness)[:, 0].tolist()),
-        axes,
     )
-    if result.witness:
-        cautions = (own.caution for each in subjects if (own := each.black_box.mitigator))
-        result = replace(result, reason=" ".join(dict.fromkeys(filter(None, cautions))) or None)
-    everyone = np.ones_like(differs)
-    shares = count_shares(settings.groups, everyone, differs, None, settings.confidence)
-    return replace(result, shares=shares, by_chances=True)
 
 
 def check_formula(subject: Subject, deadline: Deadline) -> InputVerdict:

@@ -16,7 +16,7 @@ from evenhand.readers.estimators.behavior import Behavior
 from evenhand.readers.models.monotone import why_not_by_column
 from evenhand.readers.outcomes import Outcomes
 from evenhand.readers.preprocessing.pipelines import NotCompilable
-from evenhand.readers.subjects import NOT_READ_IN_TIME, Subject
+from evenhand.readers.subjects import NOT_READ_IN_TIME, Subject, why_not_read
 from evenhand.support.clock import NEVER, OutOfTime, progress, reading_until
 from evenhand.support.errors import InputError
 from evenhand.verifiers.groups.missing import MissingGroups
@@ -255,7 +255,7 @@ def _decider(
                 drawn = MitigatorDecider(subject, mover, shift, decider_of, deadline)
             return drawn, min(drawn.reach, LARGEST_SIZE)
         except (NotCompilable, OutOfTime) as obstacle:
-            why = NOT_READ_IN_TIME if isinstance(obstacle, OutOfTime) else str(obstacle)
+            why = why_not_read(obstacle)
     if why is None and mover.is_input.any():
         for size in (LARGEST_SIZE, 2, 1):
             try:
